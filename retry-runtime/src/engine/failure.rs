@@ -1,0 +1,78 @@
+//! A failed attempt, with what the options say about its error.
+
+use std::time::Duration;
+
+use crate::{
+    matching::{Matches, Subject, is_retryable},
+    observe::ErrorText,
+    template::{Covers, ErrorRules},
+};
+
+/// Each `None` is an option that was not written, which a template may supply.
+#[must_use]
+pub struct Failure<'a, E> {
+    pub(crate) subject: Subject<'a, E>,
+    pub(super) text: ErrorText<'a>,
+    include: Option<Matches>,
+    exclude: Option<Matches>,
+    when: Option<bool>,
+    #[allow(clippy::option_option, reason = "the option may be written and give no hint")]
+    retry_after: Option<Option<Duration>>,
+    pub(super) in_doubt: bool,
+}
+
+impl<'a, E> Failure<'a, E> {
+    #[inline]
+    pub fn new(subject: Subject<'a, E>, text: ErrorText<'a>) -> Self {
+        Self { subject, text, include: None, exclude: None, when: None, retry_after: None, in_doubt: false }
+    }
+
+    #[inline]
+    pub fn include(self, matches: Matches) -> Self {
+        Self { include: Some(matches), ..self }
+    }
+
+    #[inline]
+    pub fn exclude(self, matches: Matches) -> Self {
+        Self { exclude: Some(matches), ..self }
+    }
+
+    #[inline]
+    pub fn in_doubt(self, matches: Matches) -> Self {
+        Self { in_doubt: matches.any(), ..self }
+    }
+
+    /// Only the body's errors are tested, so not that of an attempt which was cut off.
+    #[inline]
+    pub fn when(self, test: impl FnOnce(&E) -> bool) -> Self {
+        Self { when: Some(self.subject.timed_out() || test(self.subject.error)), ..self }
+    }
+
+    #[inline]
+    pub fn retry_after(self, hint: impl FnOnce(&E) -> Option<Duration>) -> Self {
+        Self { retry_after: Some(hint(self.subject.error)), ..self }
+    }
+
+    pub(super) fn inherit<Kind: Covers<E>>(mut self, rules: &ErrorRules<Kind>) -> Self {
+        let subject = Kind::view(self.subject);
+        self.include = self.include.or_else(|| Some(rules.include.as_ref()?.test(subject)));
+        self.exclude = self.exclude.or_else(|| Some(rules.exclude.as_ref()?.test(subject)));
+        if let (None, Some(test)) = (self.when, &rules.when) {
+            self = self.when(|_| test(subject.error));
+        }
+        if let (None, Some(hint)) = (self.retry_after, &rules.retry_after) {
+            self = self.retry_after(|_| hint(subject.error));
+        }
+        self
+    }
+
+    #[inline]
+    pub(super) fn is_retryable(&self) -> bool {
+        is_retryable(self.include, self.exclude, self.subject.timed_out()) && self.when != Some(false)
+    }
+
+    #[inline]
+    pub(super) fn hint(&self) -> Option<Duration> {
+        self.retry_after.flatten()
+    }
+}

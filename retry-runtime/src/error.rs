@@ -1,0 +1,100 @@
+//! The failures that the runtime itself makes.
+
+use std::{error::Error, fmt, io};
+
+use crate::ConfigError;
+
+/// A failure that comes from the runtime, not from the body.
+///
+/// Only the options that can make one need the function's error type to implement
+/// `From<RetryError>`, or a `map_error`. `io::Error`, `Box<dyn Error>` and `anyhow::Error` have it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RetryError {
+    /// The circuit breaker is open, so the body did not run.
+    CircuitOpen,
+    /// `attempt_timeout` cancelled the attempt.
+    AttemptTimedOut,
+    /// Earlier `stateful` calls used up this key's attempts, so the body did not run.
+    #[non_exhaustive]
+    Exhausted {
+        /// How many attempts were made.
+        attempts: u32,
+        /// The last error's text; `None` if each attempt panicked or was cancelled.
+        last_error: Option<String>,
+    },
+    /// Another call holds this idempotency key.
+    InProgress,
+    /// An earlier call with this idempotency key may or may not have had its effect.
+    InDoubt,
+    /// This idempotency key was used before, with another fingerprint.
+    KeyReused,
+    /// The idempotency store could not say whether the body may run, so it did not.
+    Store(StoreError),
+    /// The call cannot honour its template, so the body did not run: `attempt_timeout` in sync
+    /// code, or a `stateful` or `idempotent` call beside an option that it refuses.
+    Config(ConfigError),
+}
+
+impl RetryError {
+    /// The name that a `#[recover]` must spell to get this error, if a catch-all may not have it.
+    pub(crate) fn reserved_name(&self) -> Option<&'static str> {
+        match self {
+            Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } => None,
+            Self::InProgress => Some("InProgress"),
+            Self::InDoubt => Some("InDoubt"),
+            Self::KeyReused => Some("KeyReused"),
+            Self::Store(_) => Some("Store"),
+            Self::Config(_) => Some("Config"),
+        }
+    }
+}
+
+impl fmt::Display for RetryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CircuitOpen => f.write_str("the circuit breaker is open"),
+            Self::AttemptTimedOut => f.write_str("the attempt timed out"),
+            Self::Exhausted { attempts, last_error: Some(text) } => write!(f, "gave up after {attempts} attempts: {text}"),
+            Self::Exhausted { attempts, last_error: None } => write!(f, "gave up after {attempts} attempts, none of which returned"),
+            Self::InProgress => f.write_str("another call with this idempotency key is in progress"),
+            Self::InDoubt => f.write_str("an earlier call with this idempotency key is in doubt"),
+            Self::KeyReused => f.write_str("this idempotency key was used for a different request"),
+            Self::Store(error) => write!(f, "idempotency store: {error}"),
+            Self::Config(error) => error.fmt(f),
+        }
+    }
+}
+
+impl Error for RetryError {}
+
+impl From<RetryError> for io::Error {
+    fn from(error: RetryError) -> Self {
+        let kind = match error {
+            RetryError::AttemptTimedOut => io::ErrorKind::TimedOut,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// Why an idempotency store could not do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoreError {
+    message: String,
+}
+
+impl StoreError {
+    /// An error with this text. It reaches callers and logs, so leave credentials out.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string() }
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for StoreError {}

@@ -1,0 +1,86 @@
+//! Claiming a key, or learning why not.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rand::{TryRng, rngs::SysRng};
+
+use super::{
+    Claim, KeyedRequest, Swapped,
+    claim::perform,
+    key,
+    lease::Lease,
+    record::{self, Owner, State, Token},
+    store::persevere,
+};
+use crate::{RetryError, StopSignal, StoreError, observe::telemetry, time::Clock};
+
+/// While another call runs, the key is asked about at doubling intervals between these.
+const FIRST_POLL: Duration = Duration::from_millis(5);
+const SLOWEST_POLL: Duration = Duration::from_millis(100);
+
+pub enum Acquired {
+    Claimed(Claim),
+    Stored(Vec<u8>),
+}
+
+pub(crate) async fn acquire(request: KeyedRequest, clock: Clock, time_left: Option<Duration>, stop: Option<StopSignal>) -> Result<Acquired, RetryError> {
+    let settings = request.settings.clone();
+    let patience = settings.wait().min(time_left.unwrap_or(Duration::MAX));
+    let failed = |error| {
+        telemetry::store_failed(settings.name(), "claim", &error);
+        RetryError::Store(error)
+    };
+    let lease = Arc::new(new_lease(request).map_err(failed)?);
+    let started = clock.now();
+    let mut poll = FIRST_POLL;
+    loop {
+        match try_claim(&lease, &clock).await {
+            Err(RetryError::InProgress) => {}
+            Err(RetryError::Store(error)) => return Err(failed(error)),
+            answer => return answer,
+        }
+        let left = patience.saturating_sub(clock.now().saturating_sub(started));
+        if left.is_zero() || stop.as_ref().is_some_and(StopSignal::is_stopped) {
+            return Err(RetryError::InProgress);
+        }
+        clock.pause(poll.min(left), stop.as_ref()).await;
+        poll = (poll * 2).min(SLOWEST_POLL);
+    }
+}
+
+fn new_lease(request: KeyedRequest) -> Result<Lease, StoreError> {
+    let key = key::scoped(request.settings.name(), &request.key?)?;
+    let mut token = Token::default();
+    SysRng.try_fill_bytes(&mut token).map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+    Ok(Lease::new(request.settings, key, Owner { token, fingerprint: request.fingerprint.transpose()? }))
+}
+
+async fn try_claim(lease: &Arc<Lease>, clock: &Clock) -> Result<Acquired, RetryError> {
+    let (now, asked) = (clock.now(), Instant::now());
+    let claimant = Arc::clone(lease);
+    let job = move || persevere(claimant.settings.store(), &claimant.claiming(now), asked);
+    match perform(lease.settings.store(), clock, job).await.map_err(RetryError::Store)? {
+        Swapped::Done => {
+            let claim = Claim::new(Arc::clone(lease), clock.clone(), now);
+            lease.keep_alive(asked).map_err(RetryError::Store)?;
+            Ok(Acquired::Claimed(claim))
+        }
+        Swapped::Refused(record) => {
+            let record = record.unwrap_or_default();
+            let (holder, state) = record::read(&record).map_err(RetryError::Store)?;
+            // A record from before the function had a fingerprint has none to compare.
+            if holder.fingerprint.zip(lease.owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
+                return Err(RetryError::KeyReused);
+            }
+            match state {
+                State::Done { result } => Ok(Acquired::Stored(result.to_vec())),
+                State::Running => Err(RetryError::InProgress),
+                State::InDoubt { .. } => Err(RetryError::InDoubt),
+                State::Unstorable { cause } => Err(RetryError::Store(StoreError::new(format_args!("this key has succeeded, but {cause}")))),
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The settings of `idempotent(..)`, and one call's key.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+use super::{IdempotencyKey, IdempotencyStore, MemoryStore, codec, key, record::Fingerprint};
+use crate::{
+    ConfigError, StoreError,
+    config::rules::{Given, MIN_LEASE},
+};
+
+/// The settings of `idempotent(..)`, for calls through a template. Clones are cheap.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, idempotency::Idempotency};
+/// use std::io;
+///
+/// let payments = Idempotency::builder("payment").build()?;
+/// let template = RetryTemplate::default();
+/// let pay = |receipt: u32| {
+///     let request = payments.request("order-7").fingerprint(&1999);
+///     template.call().idempotent(request, io::Error::from).execute(|_| Ok(receipt))
+/// };
+/// assert_eq!((pay(1)?, pay(2)?), (1, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Idempotency {
+    inner: Arc<Inner>,
+}
+
+#[derive(Debug)]
+struct Inner {
+    name: String,
+    store: Arc<dyn IdempotencyStore>,
+    ttl: Duration,
+    lease: Duration,
+    wait: Duration,
+}
+
+impl Idempotency {
+    /// Starts the settings for the keys under `name`.
+    pub fn builder(name: impl Into<String>) -> IdempotencyBuilder {
+        IdempotencyBuilder { name: name.into(), store: None, ttl: Duration::from_hours(24), lease: Duration::from_secs(30), wait: Duration::ZERO }
+    }
+
+    /// One call's key. If it is empty or too long, that call ends with `RetryError::Store`.
+    pub fn request<Shape>(&self, key: impl IdempotencyKey<Shape>) -> KeyedRequest {
+        self.request_by_ref(&key)
+    }
+
+    pub(crate) fn request_by_ref<Shape>(&self, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
+        KeyedRequest { settings: self.clone(), key: key::text(key), fingerprint: None }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.inner.name
+    }
+
+    pub(super) fn store(&self) -> &dyn IdempotencyStore {
+        &*self.inner.store
+    }
+
+    pub(super) fn ttl(&self) -> Duration {
+        self.inner.ttl
+    }
+
+    pub(super) fn lease(&self) -> Duration {
+        self.inner.lease
+    }
+
+    pub(super) fn wait(&self) -> Duration {
+        self.inner.wait
+    }
+}
+
+/// Builds an [`Idempotency`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct IdempotencyBuilder {
+    name: String,
+    store: Option<Arc<dyn IdempotencyStore>>,
+    ttl: Duration,
+    lease: Duration,
+    wait: Duration,
+}
+
+impl IdempotencyBuilder {
+    /// Where the records live: [`MemoryStore::shared`] by default.
+    pub fn store(mut self, store: impl IdempotencyStore) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// How long a result, or a doubt, is kept: 24 hours by default.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.ttl = ttl;
+        self
+    }
+
+    /// How long a claim outlives a holder that has died: 30 s by default, 10 ms at least.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
+    }
+
+    /// How long to wait for the result of a call that holds the key: not at all by default.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = wait;
+        self
+    }
+
+    /// Makes the settings.
+    ///
+    /// # Errors
+    ///
+    /// For whatever `idempotent(..)` refuses in the attribute.
+    pub fn build(self) -> Result<Idempotency, ConfigError> {
+        self.check()?;
+        Ok(self.assemble())
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        ConfigError::gather(|problems| problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease)))
+    }
+
+    pub(crate) fn assemble(self) -> Idempotency {
+        let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::shared()));
+        Idempotency { inner: Arc::new(Inner { name: self.name, store, ttl: self.ttl, lease: self.lease.max(MIN_LEASE), wait: self.wait }) }
+    }
+}
+
+/// One call's key, from [`Idempotency::request`].
+#[must_use]
+pub struct KeyedRequest {
+    pub(super) settings: Idempotency,
+    pub(super) key: Result<String, StoreError>,
+    pub(super) fingerprint: Option<Result<Fingerprint, StoreError>>,
+}
+
+impl KeyedRequest {
+    /// What the request asks for. The same key with another fingerprint is `RetryError::KeyReused`.
+    ///
+    /// Maps may be in any order, but serde shows a set as a list: use a `BTreeSet`, not a `HashSet`.
+    pub fn fingerprint(mut self, request: &(impl Serialize + ?Sized)) -> Self {
+        self.fingerprint = Some(codec::fingerprint(request));
+        self
+    }
+
+    pub(crate) fn key(&self) -> Arc<str> {
+        self.key.as_deref().unwrap_or_default().into()
+    }
+}
+
+/// Leaves out the key, which comes from the arguments.
+impl fmt::Debug for KeyedRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedRequest").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

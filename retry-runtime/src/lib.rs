@@ -1,0 +1,89 @@
+//! Retries for sync and async functions, as an attribute or as a [`RetryTemplate`].
+//!
+//! ```
+//! use retry_runtime::{recover, retryable};
+//! use std::io;
+//!
+//! #[retryable(
+//!     include = [io::ErrorKind::TimedOut, io::ErrorKind::ConnectionReset],
+//!     max_attempts = 4,
+//!     backoff(delay = "200ms", multiplier = 2, random = true),
+//!     recover = last_known,
+//! )]
+//! fn prices(path: &str) -> io::Result<String> {
+//!     std::fs::read_to_string(path)
+//! }
+//!
+//! #[recover]
+//! fn last_known(_error: io::Error, path: &str) -> String {
+//!     format!("cached copy of {path}")
+//! }
+//!
+//! assert_eq!(prices("/no/such/file")?, "cached copy of /no/such/file");
+//! # Ok::<(), io::Error>(())
+//! ```
+//!
+//! The documentation of `retryable` lists every option, and that of `recover` the rules of recovery.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `std` | yes | required for now |
+//! | `macros` | yes | the attributes and `matcher!` |
+//! | `tokio` | yes | tokio's timer for async code; without it, give a [`Sleeper`] |
+//! | `tracing` | | an event for each retry, give-up and change of a breaker |
+//! | `metrics` | | counters and histograms for the same |
+//! | `serde` | | `RetryConfig`, for settings from files and the environment |
+//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait |
+//! | `idempotency` | | `idempotent(..)` and the memory store |
+//! | `redis` | | `idempotency::RedisStore` |
+
+#![warn(missing_docs)]
+
+#[cfg(not(feature = "std"))]
+compile_error!("retry-runtime needs its `std` feature; with `default-features = false`, add `features = [\"std\"]`");
+
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod __private;
+mod backoff;
+mod config;
+mod engine;
+mod error;
+#[cfg(feature = "idempotency")]
+pub mod idempotency;
+mod ladder;
+mod matching;
+mod observe;
+pub mod policy;
+mod recovery;
+mod shared;
+mod template;
+mod time;
+
+/// Virtual time for your tests.
+#[cfg(feature = "test-util")]
+pub mod test_util {
+    pub use crate::time::virtual_clock::VirtualClock;
+}
+
+#[cfg(feature = "macros")]
+pub use retry_macros::{enable_retry, matcher, recover, retryable};
+
+#[cfg(feature = "serde")]
+pub use crate::config::RetryConfig;
+pub use crate::{
+    backoff::{BackOffPolicy, BackOffStep, Backoff, Jitter},
+    config::ConfigError,
+    error::{RetryError, StoreError},
+    matching::Matcher,
+    observe::{RetryContext, RetryListener, StopReason},
+    policy::RetryPolicy,
+    shared::{
+        RetryBudget, RetryBudgetBuilder,
+        breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitChange, CircuitState},
+    },
+    template::{AnyError, Covers, RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
+    time::{Sleep, Sleeper, StopSignal, parse_retry_after},
+};

@@ -1,0 +1,50 @@
+//! Matchers as a value, for templates.
+
+use std::{fmt, sync::Arc};
+
+use super::{Matches, Subject};
+use crate::config::rules::Problems;
+
+type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
+
+/// A set of errors of type `E`, for a template's `include`, `exclude` and the like.
+///
+/// The `matcher!` macro makes one from the same matchers as the attribute takes.
+pub struct Matcher<E> {
+    spellings: &'static [&'static str],
+    test: Arc<Test<E>>,
+}
+
+pub fn new_matcher<E>(spellings: &'static [&'static str], test: impl Fn(Subject<'_, E>) -> Matches + Send + Sync + 'static) -> Matcher<E> {
+    Matcher { spellings, test: Arc::new(test) }
+}
+
+impl<E> Matcher<E> {
+    /// Whether `error` or one of its causes is in the set.
+    pub fn matches(&self, error: &E) -> bool {
+        self.test(Subject { error, made: None }).any()
+    }
+
+    pub(crate) fn test(&self, subject: Subject<'_, E>) -> Matches {
+        (self.test)(subject)
+    }
+
+    pub(crate) fn check_lists(include: Option<&Self>, exclude: Option<&Self>, problems: &mut Problems) {
+        let (Some(include), Some(exclude)) = (include, exclude) else { return };
+        for twice in exclude.spellings.iter().filter(|spelling| include.spellings.contains(spelling)) {
+            problems.add("exclude", format!("`{twice}` is in both `include` and `exclude`; remove it from one"));
+        }
+    }
+}
+
+impl<E> Clone for Matcher<E> {
+    fn clone(&self) -> Self {
+        Self { spellings: self.spellings, test: Arc::clone(&self.test) }
+    }
+}
+
+impl<E> fmt::Debug for Matcher<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Matcher").field(&self.spellings).finish()
+    }
+}

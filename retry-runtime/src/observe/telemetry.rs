@@ -1,0 +1,106 @@
+//! Events for `tracing` and figures for `metrics`. Without those features, nothing is left of this.
+//!
+//! Users' text is recorded as a string field, which subscribers escape, and never as the message.
+
+#![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
+
+use std::time::Duration;
+
+use super::{ErrorText, Label, StopReason};
+use crate::{CircuitChange, ConfigError};
+
+#[inline]
+pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, error: ErrorText<'_>) {
+    #[cfg(feature = "tracing")]
+    tracing::info!(
+        target: "retry",
+        label = label().as_str(),
+        attempt,
+        wait_ms = wait.as_secs_f64() * 1000.0,
+        error = error.bounded(),
+        "retrying"
+    );
+    #[cfg(feature = "metrics")]
+    {
+        let labels = labelled("label", label().as_str());
+        metrics::counter!("retry_retries_total", &labels).increment(1);
+        metrics::histogram!("retry_wait_seconds", &labels).record(wait);
+    }
+}
+
+#[inline]
+pub(crate) fn gave_up(label: impl Fn() -> Label, attempt: u32, reason: StopReason, error: ErrorText<'_>) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.bounded(), "giving up");
+    #[cfg(feature = "metrics")]
+    {
+        let [name] = labelled("label", label().as_str());
+        metrics::counter!("retry_give_ups_total", &[name.clone(), ("reason", reason.name().to_owned())]).increment(1);
+        if attempt > 0 {
+            metrics::histogram!("retry_attempts", &[name]).record(attempt);
+        }
+    }
+}
+
+/// A first attempt that succeeds is not reported, so that it stays free.
+#[inline]
+pub(crate) fn succeeded(label: impl Fn() -> Label, attempt: u32) {
+    #[cfg(feature = "tracing")]
+    if attempt > 1 {
+        tracing::debug!(target: "retry", label = label().as_str(), attempt, "succeeded after retrying");
+    }
+    #[cfg(feature = "metrics")]
+    if attempt > 1 {
+        let labels = labelled("label", label().as_str());
+        metrics::counter!("retry_late_successes_total", &labels).increment(1);
+        metrics::histogram!("retry_attempts", &labels).record(attempt);
+    }
+}
+
+pub(crate) fn circuit_changed(change: &CircuitChange<'_>) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", breaker = change.breaker(), from = %change.from(), to = %change.to(), "circuit changed state");
+    #[cfg(feature = "metrics")]
+    {
+        let [name] = labelled("breaker", change.breaker());
+        metrics::counter!("retry_circuit_changes_total", &[name, ("to", change.to().to_string())]).increment(1);
+    }
+}
+
+/// Reports what `check` finds wrong with an expression's value, which has been moved to a safe one.
+#[inline]
+pub(crate) fn corrected(label: impl Fn() -> Label, check: impl FnOnce() -> Result<(), ConfigError>) {
+    #[cfg(feature = "tracing")]
+    if let Err(problem) = check() {
+        tracing::warn!(target: "retry", label = label().as_str(), problem = problem.to_string(), "using the nearest safe value");
+    }
+}
+
+/// The key is not logged, since it comes from the arguments.
+#[cfg(feature = "idempotency")]
+pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::StoreError) {
+    #[cfg(feature = "tracing")]
+    tracing::error!(target: "retry", name, operation, error = error.to_string(), "idempotency store failed");
+    #[cfg(feature = "metrics")]
+    {
+        let [name] = labelled("name", name);
+        metrics::counter!("retry_store_failures_total", &[name, ("operation", operation.to_owned())]).increment(1);
+    }
+}
+
+#[cfg(feature = "metrics")]
+fn labelled(key: &'static str, value: &str) -> [(&'static str, String); 1] {
+    use metrics::{Unit, describe_counter, describe_histogram};
+
+    static DESCRIBED: std::sync::Once = std::sync::Once::new();
+    DESCRIBED.call_once(|| {
+        describe_counter!("retry_retries_total", "Attempts that failed and were to be followed by another");
+        describe_counter!("retry_give_ups_total", "Calls that stopped retrying without a success");
+        describe_counter!("retry_late_successes_total", "Calls that succeeded after a retry");
+        describe_counter!("retry_circuit_changes_total", "Changes of a circuit breaker's state");
+        describe_counter!("retry_store_failures_total", "Failed operations of an idempotency store");
+        describe_histogram!("retry_wait_seconds", Unit::Seconds, "Waits between attempts");
+        describe_histogram!("retry_attempts", Unit::Count, "Attempts of calls whose first did not succeed");
+    });
+    [(key, value.to_owned())]
+}

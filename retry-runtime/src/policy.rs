@@ -1,0 +1,256 @@
+//! Spring's retry policies, for [`RetryTemplateBuilder::policy`](crate::RetryTemplateBuilder::policy).
+//!
+//! A [`CircuitBreaker`] is a policy too: it allows retries while it is closed.
+//!
+//! ```
+//! use retry_runtime::{RetryTemplate, policy::{Composite, Simple, Timeout}};
+//! use std::time::Duration;
+//!
+//! // At least 3 attempts, and more for as long as 2 s last.
+//! let either = Composite::optimistic().with(Simple::new(3)).with(Timeout::new(Duration::from_secs(2)));
+//! let template = RetryTemplate::builder().policy(either).build()?;
+//! # Ok::<(), retry_runtime::ConfigError>(())
+//! ```
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    AnyError, CircuitBreaker, CircuitState, ConfigError, Matcher, RetryContext,
+    config::rules::{DEFAULT_ATTEMPTS, Given},
+    matching::{Subject, is_retryable},
+};
+
+/// Decides whether a call has attempts left, in place of `max_attempts`.
+///
+/// It is asked only about errors that the template's `include`, `exclude` and `when` let through.
+/// Implement it for one error type to look at the error, or for every `E`.
+pub trait RetryPolicy<E = AnyError>: Send + Sync {
+    /// Whether the call may wait and make another attempt.
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool;
+
+    /// Called when a template is built.
+    ///
+    /// # Errors
+    ///
+    /// If the policy's settings cannot work.
+    fn validate(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// The breaker that is part of this policy, which the template then puts in front of each
+    /// attempt. A policy that wraps another passes this on.
+    fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+        None
+    }
+}
+
+impl<E> fmt::Debug for dyn RetryPolicy<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("dyn RetryPolicy")
+    }
+}
+
+/// The retry that a [`RetryPolicy`] is asked about.
+#[derive(Debug)]
+pub struct ProposedRetry<'a, E = AnyError> {
+    pub(crate) context: &'a RetryContext,
+    pub(crate) subject: Option<Subject<'a, E>>,
+    pub(crate) wait: Duration,
+}
+
+impl<E> ProposedRetry<'_, E> {
+    /// The call, whose `attempt()` is the one that has just ended.
+    #[must_use]
+    pub fn context(&self) -> &RetryContext {
+        self.context
+    }
+
+    /// That attempt's error. `None` if `until` rejected its value, or a `stateful` one never returned.
+    #[must_use]
+    pub fn error(&self) -> Option<&E> {
+        self.subject.map(|subject| subject.error)
+    }
+
+    /// The wait that would come first.
+    #[must_use]
+    pub fn wait(&self) -> Duration {
+        self.wait
+    }
+}
+
+/// One attempt.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Never;
+
+impl<E> RetryPolicy<E> for Never {
+    fn can_retry(&self, _: &ProposedRetry<'_, E>) -> bool {
+        false
+    }
+}
+
+/// No limit on attempts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Always;
+
+impl<E> RetryPolicy<E> for Always {
+    fn can_retry(&self, _: &ProposedRetry<'_, E>) -> bool {
+        true
+    }
+}
+
+/// A number of attempts, 3 by default, for all errors or for some.
+#[must_use]
+pub struct Simple<E = AnyError> {
+    max_attempts: u32,
+    include: Option<Matcher<E>>,
+    exclude: Option<Matcher<E>>,
+}
+
+impl<E> Simple<E> {
+    /// At most this many attempts, the first included.
+    pub fn new(max_attempts: u32) -> Self {
+        Self { max_attempts, include: None, exclude: None }
+    }
+
+    /// Retries only these errors.
+    pub fn include(mut self, errors: Matcher<E>) -> Self {
+        self.include = Some(errors);
+        self
+    }
+
+    /// Does not retry these errors.
+    pub fn exclude(mut self, errors: Matcher<E>) -> Self {
+        self.exclude = Some(errors);
+        self
+    }
+}
+
+impl<E> Default for Simple<E> {
+    fn default() -> Self {
+        Self::new(DEFAULT_ATTEMPTS)
+    }
+}
+
+impl<E> fmt::Debug for Simple<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simple").field("max_attempts", &self.max_attempts).field("include", &self.include).field("exclude", &self.exclude).finish()
+    }
+}
+
+impl<E> RetryPolicy<E> for Simple<E> {
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        retry.context.attempt() < self.max_attempts
+            && retry.subject.is_none_or(|subject| {
+                let test = |list: &Option<Matcher<E>>| list.as_ref().map(|matcher| matcher.test(subject));
+                is_retryable(test(&self.include), test(&self.exclude), subject.timed_out())
+            })
+    }
+
+    fn validate(&self) -> Result<(), ConfigError> {
+        ConfigError::gather(|problems| {
+            problems.max_attempts(Given::Known(self.max_attempts));
+            Matcher::check_lists(self.include.as_ref(), self.exclude.as_ref(), problems);
+        })
+    }
+}
+
+/// Attempts for as long as the next can start within a time, 1 s by default.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeout(Duration);
+
+impl Timeout {
+    /// Attempts may start for this long after the call was entered.
+    #[must_use]
+    pub fn new(timeout: Duration) -> Self {
+        Self(timeout)
+    }
+}
+
+impl Default for Timeout {
+    fn default() -> Self {
+        Self(Duration::from_secs(1))
+    }
+}
+
+impl<E> RetryPolicy<E> for Timeout {
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        retry.context.elapsed().saturating_add(retry.wait) < self.0
+    }
+
+    fn validate(&self) -> Result<(), ConfigError> {
+        ConfigError::gather(|problems| problems.positive("timeout", Given::Known(self.0)))
+    }
+}
+
+impl<E> RetryPolicy<E> for CircuitBreaker {
+    fn can_retry(&self, _: &ProposedRetry<'_, E>) -> bool {
+        self.state() == CircuitState::Closed
+    }
+
+    fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+        Some(self)
+    }
+}
+
+/// Several policies as one. Every member is asked about every failure.
+#[must_use]
+pub struct Composite<E = AnyError> {
+    optimistic: bool,
+    members: Vec<Box<dyn RetryPolicy<E>>>,
+}
+
+impl<E> Composite<E> {
+    /// Retries while any member allows it.
+    pub fn optimistic() -> Self {
+        Self { optimistic: true, members: Vec::new() }
+    }
+
+    /// Retries while all members allow it. This is the default.
+    pub fn pessimistic() -> Self {
+        Self { optimistic: false, members: Vec::new() }
+    }
+
+    /// Adds a member. A composite needs at least one.
+    pub fn with(mut self, member: impl RetryPolicy<E> + 'static) -> Self {
+        self.members.push(Box::new(member));
+        self
+    }
+}
+
+impl<E> Default for Composite<E> {
+    fn default() -> Self {
+        Self::pessimistic()
+    }
+}
+
+impl<E> fmt::Debug for Composite<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Composite").field("optimistic", &self.optimistic).field("members", &self.members).finish()
+    }
+}
+
+impl<E> RetryPolicy<E> for Composite<E> {
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        let allowing = self.members.iter().filter(|member| member.can_retry(retry)).count();
+        if self.optimistic { allowing > 0 } else { allowing == self.members.len() }
+    }
+
+    fn validate(&self) -> Result<(), ConfigError> {
+        ConfigError::gather(|problems| {
+            if self.members.is_empty() {
+                problems.add("policy", "a composite policy is empty; add a member with `.with(..)`");
+            }
+            let breakers = self.members.iter().filter_map(|member| member.circuit_breaker()).count();
+            if breakers > usize::from(!self.optimistic) {
+                problems.add("policy", "an open breaker stops a call whatever other policies say; put one breaker at most in a composite, and make it pessimistic");
+            }
+            for member in &self.members {
+                problems.absorb("policy", member.validate());
+            }
+        })
+    }
+
+    fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+        self.members.iter().find_map(|member| member.circuit_breaker())
+    }
+}

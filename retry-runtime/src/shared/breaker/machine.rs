@@ -1,0 +1,106 @@
+//! The breaker's states, and the moves between them.
+
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use super::{CircuitState, Settings, window::Window};
+use crate::shared::lock;
+
+pub(super) type Transition = (CircuitState, CircuitState);
+
+/// The state in the low two bits, under a generation that each move advances.
+///
+/// An attempt carries the value under which it was admitted, so a late result is known as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Permit(u32);
+
+const CLOSED: u32 = 0;
+const OPEN: u32 = 1;
+const HALF_OPEN: u32 = 2;
+const STATES: u32 = 4;
+
+impl Permit {
+    #[inline]
+    pub(super) fn is_closed(self) -> bool {
+        self.0 % STATES == CLOSED
+    }
+
+    #[inline]
+    pub(super) fn is_probe(self) -> bool {
+        self.0 & HALF_OPEN != 0
+    }
+
+    #[inline]
+    pub(super) fn state(self) -> CircuitState {
+        match self.0 % STATES {
+            CLOSED => CircuitState::Closed,
+            OPEN => CircuitState::Open,
+            _ => CircuitState::HalfOpen,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Machine {
+    /// Read without the lock, written only under it.
+    current: AtomicU32,
+    guarded: Mutex<Guarded>,
+}
+
+#[derive(Debug, Default)]
+struct Guarded {
+    window: Window,
+    /// When it opened or the probe set out. `None` once the probe's place is free.
+    blocked_since: Option<Duration>,
+}
+
+impl Machine {
+    #[inline]
+    pub(super) fn current(&self) -> Permit {
+        Permit(self.current.load(Relaxed))
+    }
+
+    pub(super) fn admit(&self, settings: &Settings, now: Duration) -> (Option<Permit>, Option<Transition>) {
+        let mut guarded = lock(&self.guarded);
+        if self.current().is_closed() {
+            return (Some(self.current()), None);
+        }
+        if guarded.blocked_since.is_some_and(|since| now.saturating_sub(since) < settings.reset_timeout) {
+            return (None, None);
+        }
+        let transition = self.enter(HALF_OPEN, &mut guarded, now);
+        (Some(self.current()), transition)
+    }
+
+    pub(super) fn record(&self, settings: &Settings, permit: Permit, failed: bool, now: Duration) -> Option<Transition> {
+        let mut guarded = lock(&self.guarded);
+        if permit != self.current() {
+            return None;
+        }
+        if permit.is_probe() {
+            return self.enter(if failed { OPEN } else { CLOSED }, &mut guarded, now);
+        }
+        if guarded.window.trips(settings, failed, now) { self.enter(OPEN, &mut guarded, now) } else { None }
+    }
+
+    #[cold]
+    pub(super) fn release(&self, probe: Permit) {
+        let mut guarded = lock(&self.guarded);
+        if probe == self.current() {
+            guarded.blocked_since = None;
+        }
+    }
+
+    fn enter(&self, state: u32, guarded: &mut Guarded, now: Duration) -> Option<Transition> {
+        let before = self.current();
+        let after = Permit((before.0 - before.0 % STATES).wrapping_add(STATES) + state);
+        self.current.store(after.0, Relaxed);
+        *guarded = Guarded { window: Window::default(), blocked_since: Some(now) };
+        (before.state() != after.state()).then_some((before.state(), after.state()))
+    }
+}

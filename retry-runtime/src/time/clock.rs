@@ -1,0 +1,127 @@
+//! The clock and timer that one call uses.
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    sync::{Arc, LazyLock},
+    task::{Context, Poll},
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{Sleep, Sleeper, StopSignal, blocking::block_on};
+
+/// In order of precedence: a virtual clock, the user's sleeper, then the thread's or tokio's timer.
+#[derive(Clone, Debug)]
+pub struct Clock {
+    sleeper: Option<Arc<dyn Sleeper>>,
+    blocking: bool,
+}
+
+impl Clock {
+    pub(crate) fn new(sleeper: Option<Arc<dyn Sleeper>>, blocking: bool) -> Self {
+        #[cfg(feature = "test-util")]
+        let sleeper = super::virtual_clock::VirtualClock::current().map(|clock| Arc::new(clock) as _).or(sleeper);
+        Self { sleeper, blocking }
+    }
+
+    #[cfg(feature = "idempotency")]
+    pub(crate) fn is_blocking(&self) -> bool {
+        self.blocking
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        match &self.sleeper {
+            Some(sleeper) => sleeper.now(),
+            // A sleeping thread does not move a paused tokio clock, so sync code must not read it.
+            #[cfg(feature = "tokio")]
+            None if !self.blocking => since_origin(tokio::time::Instant::now().into_std()),
+            None => system_now(),
+        }
+    }
+
+    pub(crate) fn timer(&self, duration: Duration) -> Sleep {
+        match &self.sleeper {
+            Some(sleeper) => sleeper.sleep(duration),
+            #[cfg(feature = "tokio")]
+            None => Box::pin(tokio::time::sleep(duration)),
+            #[cfg(not(feature = "tokio"))]
+            None => super::thread_timer::sleep(duration),
+        }
+    }
+
+    /// Waits for `duration` or until `stop`. A blocking clock has waited by the time this returns.
+    pub(crate) fn pause(&self, duration: Duration, stop: Option<&StopSignal>) -> Pause {
+        if self.blocking && self.sleeper.is_none() {
+            match stop {
+                Some(stop) => block_on(stop.stopped(), duration),
+                None => thread::sleep(duration),
+            }
+            return Pause::OVER;
+        }
+        let mut timer = self.timer(duration);
+        if let Some(stop) = stop {
+            timer = Box::pin(first_of(stop.stopped(), timer));
+        }
+        if self.blocking {
+            block_on(timer, Duration::MAX);
+            return Pause::OVER;
+        }
+        Pause(Some(timer))
+    }
+}
+
+async fn first_of(stopped: impl Future<Output = ()>, mut timer: Sleep) {
+    let mut stopped = pin!(stopped);
+    poll_fn(|cx| if stopped.as_mut().poll(cx).is_ready() { Poll::Ready(()) } else { timer.as_mut().poll(cx) }).await;
+}
+
+/// A wait in progress. The timer is boxed, so a call that never waits does not carry it.
+#[must_use]
+pub struct Pause(Option<Sleep>);
+
+impl Pause {
+    pub(crate) const OVER: Self = Self(None);
+
+    /// No wait, but other tasks and timers get a turn.
+    pub(crate) fn yielding() -> Self {
+        Self(Some(Box::pin(yield_now())))
+    }
+}
+
+impl Future for Pause {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.as_mut().map_or(Poll::Ready(()), |timer| timer.as_mut().poll(cx))
+    }
+}
+
+#[cfg(feature = "tokio")]
+pub(super) use tokio::task::yield_now;
+
+#[cfg(not(feature = "tokio"))]
+pub(super) fn yield_now() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+pub(super) fn system_now() -> Duration {
+    since_origin(Instant::now())
+}
+
+fn since_origin(instant: Instant) -> Duration {
+    // A paused tokio clock can stand before the first reading, so the origin lies well before it.
+    const HEAD_START: Duration = Duration::from_hours(24 * 365);
+    static FIRST_READING: LazyLock<Instant> = LazyLock::new(Instant::now);
+    HEAD_START
+        .saturating_add(instant.saturating_duration_since(*FIRST_READING))
+        .saturating_sub(FIRST_READING.saturating_duration_since(instant))
+}

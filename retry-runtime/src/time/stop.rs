@@ -1,0 +1,85 @@
+//! A signal for shutdown.
+
+use std::{
+    collections::BTreeMap,
+    mem,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+};
+
+use crate::shared::lock;
+
+/// Ends waits at once, in threads and tasks alike. Clones share one signal.
+///
+/// A call that is stopped returns its last error. An attempt that is running is not interrupted,
+/// and a call that starts after the signal still makes its first attempt.
+#[derive(Clone, Debug, Default)]
+pub struct StopSignal {
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    stopped: bool,
+    next_id: u64,
+    waiting: BTreeMap<u64, Waker>,
+}
+
+impl StopSignal {
+    /// A signal that has not been given.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the signal, for good.
+    pub fn stop(&self) {
+        let mut state = lock(&self.state);
+        state.stopped = true;
+        let waiting = mem::take(&mut state.waiting);
+        drop(state);
+        waiting.into_values().for_each(Waker::wake);
+    }
+
+    /// Whether the signal has been given.
+    #[must_use]
+    pub fn is_stopped(&self) -> bool {
+        lock(&self.state).stopped
+    }
+
+    /// Ends when the signal is given, for a body that should end early too.
+    pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
+        Stopped { signal: self.clone(), id: None }
+    }
+}
+
+struct Stopped {
+    signal: StopSignal,
+    id: Option<u64>,
+}
+
+impl Future for Stopped {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        let mut state = lock(&this.signal.state);
+        if state.stopped {
+            return Poll::Ready(());
+        }
+        let id = *this.id.get_or_insert_with(|| {
+            state.next_id += 1;
+            state.next_id
+        });
+        state.waiting.insert(id, cx.waker().clone());
+        Poll::Pending
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        // Bound to a name so that the waker is dropped after the lock.
+        let _waker = self.id.and_then(|id| lock(&self.signal.state).waiting.remove(&id));
+    }
+}

@@ -1,0 +1,160 @@
+//! A clock for tests, and the scope in which it rules.
+
+use std::{
+    any::{Any, TypeId},
+    cell::RefCell,
+    collections::HashMap,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use super::{Sleep, Sleeper, virtual_timer::Timeline};
+use crate::shared::lock;
+
+thread_local! {
+    static CURRENT: RefCell<Option<VirtualClock>> = const { RefCell::new(None) };
+}
+
+/// A clock under which retried code runs unchanged, no real time passes, and waits are recorded.
+///
+/// Inside [`run`](Self::run) or [`run_async`](Self::run_async) it replaces every other timer. There,
+/// each circuit breaker, budget, stateful table and the default idempotency store has a state that
+/// belongs to this clock alone, so read those from inside too. Random waits are seeded. A thread or
+/// task that is spawned inside is outside the scope; hand it a clone of the clock.
+///
+/// ```
+/// use retry_runtime::{retryable, test_util::VirtualClock};
+/// use std::time::Duration;
+///
+/// #[retryable(backoff(delay = "20s", multiplier = 2, max_delay = "1m"))]
+/// fn fetch() -> Result<(), &'static str> {
+///     Err("down")
+/// }
+///
+/// let clock = VirtualClock::new();
+/// assert_eq!(clock.run(fetch), Err("down"));
+/// assert_eq!(clock.waits(), [20, 40].map(Duration::from_secs));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct VirtualClock {
+    timeline: Timeline,
+    scope: Arc<Mutex<Scope>>,
+}
+
+#[derive(Debug, Default)]
+struct Scope {
+    seed: u64,
+    waits: Vec<Duration>,
+    twins: HashMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>,
+}
+
+impl VirtualClock {
+    /// A clock at zero.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A clock at zero whose random waits follow from `seed`.
+    #[must_use]
+    pub fn with_seed(seed: u64) -> Self {
+        let clock = Self::new();
+        // Draws count up from here, so neighbouring seeds must start far apart.
+        lock(&clock.scope).seed = seed.rotate_left(32);
+        clock
+    }
+
+    /// Runs `test` under this clock.
+    pub fn run<R>(&self, test: impl FnOnce() -> R) -> R {
+        let _outer = Restore(CURRENT.replace(Some(self.clone())));
+        test()
+    }
+
+    /// Runs `test` under this clock, on whichever threads poll it.
+    ///
+    /// Time jumps to the next timer once the executor has had a few turns. As under
+    /// `tokio::time::pause`, an attempt that waits for real I/O looks hung to `attempt_timeout`.
+    pub fn run_async<F: Future>(&self, test: F) -> impl Future<Output = F::Output> + use<F> {
+        Scoped { clock: self.clone(), future: Some(Box::pin(test)) }
+    }
+
+    /// Every backoff wait so far, in order.
+    #[must_use]
+    pub fn waits(&self) -> Vec<Duration> {
+        lock(&self.scope).waits.clone()
+    }
+
+    /// The virtual time since the clock was made.
+    #[must_use]
+    pub fn elapsed(&self) -> Duration {
+        self.timeline.now()
+    }
+
+    /// Moves the clock on, as a slow body or a quiet spell would.
+    pub fn advance(&self, duration: Duration) {
+        self.timeline.advance(duration);
+    }
+
+    pub(crate) fn current() -> Option<Self> {
+        CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
+    }
+
+    pub(crate) fn record(&self, wait: Duration) {
+        lock(&self.scope).waits.push(wait);
+    }
+
+    pub(crate) fn next_seed(&self) -> u64 {
+        let mut scope = lock(&self.scope);
+        scope.seed = scope.seed.wrapping_add(1);
+        scope.seed
+    }
+
+    /// This clock's own copy of the shared state that `id` stands for.
+    pub(crate) fn twin<T: Default + Send + Sync + 'static>(&self, id: usize) -> Arc<T> {
+        let mut scope = lock(&self.scope);
+        let twin = scope.twins.entry((TypeId::of::<T>(), id)).or_insert_with(|| Arc::new(T::default()));
+        Arc::clone(twin).downcast().unwrap_or_default()
+    }
+}
+
+/// Lets an async body take virtual time: `clock.sleep(duration).await`.
+impl Sleeper for VirtualClock {
+    fn sleep(&self, duration: Duration) -> Sleep {
+        Box::pin(self.timeline.timer(duration))
+    }
+
+    fn now(&self) -> Duration {
+        self.elapsed()
+    }
+}
+
+struct Restore(Option<VirtualClock>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        CURRENT.set(self.0.take());
+    }
+}
+
+struct Scoped<F> {
+    clock: VirtualClock,
+    future: Option<Pin<Box<F>>>,
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let Self { clock, future } = self.get_mut();
+        future.as_mut().map_or(Poll::Pending, |future| clock.run(|| future.as_mut().poll(cx)))
+    }
+}
+
+impl<F> Drop for Scoped<F> {
+    fn drop(&mut self) {
+        // A cancelled call must free its probe in this clock's breaker.
+        self.clock.run(|| self.future = None);
+    }
+}
