@@ -35,8 +35,8 @@ pub use crate::{
         failed::{conclude, inherited, typed, written},
         fit::{NoSelf, PartlyDestructured, serve},
         handler::{
-            ByRef, ByValue, Handler, Later, NoError, NoReceiver, Now, TypedFilter, Unfiltered, Unmarked, UnmarkedHandler,
-            UntypedFilter, require_marked,
+            ByRef, ByValue, Handler, Later, NoError, NoReceiver, Now, TypedFilter, Unfiltered, Unmarked,
+            UnmarkedHandler, UntypedFilter, require_marked,
         },
         reception::Lent,
         wiring::{FitsNone, compare, require_fit, site_of},

@@ -55,8 +55,12 @@ impl fmt::Display for RetryError {
         match self {
             Self::CircuitOpen => f.write_str("the circuit breaker is open"),
             Self::AttemptTimedOut => f.write_str("the attempt timed out"),
-            Self::Exhausted { attempts, last_error: Some(text) } => write!(f, "gave up after {attempts} attempts: {text}"),
-            Self::Exhausted { attempts, last_error: None } => write!(f, "gave up after {attempts} attempts, none of which returned"),
+            Self::Exhausted { attempts, last_error: Some(text) } => {
+                write!(f, "gave up after {attempts} attempts: {text}")
+            }
+            Self::Exhausted { attempts, last_error: None } => {
+                write!(f, "gave up after {attempts} attempts, none of which returned")
+            }
             Self::InProgress => f.write_str("another call with this idempotency key is in progress"),
             Self::InDoubt => f.write_str("an earlier call with this idempotency key is in doubt"),
             Self::KeyReused => f.write_str("this idempotency key was used for a different request"),

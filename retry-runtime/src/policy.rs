@@ -133,7 +133,11 @@ impl<E> Default for Simple<E> {
 
 impl<E> fmt::Debug for Simple<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Simple").field("max_attempts", &self.max_attempts).field("include", &self.include).field("exclude", &self.exclude).finish()
+        f.debug_struct("Simple")
+            .field("max_attempts", &self.max_attempts)
+            .field("include", &self.include)
+            .field("exclude", &self.exclude)
+            .finish()
     }
 }
 

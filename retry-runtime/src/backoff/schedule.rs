@@ -26,9 +26,8 @@ fn varying_wait(backoff: &Backoff, delay: Duration, step: BackOffStep) -> Durati
     let cap = max_delay.unwrap_or(if grows { DEFAULT_CAP.max(delay) } else { Duration::MAX });
     let delay = delay.min(cap);
 
-    let base = multiplier.map_or(delay, |multiplier| {
-        scale(delay, multiplier.powf(f64::from(step.number.saturating_sub(1)))).min(cap)
-    });
+    let base = multiplier
+        .map_or(delay, |multiplier| scale(delay, multiplier.powf(f64::from(step.number.saturating_sub(1)))).min(cap));
     let (low, high) = match (backoff.jitter, multiplier) {
         (Some(Jitter::Full), _) => (Duration::ZERO, base),
         (Some(Jitter::Equal), _) => (base / 2, base),

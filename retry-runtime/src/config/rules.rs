@@ -126,11 +126,28 @@ impl Problems {
         let Some(delay) = values.delay.or(DEFAULT_DELAY) else { return true };
         let origin = if values.delay.is_set() { "" } else { " by default" };
         let (option, message) = match values.max_delay {
-            Given::Known(cap) if cap < delay => ("max_delay", format!("`max_delay` ({cap:?}) is below `delay` ({delay:?}{origin}); raise `max_delay` or write a shorter `delay`")),
-            _ if grows && delay.is_zero() => ("delay", "a `delay` of 0 can never grow; write `delay = 1` or more".to_owned()),
-            _ if values.jitter.is_set() && delay.is_zero() => ("delay", "a `delay` of 0 leaves `jitter` nothing to spread; write `delay = 1` or more".to_owned()),
-            Given::Known(cap) if grows && cap == delay => ("max_delay", format!("`max_delay` equals `delay` ({delay:?}{origin}), so the wait can never grow; raise `max_delay`")),
-            Given::Unset if grows && delay > DEFAULT_CAP => ("delay", format!("`delay` ({delay:?}) is over the default cap of {DEFAULT_CAP:?}; add a larger `max_delay`")),
+            Given::Known(cap) if cap < delay => (
+                "max_delay",
+                format!(
+                    "`max_delay` ({cap:?}) is below `delay` ({delay:?}{origin}); raise `max_delay` or write a shorter `delay`"
+                ),
+            ),
+            _ if grows && delay.is_zero() => {
+                ("delay", "a `delay` of 0 can never grow; write `delay = 1` or more".to_owned())
+            }
+            _ if values.jitter.is_set() && delay.is_zero() => {
+                ("delay", "a `delay` of 0 leaves `jitter` nothing to spread; write `delay = 1` or more".to_owned())
+            }
+            Given::Known(cap) if grows && cap == delay => (
+                "max_delay",
+                format!(
+                    "`max_delay` equals `delay` ({delay:?}{origin}), so the wait can never grow; raise `max_delay`"
+                ),
+            ),
+            Given::Unset if grows && delay > DEFAULT_CAP => (
+                "delay",
+                format!("`delay` ({delay:?}) is over the default cap of {DEFAULT_CAP:?}; add a larger `max_delay`"),
+            ),
             _ => return true,
         };
         self.add(option, message);
@@ -156,12 +173,20 @@ impl Problems {
         if let Given::Known(count) = values.failures
             && !(1..=MAX_FAILURES).contains(&count)
         {
-            self.add("failures", format!("`failures` must be from 1 to {MAX_FAILURES}, not {count}; for heavy traffic write `failure_rate`"));
+            self.add(
+                "failures",
+                format!(
+                    "`failures` must be from 1 to {MAX_FAILURES}, not {count}; for heavy traffic write `failure_rate`"
+                ),
+            );
         }
         if let Given::Known(rate) = values.failure_rate
             && !(rate > 0.0 && rate <= 1.0)
         {
-            self.add("failure_rate", format!("`failure_rate` is a share above 0 and up to 1, not {rate}; write 0.5 for 50%"));
+            self.add(
+                "failure_rate",
+                format!("`failure_rate` is a share above 0 and up to 1, not {rate}; write 0.5 for 50%"),
+            );
         }
         if values.min_calls == Given::Known(0) {
             self.add("min_calls", "`min_calls` cannot be 0; write 1 or more");

@@ -33,7 +33,13 @@ impl fmt::Display for Scalar {
 pub(super) struct Reader<'a>(pub(super) &'a mut Problems);
 
 impl Reader<'_> {
-    fn read<T>(&mut self, key: &'static str, value: Option<Scalar>, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    fn read<T>(
+        &mut self,
+        key: &'static str,
+        value: Option<Scalar>,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
         let text = value?.to_string();
         let parsed = parse(&text.to_ascii_lowercase());
         if parsed.is_none() {
@@ -62,7 +68,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn jitter(&mut self, value: Option<Scalar>) -> Option<Jitter> {
-        self.read("jitter", value, "\"full\", \"equal\", \"decorrelated\" or a fraction such as 0.5", |text| match text {
+        self.read("jitter", value, "\"full\", \"equal\", \"decorrelated\" or a fraction such as 0.5", |text| match text
+        {
             "full" => Some(Jitter::Full),
             "equal" => Some(Jitter::Equal),
             "decorrelated" => Some(Jitter::Decorrelated),

@@ -185,7 +185,9 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
             Err(reason) => {
                 match self.record_stateful(Some(reason)) {
                     // The next call with this key is the one that gives up.
-                    true if reason == StopReason::Exhausted => self.remember(|detail| detail.reason = StopReason::Deferred),
+                    true if reason == StopReason::Exhausted => {
+                        self.remember(|detail| detail.reason = StopReason::Deferred)
+                    }
                     _ => self.give_up(self.attempt, reason, text),
                 }
                 None

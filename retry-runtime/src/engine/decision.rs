@@ -7,7 +7,9 @@ use super::{
     memory::Detail,
     plan::{Limit, Plan},
 };
-use crate::{BackOffStep, CircuitState, RetryContext, StopReason, StopSignal, matching::Subject, policy::ProposedRetry};
+use crate::{
+    BackOffStep, CircuitState, RetryContext, StopReason, StopSignal, matching::Subject, policy::ProposedRetry,
+};
 
 /// An attempt that did not give what the caller wants.
 pub(super) struct Setback<'a, Kind> {
@@ -57,7 +59,12 @@ pub(super) fn is_counted_out<P: Plan>(plan: &P, attempt: u32) -> bool {
 }
 
 #[inline]
-pub(super) fn policy_declines<P: Plan>(plan: &P, context: Option<&RetryContext>, subject: Option<Subject<'_, P::Kind>>, wait: Duration) -> bool {
+pub(super) fn policy_declines<P: Plan>(
+    plan: &P,
+    context: Option<&RetryContext>,
+    subject: Option<Subject<'_, P::Kind>>,
+    wait: Duration,
+) -> bool {
     match (plan.limit(), context) {
         (Limit::Policy(policy), Some(context)) => !policy.can_retry(&ProposedRetry { context, subject, wait }),
         _ => false,
@@ -74,9 +81,17 @@ pub(super) fn interruption<P: Plan>(plan: &P, detail: Option<&Detail>) -> Option
 }
 
 #[inline]
-fn next_wait<P: Plan>(plan: &P, attempt: u32, detail: Option<&Detail>, hint: Option<Duration>, now: impl Fn() -> Duration) -> Retry {
+fn next_wait<P: Plan>(
+    plan: &P,
+    attempt: u32,
+    detail: Option<&Detail>,
+    hint: Option<Duration>,
+    now: impl Fn() -> Duration,
+) -> Retry {
     let waits = match (detail, plan.resets_after()) {
-        (Some(detail), Some(healthy)) if now().saturating_sub(detail.attempt_started) >= healthy => Waits { skipped: attempt - 1, previous: None },
+        (Some(detail), Some(healthy)) if now().saturating_sub(detail.attempt_started) >= healthy => {
+            Waits { skipped: attempt - 1, previous: None }
+        }
         (Some(detail), _) => detail.waits,
         (None, _) => Waits::default(),
     };

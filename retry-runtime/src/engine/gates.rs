@@ -76,7 +76,11 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
     /// A template's options are not known when the attribute is checked, so they are checked here.
     pub(super) fn check_conflicts(&self, keyed: &str, has_until: bool) -> Result<(), RetryError> {
-        let others = [("timeout", self.plan.timeout().is_some()), ("budget", self.plan.budget().is_some()), ("until", has_until)];
+        let others = [
+            ("timeout", self.plan.timeout().is_some()),
+            ("budget", self.plan.budget().is_some()),
+            ("until", has_until),
+        ];
         let conflict = others.into_iter().filter(|&(_, set)| set).find_map(|(other, _)| rules::conflict(keyed, other));
         conflict.map_or(Ok(()), |message| Err(RetryError::Config(ConfigError::new(message))))
     }
@@ -86,7 +90,11 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     fn count_stateful(&mut self) -> Result<Standing, RetryError> {
         self.check_conflicts("stateful", false)?;
         let count = |history: &mut History| {
-            let counted = History { attempts: history.attempts.saturating_add(1), standing: Standing::Unreported, ..history.clone() };
+            let counted = History {
+                attempts: history.attempts.saturating_add(1),
+                standing: Standing::Unreported,
+                ..history.clone()
+            };
             mem::replace(history, counted)
         };
         let History { attempts, standing, last_error, waits } = self.update_stateful(count).unwrap_or_default();
@@ -125,7 +133,13 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         key.update(detail.context.clock.now(), |history| {
             // Calls with one key can overlap, and a late one must not revive it.
             if history.standing != Standing::Exhausted {
-                history.standing = if spent { Standing::Exhausted } else if history.attempts > self.attempt { Standing::Unreported } else { Standing::MayRetry };
+                history.standing = if spent {
+                    Standing::Exhausted
+                } else if history.attempts > self.attempt {
+                    Standing::Unreported
+                } else {
+                    Standing::MayRetry
+                };
             }
             history.last_error.clone_from(&detail.context.last_error);
             history.waits = detail.waits;

@@ -8,7 +8,10 @@ use crate::{
 
 impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     /// Asks the store about the key. The answer goes to [`Self::enter`].
-    pub fn acquire(&mut self, request: KeyedRequest) -> impl Future<Output = Result<Acquired, RetryError>> + Send + use<P, BLOCKING> {
+    pub fn acquire(
+        &mut self,
+        request: KeyedRequest,
+    ) -> impl Future<Output = Result<Acquired, RetryError>> + Send + use<P, BLOCKING> {
         let stop = self.plan.stop().cloned();
         let context = &mut self.detail().context;
         context.idempotency_key = Some(request.key());
@@ -16,7 +19,11 @@ impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     }
 
     /// The call's result, if the body is not to run.
-    pub fn enter<T>(&mut self, acquired: Result<Acquired, RetryError>, codec: Codec<T>) -> Option<Result<T, RetryError>> {
+    pub fn enter<T>(
+        &mut self,
+        acquired: Result<Acquired, RetryError>,
+        codec: Codec<T>,
+    ) -> Option<Result<T, RetryError>> {
         let replayed = match acquired {
             Ok(Acquired::Claimed(claim)) => {
                 self.detail().claim = Some(claim);
@@ -30,7 +37,11 @@ impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     }
 
     /// Tells the store how the attempts ended.
-    pub fn leave<T, E>(&mut self, result: &Result<T, E>, codec: Codec<T>) -> impl Future<Output = ()> + Send + use<P, BLOCKING, T, E> {
+    pub fn leave<T, E>(
+        &mut self,
+        result: &Result<T, E>,
+        codec: Codec<T>,
+    ) -> impl Future<Output = ()> + Send + use<P, BLOCKING, T, E> {
         let detail = self.detail();
         let ending = match result {
             Ok(value) => Ending::Succeeded((codec.encode)(value)),

@@ -18,13 +18,19 @@ pub trait Real {
     fn real(&self) -> f64;
 }
 
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a duration", label = "give a `std::time::Duration`, or milliseconds as an integer")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a duration",
+    label = "give a `std::time::Duration`, or milliseconds as an integer"
+)]
 pub trait Time {
     /// `None` if it is negative.
     fn time(&self) -> Option<Duration>;
 }
 
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a jitter", label = "give a `Jitter`, or a fraction as an `f64`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a jitter",
+    label = "give a `Jitter`, or a fraction as an `f64`"
+)]
 pub trait Spread {
     fn spread(&self) -> Jitter;
 }

@@ -26,7 +26,12 @@ pub enum Acquired {
     Stored(Vec<u8>),
 }
 
-pub(crate) async fn acquire(request: KeyedRequest, clock: Clock, time_left: Option<Duration>, stop: Option<StopSignal>) -> Result<Acquired, RetryError> {
+pub(crate) async fn acquire(
+    request: KeyedRequest,
+    clock: Clock,
+    time_left: Option<Duration>,
+    stop: Option<StopSignal>,
+) -> Result<Acquired, RetryError> {
     let settings = request.settings.clone();
     let patience = settings.wait().min(time_left.unwrap_or(Duration::MAX));
     let failed = |error| {
@@ -54,7 +59,9 @@ pub(crate) async fn acquire(request: KeyedRequest, clock: Clock, time_left: Opti
 fn new_lease(request: KeyedRequest) -> Result<Lease, StoreError> {
     let key = key::scoped(request.settings.name(), &request.key?)?;
     let mut token = Token::default();
-    SysRng.try_fill_bytes(&mut token).map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+    SysRng
+        .try_fill_bytes(&mut token)
+        .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
     Ok(Lease::new(request.settings, key, Owner { token, fingerprint: request.fingerprint.transpose()? }))
 }
 
@@ -79,7 +86,9 @@ async fn try_claim(lease: &Arc<Lease>, clock: &Clock) -> Result<Acquired, RetryE
                 State::Done { result } => Ok(Acquired::Stored(result.to_vec())),
                 State::Running => Err(RetryError::InProgress),
                 State::InDoubt { .. } => Err(RetryError::InDoubt),
-                State::Unstorable { cause } => Err(RetryError::Store(StoreError::new(format_args!("this key has succeeded, but {cause}")))),
+                State::Unstorable { cause } => {
+                    Err(RetryError::Store(StoreError::new(format_args!("this key has succeeded, but {cause}"))))
+                }
             }
         }
     }

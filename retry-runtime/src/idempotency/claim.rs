@@ -56,14 +56,17 @@ impl Claim {
         // The job owns the claim, so that the lease is renewed until the store has answered.
         let job = move || {
             let Lease { settings, .. } = &*self.lease;
-            let swap = Swap { replacement: record.as_deref(), ttl: settings.ttl(), holder: None, ..self.lease.claiming(now) };
+            let swap =
+                Swap { replacement: record.as_deref(), ttl: settings.ttl(), holder: None, ..self.lease.claiming(now) };
             let answer = persevere(settings.store(), &swap, asked);
             drop(self);
             answer
         };
         match perform(settings.store(), &clock, job).await {
             Ok(Swapped::Done) => {}
-            Ok(Swapped::Refused(_)) => log(operation, &StoreError::new("the lease was lost, and another call has the key")),
+            Ok(Swapped::Refused(_)) => {
+                log(operation, &StoreError::new("the lease was lost, and another call has the key"))
+            }
             Err(error) => log(operation, &error),
         }
     }

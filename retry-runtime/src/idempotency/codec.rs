@@ -47,15 +47,21 @@ pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreE
     let mut bytes = Capped(Vec::new());
     match ciborium::into_writer(value, &mut bytes) {
         Ok(()) => Ok(bytes.0),
-        Err(ciborium::ser::Error::Io(_)) => Err(StoreError::new(format_args!("the result is over {MAX_RESULT_BYTES} bytes"))),
-        Err(ciborium::ser::Error::Value(cause)) => Err(StoreError::new(format_args!("the result cannot be serialized: {cause}"))),
+        Err(ciborium::ser::Error::Io(_)) => {
+            Err(StoreError::new(format_args!("the result is over {MAX_RESULT_BYTES} bytes")))
+        }
+        Err(ciborium::ser::Error::Value(cause)) => {
+            Err(StoreError::new(format_args!("the result cannot be serialized: {cause}")))
+        }
     }
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
     // Serde's own message can quote the stored data, which must stay out of logs.
     ciborium::from_reader(bytes).map_err(|error| match error {
-        ciborium::de::Error::RecursionLimitExceeded => StoreError::new("the stored result is nested more than 256 deep"),
+        ciborium::de::Error::RecursionLimitExceeded => {
+            StoreError::new("the stored result is nested more than 256 deep")
+        }
         _ => StoreError::new(format_args!("the stored result cannot be read as `{}`", std::any::type_name::<T>())),
     })
 }
@@ -77,7 +83,8 @@ impl io::Write for Capped {
 
 /// SHA-256 of the value's CBOR, made the same in any process.
 pub(super) fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
-    let mut value = Value::serialized(value).map_err(|error| StoreError::new(format_args!("the fingerprint cannot be serialized: {error}")))?;
+    let mut value = Value::serialized(value)
+        .map_err(|error| StoreError::new(format_args!("the fingerprint cannot be serialized: {error}")))?;
     normalize(&mut value);
     Ok(Sha256::digest(bytes_of(&value)).into())
 }

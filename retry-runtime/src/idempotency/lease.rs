@@ -54,7 +54,14 @@ struct Renewal {
 
 impl Lease {
     pub(super) fn new(settings: Idempotency, key: String, owner: Owner) -> Self {
-        Self { settings, owner, key, claim: owner.record(State::Running), presence: Arc::default(), renewal: Mutex::default() }
+        Self {
+            settings,
+            owner,
+            key,
+            claim: owner.record(State::Running),
+            presence: Arc::default(),
+            renewal: Mutex::default(),
+        }
     }
 
     /// Takes the key if it is free or already ours.
@@ -115,7 +122,10 @@ impl Lease {
     pub(super) fn end(&self, claimed: Duration, now: Duration) {
         let lease = self.settings.lease();
         let since_renewal = now.saturating_sub(claimed).as_nanos() % (lease / RENEWALS_PER_LEASE).as_nanos();
-        let _already_ended = self.presence.lease_ends.set(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(lease));
+        let _already_ended = self
+            .presence
+            .lease_ends
+            .set(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(lease));
         let mut renewal = lock(&self.renewal);
         renewal.ended = true;
         if let Some(ticket) = renewal.next.take() {

@@ -77,7 +77,10 @@ impl Default for MemoryStore {
 
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("max_records", &self.max_records).field("max_bytes", &self.max_bytes).finish_non_exhaustive()
+        f.debug_struct("MemoryStore")
+            .field("max_records", &self.max_records)
+            .field("max_bytes", &self.max_bytes)
+            .finish_non_exhaustive()
     }
 }
 
@@ -96,7 +99,9 @@ impl IdempotencyStore for MemoryStore {
         let Some(record) = swap.replacement else { return Ok(Swapped::Done) };
         while is_new && (records.by_key.len() >= self.max_records || records.bytes >= self.max_bytes) {
             if !records.sweep_one(swap.now) {
-                return Err(StoreError::new("the memory store is full; give it higher limits, or the keys a shorter `ttl`"));
+                return Err(StoreError::new(
+                    "the memory store is full; give it higher limits, or the keys a shorter `ttl`",
+                ));
             }
         }
         let holder = swap.holder.map(|presence| (Arc::clone(presence), swap.ttl()));
@@ -126,8 +131,13 @@ impl Records {
     /// Drops the record that is most overdue, or puts it off if it is a claim that still stands.
     /// Returns whether there was one.
     fn sweep_one(&mut self, now: Duration) -> bool {
-        let overdue = self.soonest_first.first().filter(|(expires, _)| *expires < now || (*expires == now && now < Duration::MAX));
-        let Some((key, entry)) = overdue.map(|(_, key)| Arc::clone(key)).and_then(|key| self.remove(&key)) else { return false };
+        let overdue = self
+            .soonest_first
+            .first()
+            .filter(|(expires, _)| *expires < now || (*expires == now && now < Duration::MAX));
+        let Some((key, entry)) = overdue.map(|(_, key)| Arc::clone(key)).and_then(|key| self.remove(&key)) else {
+            return false;
+        };
         if let Some((presence, lease)) = &entry.holder
             && presence.holds_at(now)
         {

@@ -27,11 +27,17 @@ pub(super) struct Owner {
 #[derive(Clone, Copy)]
 pub(super) enum State<'a> {
     Running,
-    Done { result: &'a [u8] },
+    Done {
+        result: &'a [u8],
+    },
     /// The body succeeded, but its result could not be kept.
-    Unstorable { cause: &'a str },
+    Unstorable {
+        cause: &'a str,
+    },
     /// `ttl` is how long to keep the result, if the key is settled with one.
-    InDoubt { ttl: Duration },
+    InDoubt {
+        ttl: Duration,
+    },
 }
 
 impl Owner {
@@ -46,7 +52,14 @@ impl Owner {
                 (b'Q', &millis)
             }
         };
-        [&[VERSION, tag][..], &self.token, &[self.fingerprint.is_some().into()], &self.fingerprint.unwrap_or_default(), payload].concat()
+        [
+            &[VERSION, tag][..],
+            &self.token,
+            &[self.fingerprint.is_some().into()],
+            &self.fingerprint.unwrap_or_default(),
+            payload,
+        ]
+        .concat()
     }
 }
 

@@ -81,7 +81,12 @@ impl RedisStore {
         Self { timeout, ..self }
     }
 
-    fn exchange(&self, idle: Option<Connection>, swap: &Swap<'_>, started: Instant) -> Result<(Connection, Swapped), RedisError> {
+    fn exchange(
+        &self,
+        idle: Option<Connection>,
+        swap: &Swap<'_>,
+        started: Instant,
+    ) -> Result<(Connection, Swapped), RedisError> {
         // A socket takes no timeout of zero.
         let left = || self.timeout.saturating_sub(started.elapsed()).max(Duration::from_millis(1));
         let mut connection = idle.map_or_else(|| self.pool.client.get_connection_with_timeout(left()), Ok)?;
@@ -128,7 +133,10 @@ impl IdempotencyStore for RedisStore {
 impl Pool {
     fn borrow(&self, timeout: Duration) -> Result<Loan<'_>, StoreError> {
         let all_lent = |state: &mut PoolState| state.lent >= MAX_CONNECTIONS;
-        let (mut state, waited) = self.returned.wait_timeout_while(lock(&self.state), timeout, all_lent).unwrap_or_else(PoisonError::into_inner);
+        let (mut state, waited) = self
+            .returned
+            .wait_timeout_while(lock(&self.state), timeout, all_lent)
+            .unwrap_or_else(PoisonError::into_inner);
         if waited.timed_out() {
             return Err(StoreError::new("redis: timed out waiting for a free connection"));
         }

@@ -42,7 +42,13 @@ struct Inner {
 impl Idempotency {
     /// Starts the settings for the keys under `name`.
     pub fn builder(name: impl Into<String>) -> IdempotencyBuilder {
-        IdempotencyBuilder { name: name.into(), store: None, ttl: Duration::from_hours(24), lease: Duration::from_secs(30), wait: Duration::ZERO }
+        IdempotencyBuilder {
+            name: name.into(),
+            store: None,
+            ttl: Duration::from_hours(24),
+            lease: Duration::from_secs(30),
+            wait: Duration::ZERO,
+        }
     }
 
     /// One call's key. If it is empty or too long, that call ends with `RetryError::Store`.
@@ -122,12 +128,22 @@ impl IdempotencyBuilder {
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        ConfigError::gather(|problems| problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease)))
+        ConfigError::gather(|problems| {
+            problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease))
+        })
     }
 
     pub(crate) fn assemble(self) -> Idempotency {
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::shared()));
-        Idempotency { inner: Arc::new(Inner { name: self.name, store, ttl: self.ttl, lease: self.lease.max(MIN_LEASE), wait: self.wait }) }
+        Idempotency {
+            inner: Arc::new(Inner {
+                name: self.name,
+                store,
+                ttl: self.ttl,
+                lease: self.lease.max(MIN_LEASE),
+                wait: self.wait,
+            }),
+        }
     }
 }
 

@@ -67,7 +67,12 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     /// # Errors
     ///
     /// If the store is down, or the key, the record or `result` is not valid.
-    fn settle_as_done<Shape>(&self, name: &str, key: impl IdempotencyKey<Shape>, result: &impl Serialize) -> Result<bool, StoreError>
+    fn settle_as_done<Shape>(
+        &self,
+        name: &str,
+        key: impl IdempotencyKey<Shape>,
+        result: &impl Serialize,
+    ) -> Result<bool, StoreError>
     where
         Self: Sized,
     {
@@ -174,7 +179,11 @@ const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(50), Duration
 
 /// Makes a swap, with more tries if the store fails. Every swap can be repeated, since a lost reply
 /// leaves the key holding either what was expected or the replacement.
-pub(super) fn persevere(store: &(impl IdempotencyStore + ?Sized), swap: &Swap<'_>, asked: Instant) -> Result<Swapped, StoreError> {
+pub(super) fn persevere(
+    store: &(impl IdempotencyStore + ?Sized),
+    swap: &Swap<'_>,
+    asked: Instant,
+) -> Result<Swapped, StoreError> {
     let mut answer = Err(StoreError::new("too many operations are waiting for the store"));
     let pauses = if store.is_in_process() { &[][..] } else { &PAUSES_BETWEEN_TRIES };
     for &pause in [Duration::ZERO].iter().chain(pauses) {
@@ -185,7 +194,9 @@ pub(super) fn persevere(store: &(impl IdempotencyStore + ?Sized), swap: &Swap<'_
         answer = store.swap(swap);
     }
     match answer {
-        Ok(Swapped::Refused(current)) if current.as_deref() == swap.replacement && swap.replacement.is_some() => Ok(Swapped::Done),
+        Ok(Swapped::Refused(current)) if current.as_deref() == swap.replacement && swap.replacement.is_some() => {
+            Ok(Swapped::Done)
+        }
         answer => answer,
     }
 }
@@ -193,7 +204,15 @@ pub(super) fn persevere(store: &(impl IdempotencyStore + ?Sized), swap: &Swap<'_
 fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Result<bool, StoreError> {
     let now = Clock::new(None, false).now();
     // No record is empty, so this swap only reads.
-    let read = Swap { key, expected: &[], accepts_absent: false, replacement: Some(&[]), ttl: Duration::ZERO, now, holder: None };
+    let read = Swap {
+        key,
+        expected: &[],
+        accepts_absent: false,
+        replacement: Some(&[]),
+        ttl: Duration::ZERO,
+        now,
+        holder: None,
+    };
     let Swapped::Refused(Some(current)) = persevere(store, &read, Instant::now())? else { return Ok(false) };
     let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(false) };
     let settled = result.map(|result| owner.record(State::Done { result }));

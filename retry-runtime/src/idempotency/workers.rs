@@ -40,7 +40,11 @@ impl Workers {
         Self { name, max_threads, queue: Mutex::new(queue), changed: Condvar::new() }
     }
 
-    pub(super) fn schedule(&'static self, due: Instant, job: impl FnOnce() + Send + 'static) -> Result<Ticket, StoreError> {
+    pub(super) fn schedule(
+        &'static self,
+        due: Instant,
+        job: impl FnOnce() + Send + 'static,
+    ) -> Result<Ticket, StoreError> {
         let mut queue = lock(&self.queue);
         self.keep_one_free(&mut queue)?;
         queue.tickets += 1;
@@ -63,7 +67,8 @@ impl Workers {
         let mailbox = Arc::new(Mutex::new((None, Waker::noop().clone())));
         let sender = Arc::clone(&mailbox);
         let scheduled = self.schedule(Instant::now(), move || {
-            let answer = catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|_| Err(StoreError::new("the store panicked")));
+            let answer =
+                catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|_| Err(StoreError::new("the store panicked")));
             let mut mailbox = lock(&sender);
             mailbox.0 = Some(answer);
             let waker = mailbox.1.clone();
@@ -84,7 +89,9 @@ impl Workers {
         if queue.busy == queue.threads && queue.threads < self.max_threads {
             match thread::Builder::new().name(self.name.to_owned()).spawn(|| self.work()) {
                 Ok(_) => queue.threads += 1,
-                Err(error) if queue.threads == 0 => return Err(StoreError::new(format_args!("cannot start a thread: {error}"))),
+                Err(error) if queue.threads == 0 => {
+                    return Err(StoreError::new(format_args!("cannot start a thread: {error}")));
+                }
                 // The threads that exist will get to it.
                 Err(_) => {}
             }

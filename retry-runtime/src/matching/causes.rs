@@ -101,7 +101,9 @@ impl<E> Causes<E> for NoCauses {
 }
 
 pub trait DynError {
-    fn link(&self) -> Link<'_> where Self: 'static;
+    fn link(&self) -> Link<'_>
+    where
+        Self: 'static;
 }
 
 macro_rules! dyn_errors {

@@ -15,7 +15,10 @@ pub struct Matcher<E> {
     test: Arc<Test<E>>,
 }
 
-pub fn new_matcher<E>(spellings: &'static [&'static str], test: impl Fn(Subject<'_, E>) -> Matches + Send + Sync + 'static) -> Matcher<E> {
+pub fn new_matcher<E>(
+    spellings: &'static [&'static str],
+    test: impl Fn(Subject<'_, E>) -> Matches + Send + Sync + 'static,
+) -> Matcher<E> {
     Matcher { spellings, test: Arc::new(test) }
 }
 

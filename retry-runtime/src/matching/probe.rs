@@ -22,7 +22,12 @@ pub struct WhereToLook<E, M: ?Sized, C, Lifetime>(PhantomData<(E, C, Lifetime)>,
 
 /// `infer` is never called: its pattern tells the compiler what `M` is.
 #[inline]
-pub fn probe<E, M: ?Sized, C, L>(_: Subject<'_, E>, _causes: C, _lifetime: L, _infer: impl Fn(&M)) -> Rung<0, WhereToLook<E, M, C, L>> {
+pub fn probe<E, M: ?Sized, C, L>(
+    _: Subject<'_, E>,
+    _causes: C,
+    _lifetime: L,
+    _infer: impl Fn(&M),
+) -> Rung<0, WhereToLook<E, M, C, L>> {
     ask()
 }
 

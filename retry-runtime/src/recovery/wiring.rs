@@ -37,11 +37,20 @@ impl<T, E, Given> Site<T, E, Given> {
         ask()
     }
 
-    pub fn param<C, R, P, A, O, Tm, F, const KEY: u64>(&self, _: C, _: Signature<R, P, A, O, Tm, F, KEY>) -> Rung<0, HowToReceive<E, P, C>> {
+    pub fn param<C, R, P, A, O, Tm, F, const KEY: u64>(
+        &self,
+        _: C,
+        _: Signature<R, P, A, O, Tm, F, KEY>,
+    ) -> Rung<0, HowToReceive<E, P, C>> {
         ask()
     }
 
-    pub fn pair<C, Sig, Way, Verdict, W>(&self, _: C, _: Sig, _: &Reception<Way, Verdict>) -> Rung<0, DoesItFit<T, E, Given, C, Sig, Verdict, W>> {
+    pub fn pair<C, Sig, Way, Verdict, W>(
+        &self,
+        _: C,
+        _: Sig,
+        _: &Reception<Way, Verdict>,
+    ) -> Rung<0, DoesItFit<T, E, Given, C, Sig, Verdict, W>> {
         ask()
     }
 }
@@ -58,7 +67,9 @@ pub struct Claims<Verdict, const KEY: u64>(PhantomData<Verdict>);
 pub struct Unfit;
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W> Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, W>> {
+impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W>
+    Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, W>>
+{
     /// For a handler that must fit. Each bound that fails words its own error.
     pub fn require(
         &self,
@@ -66,7 +77,10 @@ impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W> Ru
         index: usize,
         handler: Handler<R, P, A, O, Tm, F, KEY>,
         reception: Reception<P::Way, Verdict>,
-    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Given::Rest, A, O, Claims<Verdict, KEY>>)
+    ) -> (
+        Failed<T, E>,
+        Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Given::Rest, A, O, Claims<Verdict, KEY>>,
+    )
     where
         Verdict: Accepted<E>,
         Given: StartsWith<A>,
@@ -83,7 +97,8 @@ impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W> Ru
 }
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P, A, O, Tm, F, const KEY: u64, Errors: ?Sized, W> Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Receives<Errors>, W>>
+impl<T, E, Given, C, R, P, A, O, Tm, F, const KEY: u64, Errors: ?Sized, W>
+    Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Receives<Errors>, W>>
 where
     P: Param<E>,
     Given: StartsWith<A>,
@@ -96,7 +111,20 @@ where
         index: usize,
         handler: Handler<R, P, A, O, Tm, F, KEY>,
         reception: Reception<P::Way, Receives<Errors>>,
-    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Given::Rest, A, O, Claims<Receives<Errors>, KEY>>) {
+    ) -> (
+        Failed<T, E>,
+        Wiring<
+            T,
+            E,
+            Given,
+            P::Way,
+            Signature<R, P, A, O, Tm, F, KEY>,
+            Given::Rest,
+            A,
+            O,
+            Claims<Receives<Errors>, KEY>,
+        >,
+    ) {
         self.require(failed, index, handler, reception)
     }
 
@@ -106,7 +134,9 @@ where
 }
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict> Rung<1, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, ()>> {
+impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict>
+    Rung<1, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, ()>>
+{
     /// The handler is never considered, but the code that would call it still needs types.
     pub fn offer(
         &self,
@@ -128,7 +158,9 @@ fn never_chosen() -> ! {
 }
 
 #[allow(clippy::unused_self, reason = "`self` carries the types")]
-impl<T, E, Given, Way: Copy, R, P, A, O, Tm, F, const KEY: u64, Rest, Claim> Wiring<T, E, Given, Way, Signature<R, P, A, O, Tm, F, KEY>, Rest, A, O, Claim> {
+impl<T, E, Given, Way: Copy, R, P, A, O, Tm, F, const KEY: u64, Rest, Claim>
+    Wiring<T, E, Given, Way, Signature<R, P, A, O, Tm, F, KEY>, Rest, A, O, Claim>
+{
     /// The error and the arguments for the handler, and the arguments that must outlive it.
     pub fn deliver(&self, failed: Failed<T, E>, arguments: Given) -> (P::Held, A, Rest)
     where
@@ -168,7 +200,9 @@ pub fn compare<First, Second>(_: PhantomData<First>, _: PhantomData<Second>) -> 
     ask()
 }
 
-impl<Errors: ?Sized, const KEY: u64> Rung<0, AreTheyAlike<Claims<Receives<Errors>, KEY>, Claims<Receives<Errors>, KEY>>> {
+impl<Errors: ?Sized, const KEY: u64>
+    Rung<0, AreTheyAlike<Claims<Receives<Errors>, KEY>, Claims<Receives<Errors>, KEY>>>
+{
     pub fn require_distinct(&self)
     where
         Errors: HandledOnce,

@@ -142,7 +142,8 @@ impl RetryBudgetBuilder {
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
         let earned_per_call = (self.share * f64::from(RETRY)).round() as u64;
         let ceiling = u64::from(self.ceiling) * u64::from(RETRY);
-        let inner = Inner { earned_per_call, ceiling, floor_per_second: self.floor_per_second, balance: Isolated::default() };
+        let inner =
+            Inner { earned_per_call, ceiling, floor_per_second: self.floor_per_second, balance: Isolated::default() };
         RetryBudget { inner: Arc::new(inner) }
     }
 }

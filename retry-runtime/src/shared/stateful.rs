@@ -76,7 +76,11 @@ impl StatefulKey {
     pub(crate) fn update<R>(&self, now: Duration, change: impl FnOnce(&mut History) -> R) -> R {
         self.table.inner.keys.with(|keys| {
             let mut keys = lock(keys);
-            let mut history = keys.remove(self.digest).filter(|entry| now < entry.expires).map(|entry| entry.history).unwrap_or_default();
+            let mut history = keys
+                .remove(self.digest)
+                .filter(|entry| now < entry.expires)
+                .map(|entry| entry.history)
+                .unwrap_or_default();
             let answer = change(&mut history);
             if history.attempts > 0 {
                 keys.insert(self.digest, history, now);

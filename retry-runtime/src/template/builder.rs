@@ -8,8 +8,8 @@ use super::{
     settings::{Limits, Settings},
 };
 use crate::{
-    BackOffPolicy, Backoff, CircuitBreaker, ConfigError, Matcher, RetryBudget, RetryError, RetryListener, Sleeper, StopSignal,
-    engine::UNLIMITED, observe::Label, policy::RetryPolicy, shared::stateful::StatefulTable,
+    BackOffPolicy, Backoff, CircuitBreaker, ConfigError, Matcher, RetryBudget, RetryError, RetryListener, Sleeper,
+    StopSignal, engine::UNLIMITED, observe::Label, policy::RetryPolicy, shared::stateful::StatefulTable,
 };
 
 /// The settings of a [`RetryTemplate`]. Each method is the attribute's option of the same name, and
@@ -197,7 +197,10 @@ impl<E> RetryTemplateBuilder<E> {
             if let Some(policy) = &settings.policy {
                 problems.absorb("policy", policy.validate());
                 if settings.limits.max_attempts.is_some() {
-                    problems.add("policy", "`policy` decides in place of `max_attempts`; keep one, or join them in a `Composite`");
+                    problems.add(
+                        "policy",
+                        "`policy` decides in place of `max_attempts`; keep one, or join them in a `Composite`",
+                    );
                 }
                 if let Some(breaker) = policy.circuit_breaker()
                     && settings.breaker.replace(breaker.clone()).is_some()
@@ -205,7 +208,10 @@ impl<E> RetryTemplateBuilder<E> {
                     problems.add("policy", "both `policy` and `circuit_breaker` give a breaker; keep one");
                 }
             }
-            for (option, set) in [("circuit_breaker", settings.breaker.is_some()), ("attempt_timeout", settings.limits.attempt_timeout.is_some())] {
+            for (option, set) in [
+                ("circuit_breaker", settings.breaker.is_some()),
+                ("attempt_timeout", settings.limits.attempt_timeout.is_some()),
+            ] {
                 if set && settings.rules.map_error.is_none() {
                     problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::builder_for::<YourError>()` and add `.map_error(YourError::from)`"));
                 }

@@ -69,7 +69,11 @@ impl<T, E> Hooks<T, E> for CallHooks<'_, T, E> {
         failure.in_doubt(matches.unwrap_or_default())
     }
 
-    fn convert<P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(&self, call: &Call<P, Detailed, BLOCKING>, error: RetryError) -> E {
+    fn convert<P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
+        &self,
+        call: &Call<P, Detailed, BLOCKING>,
+        error: RetryError,
+    ) -> E {
         match self.map_error {
             Some(map_error) => map_error(error),
             None => call.convert(error),
@@ -156,7 +160,11 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
 
     /// Calls `recover` once if retrying stops with an error. Like a catch-all `#[recover]`, it is
     /// not given the errors of idempotency, nor those that are `not_recoverable`.
-    pub fn execute_or_recover<F>(self, mut operation: F, recover: impl FnOnce(E, RetryContext) -> Result<T, E>) -> Result<T, E>
+    pub fn execute_or_recover<F>(
+        self,
+        mut operation: F,
+        recover: impl FnOnce(E, RetryContext) -> Result<T, E>,
+    ) -> Result<T, E>
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
@@ -166,7 +174,11 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     }
 
     /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
-    pub async fn execute_async_or_recover<F, Attempt, Recovery>(self, operation: F, recover: impl FnOnce(E, RetryContext) -> Recovery) -> Result<T, E>
+    pub async fn execute_async_or_recover<F, Attempt, Recovery>(
+        self,
+        operation: F,
+        recover: impl FnOnce(E, RetryContext) -> Recovery,
+    ) -> Result<T, E>
     where
         F: FnMut(RetryContext) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,

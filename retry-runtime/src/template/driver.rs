@@ -6,7 +6,8 @@ use super::{Covers, Inherit, RetryTemplate};
 use crate::{
     RetryError,
     engine::{call::Call, failure::Failure, memory::Detailed, plan::Plan},
-    observe::ErrorText, time::finish_now,
+    observe::ErrorText,
+    time::finish_now,
 };
 
 /// The options that depend on one call's types.
@@ -23,7 +24,11 @@ pub(super) trait Hooks<T, E> {
         failure
     }
 
-    fn convert<P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(&self, call: &Call<P, Detailed, BLOCKING>, error: RetryError) -> E {
+    fn convert<P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
+        &self,
+        call: &Call<P, Detailed, BLOCKING>,
+        error: RetryError,
+    ) -> E {
         call.convert(error)
     }
 }
@@ -45,7 +50,10 @@ impl<Kind> RetryTemplate<Kind> {
     }
 
     #[inline]
-    pub(super) async fn execute_async_as<Place, T, E: Debug, Attempt>(&self, mut operation: impl FnMut() -> Attempt) -> Result<T, E>
+    pub(super) async fn execute_async_as<Place, T, E: Debug, Attempt>(
+        &self,
+        mut operation: impl FnMut() -> Attempt,
+    ) -> Result<T, E>
     where
         Attempt: Future<Output = Result<T, E>>,
         Kind: Covers<E>,

@@ -83,7 +83,10 @@ impl<Kind, F> Plan for Inherit<'_, Kind, F> {
     }
 
     fn limit(&self) -> Limit<'_, Kind> {
-        self.0.policy.as_deref().map_or(Limit::Attempts(self.0.limits.max_attempts.unwrap_or(DEFAULT_ATTEMPTS)), Limit::Policy)
+        self.0
+            .policy
+            .as_deref()
+            .map_or(Limit::Attempts(self.0.limits.max_attempts.unwrap_or(DEFAULT_ATTEMPTS)), Limit::Policy)
     }
 
     fn wait(&self, step: BackOffStep) -> Duration {

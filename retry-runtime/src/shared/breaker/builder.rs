@@ -113,7 +113,8 @@ impl CircuitBreakerBuilder {
 
     pub(crate) fn assemble(self) -> CircuitBreaker {
         let name = self.name.unwrap_or_else(|| "unnamed".to_owned());
-        let inner = Inner { name, listeners: self.listeners, settings: self.numbers.settings(), machine: Isolated::default() };
+        let inner =
+            Inner { name, listeners: self.listeners, settings: self.numbers.settings(), machine: Isolated::default() };
         CircuitBreaker { inner: Arc::new(inner) }
     }
 }

@@ -77,7 +77,13 @@ impl Machine {
         (Some(self.current()), transition)
     }
 
-    pub(super) fn record(&self, settings: &Settings, permit: Permit, failed: bool, now: Duration) -> Option<Transition> {
+    pub(super) fn record(
+        &self,
+        settings: &Settings,
+        permit: Permit,
+        failed: bool,
+        now: Duration,
+    ) -> Option<Transition> {
         let mut guarded = lock(&self.guarded);
         if permit != self.current() {
             return None;

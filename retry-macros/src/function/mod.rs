@@ -1,0 +1,64 @@
+//! The annotated function: its parts, where its body is, and what the body does with its arguments.
+
+pub(crate) mod body;
+pub(crate) mod scope;
+pub(crate) mod types;
+pub(crate) mod usage;
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, TokenStreamExt};
+use syn::{
+    AttrStyle, Attribute, Block, Signature, Token, Visibility,
+    parse::{ParseStream, Parser},
+};
+
+use crate::errors::refuse;
+
+/// A free function, a method, or a trait's default method.
+pub(crate) struct Function {
+    pub(crate) attrs: Vec<Attribute>,
+    pub(crate) vis: Visibility,
+    pub(crate) sig: Signature,
+    pub(crate) block: Block,
+}
+
+impl Function {
+    /// `attribute` is the macro's name, for messages.
+    pub(crate) fn read(item: TokenStream, attribute: &str) -> syn::Result<Self> {
+        let read = |input: ParseStream<'_>| {
+            let mut attrs = Attribute::parse_outer(input)?;
+            let vis = input.parse()?;
+            let first = input.span();
+            let Ok(sig) = input.parse::<Signature>() else {
+                let message = format!("`#[{attribute}]` goes on a function or a method; on an `impl` or a `mod`, write `#[enable_retry]`");
+                return Err(syn::Error::new(first, message));
+            };
+            if input.peek(Token![;]) {
+                return refuse(&sig, format!("`#[{attribute}]` needs a body; put it on each implementation of this method"));
+            }
+            let content;
+            let brace_token = syn::braced!(content in input);
+            attrs.extend(Attribute::parse_inner(&content)?);
+            Ok(Self { attrs, vis, sig, block: Block { brace_token, stmts: Block::parse_within(&content)? } })
+        };
+        read.parse2(item)
+    }
+}
+
+impl ToTokens for Function {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (outer, inner): (Vec<_>, Vec<_>) = self.attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
+        tokens.append_all(outer);
+        self.vis.to_tokens(tokens);
+        self.sig.to_tokens(tokens);
+        self.block.brace_token.surround(tokens, |tokens| {
+            tokens.append_all(inner);
+            tokens.append_all(&self.block.stmts);
+        });
+    }
+}
+
+/// The `#[cfg]`s among `attrs`, to repeat on the code that is made for their owner.
+pub(crate) fn conditions(attrs: &[Attribute]) -> TokenStream {
+    attrs.iter().filter(|attr| attr.path().is_ident("cfg")).map(ToTokens::to_token_stream).collect()
+}

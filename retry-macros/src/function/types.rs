@@ -1,0 +1,190 @@
+//! What the spelling of a type shows.
+
+use proc_macro2::TokenTree;
+use syn::{
+    GenericArgument, Generics, Lifetime, PathArguments, PathSegment, ReturnType, Signature, Type, TypeParamBound, parse_quote,
+    visit::Visit,
+    visit_mut::{self, VisitMut},
+};
+
+use crate::tokens::{flatten, words};
+
+const PRIMITIVES: &[&str] =
+    &["bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
+
+pub(crate) fn bare(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => bare(&group.elem),
+        Type::Paren(paren) => bare(&paren.elem),
+        other => other,
+    }
+}
+
+pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    if let Type::Path(path) = bare(ty) { path.path.segments.last() } else { None }
+}
+
+fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
+    let bracketed = if let PathArguments::AngleBracketed(bracketed) = &segment.arguments { Some(&bracketed.args) } else { None };
+    bracketed.into_iter().flatten()
+}
+
+pub(crate) fn type_arguments(segment: &PathSegment) -> Vec<&Type> {
+    arguments(segment).filter_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None }).collect()
+}
+
+pub(crate) fn is_primitive(ty: &Type) -> bool {
+    last_segment(ty).is_some_and(|segment| PRIMITIVES.iter().any(|name| segment.ident == name))
+}
+
+pub(crate) fn returned(sig: &Signature) -> Type {
+    match &sig.output {
+        ReturnType::Default => parse_quote!(()),
+        ReturnType::Type(_, ty) => (**ty).clone(),
+    }
+}
+
+/// What the function gives in the end, and whether that must be awaited.
+pub(crate) fn eventual_output(sig: &Signature) -> (Type, bool) {
+    let returned = returned(sig);
+    match future_output(&returned) {
+        Some(output) if sig.asyncness.is_none() => (output.clone(), true),
+        _ => (returned, sig.asyncness.is_some()),
+    }
+}
+
+/// The `R` of `impl Future<Output = R>`, `Pin<Box<dyn Future<Output = R>>>` or `BoxFuture<'_, R>`.
+pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
+    let bounds = match bare(ty) {
+        Type::ImplTrait(opaque) => &opaque.bounds,
+        Type::TraitObject(object) => &object.bounds,
+        _ => {
+            let segment = last_segment(ty)?;
+            let inner = type_arguments(segment).pop()?;
+            return match segment.ident.to_string().as_str() {
+                "Pin" | "Box" => future_output(inner),
+                "BoxFuture" | "LocalBoxFuture" => Some(inner),
+                _ => None,
+            };
+        }
+    };
+    let traits = bounds.iter().filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None });
+    traits.filter(|segment| segment.ident == "Future").flat_map(arguments).find_map(|argument| match argument {
+        GenericArgument::AssocType(output) => Some(&output.ty),
+        _ => None,
+    })
+}
+
+/// An alias can hide a `Result`, so most types are left for the compiler to judge.
+pub(crate) fn is_plainly_no_result(ty: &Type) -> bool {
+    match bare(ty) {
+        Type::Path(_) => is_primitive(ty) || last_segment(ty).is_some_and(|segment| ["Option", "String", "Vec"].iter().any(|name| segment.ident == name)),
+        Type::Macro(_) | Type::Verbatim(_) => false,
+        _ => true,
+    }
+}
+
+/// `T` and `E`, where the type is spelled `Result<T, E>`.
+pub(crate) fn result_parts(ty: &Type) -> Option<(&Type, &Type)> {
+    match type_arguments(last_segment(ty).filter(|segment| segment.ident == "Result")?)[..] {
+        [value, error] => Some((value, error)),
+        _ => None,
+    }
+}
+
+/// Whether the error type of `result` might not be `'static`.
+pub(crate) fn error_may_borrow(result: &Type, generics: &Generics) -> bool {
+    let is_plain_alias = last_segment(result).is_some_and(|alias| {
+        alias.ident.to_string().ends_with("Result") && type_arguments(alias).len() == arguments(alias).count() && arguments(alias).count() < 2
+    });
+    !is_plain_alias && may_borrow(result_parts(result).map_or(result, |(_, error)| error), generics)
+}
+
+/// The parameters of an enclosing `impl` cannot be seen, so a single capital counts as one.
+pub(crate) fn may_borrow(ty: &Type, generics: &Generics) -> bool {
+    struct Search<'a>(&'a Generics, bool);
+
+    impl Visit<'_> for Search<'_> {
+        fn visit_type(&mut self, ty: &Type) {
+            self.1 |= match ty {
+                Type::Reference(reference) => reference.lifetime.is_none(),
+                Type::ImplTrait(_) => true,
+                Type::Path(path) => {
+                    let first = path.path.segments.first().map(|segment| segment.ident.to_string()).unwrap_or_default();
+                    let is_type = first.starts_with(char::is_uppercase);
+                    path.qself.is_some()
+                        || first == "Self"
+                        || (is_type && (first.len() == 1 || path.path.segments.len() > 1))
+                        || self.0.type_params().any(|parameter| parameter.ident == first)
+                }
+                _ => false,
+            };
+            syn::visit::visit_type(self, ty);
+        }
+
+        fn visit_lifetime(&mut self, lifetime: &Lifetime) {
+            self.1 |= lifetime.ident != "static";
+        }
+    }
+
+    let mut search = Search(generics, false);
+    search.visit_type(ty);
+    search.1
+}
+
+pub(crate) fn is_generic(sig: &Signature) -> bool {
+    let output = eventual_output(sig).0;
+    sig.generics.params.len() > sig.generics.lifetimes().count() || words(&sig.inputs).chain(words(output)).any(|word| word == "impl")
+}
+
+pub(crate) fn has_lifetime(tokens: impl quote::ToTokens, name: &str) -> bool {
+    let is_lifetime = |pair: &[TokenTree]| matches!(pair, [TokenTree::Punct(tick), TokenTree::Ident(word)] if tick.as_char() == '\'' && word == name);
+    flatten(tokens).windows(2).any(is_lifetime)
+}
+
+/// The type with `change` applied to each of its parts, outermost first.
+pub(crate) fn rewritten(ty: &Type, change: impl FnMut(&mut Type)) -> Type {
+    struct Rewrite<F>(F);
+
+    impl<F: FnMut(&mut Type)> VisitMut for Rewrite<F> {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            (self.0)(ty);
+            visit_mut::visit_type_mut(self, ty);
+        }
+    }
+
+    let mut ty = ty.clone();
+    Rewrite(change).visit_type_mut(&mut ty);
+    ty
+}
+
+/// The type as a `let` can name it.
+pub(crate) fn without_impl_trait(ty: &Type) -> Type {
+    rewritten(ty, |part| {
+        if matches!(part, Type::ImplTrait(_)) {
+            *part = parse_quote!(_);
+        }
+    })
+}
+
+/// The type with each lifetime that `applies` to written as `new`. An elided one is asked about as `'_`.
+pub(crate) fn with_lifetimes(ty: &Type, applies: impl Fn(&Lifetime) -> bool, new: &Lifetime) -> Type {
+    struct Replace<'a, F>(F, &'a Lifetime);
+
+    impl<F: Fn(&Lifetime) -> bool> VisitMut for Replace<'_, F> {
+        fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+            reference.lifetime.get_or_insert_with(|| parse_quote!('_));
+            visit_mut::visit_type_reference_mut(self, reference);
+        }
+
+        fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+            if (self.0)(lifetime) {
+                lifetime.clone_from(self.1);
+            }
+        }
+    }
+
+    let mut ty = ty.clone();
+    Replace(applies, new).visit_type_mut(&mut ty);
+    ty
+}

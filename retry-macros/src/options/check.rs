@@ -1,0 +1,153 @@
+//! Options that are wrong together, or wrong for the function that they stand on.
+
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+
+use super::{Backoff, Breaker, BreakerSettings, Idempotent, Jitter, Options, Setting, Written, given, key};
+use crate::{
+    errors::Errors,
+    rules::{self, BackoffValues, BreakerValues, Given, Problems, Spread},
+    tokens::spelling,
+};
+
+/// Reports each problem at the option that it blames, or else at the whole list.
+fn report(errors: &mut Errors, list: &dyn ToTokens, options: &[(&str, &dyn ToTokens)], check: impl FnOnce(&mut Problems)) {
+    let mut problems = Problems::default();
+    check(&mut problems);
+    for (blamed, message) in problems.0 {
+        let written = options.iter().find(|(name, _)| *name == blamed).map(|(_, option)| option.to_token_stream());
+        errors.at(written.filter(|tokens| !tokens.is_empty()).unwrap_or_else(|| list.to_token_stream()), message);
+    }
+}
+
+/// An option that could not be read is unknown, not unset, so no second error follows from it.
+fn value<T: Clone>(setting: &Setting<T>, name: &str, mistaken: &[String]) -> Given<T> {
+    if setting.is_none() && mistaken.iter().any(|key| key == name) { Given::Expression } else { given(setting.as_ref()) }
+}
+
+impl Options {
+    pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
+        let limits: [(_, &dyn ToTokens); 3] = [("max_attempts", &self.max_attempts), ("timeout", &self.timeout), ("attempt_timeout", &self.attempt_timeout)];
+        report(errors, &TokenStream::new(), &limits, |problems| {
+            problems.max_attempts(given(self.max_attempts.as_ref()));
+            problems.positive("timeout", given(self.timeout.as_ref()));
+            problems.positive("attempt_timeout", given(self.attempt_timeout.as_ref()));
+        });
+        if let Some(backoff) = &self.backoff {
+            check_backoff(backoff, errors);
+        }
+        if let Some(written @ Written { value: Breaker::Own(settings), .. }) = &self.circuit_breaker {
+            check_breaker(written, settings, errors);
+        }
+        if let Some(idempotent) = &self.idempotent {
+            check_idempotent(idempotent, errors);
+        }
+        if let Some(stateful) = self.stateful.as_ref().filter(|stateful| stateful.value.key.is_none() && stateful.value.mistaken.is_empty()) {
+            errors.at(stateful, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
+        }
+        if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
+            errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
+        }
+        self.check_lists(errors);
+        self.check_conflicts(errors);
+        // Any mistaken option may be the one that these need.
+        if self.mistaken.is_empty() {
+            self.check_idle_options(has_paired_recovery, errors);
+        }
+    }
+
+    fn check_lists(&self, errors: &mut Errors) {
+        if let (Some(include), Some(exclude)) = (&self.include, &self.exclude) {
+            for twice in exclude.value.iter().filter(|matcher| include.value.iter().any(|other| spelling(other) == spelling(matcher))) {
+                errors.at(twice, format!("`{}` is in both `{}` and `exclude`; remove it from one", spelling(twice), include.key));
+            }
+        }
+        if let (Some(keep), Some(clone)) = (&self.keep, &self.clone) {
+            for twice in clone.value.iter().filter(|name| keep.value.iter().any(|other| other.0 == name.0)) {
+                errors.at(&twice.0, format!("`{}` is in both `keep` and `clone`; remove it from one", twice.0));
+            }
+        }
+    }
+
+    fn check_conflicts(&self, errors: &mut Errors) {
+        for keyed in [key(self.stateful.as_ref()), key(self.idempotent.as_ref())].into_iter().flatten() {
+            for other in [key(self.timeout.as_ref()), key(self.until.as_ref()), key(self.budget.as_ref())].into_iter().flatten() {
+                if let Some(message) = rules::conflict(&keyed.to_string(), &other.to_string()) {
+                    errors.at(other, message);
+                }
+            }
+        }
+    }
+
+    /// An option that could have no effect is refused, not ignored.
+    fn check_idle_options(&self, has_paired_recovery: bool, errors: &mut Errors) {
+        let inherits = self.template.is_some();
+        let has_hint = self.retry_after.is_some() || self.retry_after_ok.is_some();
+        let has_recovery = has_paired_recovery || self.recover.as_ref().is_some_and(|list| !list.value.is_empty());
+        let needs = [
+            (key(self.retry_after_ok.as_ref()), self.until.is_some(), "reads a value that `until` has rejected; add `until = |value| ..`"),
+            (key(self.max_retry_after.as_ref()), has_hint || inherits, "limits the hints of `retry_after`; add `retry_after = |error| ..`"),
+            (key(self.not_recoverable.as_ref()), has_recovery, "keeps errors from recovery, and this function has none; add `recover = ..`"),
+            (
+                key(self.map_error.as_ref()),
+                self.error_maker().is_some() || inherits,
+                "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `stateful` or `idempotent`",
+            ),
+        ];
+        for (option, is_met, advice) in needs {
+            if let (Some(option), false) = (option, is_met) {
+                errors.at(option, format!("`{option}` {advice}, or remove it"));
+            }
+        }
+    }
+}
+
+fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
+    let Backoff { delay, max_delay, multiplier, random, jitter, reset_after, mistaken } = &written.value;
+    let values = BackoffValues {
+        delay: value(delay, "delay", mistaken),
+        max_delay: value(max_delay, "max_delay", mistaken),
+        multiplier: value(multiplier, "multiplier", mistaken),
+        random: value(random, "random", mistaken),
+        jitter: match value(jitter, "jitter", mistaken) {
+            Given::Unset => Given::Unset,
+            Given::Expression => Given::Expression,
+            Given::Known(Jitter::Full | Jitter::Equal) => Given::Known(Spread::FullOrEqual),
+            Given::Known(Jitter::Fraction(share)) => Given::Known(Spread::Fraction(share)),
+            Given::Known(Jitter::Decorrelated) => Given::Known(Spread::Decorrelated),
+        },
+        reset_after: value(reset_after, "reset_after", mistaken),
+    };
+    let options: [(_, &dyn ToTokens); 6] =
+        [("delay", delay), ("max_delay", max_delay), ("multiplier", multiplier), ("random", random), ("jitter", jitter), ("reset_after", reset_after)];
+    report(errors, written, &options, |problems| problems.backoff(values));
+}
+
+fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors: &mut Errors) {
+    let BreakerSettings { failures, failure_rate, min_calls, open_timeout, reset_timeout, mistaken } = settings;
+    let values = BreakerValues {
+        failures: value(failures, "failures", mistaken),
+        failure_rate: value(failure_rate, "failure_rate", mistaken),
+        min_calls: value(min_calls, "min_calls", mistaken),
+        open_timeout: value(open_timeout, "open_timeout", mistaken),
+        reset_timeout: value(reset_timeout, "reset_timeout", mistaken),
+    };
+    let options: [(_, &dyn ToTokens); 5] =
+        [("failures", failures), ("failure_rate", failure_rate), ("min_calls", min_calls), ("open_timeout", open_timeout), ("reset_timeout", reset_timeout)];
+    report(errors, written, &options, |problems| problems.breaker(values));
+}
+
+fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {
+    let Idempotent { key, store, name, ttl, lease, mistaken, .. } = &written.value;
+    if key.is_none() && mistaken.is_empty() {
+        errors.at(written, "`idempotent` needs a key; write `idempotent(key = order.id)`");
+    }
+    let name_value = value(name, "name", mistaken);
+    if let (Some(store), Given::Unset) = (store, &name_value) {
+        errors.at(store, "`store` needs a `name`, so that renaming the function forgets no key; add `name = \"payment\"`");
+    }
+    let known_name = if let Given::Known(name) = &name_value { Some(name.as_str()) } else { None };
+    report(errors, written, &[("name", name), ("ttl", ttl), ("lease", lease)], |problems| {
+        problems.idempotency(known_name, given(ttl.as_ref()), given(lease.as_ref()));
+    });
+}

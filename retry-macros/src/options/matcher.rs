@@ -1,0 +1,86 @@
+//! Matchers: a type, a variant or a pattern.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::{
+    Expr, Pat, Token, Type, TypePath,
+    parse::{Parse, ParseStream, discouraged::Speculative},
+};
+
+use super::entries::{at_end, one_or_many};
+
+#[derive(Clone)]
+pub(crate) enum Matcher {
+    Type(Box<Type>),
+    Variant(syn::Path),
+    Constant(syn::Path),
+    Pattern { pattern: Box<Pat>, guard: Option<Box<Expr>> },
+}
+
+impl Matcher {
+    pub(crate) fn list(input: ParseStream<'_>) -> syn::Result<Vec<Self>> {
+        let start = input.span();
+        let matchers = one_or_many(input)?;
+        if matchers.is_empty() { Err(syn::Error::new(start, "an empty list matches nothing")) } else { Ok(matchers) }
+    }
+
+    fn from_path(mut path: syn::Path) -> Self {
+        let mut names = path.segments.iter().rev().map(|segment| segment.ident.to_string());
+        let last = names.next().unwrap_or_default();
+        let is_constant = !last.contains(char::is_lowercase) && last.matches(char::is_uppercase).count() > 1;
+        if !is_constant && !names.next().is_some_and(|owner| owner.starts_with(char::is_uppercase)) {
+            return Self::Type(Box::new(syn::parse_quote!(#path)));
+        }
+        for segment in &mut path.segments {
+            if let syn::PathArguments::AngleBracketed(arguments) = &mut segment.arguments {
+                arguments.colon2_token.get_or_insert_default();
+            }
+        }
+        if is_constant { Self::Constant(path) } else { Self::Variant(path) }
+    }
+
+    /// A matcher that is spelled as a type, up to the next comma.
+    fn spelled_as_type(input: ParseStream<'_>) -> syn::Result<Self> {
+        if input.parse::<Option<Token![<]>>()?.is_some() {
+            let forced = input.parse()?;
+            input.parse::<Token![>]>()?;
+            return Ok(Self::Type(forced));
+        }
+        let mut spelled: Type = input.parse()?;
+        while let Type::Group(group) = spelled {
+            spelled = *group.elem;
+        }
+        match spelled {
+            Type::Path(TypePath { qself: None, path, .. }) => Ok(Self::from_path(path)),
+            Type::Reference(_) => Ok(Self::Type(Box::new(spelled))),
+            _ => Err(input.error("not a type")),
+        }
+    }
+}
+
+impl Parse for Matcher {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let fork = input.fork();
+        if let Ok(matcher) = Self::spelled_as_type(&fork)
+            && at_end(&fork)
+        {
+            input.advance_to(&fork);
+            return Ok(matcher);
+        }
+        let start = input.span();
+        let pattern = Pat::parse_multi(input).map_err(|_| syn::Error::new(start, "expected a type, a variant or a pattern"))?;
+        let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse()).transpose()?;
+        Ok(Self::Pattern { pattern: Box::new(pattern), guard })
+    }
+}
+
+impl ToTokens for Matcher {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Type(named) => named.to_tokens(tokens),
+            Self::Variant(path) | Self::Constant(path) => path.to_tokens(tokens),
+            Self::Pattern { pattern, guard: None } => pattern.to_tokens(tokens),
+            Self::Pattern { pattern, guard: Some(guard) } => tokens.extend(quote!(#pattern if #guard)),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Numbers, durations and words: literals are judged now, and expressions when the function runs.
+
+use std::time::Duration;
+
+use syn::{Expr, ExprLit, ExprUnary, Lit, UnOp};
+
+use super::Written;
+use crate::{
+    errors::refuse,
+    rules::{self, Given},
+    tokens::{bare, spelling},
+};
+
+#[derive(Clone)]
+pub(crate) enum Value<T> {
+    Literal(T),
+    Expression(Box<Expr>),
+}
+
+pub(crate) type Setting<T> = Option<Written<Value<T>>>;
+
+pub(crate) fn given<T: Clone>(setting: Option<&Written<Value<T>>>) -> Given<T> {
+    match setting.map(|written| &written.value) {
+        None => Given::Unset,
+        Some(Value::Literal(value)) => Given::Known(value.clone()),
+        Some(Value::Expression(_)) => Given::Expression,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Jitter {
+    Full,
+    Equal,
+    Fraction(f64),
+    Decorrelated,
+}
+
+pub(crate) const UNLIMITED: u32 = u32::MAX;
+
+/// Judges `expr` with `literal` if it is one.
+fn read<T>(option: &str, expr: Expr, literal: impl FnOnce(&Lit) -> Result<T, String>) -> syn::Result<Value<T>> {
+    match bare(&expr) {
+        Expr::Lit(ExprLit { lit, .. }) => literal(lit).map(Value::Literal).or_else(|message| refuse(&expr, message)),
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr: inner, .. }) if matches!(bare(inner), Expr::Lit(_)) => {
+            refuse(&expr, format!("`{option}` cannot be negative; write a positive value, or leave it out"))
+        }
+        _ => Ok(Value::Expression(Box::new(expr))),
+    }
+}
+
+fn is_numeric_type(suffix: &str) -> bool {
+    let width = suffix.strip_prefix(['u', 'i', 'f']);
+    suffix.is_empty() || width.is_some_and(|width| width == "size" || width.parse::<u8>().is_ok())
+}
+
+/// A keyword, written bare or in quotes.
+fn word(expr: &Expr) -> Option<String> {
+    match bare(expr) {
+        Expr::Path(path) => path.path.get_ident().map(ToString::to_string),
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text.value()),
+        _ => None,
+    }
+}
+
+pub(super) fn count(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
+    read(option, expr, |literal| match literal {
+        Lit::Int(whole) if is_numeric_type(whole.suffix()) => {
+            let endless = if option == "max_attempts" { ", or `unlimited`" } else { "" };
+            whole.base10_parse().map_err(|_| format!("`{option}` is too large; write at most {}{endless}", u32::MAX))
+        }
+        _ => Err(format!("`{option}` is a whole number; write it as in `{option} = 3`")),
+    })
+}
+
+pub(super) fn attempts(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
+    if word(&expr).is_some_and(|word| word == "unlimited") { Ok(Value::Literal(UNLIMITED)) } else { count(option, expr) }
+}
+
+fn float(literal: &Lit) -> Option<f64> {
+    match literal {
+        Lit::Int(whole) if is_numeric_type(whole.suffix()) => whole.base10_parse().ok(),
+        Lit::Float(float) if is_numeric_type(float.suffix()) => float.base10_parse().ok(),
+        _ => None,
+    }
+}
+
+/// `f64::NAN` and the infinities, which are as plainly wrong as a literal.
+fn float_constant(expr: &Expr) -> Option<f64> {
+    let constants = [("NAN", f64::NAN), ("INFINITY", f64::INFINITY), ("NEG_INFINITY", f64::NEG_INFINITY)];
+    let path = spelling(bare(expr));
+    let name = path.strip_prefix("f64::").or_else(|| path.strip_prefix("f32::"))?;
+    constants.into_iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+}
+
+pub(super) fn number(option: &str, expr: Expr) -> syn::Result<Value<f64>> {
+    if let Some(constant) = float_constant(&expr) {
+        return Ok(Value::Literal(constant));
+    }
+    read(option, expr, |literal| float(literal).ok_or_else(|| format!("`{option}` is a number, without quotes or a unit")))
+}
+
+pub(super) fn flag(option: &str, expr: Expr) -> syn::Result<Value<bool>> {
+    read(option, expr, |literal| match literal {
+        Lit::Bool(flag) => Ok(flag.value),
+        _ => Err(format!("`{option}` is `true` or `false`")),
+    })
+}
+
+pub(super) fn text(option: &str, expr: Expr) -> syn::Result<Value<String>> {
+    read(option, expr, |literal| match literal {
+        Lit::Str(text) => Ok(text.value()),
+        _ => Err(format!("`{option}` is a string; write it as in `{option} = \"payment\"`")),
+    })
+}
+
+pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>> {
+    read(option, expr, |literal| match literal {
+        Lit::Int(millis) if is_numeric_type(millis.suffix()) => {
+            millis.base10_parse().map(Duration::from_millis).map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX))
+        }
+        Lit::Str(text) => {
+            let text = text.value();
+            let parsed = text.trim().parse().map(Duration::from_millis).ok().or_else(|| humantime::parse_duration(&text).ok());
+            rules::duration_text(option, &text, parsed)
+        }
+        Lit::Int(_) | Lit::Float(_) if !is_numeric_type(literal.suffix()) => {
+            Err(format!("a unit goes inside quotes; write `{option} = \"{}\"`", spelling(literal)))
+        }
+        _ => Err(format!("`{option}` is whole milliseconds or a string; write it as in `{option} = 1500` or `{option} = \"1.5s\"`")),
+    })
+}
+
+pub(super) fn jitter(option: &str, expr: Expr) -> syn::Result<Value<Jitter>> {
+    const EXPECTED: &str = "`jitter` is `full`, `equal`, `decorrelated` or a fraction such as 0.5";
+    match (word(&expr).as_deref(), float_constant(&expr)) {
+        (Some("full"), _) => Ok(Value::Literal(Jitter::Full)),
+        (Some("equal"), _) => Ok(Value::Literal(Jitter::Equal)),
+        (Some("decorrelated"), _) => Ok(Value::Literal(Jitter::Decorrelated)),
+        (Some("Full" | "Equal" | "Decorrelated" | "none"), _) => refuse(&expr, EXPECTED),
+        (_, Some(constant)) => Ok(Value::Literal(Jitter::Fraction(constant))),
+        _ => read(option, expr, |literal| float(literal).map(Jitter::Fraction).ok_or_else(|| EXPECTED.to_owned())),
+    }
+}
