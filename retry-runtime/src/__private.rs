@@ -3,6 +3,7 @@
 use std::time::Duration;
 pub use std::{
     clone::Clone,
+    convert::identity,
     default::Default,
     marker::{PhantomData, Sized},
     option::Option::{self, None, Some},
@@ -10,7 +11,6 @@ pub use std::{
     result::Result::{Err, Ok},
 };
 
-use crate::RetryError;
 pub use crate::{
     __require_idempotency as require_idempotency, __require_timer as require_timer,
     engine::{
@@ -28,12 +28,12 @@ pub use crate::{
         Matches,
         causes::causes_of,
         new_matcher,
-        probe::{MayBorrow, Owning, probe},
+        probe::{MayBorrow, Owning, own_link, probe},
     },
     observe::{Label, text_of},
     recovery::{
         failed::{conclude, inherited, typed, written},
-        fit::{NoSelf, PartlyDestructured, serve},
+        fit::{NoSelf, NotPassedOn, serve},
         handler::{
             ByRef, ByValue, Handler, Later, NoError, NoReceiver, Now, TypedFilter, Unfiltered, Unmarked,
             UnmarkedHandler, UntypedFilter, require_marked,
@@ -45,6 +45,7 @@ pub use crate::{
     template::Inherit,
     time::finish_now,
 };
+use crate::{RetryContext, RetryError, Sleeper};
 
 #[inline]
 pub const fn duration(seconds: u64, nanos: u32) -> Duration {
@@ -90,6 +91,11 @@ impl<T, E> IsResult for Result<T, E> {
     }
 }
 
+#[inline]
+pub fn as_result<R: IsResult>(outcome: &R) -> Result<&R::Value, &R::Error> {
+    outcome.as_result()
+}
+
 #[diagnostic::on_unimplemented(
     message = "this argument is given away or changed by the body, so each attempt needs a clone, but `{Self}` is not `Clone`",
     label = "cloned for each attempt",
@@ -129,6 +135,25 @@ impl<E: From<RetryError>> FromRetryError for E {
     }
 }
 
+pub fn from_retry_error<E: FromRetryError>(error: RetryError) -> E {
+    E::convert(error)
+}
+
+/// A method call on this finds the sleeper behind any references and `LazyLock`s.
+pub trait ShareSleeper: Sleeper + Clone {
+    #[inline]
+    fn share_retry_sleeper(&self) -> Self {
+        self.clone()
+    }
+}
+
+impl<S: Sleeper + Clone> ShareSleeper for S {}
+
+/// Gives `context` a type in a function whose attribute has been refused.
+pub fn unexpanded_context() -> &'static RetryContext {
+    unreachable!("the refusal does not let this compile")
+}
+
 #[cfg(feature = "idempotency")]
 pub use idempotent::*;
 
@@ -136,11 +161,15 @@ pub use idempotent::*;
 mod idempotent {
     use std::sync::LazyLock;
 
-    pub use crate::idempotency::for_macros::Codec;
+    use super::{IsResult, PhantomData};
     use crate::{
-        idempotency::{Idempotency, IdempotencyKey, IdempotencyStore, KeyedRequest},
+        idempotency::{Codec, Idempotency, IdempotencyKey, IdempotencyStore, KeyedRequest, Storable},
         observe::Label,
     };
+
+    pub fn codec_for<R: IsResult<Value: Storable>>(_: PhantomData<R>) -> Codec<R::Value> {
+        Codec::of()
+    }
 
     pub fn request<Shape>(settings: &Idempotency, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
         settings.request_by_ref(key)

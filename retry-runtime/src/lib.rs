@@ -45,18 +45,39 @@
 compile_error!("retry-runtime needs its `std` feature; with `default-features = false`, add `features = [\"std\"]`");
 
 #[doc(hidden)]
-#[allow(missing_docs)]
+#[allow(missing_docs, clippy::missing_errors_doc, clippy::missing_panics_doc, clippy::must_use_candidate)]
 pub mod __private;
 mod backoff;
 mod config;
+#[allow(
+    missing_docs,
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    reason = "reached only through `__private`"
+)]
 mod engine;
 mod error;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod ladder;
+#[allow(
+    missing_docs,
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    reason = "reached only through `__private`"
+)]
 mod matching;
 mod observe;
 pub mod policy;
+#[allow(
+    missing_docs,
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    reason = "reached only through `__private`"
+)]
 mod recovery;
 mod shared;
 mod template;

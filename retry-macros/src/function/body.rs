@@ -12,7 +12,12 @@ use crate::tokens::{mentions, words};
 /// Calls `found` with the user's block, once `scope` has learned of the `let`s on the way to it.
 ///
 /// With `in_future`, the function is not async but returns a future, and that is the block inside.
-pub(crate) fn locate(block: &mut Block, in_future: bool, scope: &mut Scope, found: &mut dyn FnMut(&mut Block, &Scope)) -> syn::Result<()> {
+pub(crate) fn locate(
+    block: &mut Block,
+    in_future: bool,
+    scope: &mut Scope,
+    found: &mut dyn FnMut(&mut Block, &Scope),
+) -> syn::Result<()> {
     if declares(block, "__tracing_attr_span") {
         let mut search = InsideInstrument { in_future, scope, found, result: None };
         search.visit_block_mut(block);
@@ -23,7 +28,10 @@ pub(crate) fn locate(block: &mut Block, in_future: bool, scope: &mut Scope, foun
     if in_future {
         return locate_in_future(block, scope, found);
     }
-    let is_async_trait = block.stmts.first().is_some_and(|first| matches!(first, Stmt::Expr(Expr::If(test), _) if mentions(&test.cond, "__ret")));
+    let is_async_trait = block
+        .stmts
+        .first()
+        .is_some_and(|first| matches!(first, Stmt::Expr(Expr::If(test), _) if mentions(&test.cond, "__ret")));
     if is_async_trait {
         for statement in &mut block.stmts {
             let Stmt::Local(local) = statement else { continue };
@@ -39,15 +47,27 @@ pub(crate) fn locate(block: &mut Block, in_future: bool, scope: &mut Scope, foun
     Ok(())
 }
 
-fn locate_in_future(block: &mut Block, scope: &mut Scope, found: &mut dyn FnMut(&mut Block, &Scope)) -> syn::Result<()> {
+fn locate_in_future(
+    block: &mut Block,
+    scope: &mut Scope,
+    found: &mut dyn FnMut(&mut Block, &Scope),
+) -> syn::Result<()> {
     const ADVICE: &str = "make it an `async fn`, or end it with `async move { .. }` or `Box::pin(async move { .. })`";
     let whole = block.brace_token.span.join();
-    let unretried = || syn::Error::new(whole, format!("`#[retryable]` can only repeat a future that this function writes out; {ADVICE}"));
+    let unretried = || {
+        syn::Error::new(
+            whole,
+            format!("`#[retryable]` can only repeat a future that this function writes out; {ADVICE}"),
+        )
+    };
     let Some((Stmt::Expr(tail, None), before)) = block.stmts.split_last_mut() else { return Err(unretried()) };
     let future = async_block(tail).ok_or_else(unretried)?;
     for statement in &*before {
         if let Some(early) = first_return(statement) {
-            return Err(syn::Error::new_spanned(early, "the future that this returns would not be retried; move the `return` inside the async block"));
+            return Err(syn::Error::new_spanned(
+                early,
+                "the future that this returns would not be retried; move the `return` inside the async block",
+            ));
         }
         scope.used_before.extend(words(statement));
         if let Stmt::Local(local) = statement {
@@ -69,8 +89,12 @@ fn async_block(expr: &mut Expr) -> Option<&mut ExprAsync> {
         Expr::Async(future) => Some(future),
         Expr::Group(group) => async_block(&mut group.expr),
         Expr::Paren(paren) => async_block(&mut paren.expr),
-        Expr::Call(call) if words(&call.func).last().is_some_and(|name| name == "pin") => async_block(call.args.first_mut()?),
-        Expr::MethodCall(call) if ["boxed", "boxed_local", "instrument", "in_current_span"].iter().any(|name| call.method == name) => {
+        Expr::Call(call) if words(&call.func).last().is_some_and(|name| name == "pin") => {
+            async_block(call.args.first_mut()?)
+        }
+        Expr::MethodCall(call)
+            if ["boxed", "boxed_local", "instrument", "in_current_span"].iter().any(|name| call.method == name) =>
+        {
             async_block(&mut call.receiver)
         }
         _ => None,
@@ -105,7 +129,9 @@ impl VisitMut for InsideInstrument<'_> {
     fn visit_block_mut(&mut self, block: &mut Block) {
         match &mut block.stmts[..] {
             _ if self.result.is_some() => {}
-            [Stmt::Expr(Expr::If(never), _), Stmt::Expr(Expr::Block(user), None)] if declares(&never.then_branch, "__tracing_attr_fake_return") => {
+            [Stmt::Expr(Expr::If(never), _), Stmt::Expr(Expr::Block(user), None)]
+                if declares(&never.then_branch, "__tracing_attr_fake_return") =>
+            {
                 self.enter(&mut user.block);
             }
             [Stmt::Expr(Expr::If(test), _), ..] if mentions(&test.cond, "__ret") => self.enter(block),

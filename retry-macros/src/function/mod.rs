@@ -30,11 +30,16 @@ impl Function {
             let vis = input.parse()?;
             let first = input.span();
             let Ok(sig) = input.parse::<Signature>() else {
-                let message = format!("`#[{attribute}]` goes on a function or a method; on an `impl` or a `mod`, write `#[enable_retry]`");
+                let message = format!(
+                    "`#[{attribute}]` goes on a function or a method; on an `impl` or a `mod`, write `#[enable_retry]`"
+                );
                 return Err(syn::Error::new(first, message));
             };
             if input.peek(Token![;]) {
-                return refuse(&sig, format!("`#[{attribute}]` needs a body; put it on each implementation of this method"));
+                return refuse(
+                    &sig,
+                    format!("`#[{attribute}]` needs a body; put it on each implementation of this method"),
+                );
             }
             let content;
             let brace_token = syn::braced!(content in input);
@@ -47,7 +52,8 @@ impl Function {
 
 impl ToTokens for Function {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        let (outer, inner): (Vec<_>, Vec<_>) = self.attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
+        let (outer, inner): (Vec<_>, Vec<_>) =
+            self.attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
         tokens.append_all(outer);
         self.vis.to_tokens(tokens);
         self.sig.to_tokens(tokens);

@@ -23,7 +23,10 @@ impl Holding {
             Type::Reference(reference) if reference.mutability.is_some() => Self::Unique,
             Type::Reference(_) => Self::Copied,
             _ if types::is_primitive(ty) => Self::Copied,
-            _ => match types::last_segment(ty).filter(|segment| segment.ident == "Pin").and_then(|pin| types::type_arguments(pin).pop()) {
+            _ => match types::last_segment(ty)
+                .filter(|segment| segment.ident == "Pin")
+                .and_then(|pin| types::type_arguments(pin).pop())
+            {
                 Some(pointer) if Self::of(pointer) == Self::Unique => Self::Pinned,
                 _ => Self::Owned,
             },
@@ -79,7 +82,11 @@ impl Scope {
                 FnArg::Typed(typed) => {
                     let conditions = conditions(&typed.attrs);
                     scope.bind(&typed.pat, Some(&typed.ty), Holding::Owned, &conditions);
-                    scope.arguments.push(Argument { pattern: (*typed.pat).clone(), ty: (*typed.ty).clone(), conditions });
+                    scope.arguments.push(Argument {
+                        pattern: (*typed.pat).clone(),
+                        ty: (*typed.ty).clone(),
+                        conditions,
+                    });
                 }
             }
         }
@@ -107,9 +114,16 @@ impl Scope {
                         (None, _) => ty.map_or(unless_typed, Holding::of),
                     };
                     // Under other conditions, two variables can have one name.
-                    self.variables.retain(|old| old.name != binding.ident || old.conditions.to_string() != conditions.to_string());
+                    self.variables.retain(|old| {
+                        old.name != binding.ident || old.conditions.to_string() != conditions.to_string()
+                    });
                     let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
-                    self.variables.push(Variable { name: binding.ident.clone(), holding, is_mut, conditions: conditions.clone() });
+                    self.variables.push(Variable {
+                        name: binding.ident.clone(),
+                        holding,
+                        is_mut,
+                        conditions: conditions.clone(),
+                    });
                 }
             }
         }
@@ -120,7 +134,9 @@ impl Scope {
         let holding = match local.init.as_ref().map(|init| bare(&init.expr)) {
             Some(Expr::Reference(reference)) if reference.mutability.is_some() => Holding::Unique,
             Some(Expr::Reference(_)) => Holding::Copied,
-            Some(Expr::Path(path)) => path.path.get_ident().and_then(|name| self.variable(name)).map_or(Holding::Owned, |old| old.holding),
+            Some(Expr::Path(path)) => {
+                path.path.get_ident().and_then(|name| self.variable(name)).map_or(Holding::Owned, |old| old.holding)
+            }
             _ => Holding::Owned,
         };
         self.bind(&local.pat, None, holding, &conditions(&local.attrs));
@@ -139,7 +155,8 @@ impl Scope {
         }
         let conditions = conditions(&local.attrs);
         let is_source = |argument: &&mut Argument| {
-            source == argument.pattern.to_token_stream().to_string() && argument.conditions.to_string() == conditions.to_string()
+            source == argument.pattern.to_token_stream().to_string()
+                && argument.conditions.to_string() == conditions.to_string()
         };
         let Some(argument) = self.arguments.iter_mut().find(is_source) else { return };
         argument.pattern = local.pat.clone();

@@ -2,15 +2,18 @@
 
 use proc_macro2::TokenTree;
 use syn::{
-    GenericArgument, Generics, Lifetime, PathArguments, PathSegment, ReturnType, Signature, Type, TypeParamBound, parse_quote,
+    GenericArgument, Generics, Lifetime, PathArguments, PathSegment, ReturnType, Signature, Type, TypeParamBound,
+    parse_quote,
     visit::Visit,
     visit_mut::{self, VisitMut},
 };
 
 use crate::tokens::{flatten, words};
 
-const PRIMITIVES: &[&str] =
-    &["bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
+const PRIMITIVES: &[&str] = &[
+    "bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128",
+    "usize",
+];
 
 pub(crate) fn bare(ty: &Type) -> &Type {
     match ty {
@@ -25,12 +28,15 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
 }
 
 fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
-    let bracketed = if let PathArguments::AngleBracketed(bracketed) = &segment.arguments { Some(&bracketed.args) } else { None };
+    let bracketed =
+        if let PathArguments::AngleBracketed(bracketed) = &segment.arguments { Some(&bracketed.args) } else { None };
     bracketed.into_iter().flatten()
 }
 
 pub(crate) fn type_arguments(segment: &PathSegment) -> Vec<&Type> {
-    arguments(segment).filter_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None }).collect()
+    arguments(segment)
+        .filter_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None })
+        .collect()
 }
 
 pub(crate) fn is_primitive(ty: &Type) -> bool {
@@ -68,7 +74,9 @@ pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
             };
         }
     };
-    let traits = bounds.iter().filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None });
+    let traits = bounds
+        .iter()
+        .filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None });
     traits.filter(|segment| segment.ident == "Future").flat_map(arguments).find_map(|argument| match argument {
         GenericArgument::AssocType(output) => Some(&output.ty),
         _ => None,
@@ -78,7 +86,11 @@ pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
 /// An alias can hide a `Result`, so most types are left for the compiler to judge.
 pub(crate) fn is_plainly_no_result(ty: &Type) -> bool {
     match bare(ty) {
-        Type::Path(_) => is_primitive(ty) || last_segment(ty).is_some_and(|segment| ["Option", "String", "Vec"].iter().any(|name| segment.ident == name)),
+        Type::Path(_) => {
+            is_primitive(ty)
+                || last_segment(ty)
+                    .is_some_and(|segment| ["Option", "String", "Vec"].iter().any(|name| segment.ident == name))
+        }
         Type::Macro(_) | Type::Verbatim(_) => false,
         _ => true,
     }
@@ -95,7 +107,9 @@ pub(crate) fn result_parts(ty: &Type) -> Option<(&Type, &Type)> {
 /// Whether the error type of `result` might not be `'static`.
 pub(crate) fn error_may_borrow(result: &Type, generics: &Generics) -> bool {
     let is_plain_alias = last_segment(result).is_some_and(|alias| {
-        alias.ident.to_string().ends_with("Result") && type_arguments(alias).len() == arguments(alias).count() && arguments(alias).count() < 2
+        alias.ident.to_string().ends_with("Result")
+            && type_arguments(alias).len() == arguments(alias).count()
+            && arguments(alias).count() < 2
     });
     !is_plain_alias && may_borrow(result_parts(result).map_or(result, |(_, error)| error), generics)
 }
@@ -134,7 +148,8 @@ pub(crate) fn may_borrow(ty: &Type, generics: &Generics) -> bool {
 
 pub(crate) fn is_generic(sig: &Signature) -> bool {
     let output = eventual_output(sig).0;
-    sig.generics.params.len() > sig.generics.lifetimes().count() || words(&sig.inputs).chain(words(output)).any(|word| word == "impl")
+    sig.generics.params.len() > sig.generics.lifetimes().count()
+        || words(&sig.inputs).chain(words(output)).any(|word| word == "impl")
 }
 
 pub(crate) fn has_lifetime(tokens: impl quote::ToTokens, name: &str) -> bool {

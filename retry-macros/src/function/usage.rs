@@ -97,14 +97,19 @@ impl Usage {
             Some(TokenTree::Punct(punct)) => Some(punct.as_char()),
             _ => None,
         };
-        let word = |index: Option<usize>| index.and_then(|index| tokens.get(index)).map(ToString::to_string).unwrap_or_default();
+        let word = |index: Option<usize>| {
+            index.and_then(|index| tokens.get(index)).map(ToString::to_string).unwrap_or_default()
+        };
         for (index, token) in tokens.iter().enumerate() {
             let before = index.checked_sub(1);
             match token {
                 TokenTree::Group(group) => {
                     let is_call = group.delimiter() == Delimiter::Parenthesis && punct(before).is_none();
-                    let is_borrowing_macro = punct(before) == Some('!') && BORROWING_MACROS.contains(&word(index.checked_sub(2)).as_str());
-                    self.scoped(word(before) == "move", |this| this.scan(group.stream(), (by_value || is_call) && !is_borrowing_macro));
+                    let is_borrowing_macro =
+                        punct(before) == Some('!') && BORROWING_MACROS.contains(&word(index.checked_sub(2)).as_str());
+                    self.scoped(word(before) == "move", |this| {
+                        this.scan(group.stream(), (by_value || is_call) && !is_borrowing_macro)
+                    });
                 }
                 TokenTree::Literal(literal) => self.format_string(&literal.to_string()),
                 TokenTree::Ident(name) => match (punct(before), punct(Some(index + 1))) {

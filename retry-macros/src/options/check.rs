@@ -11,7 +11,12 @@ use crate::{
 };
 
 /// Reports each problem at the option that it blames, or else at the whole list.
-fn report(errors: &mut Errors, list: &dyn ToTokens, options: &[(&str, &dyn ToTokens)], check: impl FnOnce(&mut Problems)) {
+fn report(
+    errors: &mut Errors,
+    list: &dyn ToTokens,
+    options: &[(&str, &dyn ToTokens)],
+    check: impl FnOnce(&mut Problems),
+) {
     let mut problems = Problems::default();
     check(&mut problems);
     for (blamed, message) in problems.0 {
@@ -22,12 +27,20 @@ fn report(errors: &mut Errors, list: &dyn ToTokens, options: &[(&str, &dyn ToTok
 
 /// An option that could not be read is unknown, not unset, so no second error follows from it.
 fn value<T: Clone>(setting: &Setting<T>, name: &str, mistaken: &[String]) -> Given<T> {
-    if setting.is_none() && mistaken.iter().any(|key| key == name) { Given::Expression } else { given(setting.as_ref()) }
+    if setting.is_none() && mistaken.iter().any(|key| key == name) {
+        Given::Expression
+    } else {
+        given(setting.as_ref())
+    }
 }
 
 impl Options {
     pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
-        let limits: [(_, &dyn ToTokens); 3] = [("max_attempts", &self.max_attempts), ("timeout", &self.timeout), ("attempt_timeout", &self.attempt_timeout)];
+        let limits: [(_, &dyn ToTokens); 3] = [
+            ("max_attempts", &self.max_attempts),
+            ("timeout", &self.timeout),
+            ("attempt_timeout", &self.attempt_timeout),
+        ];
         report(errors, &TokenStream::new(), &limits, |problems| {
             problems.max_attempts(given(self.max_attempts.as_ref()));
             problems.positive("timeout", given(self.timeout.as_ref()));
@@ -42,7 +55,9 @@ impl Options {
         if let Some(idempotent) = &self.idempotent {
             check_idempotent(idempotent, errors);
         }
-        if let Some(stateful) = self.stateful.as_ref().filter(|stateful| stateful.value.key.is_none() && stateful.value.mistaken.is_empty()) {
+        if let Some(stateful) =
+            self.stateful.as_ref().filter(|stateful| stateful.value.key.is_none() && stateful.value.mistaken.is_empty())
+        {
             errors.at(stateful, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
         }
         if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
@@ -58,8 +73,15 @@ impl Options {
 
     fn check_lists(&self, errors: &mut Errors) {
         if let (Some(include), Some(exclude)) = (&self.include, &self.exclude) {
-            for twice in exclude.value.iter().filter(|matcher| include.value.iter().any(|other| spelling(other) == spelling(matcher))) {
-                errors.at(twice, format!("`{}` is in both `{}` and `exclude`; remove it from one", spelling(twice), include.key));
+            for twice in exclude
+                .value
+                .iter()
+                .filter(|matcher| include.value.iter().any(|other| spelling(other) == spelling(matcher)))
+            {
+                errors.at(
+                    twice,
+                    format!("`{}` is in both `{}` and `exclude`; remove it from one", spelling(twice), include.key),
+                );
             }
         }
         if let (Some(keep), Some(clone)) = (&self.keep, &self.clone) {
@@ -71,7 +93,9 @@ impl Options {
 
     fn check_conflicts(&self, errors: &mut Errors) {
         for keyed in [key(self.stateful.as_ref()), key(self.idempotent.as_ref())].into_iter().flatten() {
-            for other in [key(self.timeout.as_ref()), key(self.until.as_ref()), key(self.budget.as_ref())].into_iter().flatten() {
+            for other in
+                [key(self.timeout.as_ref()), key(self.until.as_ref()), key(self.budget.as_ref())].into_iter().flatten()
+            {
                 if let Some(message) = rules::conflict(&keyed.to_string(), &other.to_string()) {
                     errors.at(other, message);
                 }
@@ -85,9 +109,21 @@ impl Options {
         let has_hint = self.retry_after.is_some() || self.retry_after_ok.is_some();
         let has_recovery = has_paired_recovery || self.recover.as_ref().is_some_and(|list| !list.value.is_empty());
         let needs = [
-            (key(self.retry_after_ok.as_ref()), self.until.is_some(), "reads a value that `until` has rejected; add `until = |value| ..`"),
-            (key(self.max_retry_after.as_ref()), has_hint || inherits, "limits the hints of `retry_after`; add `retry_after = |error| ..`"),
-            (key(self.not_recoverable.as_ref()), has_recovery, "keeps errors from recovery, and this function has none; add `recover = ..`"),
+            (
+                key(self.retry_after_ok.as_ref()),
+                self.until.is_some(),
+                "reads a value that `until` has rejected; add `until = |value| ..`",
+            ),
+            (
+                key(self.max_retry_after.as_ref()),
+                has_hint || inherits,
+                "limits the hints of `retry_after`; add `retry_after = |error| ..`",
+            ),
+            (
+                key(self.not_recoverable.as_ref()),
+                has_recovery,
+                "keeps errors from recovery, and this function has none; add `recover = ..`",
+            ),
             (
                 key(self.map_error.as_ref()),
                 self.error_maker().is_some() || inherits,
@@ -118,8 +154,14 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
         },
         reset_after: value(reset_after, "reset_after", mistaken),
     };
-    let options: [(_, &dyn ToTokens); 6] =
-        [("delay", delay), ("max_delay", max_delay), ("multiplier", multiplier), ("random", random), ("jitter", jitter), ("reset_after", reset_after)];
+    let options: [(_, &dyn ToTokens); 6] = [
+        ("delay", delay),
+        ("max_delay", max_delay),
+        ("multiplier", multiplier),
+        ("random", random),
+        ("jitter", jitter),
+        ("reset_after", reset_after),
+    ];
     report(errors, written, &options, |problems| problems.backoff(values));
 }
 
@@ -132,8 +174,13 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
         open_timeout: value(open_timeout, "open_timeout", mistaken),
         reset_timeout: value(reset_timeout, "reset_timeout", mistaken),
     };
-    let options: [(_, &dyn ToTokens); 5] =
-        [("failures", failures), ("failure_rate", failure_rate), ("min_calls", min_calls), ("open_timeout", open_timeout), ("reset_timeout", reset_timeout)];
+    let options: [(_, &dyn ToTokens); 5] = [
+        ("failures", failures),
+        ("failure_rate", failure_rate),
+        ("min_calls", min_calls),
+        ("open_timeout", open_timeout),
+        ("reset_timeout", reset_timeout),
+    ];
     report(errors, written, &options, |problems| problems.breaker(values));
 }
 
@@ -144,7 +191,10 @@ fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {
     }
     let name_value = value(name, "name", mistaken);
     if let (Some(store), Given::Unset) = (store, &name_value) {
-        errors.at(store, "`store` needs a `name`, so that renaming the function forgets no key; add `name = \"payment\"`");
+        errors.at(
+            store,
+            "`store` needs a `name`, so that renaming the function forgets no key; add `name = \"payment\"`",
+        );
     }
     let known_name = if let Given::Known(name) = &name_value { Some(name.as_str()) } else { None };
     report(errors, written, &[("name", name), ("ttl", ttl), ("lease", lease)], |problems| {

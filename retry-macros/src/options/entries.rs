@@ -21,6 +21,12 @@ pub(crate) struct Written<T> {
     source: TokenStream,
 }
 
+impl<T> Written<T> {
+    pub(crate) fn with<U>(&self, value: U) -> Written<U> {
+        Written { key: self.key.clone(), value, source: self.source.clone() }
+    }
+}
+
 impl<T> ToTokens for Written<T> {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         self.source.to_tokens(tokens);
@@ -129,7 +135,11 @@ impl Entry<'_, '_> {
     }
 
     /// Reads `= value`.
-    pub(crate) fn assign<T>(self, slot: &mut Option<Written<T>>, parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>) -> syn::Result<()> {
+    pub(crate) fn assign<T>(
+        self,
+        slot: &mut Option<Written<T>>,
+        parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>,
+    ) -> syn::Result<()> {
         self.convert(slot, parse, |_, value| Ok(value))
     }
 
@@ -144,14 +154,19 @@ impl Entry<'_, '_> {
         if self.input.parse::<Token![=]>().is_err() || at_end(self.input) {
             return self.misused();
         }
-        let syntax = parse(self.input)
-            .map_err(|error| syn::Error::new(error.span(), format!("{error}; `{}` is written as in `{}`", self.name, self.example)))?;
+        let syntax = parse(self.input).map_err(|error| {
+            syn::Error::new(error.span(), format!("{error}; `{}` is written as in `{}`", self.name, self.example))
+        })?;
         let value = judge(&self.name, syntax)?;
         self.store(slot, value, start)
     }
 
     /// Reads `(..)`.
-    pub(crate) fn nest<T>(self, slot: &mut Option<Written<T>>, read: impl FnOnce(TokenStream, &mut Errors) -> T) -> syn::Result<()> {
+    pub(crate) fn nest<T>(
+        self,
+        slot: &mut Option<Written<T>>,
+        read: impl FnOnce(TokenStream, &mut Errors) -> T,
+    ) -> syn::Result<()> {
         let start = self.input.cursor();
         if !self.is_nested() {
             return self.misused();
@@ -163,7 +178,8 @@ impl Entry<'_, '_> {
     fn store<T>(self, slot: &mut Option<Written<T>>, value: T, mut cursor: syn::buffer::Cursor<'_>) -> syn::Result<()> {
         let key = self.key;
         if let Some(first) = slot {
-            let both = if first.key == key { String::new() } else { format!(" (`{}` is another name for it)", first.key) };
+            let both =
+                if first.key == key { String::new() } else { format!(" (`{}` is another name for it)", first.key) };
             return refuse(&key, format!("`{key}` is given twice{both}; keep one"));
         }
         let mut source = quote!(#key);

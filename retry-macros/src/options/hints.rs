@@ -34,7 +34,8 @@ fn exactly(name: &str, vocabulary: &Vocabulary) -> Option<&'static str> {
 /// The option of this list that `name` stands for, or is a slip for.
 pub(super) fn meant(name: &str, vocabulary: &Vocabulary) -> Option<&'static str> {
     exactly(name, vocabulary).or_else(|| {
-        let distances = vocabulary.options.iter().map(|(key, _)| (strsim::osa_distance(&squashed(name), &squashed(key)), *key));
+        let distances =
+            vocabulary.options.iter().map(|(key, _)| (strsim::osa_distance(&squashed(name), &squashed(key)), *key));
         distances.min().filter(|&(distance, key)| distance <= (key.len() / 4).max(1)).map(|(_, key)| key)
     })
 }
@@ -42,7 +43,9 @@ pub(super) fn meant(name: &str, vocabulary: &Vocabulary) -> Option<&'static str>
 pub(super) fn unknown(name: &str, vocabulary: &Vocabulary) -> String {
     let list = vocabulary.name;
     if COUNTS_OF_RETRIES.contains(&squashed(name).as_str()) {
-        return format!("unknown option `{name}`; write `max_attempts`, which counts the first call too: 3 retries are `max_attempts = 4`");
+        return format!(
+            "unknown option `{name}`; write `max_attempts`, which counts the first call too: 3 retries are `max_attempts = 4`"
+        );
     }
     if let Some(key) = meant(name, vocabulary) {
         return format!("unknown option `{name}`; did you mean `{key}`?");

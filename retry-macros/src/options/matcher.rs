@@ -1,6 +1,6 @@
 //! Matchers: a type, a variant or a pattern.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{
     Expr, Pat, Token, Type, TypePath,
@@ -60,6 +60,15 @@ impl Matcher {
 
 impl Parse for Matcher {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        // A fragment from `macro_rules!` comes in invisible brackets, which a trial parse must not enter.
+        let fork = input.fork();
+        if let Ok(TokenTree::Group(fragment)) = fork.parse()
+            && fragment.delimiter() == Delimiter::None
+            && at_end(&fork)
+        {
+            input.advance_to(&fork);
+            return syn::parse2(fragment.stream());
+        }
         let fork = input.fork();
         if let Ok(matcher) = Self::spelled_as_type(&fork)
             && at_end(&fork)
@@ -68,7 +77,8 @@ impl Parse for Matcher {
             return Ok(matcher);
         }
         let start = input.span();
-        let pattern = Pat::parse_multi(input).map_err(|_| syn::Error::new(start, "expected a type, a variant or a pattern"))?;
+        let pattern =
+            Pat::parse_multi(input).map_err(|_| syn::Error::new(start, "expected a type, a variant or a pattern"))?;
         let guard = input.parse::<Option<Token![if]>>()?.map(|_| input.parse()).transpose()?;
         Ok(Self::Pattern { pattern: Box::new(pattern), guard })
     }

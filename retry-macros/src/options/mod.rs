@@ -17,13 +17,13 @@ use syn::{
     parse::{Parse, ParseStream},
 };
 
+use self::entries::{Entry, Vocabulary, one_or_many, read_entries};
 pub(crate) use self::{
     entries::Written,
     matcher::Matcher,
     nested::{Backoff, Breaker, BreakerSettings, Idempotent, Stateful},
     value::{Jitter, Setting, UNLIMITED, Value, given},
 };
-use self::entries::{Entry, Vocabulary, one_or_many, read_entries};
 use crate::errors::Errors;
 
 const RETRYABLE: Vocabulary = Vocabulary {
@@ -134,7 +134,10 @@ impl Options {
 
     /// The first option written that can end a call with a `RetryError`.
     pub(crate) fn error_maker(&self) -> Option<&Ident> {
-        key(self.circuit_breaker.as_ref()).or(key(self.attempt_timeout.as_ref())).or(key(self.stateful.as_ref())).or(key(self.idempotent.as_ref()))
+        key(self.circuit_breaker.as_ref())
+            .or(key(self.attempt_timeout.as_ref()))
+            .or(key(self.stateful.as_ref()))
+            .or(key(self.idempotent.as_ref()))
     }
 }
 

@@ -6,7 +6,7 @@ use proc_macro2::TokenStream;
 use syn::{Expr, parse::Parse};
 
 use super::{
-    Jitter, Matcher, Setting, Written,
+    Jitter, Matcher, Setting, Value, Written,
     entries::{Vocabulary, read_entries},
     value,
 };
@@ -36,6 +36,16 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
+    pub(crate) fn is_literal(&self) -> bool {
+        fn is_literal<T>(setting: &Setting<T>) -> bool {
+            !matches!(setting, Some(Written { value: Value::Expression(_), .. }))
+        }
+        [&self.delay, &self.max_delay, &self.reset_after].into_iter().all(is_literal)
+            && is_literal(&self.multiplier)
+            && is_literal(&self.random)
+            && is_literal(&self.jitter)
+    }
+
     pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
         let mut this = Self::default();
         this.mistaken = read_entries(tokens, &BACKOFF, errors, |entry| match entry.name.as_str() {

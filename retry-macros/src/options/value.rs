@@ -73,7 +73,11 @@ pub(super) fn count(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
 }
 
 pub(super) fn attempts(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
-    if word(&expr).is_some_and(|word| word == "unlimited") { Ok(Value::Literal(UNLIMITED)) } else { count(option, expr) }
+    if word(&expr).is_some_and(|word| word == "unlimited") {
+        Ok(Value::Literal(UNLIMITED))
+    } else {
+        count(option, expr)
+    }
 }
 
 fn float(literal: &Lit) -> Option<f64> {
@@ -96,7 +100,9 @@ pub(super) fn number(option: &str, expr: Expr) -> syn::Result<Value<f64>> {
     if let Some(constant) = float_constant(&expr) {
         return Ok(Value::Literal(constant));
     }
-    read(option, expr, |literal| float(literal).ok_or_else(|| format!("`{option}` is a number, without quotes or a unit")))
+    read(option, expr, |literal| {
+        float(literal).ok_or_else(|| format!("`{option}` is a number, without quotes or a unit"))
+    })
 }
 
 pub(super) fn flag(option: &str, expr: Expr) -> syn::Result<Value<bool>> {
@@ -115,18 +121,22 @@ pub(super) fn text(option: &str, expr: Expr) -> syn::Result<Value<String>> {
 
 pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>> {
     read(option, expr, |literal| match literal {
-        Lit::Int(millis) if is_numeric_type(millis.suffix()) => {
-            millis.base10_parse().map(Duration::from_millis).map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX))
-        }
+        Lit::Int(millis) if is_numeric_type(millis.suffix()) => millis
+            .base10_parse()
+            .map(Duration::from_millis)
+            .map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX)),
         Lit::Str(text) => {
             let text = text.value();
-            let parsed = text.trim().parse().map(Duration::from_millis).ok().or_else(|| humantime::parse_duration(&text).ok());
+            let parsed =
+                text.trim().parse().map(Duration::from_millis).ok().or_else(|| humantime::parse_duration(&text).ok());
             rules::duration_text(option, &text, parsed)
         }
         Lit::Int(_) | Lit::Float(_) if !is_numeric_type(literal.suffix()) => {
             Err(format!("a unit goes inside quotes; write `{option} = \"{}\"`", spelling(literal)))
         }
-        _ => Err(format!("`{option}` is whole milliseconds or a string; write it as in `{option} = 1500` or `{option} = \"1.5s\"`")),
+        _ => Err(format!(
+            "`{option}` is whole milliseconds or a string; write it as in `{option} = 1500` or `{option} = \"1.5s\"`"
+        )),
     })
 }
 

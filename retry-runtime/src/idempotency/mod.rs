@@ -37,7 +37,7 @@ mod workers;
 
 pub(crate) use acquire::{Acquired, acquire};
 pub(crate) use claim::{Claim, Ending};
-pub(crate) use codec::Codec;
+pub(crate) use codec::{Codec, Storable};
 pub use key::IdempotencyKey;
 pub use memory::MemoryStore;
 pub use request::{Idempotency, IdempotencyBuilder, KeyedRequest};
@@ -45,7 +45,3 @@ pub use store::{IdempotencyStore, Swap, Swapped};
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
-
-pub(crate) mod for_macros {
-    pub use super::codec::Codec;
-}

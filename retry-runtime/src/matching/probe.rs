@@ -26,9 +26,15 @@ pub fn probe<E, M: ?Sized, C, L>(
     _: Subject<'_, E>,
     _causes: C,
     _lifetime: L,
-    _infer: impl Fn(&M),
+    _infer: impl Fn(&M) -> bool,
 ) -> Rung<0, WhereToLook<E, M, C, L>> {
     ask()
+}
+
+/// For a pattern that names no type, and so is about the error itself.
+#[inline]
+pub fn own_link<E>(subject: Subject<'_, E>, test: impl FnOnce(&E) -> bool) -> Links {
+    test(subject.error).into()
 }
 
 impl<E: Error + 'static> Rung<0, WhereToLook<E, E, Direct, Owning>> {
@@ -71,6 +77,13 @@ impl<E, M: Error + 'static, C: HasCauses + Causes<E>, L> Rung<5, WhereToLook<E, 
 impl<'a, M: Any, L> Rung<6, WhereToLook<Untyped<'a>, M, Erased, L>> {
     pub fn links(&self, subject: Subject<'_, Untyped<'a>>, test: impl Fn(&M) -> bool) -> Links {
         subject.error.itself.downcast_ref().is_some_and(test).into()
+    }
+}
+
+impl<'a, L> Rung<6, WhereToLook<Untyped<'a>, str, Erased, L>> {
+    pub fn links(&self, subject: Subject<'_, Untyped<'a>>, test: impl Fn(&str) -> bool) -> Links {
+        let itself = subject.error.itself;
+        itself.downcast_ref().map(String::as_str).or_else(|| itself.downcast_ref().copied()).is_some_and(test).into()
     }
 }
 

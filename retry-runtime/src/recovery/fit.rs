@@ -46,8 +46,8 @@ impl<A> SameArgument<A> for A {
     }
 }
 
-/// Stands for an argument whose pattern drops part of it, so that it cannot be passed on.
-pub struct PartlyDestructured;
+/// Stands for an argument whose pattern drops part of it, or that never enters the async block.
+pub struct NotPassedOn;
 
 /// `Way` only keeps the impls apart; the compiler infers it.
 #[diagnostic::on_unimplemented(

@@ -1,0 +1,149 @@
+//! The annotated functions under one `#[enable_retry]`.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::{
+    Attribute, ImplItem, Item, ItemImpl, Meta, Signature, Type,
+    visit_mut::{self, VisitMut},
+};
+
+use crate::{
+    errors::Errors,
+    function::{conditions, types},
+    options::Options,
+    tokens::{mentions, spelling, words},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Retryable,
+    Recover,
+}
+
+impl Role {
+    pub(super) fn of(attr: &Attribute) -> Option<Self> {
+        match attr.path().segments.last()?.ident.to_string().as_str() {
+            "retryable" => Some(Self::Retryable),
+            "recover" => Some(Self::Recover),
+            _ => None,
+        }
+    }
+}
+
+/// The item that a function is, or is a method of.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    item: usize,
+    implementation: Option<&'a ItemImpl>,
+}
+
+pub(super) fn each_function(items: &mut [Item], mut visit: impl FnMut(Place<'_>, &mut Vec<Attribute>, &Signature)) {
+    for (index, item) in items.iter_mut().enumerate() {
+        match item {
+            Item::Fn(function) => {
+                visit(Place { item: index, implementation: None }, &mut function.attrs, &function.sig)
+            }
+            Item::Impl(implementation) => {
+                let whole = implementation.clone();
+                for item in &mut implementation.items {
+                    if let ImplItem::Fn(method) = item {
+                        visit(Place { item: index, implementation: Some(&whole) }, &mut method.attrs, &method.sig);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One `#[retryable]` or `#[recover]` attribute, and the function under it.
+pub(super) struct Member {
+    pub(super) role: Role,
+    pub(super) item: usize,
+    /// The type that it is a method of, as spelled.
+    pub(super) owner: Option<String>,
+    /// The parameters of its `impl`, each with whether the owner's type mentions it.
+    pub(super) impl_parameters: Vec<(String, bool)>,
+    pub(super) sig: Signature,
+    pub(super) conditions: TokenStream,
+    pub(super) options: TokenStream,
+}
+
+impl Member {
+    pub(super) fn all(place: Place<'_>, attrs: &[Attribute], sig: &Signature, errors: &mut Errors) -> Vec<Self> {
+        let is_hidden = |attr: &&Attribute| {
+            attr.path().is_ident("cfg_attr") && (mentions(attr, "retryable") || mentions(attr, "recover"))
+        };
+        for hidden in attrs.iter().filter(is_hidden) {
+            errors.at(hidden, "`#[enable_retry]` cannot pair an attribute inside `cfg_attr`; put `#[cfg]` on two versions of the function");
+        }
+        let (mut sig, mut all_conditions) = (sig.clone(), conditions(attrs));
+        if let Some(implementation) = place.implementation {
+            SpellOutAssociated(implementation).visit_signature_mut(&mut sig);
+            all_conditions.extend(conditions(&implementation.attrs));
+        }
+        let member = |attr: &Attribute| {
+            let role = Role::of(attr)?;
+            if role == Role::Recover && types::has_lifetime(&sig, "async_trait") {
+                errors.at(
+                    attr,
+                    "`#[async_trait]` has already rewritten this method; put `#[enable_retry]` above `#[async_trait]`",
+                );
+            }
+            Some(Self {
+                role,
+                item: place.item,
+                owner: place.implementation.map(|implementation| spelling(&implementation.self_ty)),
+                impl_parameters: place.implementation.map(impl_parameters).unwrap_or_default(),
+                sig: sig.clone(),
+                conditions: all_conditions.clone(),
+                options: match &attr.meta {
+                    Meta::Path(_) => TokenStream::new(),
+                    Meta::List(list) => list.tokens.clone(),
+                    Meta::NameValue(pair) => pair.value.to_token_stream(),
+                },
+            })
+        };
+        attrs.iter().filter_map(member).collect()
+    }
+
+    pub(super) fn names_runtime(&self) -> bool {
+        let tokens: Vec<_> = self.options.clone().into_iter().collect();
+        tokens.windows(2).any(|pair| matches!(pair, [TokenTree::Ident(key), TokenTree::Punct(equals)] if key == "crate" && equals.as_char() == '='))
+    }
+
+    /// The names in a retried function's own `recover`. Its attribute reports any mistakes.
+    pub(super) fn own_recovery(&self) -> Option<Vec<syn::Ident>> {
+        let list = Options::read(self.options.clone(), &mut Errors::default()).recover?;
+        Some(list.value.iter().filter_map(|path| Some(path.path.segments.last()?.ident.clone())).collect())
+    }
+
+    /// How the functions that it can serve name it.
+    pub(super) fn path(&self) -> TokenStream {
+        let name = &self.sig.ident;
+        if self.owner.is_some() { quote::quote_spanned!(name.span()=> Self::#name) } else { quote!(#name) }
+    }
+}
+
+pub(super) fn impl_parameters(implementation: &ItemImpl) -> Vec<(String, bool)> {
+    let names =
+        implementation.generics.params.iter().filter_map(|parameter| words(parameter).find(|word| word != "const"));
+    names.map(|name| (name.to_string(), words(&implementation.self_ty).any(|word| word == name))).collect()
+}
+
+/// Writes out what each `Self::Name` of a trait's impl stands for, since outside it that names nothing.
+pub(super) struct SpellOutAssociated<'a>(pub(super) &'a ItemImpl);
+
+impl VisitMut for SpellOutAssociated<'_> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        visit_mut::visit_type_mut(self, ty);
+        let written = spelling(&*ty);
+        for item in &self.0.items {
+            if let ImplItem::Type(defined) = item
+                && written == format!("Self::{}", defined.ident)
+            {
+                ty.clone_from(&defined.ty);
+            }
+        }
+    }
+}

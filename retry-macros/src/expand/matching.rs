@@ -1,0 +1,85 @@
+//! Matchers as code.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::Pat;
+
+use super::Runtime;
+use crate::{
+    options::Matcher,
+    tokens::{blame, local},
+};
+
+/// What the spelling of an error type shows of its lifetime. Only a `'static` one can be downcast.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lifetime {
+    Owning,
+    MayBorrow,
+}
+
+impl Lifetime {
+    pub(crate) fn new(may_borrow: bool) -> Self {
+        if may_borrow { Self::MayBorrow } else { Self::Owning }
+    }
+}
+
+/// The `Matches` of these matchers in the local variable `subject`.
+pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], lifetime: Lifetime) -> TokenStream {
+    let union = |is_of_kind: fn(&Matcher) -> bool| {
+        let each: Vec<_> =
+            matchers.iter().filter(|matcher| is_of_kind(matcher)).map(|matcher| links(rt, matcher, lifetime)).collect();
+        if each.is_empty() { quote!(0) } else { quote!(#(#each)|*) }
+    };
+    let patterns = union(|matcher| matches!(matcher, Matcher::Pattern { .. }));
+    let variants = union(|matcher| matches!(matcher, Matcher::Variant(_) | Matcher::Constant(_)));
+    let types = union(|matcher| matches!(matcher, Matcher::Type(_)));
+    quote!(#rt::Matches { by_pattern: #patterns, by_variant: #variants, by_type: #types })
+}
+
+fn links(rt: &Runtime, matcher: &Matcher, lifetime: Lifetime) -> TokenStream {
+    let (subject, link) = (local("subject"), local("link"));
+    let test =
+        |scrutinee: TokenStream, arm: TokenStream| quote!(|#link: &_| match #scrutinee { #arm => true, _ => false });
+    let (infer, test) = match matcher {
+        Matcher::Type(ty) => (quote!(|_: &#ty| true), quote!(|_| true)),
+        Matcher::Variant(path) => {
+            let test = test(quote!(#link), quote!(#path { .. }));
+            (test.clone(), test)
+        }
+        Matcher::Constant(path) => {
+            // Were no such constant in scope, the pattern would bind every error.
+            let infer = test(quote!(*#link), quote!(#path));
+            (quote!({ let _ = #path; #infer }), infer)
+        }
+        Matcher::Pattern { pattern, .. } => {
+            let whole = test(quote!(#link), quote!(#matcher));
+            match outline(pattern) {
+                Some(outline) => (test(quote!(#link), outline), whole),
+                None => return quote!(#rt::own_link(#subject, #whole)),
+            }
+        }
+    };
+    let lifetime = match lifetime {
+        Lifetime::Owning => quote!(Owning),
+        Lifetime::MayBorrow => quote!(MayBorrow),
+    };
+    let method = quote_spanned!(blame(matcher)=> links);
+    quote!(#rt::probe(#subject, #rt::causes_of(#subject).way(), #rt::#lifetime, #infer).#method(#subject, #test))
+}
+
+/// The part of a pattern that names its type, without its bindings. `None` if no part does.
+fn outline(pattern: &Pat) -> Option<TokenStream> {
+    match pattern {
+        Pat::Ident(binding) => match &binding.subpat {
+            Some((_, inner)) => outline(inner),
+            None => binding.ident.to_string().starts_with(char::is_uppercase).then(|| quote!(#pattern)),
+        },
+        Pat::Struct(syn::PatStruct { qself: None, path, .. })
+        | Pat::TupleStruct(syn::PatTupleStruct { qself: None, path, .. }) => Some(quote!(#path { .. })),
+        Pat::Or(alternatives) => alternatives.cases.iter().find_map(outline),
+        Pat::Paren(paren) => outline(&paren.pat),
+        Pat::Reference(reference) => outline(&reference.pat),
+        Pat::Lit(_) | Pat::Range(_) | Pat::Path(_) => Some(quote!(#pattern)),
+        _ => None,
+    }
+}

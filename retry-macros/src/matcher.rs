@@ -1,0 +1,44 @@
+//! `matcher!`: the attribute's matchers as a value.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{
+    Generics, Token, Type,
+    parse::{ParseStream, Parser},
+};
+
+use crate::{
+    expand::{
+        Runtime,
+        matching::{Lifetime, matches},
+    },
+    function::types,
+    options::{Matcher, runtime_path},
+    tokens::{local, spelling},
+};
+
+pub(crate) fn expand(input: TokenStream) -> TokenStream {
+    read.parse2(input).unwrap_or_else(syn::Error::into_compile_error)
+}
+
+fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
+    let start = input.span();
+    let (Ok(error), Ok(_)) = (input.parse::<Type>(), input.parse::<Token![=>]>()) else {
+        return Err(syn::Error::new(
+            start,
+            "name the error type first; write `matcher!(ApiError => [ApiError::Timeout, io::Error])`",
+        ));
+    };
+    let matchers = Matcher::list(input)?;
+    let mut runtime = None;
+    if input.parse::<Option<Token![,]>>()?.is_some() && !input.is_empty() {
+        if input.parse::<Token![crate]>().and_then(|_| input.parse::<Token![=]>()).is_err() {
+            return Err(input.error("several matchers go in brackets; write `=> [first, second]`"));
+        }
+        runtime = Some(runtime_path(input)?);
+        input.parse::<Option<Token![,]>>()?;
+    }
+    let (rt, subject, spellings) = (Runtime::new(runtime.as_ref()), local("subject"), matchers.iter().map(spelling));
+    let test = matches(&rt, &matchers, Lifetime::new(types::may_borrow(&error, &Generics::default())));
+    Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], move |#subject| #test)))
+}

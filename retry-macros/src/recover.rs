@@ -1,0 +1,249 @@
+//! `#[recover]`: the function stays as written, and gains two hidden siblings.
+//!
+//! ```text
+//! fn park(error: E, order: Order) -> T
+//!
+//! fn describe(&mut Handler<NoReceiver, ByValue<E>, (Order, ()), T, ..>)
+//! fn run(NoReceiver, E, (Order, ())) -> T
+//! ```
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{
+    FnArg, GenericParam, PatType, Receiver, ReceiverKind, Safety, Signature, Token, Type,
+    parse::{ParseStream, Parser},
+    parse_quote,
+};
+
+use crate::{
+    errors::{Errors, refuse},
+    expand::{
+        Runtime,
+        matching::{Lifetime, matches},
+        recovery::sibling_name,
+    },
+    function::{Function, conditions, types},
+    options::{Matcher, runtime_path},
+    tokens::{local, mentions, spelling, words},
+};
+
+#[derive(Default)]
+struct Arguments {
+    /// `#[enable_retry]` has seen the function inside an `impl`, and says so with a leading `@`.
+    is_associated: bool,
+    matchers: Vec<Matcher>,
+    runtime: Option<syn::Path>,
+}
+
+impl Arguments {
+    fn read(input: ParseStream<'_>) -> syn::Result<Self> {
+        let mut arguments = Self { is_associated: input.parse::<Option<Token![@]>>()?.is_some(), ..Self::default() };
+        while !input.is_empty() {
+            if input.peek(Token![crate]) && input.peek2(Token![=]) {
+                let (key, _) = (input.parse::<Token![crate]>()?, input.parse::<Token![=]>()?);
+                if arguments.runtime.replace(runtime_path(input)?).is_some() {
+                    return refuse(key, "`crate` is given twice; keep one");
+                }
+            } else if input.peek2(Token![=]) {
+                return Err(input.error(
+                    "`#[recover]` takes only the errors that it handles; write `#[recover(ApiError::Timeout)]`",
+                ));
+            } else {
+                arguments.matchers.extend(Matcher::list(input)?);
+            }
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+        }
+        Ok(arguments)
+    }
+}
+
+pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let arguments = errors.keep(Arguments::read.parse2(arguments)).unwrap_or_default();
+    let Some(mut function) = errors.keep(Function::read(item.clone(), "recover")) else { return quote!(#errors #item) };
+    if errors.keep(check(&function.sig)).is_none() {
+        return quote!(#errors #item);
+    }
+    let is_associated = arguments.is_associated || function.sig.receiver().is_some() || mentions(&function, "Self");
+    let siblings = Siblings {
+        function: &function,
+        runtime: Runtime::new(arguments.runtime.as_ref()),
+        matchers: &arguments.matchers,
+        is_associated,
+    }
+    .items();
+    let path = format!("{}{}", if is_associated { "Self::" } else { "" }, function.sig.ident);
+    let reason = format!(
+        "nothing wires this recover function: add `recover = {path}` to a `#[retryable]`, or put `#[enable_retry]` on the `impl` or `mod` around both"
+    );
+    function.attrs.insert(0, parse_quote!(#[warn(dead_code, reason = #reason)]));
+    quote!(#errors #function #siblings)
+}
+
+fn check(sig: &Signature) -> syn::Result<()> {
+    if let Safety::Unsafe(keyword) = &sig.safety {
+        return refuse(keyword, "a recover function is called from safe code; remove `unsafe`");
+    }
+    match parameters(sig).map(|parameter| conditions(&parameter.attrs)).find(|conditions| !conditions.is_empty()) {
+        Some(conditions) => refuse(
+            conditions,
+            "a recover function's parameters cannot have `#[cfg]`; put it on two versions of the function",
+        ),
+        None => Ok(()),
+    }
+}
+
+/// The error, and then the arguments.
+pub(crate) fn parameters(sig: &Signature) -> impl Iterator<Item = &PatType> {
+    sig.inputs.iter().filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
+}
+
+/// `(a, (b, ()))`, which a longer list can start with.
+pub(crate) fn nested(items: &[impl quote::ToTokens]) -> TokenStream {
+    items.iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
+}
+
+/// How the first parameter takes the error.
+enum Takes<'a> {
+    Nothing,
+    Value(&'a Type),
+    Reference(&'a Type),
+}
+
+struct Siblings<'a> {
+    function: &'a Function,
+    runtime: Runtime,
+    matchers: &'a [Matcher],
+    is_associated: bool,
+}
+
+impl Siblings<'_> {
+    fn items(&self) -> TokenStream {
+        let Function { vis, sig, attrs, .. } = self.function;
+        let conditions = conditions(attrs);
+        let [describe, run] = ["describe", "run"]
+            .map(|role| if self.is_associated { sibling_name(role, &sig.ident) } else { format_ident!("{role}") });
+        let (describe, run) = (self.describe(&describe), self.run(&run));
+        let functions = quote!(#conditions #[doc(hidden)] #vis #describe #conditions #[doc(hidden)] #vis #run);
+        if self.is_associated {
+            return functions;
+        }
+        // A type of the same name, so that one `use` imports both. Lints must know it as generated.
+        let mut owner = sig.ident.clone();
+        owner.set_span(Span::call_site());
+        quote!(#conditions #[doc(hidden)] #vis enum #owner {} #conditions impl #owner { #functions })
+    }
+
+    fn takes(&self) -> Takes<'_> {
+        match parameters(&self.function.sig).next().map(|error| types::bare(&error.ty)) {
+            None => Takes::Nothing,
+            Some(Type::Reference(reference))
+                if reference.mutability.is_none()
+                    && reference.lifetime.as_ref().is_none_or(|name| name.ident != "static") =>
+            {
+                Takes::Reference(types::bare(&reference.elem))
+            }
+            Some(error) => Takes::Value(error),
+        }
+    }
+
+    fn argument_types(&self) -> Vec<&Type> {
+        parameters(&self.function.sig).skip(1).map(|parameter| &*parameter.ty).collect()
+    }
+
+    fn receiver_type(&self) -> Type {
+        let rt = &self.runtime;
+        match self.function.sig.receiver().map(|receiver: &Receiver| &receiver.kind) {
+            None => parse_quote!(#rt::NoReceiver),
+            Some(ReceiverKind::Reference(_, lifetime, mutability)) => parse_quote!(&#lifetime #mutability Self),
+            Some(ReceiverKind::Typed(_, ty)) => (**ty).clone(),
+            Some(_) => parse_quote!(Self),
+        }
+    }
+
+    fn describe(&self, name: &Ident) -> TokenStream {
+        let (rt, sig, handler) = (&self.runtime, &self.function.sig, local("handler"));
+        let (output, is_async) = types::eventual_output(sig);
+        let timing = if is_async { quote!(#rt::Later) } else { quote!(#rt::Now) };
+        let param = match self.takes() {
+            Takes::Nothing => quote!(#rt::NoError),
+            Takes::Value(error) => quote!(#rt::ByValue<#error>),
+            Takes::Reference(error) => quote!(#rt::ByRef<#error>),
+        };
+        let (receiver, taken, (filter, fill)) =
+            (self.receiver_type(), nested(&self.argument_types()), self.filter(&output));
+        let mut spellings: Vec<_> = self.matchers.iter().map(spelling).collect();
+        spellings.sort();
+        let mut key = DefaultHasher::new();
+        spellings.hash(&mut key);
+        let (key, generics, bounds) = (key.finish(), &sig.generics, &sig.generics.where_clause);
+        quote!(fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #timing, #filter, #key>) #bounds { #fill })
+    }
+
+    /// The type of the matchers, and the statements that put them into the local `handler`.
+    fn filter(&self, output: &Type) -> (TokenStream, TokenStream) {
+        let (rt, generics, handler, subject) =
+            (&self.runtime, &self.function.sig.generics, local("handler"), local("subject"));
+        if self.matchers.is_empty() {
+            return (quote!(#rt::Unfiltered), TokenStream::new());
+        }
+        let error = match (self.takes(), types::result_parts(output)) {
+            (Takes::Value(error), _) | (_, Some((_, error))) => Some(error),
+            (Takes::Reference(error), None) if types::may_borrow(error, generics) => Some(error),
+            _ => None,
+        };
+        let matches =
+            matches(rt, self.matchers, Lifetime::new(error.is_some_and(|error| types::may_borrow(error, generics))));
+        let (filter, ty) = error.map_or((quote!(UntypedFilter), quote!(UntypedFilter)), |error| {
+            (quote!(TypedFilter), quote!(TypedFilter<#error>))
+        });
+        let words = self.matchers.iter().flat_map(words).map(|word| word.to_string());
+        (
+            quote!(#rt::#ty),
+            quote!(#handler.filter = #rt::Some(#rt::#filter(|#subject| #matches)); #handler.words = &[#(#words),*];),
+        )
+    }
+
+    fn run(&self, name: &Ident) -> TokenStream {
+        let (rt, sig, receiver, error) = (&self.runtime, &self.function.sig, local("receiver"), local("error"));
+        let (mut output, is_async) = types::eventual_output(sig);
+        let (mut generics, mut receiver_type) = (sig.generics.clone(), self.receiver_type());
+        // The sibling has no `self` to lend its lifetime to the output.
+        if let Type::Reference(reference) = &mut receiver_type {
+            let lifetime = reference.lifetime.get_or_insert_with(|| {
+                generics.params.insert(0, parse_quote!('__retry));
+                parse_quote!('__retry)
+            });
+            output = types::with_lifetimes(&output, |written| written.ident == "_", lifetime);
+        }
+        let (held, error_argument) = match self.takes() {
+            Takes::Nothing => (quote!(()), None),
+            Takes::Value(ty) => (quote!(#ty), Some(quote!(#error))),
+            Takes::Reference(ty) => {
+                generics.params.push(GenericParam::Type(parse_quote!(__RetryError)));
+                (quote!(#rt::Lent<__RetryError, #ty>), Some(quote!(#error.get())))
+            }
+        };
+        let argument_types = self.argument_types();
+        let names: Vec<_> = (0..argument_types.len()).map(|index| local(&format!("argument_{index}"))).collect();
+        let (pattern, taken) = (nested(&names), nested(&argument_types));
+        let passed = sig
+            .receiver()
+            .map(|_| quote!(#receiver))
+            .into_iter()
+            .chain(error_argument)
+            .chain(names.iter().map(|name| quote!(#name)));
+        let (function, owner) = (&sig.ident, self.is_associated.then(|| quote!(Self::)));
+        let (asyncness, wait) = if is_async { (quote!(async), quote!(.await)) } else { Default::default() };
+        let bounds = &generics.where_clause;
+        quote! {
+            #asyncness fn #name #generics(#receiver: #receiver_type, #error: #held, #pattern: #taken) -> #output #bounds {
+                #owner #function(#(#passed),*) #wait
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! `#[retryable]`: read, check, and rewrite the body in its place.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+use syn::{
+    Block, FnArg, Pat, Signature, Stmt, Token, Type,
+    parse::{ParseStream, Parser},
+    parse_quote,
+    punctuated::Punctuated,
+};
+
+use crate::{
+    errors::{Errors, refuse},
+    expand::{
+        Expansion, Runtime, check_names,
+        matching::Lifetime,
+        recovery::{Handler, Wiring},
+        summary,
+    },
+    function::{
+        Function,
+        body::{ends_in_future, locate},
+        scope::Scope,
+        types,
+        usage::Usage,
+    },
+    options::Options,
+    tokens::{local, rename_self, spelling},
+};
+
+pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    let (paired, written) = errors.keep(split_pairing.parse2(arguments)).unwrap_or_default();
+    let Some(mut function) = errors.keep(Function::read(item.clone(), "retryable")) else {
+        return quote!(#errors #item);
+    };
+    let in_future = function.sig.asyncness.is_none()
+        && (types::eventual_output(&function.sig).1 || ends_in_future(&function.block));
+    let is_async = in_future || function.sig.asyncness.is_some();
+
+    let receiver = receiver_name(&function, in_future);
+    let options = Options::read(
+        receiver.map_or_else(|| written.clone(), |name| rename_self(written.clone(), &name)),
+        &mut errors,
+    );
+    options.check(is_async, !paired.is_empty(), &mut errors);
+    let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
+    let result = errors.keep(result_type(&function.sig, in_future));
+    let arguments = Scope::of(&function.sig);
+    let listed = |path: &syn::ExprPath| {
+        // The stand-in for an unmarked function needs a `use`, which an argument of that name breaks.
+        let is_shadowed = path.path.get_ident().is_some_and(|name| arguments.variable(name).is_some());
+        Handler {
+            path: path.clone(),
+            conditions: TokenStream::new(),
+            wiring: if is_shadowed { Wiring::Required } else { Wiring::Listed },
+        }
+    };
+    let handlers = options.recover.as_ref().map_or(paired, |list| list.value.iter().map(listed).collect());
+    if !handlers.is_empty() {
+        name_ignored_arguments(&mut function.sig);
+    }
+
+    let mut needs_mut_self = false;
+    let Function { sig, block, .. } = &mut function;
+    let located = locate(block, in_future, &mut Scope::of(sig), &mut |body, scope| {
+        check_names(&options, scope, &mut errors);
+        let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
+            return stand_in(body, &options, &runtime);
+        };
+        let lifetime = Lifetime::new(types::error_may_borrow(result, &sig.generics));
+        let result = &types::without_impl_trait(result);
+        let expansion = Expansion {
+            options: &options,
+            runtime: &runtime,
+            handlers: &handlers,
+            scope,
+            usage: Usage::of(body),
+            result,
+            lifetime,
+            is_async,
+        };
+        needs_mut_self = expansion.needs_mut_self();
+        body.stmts = vec![Stmt::Expr(syn::Expr::Verbatim(expansion.statements(body)), None)];
+    });
+    errors.keep(located);
+    if let (true, Some(FnArg::Receiver(receiver))) = (needs_mut_self, function.sig.inputs.first_mut()) {
+        receiver.mutability.get_or_insert_default();
+    }
+    if errors.is_empty() {
+        document(&mut function, &options);
+    }
+    quote!(#errors #function)
+}
+
+/// `#[enable_retry]` puts `@[handlers]` before the user's options.
+fn split_pairing(input: ParseStream<'_>) -> syn::Result<(Vec<Handler>, TokenStream)> {
+    let mut paired = Vec::new();
+    if input.parse::<Option<Token![@]>>()?.is_some() {
+        let list: proc_macro2::Group = input.parse()?;
+        paired.extend(Punctuated::<Handler, Token![,]>::parse_terminated.parse2(list.stream())?);
+    }
+    Ok((paired, input.parse()?))
+}
+
+/// What the body calls `self`, if that is not `self`.
+fn receiver_name(function: &Function, in_future: bool) -> Option<Ident> {
+    let mut name = None;
+    if in_future && function.sig.receiver().is_some() {
+        locate(&mut function.block.clone(), in_future, &mut Scope::of(&function.sig), &mut |_, scope| {
+            name.clone_from(&scope.receiver)
+        })
+        .ok()?;
+    }
+    name.filter(|name| name != "self")
+}
+
+fn result_type(sig: &Signature, in_future: bool) -> syn::Result<Type> {
+    if let Some(constness) = sig.constness {
+        return refuse(constness, "a `const fn` cannot wait between attempts; remove `const`");
+    }
+    let (output, is_awaited) = types::eventual_output(sig);
+    if in_future && !is_awaited {
+        return Ok(parse_quote!(<#output as ::core::future::Future>::Output));
+    }
+    if !types::is_plainly_no_result(&output) {
+        return Ok(output);
+    }
+    let message = "`#[retryable]` needs a function that can fail; return `Result<T, E>`";
+    if matches!(sig.output, syn::ReturnType::Default) { refuse(&sig.ident, message) } else { refuse(output, message) }
+}
+
+/// A recover function can take an argument that the body ignores.
+fn name_ignored_arguments(sig: &mut Signature) {
+    for (index, input) in sig.inputs.iter_mut().enumerate() {
+        if let FnArg::Typed(typed) = input
+            && matches!(*typed.pat, Pat::Wild(_))
+        {
+            let name = local(&format!("argument_{index}"));
+            *typed.pat = parse_quote!(#name);
+        }
+    }
+}
+
+/// After a mistake the body stays as it is, so that the editor and the callers keep working.
+fn stand_in(body: &mut Block, options: &Options, runtime: &Runtime) {
+    if let Some(name) = options.context.as_ref().map(|written| &written.value) {
+        body.stmts.insert(0, parse_quote!(let #name = #runtime::unexpanded_context();));
+    }
+}
+
+fn document(function: &mut Function, options: &Options) {
+    let Some(sentence) = summary::sentence(options) else { return };
+    // Without a heading of its own, it would read as part of the last section.
+    let has_sections =
+        function.attrs.iter().any(|attr| attr.path().is_ident("doc") && spelling(&attr.meta).contains("# "));
+    let heading = if has_sections { &["", " # Retries"][..] } else { &[] };
+    for line in heading.iter().chain(&["", &format!(" {sentence}")]) {
+        function.attrs.push(parse_quote!(#[doc = #line]));
+    }
+}

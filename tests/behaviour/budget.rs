@@ -1,0 +1,72 @@
+//! The retry budget.
+
+use retry_runtime::{RetryBudget, RetryTemplate, retryable, test_util::VirtualClock};
+
+use crate::support::{Fault, Flaky, Journal, ms, secs};
+
+#[retryable(max_attempts = unlimited, backoff(delay = 0), budget = budget)]
+fn call(budget: &RetryBudget, service: &Flaky) -> Result<u32, Fault> {
+    service.call()
+}
+
+/// The retries that one call can make now.
+fn retries_left(budget: &RetryBudget) -> u32 {
+    let service = Flaky::down();
+    assert_eq!(call(budget, &service), Err(Fault::Busy));
+    service.calls() - 1
+}
+
+#[test]
+fn a_full_outage_costs_the_calls_plus_the_share_plus_the_floor() {
+    let (budget, service, clock) = (RetryBudget::default(), Flaky::down(), VirtualClock::new());
+    for _ in 0..10_000 {
+        assert_eq!(clock.run(|| call(&budget, &service)), Err(Fault::Busy));
+        clock.advance(ms(1));
+    }
+    // Ten seconds of the floor, and the one second of it that is there at the start.
+    assert!((12_100..=10_000 + 2000 + 110).contains(&service.calls()), "{}", service.calls());
+}
+
+#[test]
+fn it_refills_up_to_its_ceiling() {
+    let budget = RetryBudget::builder().share(0.1).floor_per_second(0).ceiling(50).build().unwrap();
+    let healthy = |calls| (0..calls).for_each(|_| assert!(call(&budget, &Flaky::failing(0)).is_ok()));
+    assert_eq!(retries_left(&budget), 0);
+    healthy(198);
+    assert_eq!([retries_left(&budget), retries_left(&budget)], [20, 0]);
+    healthy(100_000);
+    assert_eq!([retries_left(&budget), retries_left(&budget)], [50, 0]);
+}
+
+#[test]
+fn the_floor_does_not_pile_up() {
+    let (budget, clock) = (RetryBudget::builder().share(0.0).floor_per_second(4).build().unwrap(), VirtualClock::new());
+    let after = |quiet| {
+        clock.advance(quiet);
+        clock.run(|| retries_left(&budget))
+    };
+    assert_eq!([after(ms(0)), after(ms(0)), after(ms(500)), after(secs(3600))], [4, 0, 2, 4]);
+}
+
+#[test]
+fn a_template_says_why_it_stopped_and_pays_only_for_retries_that_it_makes() {
+    let (budget, journal) =
+        (RetryBudget::builder().share(0.0).floor_per_second(3).build().unwrap(), Journal::default());
+    let template = RetryTemplate::builder().budget(budget).listener(journal.clone()).build().unwrap();
+    let attempts = || {
+        let service = Flaky::down();
+        assert!(template.execute(|| service.call()).is_err());
+        (service.calls(), journal.last())
+    };
+    let expected = [(3, "close exhausted"), (2, "close budget_spent"), (1, "close budget_spent")]
+        .map(|(calls, close)| (calls, close.to_owned()));
+    assert_eq!(VirtualClock::new().run(|| [attempts(), attempts(), attempts()]), expected);
+}
+
+#[test]
+fn wrong_settings_are_refused() {
+    let builder = RetryBudget::builder;
+    for wrong in [builder().share(1.5), builder().share(-0.1), builder().share(f64::NAN), builder().ceiling(0)] {
+        assert!(wrong.clone().build().is_err(), "{wrong:?}");
+    }
+}

@@ -1,0 +1,16 @@
+//! The library's behaviour, through its public API and on virtual time.
+
+mod backoff;
+mod breaker;
+mod budget;
+mod config;
+mod matching;
+mod observing;
+mod recovery;
+mod shapes;
+mod spring;
+mod stateful;
+mod support;
+mod template;
+mod time;
+mod virtual_clock;

@@ -1,0 +1,203 @@
+//! What listeners, `tracing` and `metrics` are told.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
+
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use retry_runtime::{RetryTemplate, retryable};
+use serde_json::{Value, json};
+
+use crate::support::{Fault, Flaky, Journal, instantly, sent};
+
+#[retryable(backoff(delay = 100, multiplier = 2), exclude = Fault::Denied)]
+fn fetch(service: &Flaky, _secret: &str) -> Result<u32, Fault> {
+    service.call()
+}
+
+#[retryable(max_attempts = 1, circuit_breaker(failures = 1), label = "guarded")]
+fn guarded() -> Result<(), Fault> {
+    Err(Fault::Busy)
+}
+
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<u8>>>);
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Log {
+    fn text(&self) -> String {
+        String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
+    }
+}
+
+/// The events of `test`, each as its level and fields.
+fn events(test: impl FnOnce()) -> Vec<Value> {
+    // With a single subscriber, `tracing` lets a test on another thread switch an event off for good.
+    static SECOND: std::sync::LazyLock<tracing::Dispatch> =
+        std::sync::LazyLock::new(|| tracing_subscriber::registry().into());
+    std::sync::LazyLock::force(&SECOND);
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber =
+        tracing_subscriber::fmt().json().flatten_event(true).without_time().with_max_level(tracing::Level::DEBUG);
+    tracing::subscriber::with_default(subscriber.with_writer(move || writer.clone()).finish(), || instantly(test));
+    log.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn each_retry_and_give_up_is_an_event_without_the_arguments() {
+    let label = "behaviour::observing::fetch";
+    assert_eq!(
+        events(|| assert!(fetch(&Flaky::down(), "hunter2").is_err())),
+        [
+            json!({"level": "INFO", "target": "retry", "message": "retrying", "label": label, "attempt": 1, "wait_ms": 100.0, "error": "busy"}),
+            json!({"level": "INFO", "target": "retry", "message": "retrying", "label": label, "attempt": 2, "wait_ms": 200.0, "error": "busy"}),
+            json!({"level": "WARN", "target": "retry", "message": "giving up", "label": label, "attempt": 3, "reason": "exhausted", "error": "busy"}),
+        ]
+    );
+    assert_eq!(events(|| assert!(fetch(&Flaky::failing(1), "").is_ok()))[1]["message"], "succeeded after retrying");
+    assert_eq!(events(|| assert!(fetch(&Flaky::failing(0), "").is_ok())).len(), 0);
+}
+
+#[test]
+fn a_breakers_change_is_an_event() {
+    let seen = events(|| assert!(guarded().is_err() && guarded().is_err()));
+    assert_eq!(
+        seen[0],
+        json!({"level": "WARN", "target": "retry", "message": "circuit changed state", "breaker": "guarded", "from": "closed", "to": "open"})
+    );
+    assert_eq!((&seen[2]["reason"], &seen[2]["attempt"]), (&json!("circuit_open"), &json!(0)));
+}
+
+#[test]
+fn a_corrected_value_is_an_event() {
+    #[retryable(max_attempts = attempts, backoff(multiplier = multiplier), timeout = timeout)]
+    fn succeed(attempts: u32, multiplier: f64, timeout: i32) -> Result<(), ()> {
+        Ok(())
+    }
+    let problems = |attempts, multiplier, timeout| {
+        let seen = events(|| succeed(attempts, multiplier, timeout).unwrap());
+        seen.iter()
+            .map(|event| event["problem"].as_str().unwrap().split('`').nth(1).unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(problems(0, 0.5, 0), ["max_attempts", "multiplier", "timeout"]);
+    assert_eq!(problems(1, 1.0, 1), [""; 0]);
+}
+
+#[test]
+fn users_text_stays_text_and_is_bounded() {
+    #[retryable(max_attempts = 1, label = label)]
+    fn fail(label: &str, error: String) -> Result<(), String> {
+        Err(error)
+    }
+    let log = Log::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).finish();
+    let seen = events(|| {
+        assert!(fail("long", "é".repeat(5000)).is_err());
+        tracing::subscriber::with_default(subscriber, || {
+            assert!(fail("a\nb {}", "x\n\u{1b}[31mERROR forged".into()).is_err())
+        });
+    });
+    assert_eq!(seen[0]["error"], "é".repeat(512) + "…");
+    assert!(log.text().lines().count() == 1 && !log.text().contains('\u{1b}'), "{}", log.text());
+}
+
+#[test]
+fn the_default_label_is_the_functions_path() {
+    struct Client;
+    impl Client {
+        #[retryable(context = ctx)]
+        async fn name() -> Result<String, ()> {
+            Ok(ctx.label().to_owned())
+        }
+    }
+    let here = "behaviour::observing::the_default_label_is_the_functions_path";
+    assert_eq!(sent(Client::name()).unwrap(), format!("{here}::Client::name"));
+    let label =
+        |template: RetryTemplate| template.call().execute(|context| Ok::<_, ()>(context.label().to_owned())).unwrap();
+    assert_eq!(
+        [RetryTemplate::default(), RetryTemplate::builder().label("own").build().unwrap()].map(label),
+        [here, "own"]
+    );
+}
+
+#[test]
+fn counters_and_histograms() {
+    let recorder = DebuggingRecorder::new();
+    metrics::with_local_recorder(&recorder, || {
+        instantly(|| {
+            assert!(fetch(&Flaky::down(), "").is_err() && fetch(&Flaky::failing(1), "").is_ok() && guarded().is_err())
+        });
+    });
+    let mut figures: Vec<_> = recorder
+        .snapshotter()
+        .snapshot()
+        .into_vec()
+        .into_iter()
+        .map(|(key, _, _, value)| {
+            let labels: Vec<_> = key.key().labels().map(|label| label.value().rsplit("::").next().unwrap()).collect();
+            let value = match value {
+                DebugValue::Counter(count) => count.to_string(),
+                DebugValue::Histogram(samples) => format!("{samples:?}"),
+                DebugValue::Gauge(level) => level.to_string(),
+            };
+            format!("{}{labels:?} {value}", key.key().name())
+        })
+        .collect();
+    figures.sort();
+    assert_eq!(
+        figures,
+        [
+            r#"retry_attempts["fetch"] [3.0, 2.0]"#,
+            r#"retry_attempts["guarded"] [1.0]"#,
+            r#"retry_circuit_changes_total["guarded", "open"] 1"#,
+            r#"retry_give_ups_total["fetch", "exhausted"] 1"#,
+            r#"retry_give_ups_total["guarded", "exhausted"] 1"#,
+            r#"retry_late_successes_total["fetch"] 1"#,
+            r#"retry_retries_total["fetch"] 3"#,
+            r#"retry_wait_seconds["fetch"] [0.1, 0.2, 0.1]"#,
+        ]
+    );
+}
+
+#[test]
+fn a_listener_hears_no_close_while_a_panic_unwinds() {
+    #[retryable(listeners = journal)]
+    fn explode(journal: &Journal) -> Result<(), Fault> {
+        panic!("in the body")
+    }
+    let journal = Journal::default();
+    assert!(std::panic::catch_unwind(|| explode(&journal)).is_err());
+    assert_eq!(journal.entries(), ["open"]);
+}
+
+#[test]
+fn an_error_is_shown_by_whatever_it_implements() {
+    #[derive(Debug)]
+    struct OnlyDebug;
+    struct Neither;
+    #[retryable(max_attempts = 1, listeners = journal)]
+    fn debug(journal: &Journal) -> Result<(), OnlyDebug> {
+        Err(OnlyDebug)
+    }
+    #[retryable(max_attempts = 1, listeners = journal)]
+    fn neither(journal: &Journal) -> Result<(), Neither> {
+        Err(Neither)
+    }
+    let journal = Journal::default();
+    assert!(debug(&journal).is_err() && neither(&journal).is_err());
+    assert_eq!(journal.entries()[1], "error 1 OnlyDebug");
+    assert!(journal.entries()[4].ends_with("::Neither"));
+}

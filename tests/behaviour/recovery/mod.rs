@@ -1,0 +1,5 @@
+//! `#[recover]` and `#[enable_retry]`.
+
+mod listed;
+mod paired;
+mod selection;

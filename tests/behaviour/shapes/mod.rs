@@ -1,0 +1,14 @@
+//! Every shape of function retries. Each service here fails twice, so `Ok(3)` counts three attempts.
+
+mod arguments;
+mod bodies;
+mod hygiene;
+mod methods;
+mod signatures;
+mod stacked;
+
+use crate::support::Flaky;
+
+fn flaky() -> Flaky {
+    Flaky::failing(2)
+}
