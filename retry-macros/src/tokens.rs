@@ -6,7 +6,12 @@ use syn::Expr;
 
 /// A local variable of the expansion.
 pub(crate) fn local(name: &str) -> Ident {
-    Ident::new(&format!("__retry_{name}"), Span::mixed_site())
+    located(name, Span::mixed_site())
+}
+
+/// The same variable as [`local`] gives, at a span from [`blame`].
+pub(crate) fn located(name: &str, span: Span) -> Ident {
+    Ident::new(&format!("__retry_{name}"), span)
 }
 
 /// For generated code that rustc should blame on `culprit`, while lints still know it as generated.

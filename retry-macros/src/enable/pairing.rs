@@ -15,7 +15,7 @@ use crate::{
     },
     function::{conditions, scope::Holding, types},
     recover::{nested, parameters},
-    tokens::{blame, local, mentions, spelling},
+    tokens::{blame, located, mentions, spelling},
 };
 
 pub(super) struct Pairing {
@@ -128,8 +128,7 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
         return None;
     }
     let (span, path) = (blame(&recover.sig.ident), recover.path());
-    let [mut fits, site, causes] = ["fits", "site", "causes"].map(local);
-    fits.set_span(span);
+    let [fits, site, causes] = ["fits", "site", "causes"].map(|name| located(name, span));
     let (ask, answer) =
         Handler { path: parse_quote!(#path), conditions: TokenStream::new(), wiring: Wiring::Offered }.question(rt);
     let trials = candidates.iter().filter(|(_, retried)| is_nameable(retried)).map(|(_, retried)| {

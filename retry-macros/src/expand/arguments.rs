@@ -59,7 +59,7 @@ fn lists(list: Option<&Written<Vec<Name>>>, name: &Ident) -> bool {
 impl Expansion<'_> {
     pub(super) fn supply(&self, variable: &Variable) -> Supply {
         let Variable { name, holding, is_mut, .. } = variable;
-        let (is_kept, is_given_away) = (lists(self.options.keep.as_ref(), name), self.usage.gives_away(name));
+        let (is_kept, is_given_away) = (lists(self.options.keep.as_ref(), name), self.usage.gives_away(variable));
         match holding {
             _ if !self.usage.mentions(name) => Supply::Itself,
             Holding::Pinned => Supply::Repinned,
@@ -86,7 +86,7 @@ impl Expansion<'_> {
     pub(super) fn take_arguments(&self) -> TokenStream {
         let rt = self.runtime;
         let take = |variable: &Variable| {
-            let Variable { name, conditions, is_mut, holding } = variable;
+            let Variable { name, conditions, is_mut, holding, .. } = variable;
             let keep_mut_used = is_mut.then(|| quote!(#conditions let _ = &mut #name;));
             match self.supply(variable) {
                 Supply::Itself | Supply::Pointee => None,

@@ -7,7 +7,7 @@ use syn::Block;
 use super::{Expansion, matching::matches};
 use crate::{
     options::Written,
-    tokens::{blame, local},
+    tokens::{blame, local, located},
 };
 
 impl Expansion<'_> {
@@ -85,7 +85,7 @@ impl Expansion<'_> {
 
     /// Tells the call how the attempt went, and gives the wait if there is to be another.
     fn judgement(&self) -> TokenStream {
-        let [call, outcome, value, error, subject] = ["call", "outcome", "value", "error", "subject"].map(local);
+        let [call, value, error, subject] = ["call", "value", "error", "subject"].map(local);
         let (rt, options) = (self.runtime, self.options);
         let rejection = options.until.as_ref().map(|Written { value: until, .. }| {
             let hint = options
@@ -110,8 +110,7 @@ impl Expansion<'_> {
                 quote!(.#method(#value))
             });
         let (span, blamed) = (blame(self.result), rt.at(blame(self.result)));
-        let mut borrowed = outcome;
-        borrowed.set_span(span);
+        let borrowed = located("outcome", span);
         let as_result = quote_spanned!(span=> #blamed::as_result(&#borrowed));
         let failed =
             options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));

@@ -26,7 +26,7 @@ use self::{matching::Lifetime, recovery::Handler};
 use crate::{
     function::{scope::Scope, usage::Usage},
     options::{Options, runtime_or_default},
-    tokens::{blame, local},
+    tokens::{blame, local, located},
 };
 
 /// The path of the runtime crate. As tokens, it is the module that expansions call.
@@ -118,8 +118,8 @@ impl Expansion<'_> {
                 quote!(#rt::map_error(#error, #map))
             }
             (None, Some(maker)) => {
-                let (span, rt) = (blame(maker), rt.at(blame(maker)));
-                quote_spanned!(span=> #call.convert_or(#error, #rt::from_retry_error))
+                let (span, rt, made) = (blame(maker), rt.at(blame(maker)), located("made", blame(maker)));
+                quote_spanned!(span=> #call.convert_or(#error, |#made| #rt::from_retry_error(#made)))
             }
             (None, None) => quote!(#call.convert(#error)),
         }

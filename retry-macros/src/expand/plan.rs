@@ -11,7 +11,7 @@ use crate::{
     function::scope::Holding,
     options::{Backoff, Breaker, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
     rules::{DEFAULT_ATTEMPTS, Given},
-    tokens::{bare, blame, local, words},
+    tokens::{bare, blame, local, located, words},
 };
 
 /// The plan so far, and the statements that must come before it.
@@ -189,12 +189,12 @@ impl Expansion<'_> {
     }
 
     fn listener(&self, plan: &mut Plan, index: usize, listener: &Expr) -> TokenStream {
-        let (listener, mut name) = (unborrowed(listener), local(&format!("listener_{index}")));
+        let listener = unborrowed(listener);
         let (span, rt) = (blame(listener), self.runtime.at(blame(listener)));
         if self.stays_in_place(listener) {
             return quote_spanned!(span=> &#listener);
         }
-        name.set_span(span);
+        let name = located(&format!("listener_{index}"), span);
         let owned =
             if is_place(listener) { quote_spanned!(span=> #rt::Clone::clone(&#listener)) } else { quote!(#listener) };
         plan.setup.extend(quote!(let #name = #owned;));

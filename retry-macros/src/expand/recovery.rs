@@ -2,7 +2,7 @@
 //!
 //! The runtime's `recovery` module explains how the compiler is asked whether one fits.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Attribute, ExprPath, Pat, Token, ext::IdentExt, parse::Parse, parse::ParseStream};
 
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     function::{conditions, scope::Argument, types},
     options::Written,
-    tokens::{blame, local, words},
+    tokens::{blame, local, located, words},
 };
 
 /// A recover function that a retried one may call.
@@ -102,12 +102,6 @@ impl Handler {
         };
         (statements, quote_spanned!(span=> #site.pair(#causes, #handler.signature, &#reception)))
     }
-}
-
-fn located(name: &str, span: Span) -> Ident {
-    let mut name = local(name);
-    name.set_span(span);
-    name
 }
 
 impl Expansion<'_> {

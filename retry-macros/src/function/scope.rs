@@ -48,6 +48,7 @@ pub(crate) struct Variable {
     pub(crate) name: Ident,
     pub(crate) holding: Holding,
     pub(crate) is_mut: bool,
+    pub(crate) is_option: bool,
     pub(crate) conditions: TokenStream,
 }
 
@@ -77,7 +78,13 @@ impl Scope {
                     let name = Ident::from(receiver.self_token);
                     scope.receiver = Some(name.clone());
                     let (holding, is_mut) = (Holding::of_receiver(receiver), receiver.mutability.is_some());
-                    scope.variables.push(Variable { name, holding, is_mut, conditions: TokenStream::new() });
+                    scope.variables.push(Variable {
+                        name,
+                        holding,
+                        is_mut,
+                        is_option: false,
+                        conditions: TokenStream::new(),
+                    });
                 }
                 FnArg::Typed(typed) => {
                     let conditions = conditions(&typed.attrs);
@@ -118,10 +125,12 @@ impl Scope {
                         old.name != binding.ident || old.conditions.to_string() != conditions.to_string()
                     });
                     let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
+                    let is_option = ty.and_then(types::last_segment).is_some_and(|segment| segment.ident == "Option");
                     self.variables.push(Variable {
                         name: binding.ident.clone(),
                         holding,
                         is_mut,
+                        is_option,
                         conditions: conditions.clone(),
                     });
                 }

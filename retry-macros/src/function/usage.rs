@@ -8,7 +8,7 @@ use syn::{
     visit::{self, Visit},
 };
 
-use super::scope::bindings;
+use super::scope::{Variable, bindings};
 use crate::tokens::bare;
 
 /// Macros that take their operands by reference.
@@ -24,11 +24,16 @@ const BORROWING_MACROS: &[&str] = &[
 /// These borrow after a format string, but take a lone error by value.
 const ERROR_MACROS: &[&str] = &["anyhow", "bail", "ensure", "eyre", "format_err"];
 
+/// How the names start of the methods that take an `Option` by value.
+const CONSUMING_AN_OPTION: &[&str] =
+    &["unwrap", "expect", "map", "and", "or", "ok_or", "filter", "is_some_and", "is_none_or"];
+
 /// What a block does with the variables from outside it.
 #[derive(Default)]
 pub(crate) struct Usage {
     mentioned: Vec<Ident>,
     given_away: Vec<Ident>,
+    given_away_if_option: Vec<Ident>,
     shadowed: Vec<Ident>,
     /// Inside a `move` closure or block, every mention gives away.
     is_moving: bool,
@@ -45,8 +50,9 @@ impl Usage {
         self.mentioned.contains(&name.unraw())
     }
 
-    pub(crate) fn gives_away(&self, name: &Ident) -> bool {
-        self.given_away.contains(&name.unraw())
+    pub(crate) fn gives_away(&self, variable: &Variable) -> bool {
+        let name = variable.name.unraw();
+        self.given_away.contains(&name) || (variable.is_option && self.given_away_if_option.contains(&name))
     }
 
     fn note(&mut self, name: &Ident, by_value: bool) {
@@ -158,6 +164,12 @@ impl Visit<'_> for Usage {
             }
             Expr::MethodCall(call) => {
                 let method = call.method.to_string();
+                if let Expr::Path(path) = bare(&call.receiver)
+                    && CONSUMING_AN_OPTION.iter().any(|start| method.starts_with(start))
+                {
+                    self.given_away_if_option
+                        .extend(path.path.get_ident().map(Ident::unraw).filter(|name| !self.shadowed.contains(name)));
+                }
                 self.operand(&call.receiver, method.starts_with("into") || method == "try_into");
                 call.args.iter().for_each(|argument| self.visit_expr(argument));
             }

@@ -9,7 +9,9 @@ use crate::time::Clock;
 pub enum Label {
     /// The type name of a closure inside the function, which starts with the function's path.
     Closure(&'static str),
+    /// A literal `label`.
     Static(&'static str),
+    /// A `label` made at run time.
     Shared(Arc<str>),
 }
 
@@ -19,6 +21,8 @@ impl Label {
         Self::Closure(std::any::type_name::<F>())
     }
 
+    /// The text, without what marks a closure.
+    #[must_use]
     pub fn as_str(&self) -> &str {
         match self {
             Self::Closure(name) => name.trim_end_matches("::{{closure}}"),

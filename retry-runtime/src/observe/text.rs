@@ -50,6 +50,7 @@ impl Write for Bounded {
 
 pub struct HowToShow<E>(PhantomData<E>);
 
+/// Its `text` uses `Display`, else `Debug`, else the type's name.
 #[inline]
 pub fn text_of<E>(_error: &E) -> Rung<0, HowToShow<E>> {
     ask()

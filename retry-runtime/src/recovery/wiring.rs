@@ -71,19 +71,16 @@ impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W>
     Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, W>>
 {
     /// For a handler that must fit. Each bound that fails words its own error.
-    pub fn require(
+    pub fn require<Rest>(
         &self,
         mut failed: Failed<T, E>,
         index: usize,
         handler: Handler<R, P, A, O, Tm, F, KEY>,
         reception: Reception<P::Way, Verdict>,
-    ) -> (
-        Failed<T, E>,
-        Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Given::Rest, A, O, Claims<Verdict, KEY>>,
-    )
+    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Rest, A, O, Claims<Verdict, KEY>>)
     where
         Verdict: Accepted<E>,
-        Given: StartsWith<A>,
+        Given: StartsWith<A, Rest = Rest>,
         O: Returns<T, E, W>,
         F: Filter<E, C>,
     {

@@ -41,10 +41,13 @@ impl<T: Default + Send + Sync + 'static> Isolated<T> {
 pub struct PerFunction<T>(OnceLock<T>);
 
 impl<T: Clone + Send + Sync + 'static> PerFunction<T> {
+    /// For the `static`.
+    #[must_use]
     pub const fn empty() -> Self {
         Self(OnceLock::new())
     }
 
+    /// The handle, or the virtual clock's own.
     #[inline]
     pub fn get(&'static self, make: impl FnOnce() -> T) -> Cow<'static, T> {
         #[cfg(feature = "test-util")]

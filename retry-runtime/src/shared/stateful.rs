@@ -16,6 +16,7 @@ const KEY_LIFETIME: Duration = Duration::from_hours(24);
 /// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
 type Digest = [u64; 2];
 
+/// The keys of one function or template. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub struct StatefulTable {
     inner: Arc<Inner>,
@@ -66,6 +67,7 @@ pub struct StatefulKey {
 }
 
 impl StatefulTable {
+    /// Names a key, without touching the table.
     pub fn key<K: Hash + ?Sized>(&self, key: &K) -> StatefulKey {
         StatefulKey { table: self.clone(), digest: self.inner.hashers.each_ref().map(|hasher| hasher.hash_one(key)) }
     }

@@ -64,6 +64,7 @@ impl<'a, Kind, F> Inherit<'a, Kind, F> {
         Self(&template.settings, PhantomData)
     }
 
+    /// For the attribute, which can give a closure but not name its type.
     #[inline]
     pub fn at(template: &'a RetryTemplate<Kind>, _place: F) -> Self {
         Self::new(template)

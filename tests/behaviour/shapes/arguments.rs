@@ -56,6 +56,16 @@ fn an_argument_that_is_given_away_is_cloned() {
 }
 
 #[test]
+#[allow(clippy::needless_pass_by_value, reason = "the body only borrows, which is the point")]
+fn an_option_that_is_unwrapped_is_cloned_and_one_that_is_looked_at_is_not() {
+    #[retryable]
+    fn label(service: &Flaky, name: Option<String>, token: Option<Unique>) -> Result<String, Fault> {
+        Ok(format!("{} {} {}", name.unwrap_or_default(), token.as_ref().unwrap(), service.call()?))
+    }
+    assert_eq!(instantly(|| label(&flaky(), Some("a".into()), Some(Unique(1)))).unwrap(), "a 1 3");
+}
+
+#[test]
 fn an_argument_given_to_a_macro_is_cloned() {
     #[retryable]
     fn collect(service: &Flaky, listed: String, repeated: String, error: Fault) -> anyhow::Result<usize> {

@@ -1,0 +1,53 @@
+//! Idempotency. With the `redis` feature, against a real server too.
+
+mod data;
+mod format;
+mod memory;
+mod races;
+#[cfg(feature = "redis")]
+mod redis;
+mod support;
+mod table;
+
+/// Runs each test against both stores. Memory follows a paused clock where no real thread takes part.
+macro_rules! on_both_stores {
+    ($($module:ident::$test:ident, paused = $paused:literal;)*) => {
+        mod on_memory {
+            $(#[tokio::test(start_paused = $paused)]
+            async fn $test() {
+                crate::$module::$test(std::sync::Arc::new(retry_runtime::idempotency::MemoryStore::new())).await;
+            })*
+        }
+
+        #[cfg(feature = "redis")]
+        mod on_redis {
+            $(#[tokio::test]
+            async fn $test() {
+                let server = crate::redis::Server::start();
+                crate::$module::$test(std::sync::Arc::new(server.store())).await;
+            })*
+        }
+    };
+}
+
+on_both_stores! {
+    table::a_completed_key_is_replayed_until_its_ttl_ends, paused = true;
+    table::a_running_key_is_in_progress_or_waited_for, paused = true;
+    table::another_fingerprint_is_key_reused, paused = true;
+    table::an_error_releases_the_claim_and_a_recovered_value_is_not_stored, paused = true;
+    table::an_error_in_doubt_blocks_the_key_until_it_is_settled, paused = true;
+    table::a_holder_that_vanishes_keeps_its_claim_for_the_lease, paused = true;
+    table::a_body_that_outlasts_its_lease_keeps_its_claim, paused = true;
+    table::a_body_that_blocks_its_thread_for_three_leases_keeps_its_claim, paused = false;
+    table::after_a_lost_lease_no_attempt_starts_and_a_success_is_saved, paused = false;
+    table::a_store_that_cannot_answer_keeps_the_body_from_running, paused = false;
+    table::a_store_that_fails_after_the_body_costs_the_caller_nothing, paused = false;
+    table::a_result_that_cannot_be_stored_is_returned_once, paused = true;
+    table::the_template_does_the_same, paused = true;
+    races::sixty_four_threads_run_the_body_once, paused = false;
+    races::sixty_four_tasks_run_the_body_once, paused = false;
+    data::values_come_back_whole, paused = true;
+    data::keys_stay_distinct_text, paused = true;
+    data::limits_on_keys_and_results, paused = true;
+    data::equal_fingerprints_compare_equal, paused = true;
+}

@@ -1,0 +1,84 @@
+//! What is particular to the memory store.
+
+use std::time::Duration;
+
+use retry_runtime::{
+    StopSignal,
+    idempotency::{Idempotency, MemoryStore},
+    retryable,
+    test_util::VirtualClock,
+};
+
+use crate::support::{IN_PROGRESS, PayError, store_error};
+
+#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h", lease = "1s"))]
+fn pay(store: &MemoryStore, key: u32, body: impl Fn() -> String) -> Result<String, PayError> {
+    Ok(body())
+}
+
+#[test]
+fn a_full_store_refuses_new_keys_and_evicts_only_what_has_expired() {
+    for store in [MemoryStore::with_limits(2, usize::MAX), MemoryStore::with_limits(usize::MAX, 2000)] {
+        let clock = VirtualClock::new();
+        let store_kilobyte =
+            |key, letter: &str| clock.run(|| pay(&store, key, || letter.repeat(1000))).map(|text| text[..1].to_owned());
+        assert_eq!([store_kilobyte(1, "a").unwrap(), store_kilobyte(2, "b").unwrap()], ["a", "b"]);
+        clock.advance(Duration::from_mins(59));
+        assert!(store_error(store_kilobyte(3, "c")).contains("full"));
+        assert_eq!(store_kilobyte(1, "x").unwrap(), "a");
+        clock.advance(Duration::from_mins(1));
+        assert_eq!([store_kilobyte(3, "c").unwrap(), store_kilobyte(1, "x").unwrap()], ["c", "x"]);
+    }
+}
+
+#[test]
+fn a_running_claim_is_never_evicted() {
+    let (store, clock) = (MemoryStore::with_limits(1, usize::MAX), VirtualClock::new());
+    let slow = || {
+        clock.advance(Duration::from_hours(2));
+        assert!(store_error(pay(&store, 2, String::new)).contains("full"));
+        assert_eq!(pay(&store, 1, String::new), Err(IN_PROGRESS));
+        "kept".to_owned()
+    };
+    assert_eq!(clock.run(|| [pay(&store, 1, slow).unwrap(), pay(&store, 1, String::new).unwrap()]), ["kept"; 2]);
+}
+
+#[test]
+fn the_default_name_keeps_functions_apart() {
+    #[retryable(idempotent(key = 1))]
+    fn first(value: u8) -> Result<u8, PayError> {
+        Ok(value)
+    }
+    #[retryable(idempotent(key = 1), label = "the label is not the name")]
+    fn second(value: u8) -> Result<u8, PayError> {
+        Ok(value)
+    }
+    assert_eq!([first(1), second(2), first(3), second(4)], [Ok(1), Ok(2), Ok(1), Ok(2)]);
+}
+
+#[test]
+fn waiting_for_a_holder_obeys_timeout_and_stop() {
+    #[retryable(timeout = "2s", stop = signal, idempotent(key = 1, store = store, name = "pay", wait = "1h"))]
+    fn wait(store: &MemoryStore, signal: &StopSignal) -> Result<String, PayError> {
+        Ok(String::new())
+    }
+    let (store, clock, signal) = (MemoryStore::new(), VirtualClock::new(), StopSignal::new());
+    let holder = || {
+        assert_eq!((wait(&store, &signal), clock.elapsed()), (Err(IN_PROGRESS), Duration::from_secs(2)));
+        signal.stop();
+        assert_eq!((wait(&store, &signal), clock.elapsed()), (Err(IN_PROGRESS), Duration::from_secs(2)));
+        String::new()
+    };
+    assert!(clock.run(|| pay(&store, 1, holder)).is_ok());
+}
+
+#[test]
+fn the_builder_refuses_what_the_attribute_does() {
+    for wrong in [
+        Idempotency::builder(""),
+        Idempotency::builder("pay").ttl(Duration::ZERO),
+        Idempotency::builder("pay").lease(Duration::from_millis(9)),
+    ] {
+        assert!(wrong.clone().build().is_err(), "{wrong:?}");
+    }
+}

@@ -1,0 +1,17 @@
+use retry_runtime::{recover, retryable};
+
+#[derive(Debug, thiserror::Error)]
+#[error("declined")]
+pub struct Declined;
+
+#[retryable(recover = park)]
+pub fn pay(_order: u32) -> Result<String, Declined> {
+    Err(Declined.into())
+}
+
+#[recover]
+fn park(_: Declined, _order: u32, _note: u8) -> String {
+    String::new()
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use retry_runtime::retryable;
+
+pub struct Receipt;
+
+#[retryable(idempotent(key = order))]
+pub fn pay(order: u32) -> std::io::Result<Receipt> {
+    Ok(Receipt)
+}
+
+fn main() {}
