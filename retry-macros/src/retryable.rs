@@ -39,14 +39,11 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let is_async = in_future || function.sig.asyncness.is_some();
 
     let receiver = receiver_name(&function, in_future);
-    let options = Options::read(
-        receiver.map_or_else(|| written.clone(), |name| rename_self(written.clone(), &name)),
-        &mut errors,
-    );
+    let options = Options::read(receiver.iter().fold(written, rename_self), &mut errors);
     options.check(is_async, !paired.is_empty(), &mut errors);
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
     let result = errors.keep(result_type(&function.sig, in_future));
-    let arguments = Scope::of(&function.sig);
+    let mut arguments = Scope::of(&function.sig);
     let listed = |path: &syn::ExprPath| {
         // The stand-in for an unmarked function needs a `use`, which an argument of that name breaks.
         let is_shadowed = path.path.get_ident().is_some_and(|name| arguments.variable(name).is_some());
@@ -59,11 +56,12 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let handlers = options.recover.as_ref().map_or(paired, |list| list.value.iter().map(listed).collect());
     if !handlers.is_empty() {
         name_ignored_arguments(&mut function.sig);
+        arguments = Scope::of(&function.sig);
     }
 
     let mut needs_mut_self = false;
     let Function { sig, block, .. } = &mut function;
-    let located = locate(block, in_future, &mut Scope::of(sig), &mut |body, scope| {
+    let located = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
         let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
             return stand_in(body, &options, &runtime);
@@ -79,6 +77,7 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
             result,
             lifetime,
             is_async,
+            reads_values: false.into(),
         };
         needs_mut_self = expansion.needs_mut_self();
         body.stmts = vec![Stmt::Expr(syn::Expr::Verbatim(expansion.statements(body)), None)];

@@ -17,7 +17,7 @@ pub use crate::{
         UNLIMITED,
         call::Call,
         failure::Failure,
-        memory::{Brief, Detailed},
+        memory::{Brief, Detailed, Guarded, Paced},
         plan::{
             Literal, WithAttemptTimeout, WithAttempts, WithBackoff, WithBreaker, WithBudget, WithContext, WithLabel,
             WithListeners, WithMaxRetryAfter, WithSleeper, WithStop, WithTimeout,
@@ -45,11 +45,18 @@ pub use crate::{
     template::Inherit,
     time::finish_now,
 };
-use crate::{RetryContext, RetryError, Sleeper};
+use crate::{Backoff, RetryContext, RetryError, Sleeper};
 
 #[inline]
 pub const fn duration(seconds: u64, nanos: u32) -> Duration {
     Duration::new(seconds, nanos)
+}
+
+/// Times are in nanoseconds, and a `max_delay` of 0 is unset.
+#[inline]
+pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) -> Backoff {
+    let backoff = Backoff::fixed().delay(Duration::from_nanos(delay)).multiplier(multiplier).random(random);
+    if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
 }
 
 /// Runs an attempt's closure, which may then move what it captures.

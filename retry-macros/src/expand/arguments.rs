@@ -1,7 +1,7 @@
 //! Giving each attempt the arguments as the caller passed them.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, TokenStreamExt, quote, quote_spanned};
 use syn::{
     Block, Expr, Item, Macro, Stmt,
     visit_mut::{self, VisitMut},
@@ -135,20 +135,19 @@ impl Expansion<'_> {
                 _ => {}
             }
         }
-        // The `return` tells `?` the error type. An item of the body could shadow a name in it.
-        let has_items = body.stmts.iter().any(|statement| matches!(statement, Stmt::Item(_)));
-        let statements = &body.stmts;
-        let statements = if has_items { quote!(#body) } else { quote!(#(#statements)*) };
+        // An async block has no place for its type, so a `return` that is never taken tells it to `?`.
+        let typing =
+            self.is_async.then(|| quote!(if let #rt::Some(#never) = #rt::None::<#result_type> { return #never; }));
         let mut block = TokenStream::new();
         // The user's braces carry their edition, which decides when the tail's temporaries drop.
         body.brace_token.surround(&mut block, |block| {
-            block.extend(quote! {
-                if let #rt::Some(#never) = #rt::None::<#result_type> {
-                    return #never;
-                }
-                #inside
-                #statements
-            });
+            block.extend([typing.to_token_stream(), inside]);
+            // An item of the body could shadow a name in the type.
+            if typing.is_some() && body.stmts.iter().any(|statement| matches!(statement, Stmt::Item(_))) {
+                body.to_tokens(block);
+            } else {
+                block.append_all(&body.stmts);
+            }
         });
         (before, block)
     }

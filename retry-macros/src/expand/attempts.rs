@@ -13,8 +13,8 @@ use crate::{
 impl Expansion<'_> {
     /// The outcome has a block of its own, so that it is dropped before the wait.
     pub(super) fn attempts(&self, body: &Block) -> TokenStream {
-        let [call, outcome, next, wait, held, error] = ["call", "outcome", "next", "wait", "held", "error"].map(local);
-        let (rt, options, result_type) = (self.runtime, self.options, self.result);
+        let [call, outcome, wait, held, error] = ["call", "outcome", "wait", "held", "error"].map(local);
+        let (rt, options) = (self.runtime, self.options);
         let start = if options.circuit_breaker.is_some() || options.stateful.is_some() || options.template.is_some() {
             let converted = self.convert(&error);
             Some(quote!(if let #rt::Err(#error) = #call.admit() { break #rt::Err(#converted); }))
@@ -38,9 +38,8 @@ impl Expansion<'_> {
             loop {
                 #start
                 let #kept = {
-                    let #outcome: #result_type = #attempt;
-                    let #next = #judgement;
-                    match #next {
+                    let #outcome = #attempt;
+                    match #judgement {
                         #rt::Some(#wait) => #keep,
                         #rt::None => break #outcome,
                     }
@@ -53,7 +52,7 @@ impl Expansion<'_> {
 
     fn attempt(&self, body: &Block) -> TokenStream {
         let [call, context, outcome, error] = ["call", "context", "outcome", "error"].map(local);
-        let rt = self.runtime;
+        let (rt, result_type) = (self.runtime, self.result);
         let (supplies, block) = self.supplied(body);
         let bind_context = self
             .options
@@ -61,7 +60,7 @@ impl Expansion<'_> {
             .as_ref()
             .map(|Written { value: name, .. }| quote!(let #context = #call.context(); let #name = &#context;));
         let run = if !self.is_async {
-            quote!(#rt::once(|| #block))
+            quote!(#rt::once(|| -> #result_type #block))
         } else if self.options.attempt_timeout.is_some() || self.options.template.is_some() {
             let converted = self.convert(&error);
             quote! {
@@ -109,19 +108,23 @@ impl Expansion<'_> {
                 let method = syn::Ident::new(&key.to_string(), blame(key));
                 quote!(.#method(#value))
             });
+        let assessment: TokenStream = lists.chain(tests).collect();
         let (span, blamed) = (blame(self.result), rt.at(blame(self.result)));
-        let borrowed = located("outcome", span);
-        let as_result = quote_spanned!(span=> #blamed::as_result(&#borrowed));
+        let outcome = located("outcome", span);
         let failed =
             options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));
+        let failure = if assessment.is_empty() && options.template.is_none() {
+            // The common case in few tokens, since each costs compile time.
+            quote!(#call.failed_plainly(#error, #rt::text_of(#error).text(#error)))
+        } else {
+            quote!({ let #subject = #call.subject(#error); #call.#failed(#rt::Failure::new(#subject, #rt::text_of(#error).text(#error)) #assessment) })
+        };
+        let as_result = quote_spanned!(span=> #blamed::as_result(&#outcome));
         quote! {
             match #as_result {
                 #rejection
                 #rt::Ok(_) => #call.succeeded(),
-                #rt::Err(#error) => {
-                    let #subject = #call.subject(#error);
-                    #call.#failed(#rt::Failure::new(#subject, #rt::text_of(#error).text(#error)) #(#lists)* #(#tests)*)
-                }
+                #rt::Err(#error) => #failure,
             }
         }
     }

@@ -17,6 +17,8 @@ mod plan;
 pub(crate) mod recovery;
 pub(crate) mod summary;
 
+use std::cell::Cell;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Block, Type};
@@ -69,6 +71,7 @@ pub(crate) struct Expansion<'a> {
     pub(crate) result: &'a Type,
     pub(crate) lifetime: Lifetime,
     pub(crate) is_async: bool,
+    pub(crate) reads_values: Cell<bool>,
 }
 
 impl Expansion<'_> {
@@ -79,12 +82,16 @@ impl Expansion<'_> {
         let arguments = self.take_arguments();
         let entry = self.enter();
         let attempts = self.idempotent(self.attempts(body));
-        let ending = if self.handlers.is_empty() { quote!(#result) } else { self.recovery() };
+        let ending = if self.handlers.is_empty() {
+            attempts
+        } else {
+            let recovery = self.recovery();
+            quote!(let #result: #result_type = #attempts; #recovery)
+        };
         let statements = quote! {
             #timer
             #arguments
             #entry
-            let #result: #result_type = #attempts;
             #ending
         };
         let Some(option) = &self.options.idempotent else { return statements };

@@ -10,7 +10,7 @@ use super::{Expansion, arguments::Supply};
 use crate::{
     function::scope::Holding,
     options::{Backoff, Breaker, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
-    rules::{DEFAULT_ATTEMPTS, Given},
+    rules::{DEFAULT_ATTEMPTS, DEFAULT_DELAY, Given},
     tokens::{bare, blame, local, located, words},
 };
 
@@ -21,14 +21,10 @@ struct Plan {
 }
 
 impl Expansion<'_> {
-    /// Whether the call must remember more than its attempt number.
+    /// Whether the call may need a context.
     pub(super) fn is_detailed(&self) -> bool {
         let options = self.options;
-        let follows_waits = options.backoff.as_ref().is_some_and(|Written { value: backoff, .. }| {
-            backoff.reset_after.is_some()
-                || matches!(given(backoff.jitter.as_ref()), Given::Expression | Given::Known(Jitter::Decorrelated))
-        });
-        follows_waits
+        options.backoff.as_ref().is_some_and(|backoff| backoff.value.reset_after.is_some())
             || options.timeout.is_some()
             || options.attempt_timeout.is_some()
             || options.context.is_some()
@@ -37,7 +33,21 @@ impl Expansion<'_> {
             || options.stop.is_some()
             || options.stateful.is_some()
             || options.idempotent.is_some()
-            || (options.circuit_breaker.is_some() && !self.handlers.is_empty())
+            || (options.circuit_breaker.is_some() && (self.follows_waits() || !self.handlers.is_empty()))
+    }
+
+    fn follows_waits(&self) -> bool {
+        let jitter = self.options.backoff.as_ref().and_then(|backoff| backoff.value.jitter.as_ref());
+        matches!(given(jitter), Given::Expression | Given::Known(Jitter::Decorrelated))
+    }
+
+    fn memory(&self) -> TokenStream {
+        match self.options.circuit_breaker {
+            _ if self.is_detailed() => quote!(Detailed),
+            Some(_) => quote!(Guarded),
+            None if self.follows_waits() => quote!(Paced),
+            None => quote!(Brief),
+        }
     }
 
     /// Declares `call`, and `request` for an idempotent function.
@@ -48,7 +58,7 @@ impl Expansion<'_> {
         self.add_shared(&mut plan);
         let Plan { mut setup, layers } = plan;
         setup.extend(options.idempotent.as_ref().map(|option| self.request(&option.value)));
-        let memory = if self.is_detailed() { quote!(Detailed) } else { quote!(Brief) };
+        let memory = self.memory();
         let blocking = !self.is_async;
         setup.extend(quote!(let mut #call = #rt::Call::<_, #rt::#memory, #blocking>::new(#layers);));
         if self.is_detailed() || options.budget.is_some() {
@@ -59,7 +69,7 @@ impl Expansion<'_> {
             let table = self.per_function(&quote!(#rt::StatefulTable), &quote!(#rt::Default::default));
             setup.extend(quote!(#call.stateful(#table.key(&(#key)));));
         }
-        let reader = words(&setup).any(|word| word == values).then(|| quote!(let #values = #rt::Values(|| ());));
+        let reader = self.reads_values.get().then(|| quote!(let #values = #rt::Values(|| ());));
         quote!(#reader #setup)
     }
 
@@ -79,7 +89,7 @@ impl Expansion<'_> {
             quote!(#rt::Literal::<#attempts, _>(|| #backoff))
         };
         if let (Some(written), None) = (&options.max_attempts, attempts) {
-            self.layer(&mut plan, "WithAttempts", &Self::count(written));
+            self.layer(&mut plan, "WithAttempts", &self.count(written));
         }
         if let (Some(backoff), None) = (backoff, fixed_backoff) {
             self.layer(&mut plan, "WithBackoff", &self.backoff(backoff));
@@ -111,12 +121,14 @@ impl Expansion<'_> {
 
     fn add_shared(&self, plan: &mut Plan) {
         let (rt, public, options) = (self.runtime, self.runtime.public(), self.options);
-        let [values, label, breaker, listeners, sleeper] =
-            ["values", "label", "breaker", "listeners", "sleeper"].map(local);
+        let [label, breaker, listeners, sleeper] = ["label", "breaker", "listeners", "sleeper"].map(local);
         if let Some(written) = &options.label {
             plan.setup.extend(match &written.value {
                 Value::Literal(text) => quote!(let #label = #rt::Label::Static(#text);),
-                Value::Expression(text) => quote!(let #label = #values.label(&(#text));),
+                Value::Expression(text) => {
+                    let values = self.values();
+                    quote!(let #label = #values.label(&(#text));)
+                }
             });
             self.layer(plan, "WithLabel", &quote!(#label));
         }
@@ -125,6 +137,7 @@ impl Expansion<'_> {
             let handle = match &written.value {
                 Breaker::Shared(shared) => self.handle(plan, &written.with(&**shared), &ty),
                 Breaker::Own(settings) => {
+                    let values = self.values();
                     let name = if options.label.is_some() { quote!(#label) } else { quote!(#values.path()) };
                     let settings = self.breaker_settings(settings);
                     let own = self
@@ -208,7 +221,11 @@ impl Expansion<'_> {
     }
 
     fn backoff(&self, backoff: &Backoff) -> TokenStream {
-        let (rt, public, values) = (self.runtime, self.runtime.public(), local("values"));
+        let (rt, public) = (self.runtime, self.runtime.public());
+        if let Some((delay, max_delay, multiplier, random)) = plain_numbers(backoff) {
+            // The common case in few tokens, since each costs compile time.
+            return quote!(#rt::backoff(#delay, #max_delay, #multiplier, #random));
+        }
         let jitter = |written: &Written<Value<Jitter>>| match &written.value {
             Value::Literal(Jitter::Full) => quote!(#public::Jitter::Full),
             Value::Literal(Jitter::Equal) => quote!(#public::Jitter::Equal),
@@ -228,14 +245,18 @@ impl Expansion<'_> {
             setter(&backoff.reset_after, |written| self.duration(written, true)),
         ];
         let built = quote!(#public::Backoff::fixed() #(#settings)*);
-        if backoff.is_literal() { built } else { quote!(#values.backoff(#built)) }
+        if backoff.is_literal() {
+            return built;
+        }
+        let values = self.values();
+        quote!(#values.backoff(#built))
     }
 
     fn breaker_settings(&self, settings: &BreakerSettings) -> TokenStream {
         let setters = [
-            setter(&settings.failures, Self::count),
+            setter(&settings.failures, |written| self.count(written)),
             setter(&settings.failure_rate, |written| self.number(written)),
-            setter(&settings.min_calls, Self::count),
+            setter(&settings.min_calls, |written| self.count(written)),
             setter(&settings.open_timeout, |written| self.duration(written, false)),
             setter(&settings.reset_timeout, |written| self.duration(written, false)),
         ];
@@ -243,7 +264,7 @@ impl Expansion<'_> {
     }
 
     fn request(&self, option: &Idempotent) -> TokenStream {
-        let (rt, public, values, request) = (self.runtime, self.runtime.public(), local("values"), local("request"));
+        let (rt, public, values, request) = (self.runtime, self.runtime.public(), self.values(), local("request"));
         let name = match option.name.as_ref().map(|written| &written.value) {
             Some(Value::Literal(name)) => quote!(#name),
             Some(Value::Expression(name)) => quote!(#values.label(&(#name)).as_str()),
@@ -268,10 +289,10 @@ impl Expansion<'_> {
         }
     }
 
-    fn count(written: &Written<Value<u32>>) -> TokenStream {
+    fn count(&self, written: &Written<Value<u32>>) -> TokenStream {
         match &written.value {
             Value::Literal(count) => quote!(#count),
-            Value::Expression(count) => read("count", &written.key, count),
+            Value::Expression(count) => self.read("count", &written.key, count),
         }
     }
 
@@ -293,15 +314,31 @@ impl Expansion<'_> {
                 let (seconds, nanos) = (Literal::u64_suffixed(time.as_secs()), time.subsec_nanos());
                 quote!(#rt::duration(#seconds, #nanos))
             }
-            Value::Expression(time) => read(if must_be_positive { "positive" } else { "duration" }, &written.key, time),
+            Value::Expression(time) => {
+                self.read(if must_be_positive { "positive" } else { "duration" }, &written.key, time)
+            }
         }
+    }
+
+    /// Has the runtime read an expression, and move a wrong value to a safe one.
+    fn read(&self, method: &str, option: &Ident, expr: &Expr) -> TokenStream {
+        let (values, method, option) = (self.values(), Ident::new(method, blame(expr)), option.to_string());
+        quote_spanned!(blame(expr)=> #values.#method(#option, &(#expr)))
+    }
+
+    /// The local that reads expressions, which is declared only if it is asked for.
+    fn values(&self) -> Ident {
+        self.reads_values.set(true);
+        local("values")
     }
 }
 
-/// Has the runtime read an expression, and move a wrong value to a safe one.
-fn read(method: &str, option: &Ident, expr: &Expr) -> TokenStream {
-    let (values, method, option) = (local("values"), Ident::new(method, blame(expr)), option.to_string());
-    quote_spanned!(blame(expr)=> #values.#method(#option, &(#expr)))
+/// Spring's four settings, with times in nanoseconds, if they are literals and there are no others.
+fn plain_numbers(backoff: &Backoff) -> Option<(u64, u64, f64, bool)> {
+    let nanos = |setting: &Setting<Duration>, unset| u64::try_from(given(setting.as_ref()).or(unset)?.as_nanos()).ok();
+    let (delay, max_delay) = (nanos(&backoff.delay, DEFAULT_DELAY)?, nanos(&backoff.max_delay, Duration::ZERO)?);
+    let (multiplier, random) = (given(backoff.multiplier.as_ref()).or(0.0)?, given(backoff.random.as_ref()).or(false)?);
+    (backoff.jitter.is_none() && backoff.reset_after.is_none()).then_some((delay, max_delay, multiplier, random))
 }
 
 /// The builder's method for an option, which has the option's name.

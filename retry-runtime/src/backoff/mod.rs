@@ -68,12 +68,14 @@ impl BackOffStep {
     }
 
     /// Which wait this is, from 1.
+    #[inline]
     #[must_use]
     pub const fn number(&self) -> u32 {
         self.number
     }
 
     /// What the policy chose for the step before.
+    #[inline]
     #[must_use]
     pub const fn previous(&self) -> Option<Duration> {
         self.previous
@@ -196,7 +198,7 @@ impl Backoff {
 impl BackOffPolicy for Backoff {
     #[inline]
     fn wait(&self, step: BackOffStep) -> Duration {
-        schedule::wait(self, step)
+        self.constant().unwrap_or_else(|| schedule::varying_wait(self, step))
     }
 
     #[inline]

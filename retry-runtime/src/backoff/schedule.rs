@@ -8,17 +8,17 @@ use crate::config::rules::{DEFAULT_CAP, DEFAULT_DELAY};
 /// A wait that must grow cannot start from zero.
 const SMALLEST_GROWING_DELAY: Duration = Duration::from_millis(1);
 
-#[inline]
-pub(super) fn wait(backoff: &Backoff, step: BackOffStep) -> Duration {
-    let delay = backoff.delay.unwrap_or(DEFAULT_DELAY);
-    // Inlined apart from the rest, so that a fixed wait folds to a constant.
-    if backoff.multiplier == 0.0 && backoff.max_delay.is_none() && backoff.jitter.is_none() {
-        return delay;
+impl Backoff {
+    /// The wait, if it is always the same. It is apart from the rest so that it folds to a constant.
+    #[inline]
+    pub(crate) fn constant(&self) -> Option<Duration> {
+        (self.multiplier == 0.0 && self.max_delay.is_none() && self.jitter.is_none())
+            .then(|| self.delay.unwrap_or(DEFAULT_DELAY))
     }
-    varying_wait(backoff, delay, step)
 }
 
-fn varying_wait(backoff: &Backoff, delay: Duration, step: BackOffStep) -> Duration {
+pub(super) fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
+    let delay = backoff.delay.unwrap_or(DEFAULT_DELAY);
     let multiplier = (backoff.multiplier > 0.0).then(|| backoff.multiplier.clamp(1.0, f64::MAX));
     let grows = multiplier.is_some() || backoff.jitter == Some(Jitter::Decorrelated);
     let max_delay = backoff.max_delay.filter(|max_delay| !max_delay.is_zero());

@@ -1,7 +1,7 @@
 //! One call, from entry to its end: it takes each attempt's outcome to the decision, and tells
 //! everyone who needs to know.
 
-use std::{mem, thread, time::Duration};
+use std::{mem, sync::Arc, thread, time::Duration};
 
 use super::{
     decision::{Setback, decide, interruption},
@@ -10,10 +10,10 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    RetryContext, RetryError, RetryListener, StopReason,
+    AnyError, RetryContext, RetryError, RetryListener, Sleeper, StopReason, StopSignal,
     matching::Subject,
-    observe::{ErrorText, Listeners, telemetry},
-    shared::breaker::{Caller, Permit},
+    observe::{ErrorText, telemetry},
+    shared::breaker::Caller,
     template::Covers,
     time::{Clock, Pause},
 };
@@ -24,48 +24,34 @@ const ATTEMPTS_BEFORE_YIELDING: u32 = 3;
 pub struct Call<P: Plan, M: Memory, const BLOCKING: bool> {
     pub(super) plan: P,
     pub(super) attempt: u32,
-    pub(super) permit: Permit,
     pub(super) memory: M,
 }
 
-/// A plan together with the kind of code that runs it, which decides the clock.
-pub(super) struct Setting<'a, P, const BLOCKING: bool>(pub(super) &'a P);
-
-impl<P: Plan, const BLOCKING: bool> Setting<'_, P, BLOCKING> {
-    pub(super) fn clock(&self) -> Clock {
-        Clock::new(self.0.sleeper(), BLOCKING)
-    }
-
-    #[inline(never)]
-    pub(super) fn detail(&self, attempt: u32) -> Detail {
-        let clock = self.clock();
-        Detail::new(RetryContext {
-            label: self.0.label(),
-            attempt,
-            started: clock.now(),
-            clock,
-            timeout: self.0.timeout(),
-            last_error: None,
-            idempotency_key: None,
-            recovered: false,
-        })
-    }
+/// Out of line, and given values and not the call, so that the call can live in registers.
+#[cold]
+#[inline(never)]
+fn sleep<const BLOCKING: bool>(sleeper: Option<Arc<dyn Sleeper>>, wait: Duration, stop: Option<&StopSignal>) -> Pause {
+    Clock::new(sleeper, BLOCKING).pause(wait, stop)
 }
 
-impl<P: Plan, const BLOCKING: bool> Caller for Setting<'_, P, BLOCKING> {
-    fn now(&self) -> Duration {
-        self.clock().now()
-    }
-
-    fn listeners(&self) -> Listeners<'_> {
-        self.0.listeners()
-    }
+#[inline(never)]
+fn new_detail(plan: &impl Plan, clock: Clock, attempt: u32) -> Detail {
+    Detail::new(RetryContext {
+        label: plan.label(),
+        attempt,
+        started: clock.now(),
+        clock,
+        timeout: plan.timeout(),
+        last_error: None,
+        idempotency_key: None,
+        recovered: false,
+    })
 }
 
 impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     #[inline]
     pub fn new(plan: P) -> Self {
-        Self { plan, attempt: 1, permit: Permit::default(), memory: M::default() }
+        Self { plan, attempt: 1, memory: M::default() }
     }
 
     /// Enters the call. With only literal settings there is nothing to do, so the macro leaves it out.
@@ -126,14 +112,13 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     }
 
     #[inline]
-    pub fn failed<E>(&mut self, failure: Failure<'_, E>) -> Option<Duration>
+    pub fn failed<E>(&mut self, mut failure: Failure<'_, E>) -> Option<Duration>
     where
         P::Kind: Covers<E>,
     {
-        let failure = match self.plan.rules() {
-            Some(rules) => failure.inherit(rules),
-            None => failure,
-        };
+        if let Some(rules) = self.plan.rules() {
+            failure.inherit(rules);
+        }
         let retryable = failure.is_retryable();
         let text_is_read = self.plan.is_watched() || self.plan.stop().is_some();
         self.remember(|detail| {
@@ -143,15 +128,24 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         });
         self.tell(|listener, context| listener.on_error(context, &failure.text));
         if let Some(breaker) = self.plan.breaker() {
-            let permit = mem::take(&mut self.permit);
+            let permit = self.memory.permit().map(mem::take).unwrap_or_default();
             if retryable {
-                breaker.record(permit, true, &self.setting());
+                breaker.record(permit, true, self.caller());
             } else {
                 breaker.release(permit);
             }
         }
         let subject = Some(P::Kind::view(failure.subject));
         self.proceed(&Setback { subject, retryable, in_doubt: failure.in_doubt, hint: failure.hint() }, failure.text)
+    }
+
+    /// For a call with no option that looks at the error.
+    #[inline]
+    pub fn failed_plainly<E>(&mut self, error: &E, text: ErrorText<'_>) -> Option<Duration>
+    where
+        P: Plan<Kind = AnyError>,
+    {
+        self.failed(Failure::new(self.subject(error), text))
     }
 
     /// A blocking call has waited by the time this returns; an async one awaits the answer.
@@ -162,7 +156,13 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
             clock.record(wait);
         }
         if !wait.is_zero() {
-            self.setting().clock().pause(wait, self.plan.stop())
+            let pause = sleep::<BLOCKING>(self.plan.sleeper(), wait, self.plan.stop());
+            if BLOCKING {
+                // It is over, and saying so spares the caller the code that drops a timer.
+                mem::forget(pause);
+                return Pause::OVER;
+            }
+            pause
         } else if !BLOCKING && self.attempt > ATTEMPTS_BEFORE_YIELDING {
             Pause::yielding()
         } else {
@@ -172,10 +172,10 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
     #[inline]
     fn proceed(&mut self, setback: &Setback<'_, P::Kind>, text: ErrorText<'_>) -> Option<Duration> {
-        let decision = decide(&self.plan, self.attempt, self.memory.get(), setback, || self.setting().now());
+        let decision = decide(&self.plan, self.attempt, &self.memory, setback, || self.clock().now());
         match decision {
             Ok(retry) => {
-                self.remember(|detail| detail.waits = retry.waits);
+                self.memory.set_waits(retry.waits);
                 self.record_stateful(None);
                 telemetry::retrying(|| self.plan.label(), self.attempt, retry.wait, text);
                 self.tell(|listener, context| listener.on_wait(context, retry.wait));
@@ -204,20 +204,30 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     #[inline]
     fn report_health(&mut self) {
         if let Some(breaker) = self.plan.breaker() {
-            breaker.succeeded(mem::take(&mut self.permit), &self.setting());
+            let permit = self.memory.permit().map(mem::take).unwrap_or_default();
+            if permit.counts_success() {
+                breaker.record(permit, false, self.caller());
+            }
         }
     }
 
     #[inline]
-    pub(super) fn setting(&self) -> Setting<'_, P, BLOCKING> {
-        Setting(&self.plan)
+    pub(super) fn clock(&self) -> Clock {
+        Clock::new(self.plan.sleeper(), BLOCKING)
+    }
+
+    #[inline]
+    pub(super) fn caller(&self) -> Caller<'_> {
+        Caller { sleeper: self.plan.sleeper(), blocking: BLOCKING, listeners: self.plan.listeners() }
     }
 
     /// Changes the detail, making it first if need be. A brief call has none to change.
     #[inline]
     pub(super) fn remember(&mut self, change: impl FnOnce(&mut Detail)) {
         if let Some(slot) = self.memory.slot() {
-            change(slot.get_or_insert_with(|| Setting::<P, BLOCKING>(&self.plan).detail(self.attempt)));
+            change(slot.get_or_insert_with(|| {
+                new_detail(&self.plan, Clock::new(self.plan.sleeper(), BLOCKING), self.attempt)
+            }));
         }
     }
 
@@ -251,7 +261,9 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
 impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     pub(super) fn detail(&mut self) -> &mut Detail {
-        self.memory.get_or_insert_with(|| Setting::<P, BLOCKING>(&self.plan).detail(self.attempt))
+        self.memory
+            .detail
+            .get_or_insert_with(|| new_detail(&self.plan, Clock::new(self.plan.sleeper(), BLOCKING), self.attempt))
     }
 
     pub fn context(&mut self) -> RetryContext {
@@ -283,8 +295,8 @@ impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
 impl<P: Plan, M: Memory, const BLOCKING: bool> Drop for Call<P, M, BLOCKING> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(breaker) = self.plan.breaker() {
-            breaker.release(self.permit);
+        if let (Some(breaker), Some(permit)) = (self.plan.breaker(), self.memory.permit()) {
+            breaker.release(*permit);
         }
         if let Some(detail) = self.memory.get()
             && !thread::panicking()

@@ -17,8 +17,8 @@ impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     #[inline]
     pub fn limit<F: Future>(&self, attempt: F) -> Limited<F> {
         let deadline = self.plan.attempt_timeout().filter(|_| !BLOCKING).map(|limit| {
-            let remaining = self.memory.as_ref().and_then(|detail| detail.context.remaining());
-            let clock = self.setting().clock();
+            let remaining = self.memory.detail.as_ref().and_then(|detail| detail.context.remaining());
+            let clock = self.clock();
             Deadline { at: clock.now().saturating_add(limit.min(remaining.unwrap_or(limit))), clock, timer: None }
         });
         Limited { attempt, deadline }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     UNLIMITED, Waits,
-    memory::Detail,
+    memory::{Detail, Memory},
     plan::{Limit, Plan},
 };
 use crate::{
@@ -29,18 +29,19 @@ pub(super) struct Retry {
 pub(super) fn decide<P: Plan>(
     plan: &P,
     attempt: u32,
-    detail: Option<&Detail>,
+    memory: &impl Memory,
     setback: &Setback<'_, P::Kind>,
     now: impl Fn() -> Duration,
 ) -> Result<Retry, StopReason> {
     let stop_if = |condition: bool, reason: StopReason| if condition { Err(reason) } else { Ok(()) };
+    let detail = memory.get();
     let context = detail.map(|detail| &detail.context);
 
     stop_if(setback.in_doubt, StopReason::InDoubt)?;
     stop_if(!setback.retryable, StopReason::NotRetryable)?;
     // A count can refuse before a wait is drawn; a policy is shown the wait.
     stop_if(is_counted_out(plan, attempt), StopReason::Exhausted)?;
-    let retry = next_wait(plan, attempt, detail, setback.hint, &now);
+    let retry = next_wait(plan, attempt, memory, setback.hint, &now);
     stop_if(plan.breaker().is_some_and(|breaker| breaker.state() != CircuitState::Closed), StopReason::CircuitOpen)?;
     stop_if(policy_declines(plan, context, setback.subject, retry.wait), StopReason::Exhausted)?;
     stop_if(setback.hint.is_some_and(|hint| hint > plan.max_retry_after()), StopReason::RetryAfterTooLong)?;
@@ -84,16 +85,15 @@ pub(super) fn interruption<P: Plan>(plan: &P, detail: Option<&Detail>) -> Option
 fn next_wait<P: Plan>(
     plan: &P,
     attempt: u32,
-    detail: Option<&Detail>,
+    memory: &impl Memory,
     hint: Option<Duration>,
     now: impl Fn() -> Duration,
 ) -> Retry {
-    let waits = match (detail, plan.resets_after()) {
+    let waits = match (memory.get(), plan.resets_after()) {
         (Some(detail), Some(healthy)) if now().saturating_sub(detail.attempt_started) >= healthy => {
             Waits { skipped: attempt - 1, previous: None }
         }
-        (Some(detail), _) => detail.waits,
-        (None, _) => Waits::default(),
+        _ => memory.waits(),
     };
     let chosen = plan.wait(BackOffStep::new(attempt.saturating_sub(waits.skipped), waits.previous));
     Retry { wait: hint.map_or(chosen, |hint| hint.max(chosen)), waits: Waits { previous: Some(chosen), ..waits } }

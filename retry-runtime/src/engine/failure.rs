@@ -53,17 +53,12 @@ impl<'a, E> Failure<'a, E> {
         Self { retry_after: Some(hint(self.subject.error)), ..self }
     }
 
-    pub(super) fn inherit<Kind: Covers<E>>(mut self, rules: &ErrorRules<Kind>) -> Self {
+    pub(super) fn inherit<Kind: Covers<E>>(&mut self, rules: &ErrorRules<Kind>) {
         let subject = Kind::view(self.subject);
         self.include = self.include.or_else(|| Some(rules.include.as_ref()?.test(subject)));
         self.exclude = self.exclude.or_else(|| Some(rules.exclude.as_ref()?.test(subject)));
-        if let (None, Some(test)) = (self.when, &rules.when) {
-            self = self.when(|_| test(subject.error));
-        }
-        if let (None, Some(hint)) = (self.retry_after, &rules.retry_after) {
-            self = self.retry_after(|_| hint(subject.error));
-        }
-        self
+        self.when = self.when.or_else(|| rules.when.as_ref().map(|test| subject.timed_out() || test(subject.error)));
+        self.retry_after = self.retry_after.or_else(|| Some(rules.retry_after.as_ref()?(subject.error)));
     }
 
     #[inline]

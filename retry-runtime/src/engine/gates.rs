@@ -29,14 +29,20 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
             _ => Standing::default(),
         };
         if let Some(breaker) = self.plan.breaker() {
-            let Some(permit) = breaker.admit(&self.setting()) else {
-                self.update_stateful(|history| {
-                    history.attempts = history.attempts.saturating_sub(1);
-                    history.standing = before;
-                });
-                return Err(self.refuse(RetryError::CircuitOpen));
-            };
-            self.permit = permit;
+            let mut permit = breaker.current();
+            if !permit.is_closed() {
+                let Some(probe) = breaker.admit_probe(self.caller()) else {
+                    self.update_stateful(|history| {
+                        history.attempts = history.attempts.saturating_sub(1);
+                        history.standing = before;
+                    });
+                    return Err(self.refuse(RetryError::CircuitOpen));
+                };
+                permit = probe;
+            }
+            if let Some(held) = self.memory.permit() {
+                *held = permit;
+            }
         }
         self.begin();
         Ok(())
@@ -99,8 +105,8 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         };
         let History { attempts, standing, last_error, waits } = self.update_stateful(count).unwrap_or_default();
         self.attempt = attempts.saturating_add(1);
+        self.memory.set_waits(waits);
         self.remember(|detail| {
-            detail.waits = waits;
             detail.context.attempt = attempts.max(1);
             detail.context.last_error.clone_from(&last_error);
         });
@@ -123,6 +129,7 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     /// the caller to be tried again, and so not to recovery.
     #[inline]
     pub(super) fn record_stateful(&mut self, stop: Option<StopReason>) -> bool {
+        let waits = self.memory.waits();
         let Some(Some(detail)) = self.memory.slot() else { return false };
         let Some(key) = &detail.stateful else { return false };
         if matches!(stop, Some(StopReason::NotRetryable | StopReason::InDoubt)) {
@@ -142,7 +149,7 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
                 };
             }
             history.last_error.clone_from(&detail.context.last_error);
-            history.waits = detail.waits;
+            history.waits = waits;
         });
         detail.handed_back = true;
         true

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use crate::{RetryContext, RetryError, StopReason, shared::stateful::StatefulKey};
+use crate::{
+    RetryContext, RetryError, StopReason,
+    shared::{breaker::Permit, stateful::StatefulKey},
+};
 
 /// Where the sequence of waits stands.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Waits {
+pub struct Waits {
     /// The attempts before the sequence last started again.
     pub(crate) skipped: u32,
     pub(crate) previous: Option<Duration>,
@@ -14,7 +17,6 @@ pub(crate) struct Waits {
 
 pub struct Detail {
     pub(super) context: RetryContext,
-    pub(super) waits: Waits,
     pub(super) attempt_started: Duration,
     /// What to report if the call ends now.
     pub(super) reason: StopReason,
@@ -32,7 +34,6 @@ impl Detail {
         Self {
             attempt_started: context.started,
             context,
-            waits: Waits::default(),
             reason: StopReason::Cancelled,
             made: None,
             stateful: None,
@@ -50,39 +51,97 @@ impl Detail {
     }
 }
 
-/// Room for a [`Detail`], or none.
+/// A call carries only what its options need, which keeps its future small.
 pub trait Memory: Default {
-    fn get(&self) -> Option<&Detail>;
-    fn slot(&mut self) -> Option<&mut Option<Detail>>;
-}
-
-/// For options that need only the attempt number. It keeps their future small.
-#[derive(Default)]
-pub struct Brief;
-
-/// Filled on entry if the call is watched, and otherwise at the first failure.
-pub type Detailed = Option<Detail>;
-
-impl Memory for Brief {
     #[inline]
     fn get(&self) -> Option<&Detail> {
         None
     }
 
+    /// Room for a [`Detail`], if there is any.
     #[inline]
     fn slot(&mut self) -> Option<&mut Option<Detail>> {
         None
     }
+
+    #[inline]
+    fn permit(&mut self) -> Option<&mut Permit> {
+        None
+    }
+
+    #[inline]
+    fn waits(&self) -> Waits {
+        Waits::default()
+    }
+
+    #[inline]
+    fn set_waits(&mut self, _waits: Waits) {}
+}
+
+/// For options that need only the attempt number.
+#[derive(Default)]
+pub struct Brief;
+
+impl Memory for Brief {}
+
+/// For a breaker among those.
+#[derive(Default)]
+pub struct Guarded(Permit);
+
+impl Memory for Guarded {
+    #[inline]
+    fn permit(&mut self) -> Option<&mut Permit> {
+        Some(&mut self.0)
+    }
+}
+
+/// For a backoff that may look at the wait before.
+#[derive(Default)]
+pub struct Paced(Waits);
+
+impl Memory for Paced {
+    #[inline]
+    fn waits(&self) -> Waits {
+        self.0
+    }
+
+    #[inline]
+    fn set_waits(&mut self, waits: Waits) {
+        self.0 = waits;
+    }
+}
+
+#[derive(Default)]
+pub struct Detailed {
+    permit: Permit,
+    waits: Waits,
+    /// Filled on entry if the call is watched, and otherwise at the first failure.
+    pub(super) detail: Option<Detail>,
 }
 
 impl Memory for Detailed {
     #[inline]
     fn get(&self) -> Option<&Detail> {
-        self.as_ref()
+        self.detail.as_ref()
     }
 
     #[inline]
     fn slot(&mut self) -> Option<&mut Option<Detail>> {
-        Some(self)
+        Some(&mut self.detail)
+    }
+
+    #[inline]
+    fn permit(&mut self) -> Option<&mut Permit> {
+        Some(&mut self.permit)
+    }
+
+    #[inline]
+    fn waits(&self) -> Waits {
+        self.waits
+    }
+
+    #[inline]
+    fn set_waits(&mut self, waits: Waits) {
+        self.waits = waits;
     }
 }

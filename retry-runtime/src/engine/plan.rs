@@ -33,7 +33,7 @@ macro_rules! questions {
             })*
         }
 
-        impl<const ATTEMPTS: u32, F: Fn() -> Backoff> Plan for Literal<ATTEMPTS, F> {
+        impl<const ATTEMPTS: u32, F: Fn() -> Backoff + Copy> Plan for Literal<ATTEMPTS, F> {
             type Kind = AnyError;
             type Base = Self;
 
@@ -51,11 +51,18 @@ macro_rules! questions {
 /// The root for literal settings. It has no size, and its closure's name gives the function's path.
 pub struct Literal<const ATTEMPTS: u32, F>(pub F);
 
+/// The settings are built in here, or they would take registers from the caller's first attempt.
+#[cold]
+#[inline(never)]
+fn varying_wait(backoff: impl Fn() -> Backoff, number: u32, previous: Option<Duration>) -> Duration {
+    backoff().wait(BackOffStep::new(number, previous))
+}
+
 questions! {
     self;
     fn label() -> Label = Label::of::<F>();
     fn limit() -> Limit<'_, Self::Kind> = Limit::Attempts(ATTEMPTS);
-    fn wait(step: BackOffStep) -> Duration = (self.0)().wait(step);
+    fn wait(step: BackOffStep) -> Duration = (self.0)().constant().unwrap_or_else(|| varying_wait(self.0, step.number(), step.previous()));
     fn resets_after() -> Option<Duration> = None;
     fn timeout() -> Option<Duration> = None;
     fn attempt_timeout() -> Option<Duration> = None;

@@ -1,6 +1,7 @@
 //! The store in this process's memory.
 
 use std::{
+    borrow::Borrow,
     collections::{BTreeSet, HashMap},
     fmt,
     sync::{Arc, Mutex},
@@ -65,7 +66,7 @@ impl MemoryStore {
     #[must_use]
     pub fn shared() -> Self {
         static SHARED: PerFunction<MemoryStore> = PerFunction::empty();
-        SHARED.get(Self::new).into_owned()
+        Self::clone(SHARED.get(Self::new).borrow())
     }
 }
 

@@ -1,13 +1,17 @@
 //! Shared state, of which each virtual clock has its own copy so that parallel tests stay apart.
 
-use std::{borrow::Cow, sync::OnceLock};
+#[cfg(feature = "test-util")]
+use std::borrow::Cow;
+use std::sync::OnceLock;
 
 #[cfg(feature = "test-util")]
 use crate::test_util::VirtualClock;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Isolated<T> {
     state: T,
+    #[cfg(feature = "test-util")]
+    blank: fn() -> T,
     #[cfg(feature = "test-util")]
     id: Id,
 }
@@ -26,12 +30,28 @@ impl Default for Id {
     }
 }
 
-impl<T: Default + Send + Sync + 'static> Isolated<T> {
+impl<T: Default + Send + Sync + 'static> Default for Isolated<T> {
+    fn default() -> Self {
+        Self::new(T::default)
+    }
+}
+
+impl<T: Send + Sync + 'static> Isolated<T> {
+    pub(crate) fn new(blank: fn() -> T) -> Self {
+        Self {
+            state: blank(),
+            #[cfg(feature = "test-util")]
+            blank,
+            #[cfg(feature = "test-util")]
+            id: Id::default(),
+        }
+    }
+
     #[inline]
     pub(crate) fn with<R>(&self, action: impl FnOnce(&T) -> R) -> R {
         #[cfg(feature = "test-util")]
         if let Some(clock) = VirtualClock::current() {
-            return action(&clock.twin(self.id.0));
+            return action(&clock.twin(self.id.0, self.blank));
         }
         action(&self.state)
     }
@@ -47,14 +67,21 @@ impl<T: Clone + Send + Sync + 'static> PerFunction<T> {
         Self(OnceLock::new())
     }
 
-    /// The handle, or the virtual clock's own.
+    /// The handle.
+    #[cfg(not(feature = "test-util"))]
     #[inline]
+    pub fn get(&'static self, make: impl FnOnce() -> T) -> &'static T {
+        self.0.get_or_init(make)
+    }
+
+    /// The handle, or the virtual clock's own.
+    #[cfg(feature = "test-util")]
     pub fn get(&'static self, make: impl FnOnce() -> T) -> Cow<'static, T> {
-        #[cfg(feature = "test-util")]
-        if let Some(clock) = VirtualClock::current() {
-            let twin = clock.twin::<OnceLock<T>>(std::ptr::from_ref(self).addr());
-            return Cow::Owned(twin.get_or_init(make).clone());
+        match VirtualClock::current() {
+            Some(clock) => {
+                Cow::Owned(clock.twin(std::ptr::from_ref(self).addr(), OnceLock::<T>::new).get_or_init(make).clone())
+            }
+            None => Cow::Borrowed(self.0.get_or_init(make)),
         }
-        Cow::Borrowed(self.0.get_or_init(make))
     }
 }

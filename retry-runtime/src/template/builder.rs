@@ -34,6 +34,8 @@ impl<E> RetryTemplateBuilder<E> {
             sleeper: None,
             stateful: StatefulTable::default(),
             watched: false,
+            plain: false,
+            has_rules: false,
         };
         Self { settings }
     }
@@ -226,6 +228,9 @@ impl<E> RetryTemplateBuilder<E> {
             || settings.limits.timeout.is_some()
             || settings.backoff.resets_after().is_some()
             || !settings.listeners.is_empty();
+        settings.has_rules = !settings.rules.is_empty();
+        let is_shared = settings.breaker.is_some() || settings.budget.is_some() || settings.stop.is_some();
+        settings.plain = !(settings.watched || is_shared || settings.limits.attempt_timeout.is_some());
         RetryTemplate { settings: Arc::new(settings) }
     }
 }

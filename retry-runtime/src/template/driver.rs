@@ -1,11 +1,22 @@
 //! The template's loop. The attribute expands to the same steps.
 
-use std::{fmt::Debug, future::ready, time::Duration};
+use std::{
+    fmt::Debug,
+    future::{poll_fn, ready},
+    ops::ControlFlow::{self, Break, Continue},
+    pin::Pin,
+    time::Duration,
+};
 
 use super::{Covers, Inherit, RetryTemplate};
 use crate::{
     RetryError,
-    engine::{call::Call, failure::Failure, memory::Detailed, plan::Plan},
+    engine::{
+        call::Call,
+        failure::Failure,
+        memory::{Detailed, Memory, Paced},
+        plan::Plan,
+    },
     observe::ErrorText,
     time::finish_now,
 };
@@ -38,20 +49,97 @@ struct Unhooked;
 impl<T, E> Hooks<T, E> for Unhooked {}
 
 /// `Place` is the user's closure, whose name is the default label.
+///
+/// A plain template has nothing to do before a first attempt or after its success, so the call is only
+/// made once that attempt has failed.
 impl<Kind> RetryTemplate<Kind> {
     #[inline]
     pub(super) fn execute_as<Place, T, E: Debug>(&self, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, E>
     where
         Kind: Covers<E>,
     {
+        if !self.settings.plain {
+            return self.execute_in_full::<Place, _, _>(operation);
+        }
+        operation().or_else(|error| self.again::<Place, _, _>(error, operation))
+    }
+
+    #[inline(never)]
+    fn execute_in_full<Place, T, E: Debug>(&self, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, E>
+    where
+        Kind: Covers<E>,
+    {
+        finish_now(self.in_full::<Place, _, _, _, true>(|| ready(operation())))
+    }
+
+    #[cold]
+    fn again<Place, T, E: Debug>(&self, error: E, mut operation: impl FnMut() -> Result<T, E>) -> Result<T, E>
+    where
+        Kind: Covers<E>,
+    {
         let mut call = Call::<_, _, true>::new(Inherit::<_, Place>::new(self));
-        call.open();
-        finish_now(attempts(&mut call, |_| ready(operation()), &Unhooked))
+        let mut outcome = Err(error);
+        loop {
+            match judge(&mut call, outcome) {
+                Break(result) => return result,
+                Continue(wait) => drop(call.wait(wait)),
+            }
+            outcome = operation();
+        }
     }
 
     #[inline]
-    pub(super) async fn execute_async_as<Place, T, E: Debug, Attempt>(
+    #[allow(clippy::manual_async_fn, reason = "an `async fn` keeps a second copy of its arguments")]
+    pub(super) fn execute_async_as<Place, T, E: Debug, Attempt>(
         &self,
+        mut operation: impl FnMut() -> Attempt,
+    ) -> impl Future<Output = Result<T, E>>
+    where
+        Attempt: Future<Output = Result<T, E>>,
+        Kind: Covers<E>,
+    {
+        async move {
+            let first_error = if self.settings.plain {
+                match operation().await {
+                    Ok(value) => return Ok(value),
+                    Err(error) => Some(error),
+                }
+            } else {
+                None
+            };
+            self.on_the_heap::<Place, _, _, _>(first_error, &mut operation).await
+        }
+    }
+
+    /// All but a plain first attempt, boxed so that the caller's future stays small.
+    #[cold]
+    #[inline(never)]
+    fn on_the_heap<Place, T, E: Debug, Attempt>(
+        &self,
+        first_error: Option<E>,
+        operation: impl FnMut() -> Attempt,
+    ) -> impl Future<Output = Result<T, E>>
+    where
+        Attempt: Future<Output = Result<T, E>>,
+        Kind: Covers<E>,
+    {
+        enum Rest<Again, InFull> {
+            Again(Pin<Box<Again>>),
+            InFull(Pin<Box<InFull>>),
+        }
+        let mut rest = match first_error {
+            Some(error) => Rest::Again(Box::pin(self.again_async::<Place, _, _, _>(error, operation))),
+            None => Rest::InFull(Box::pin(self.in_full::<Place, _, _, _, false>(operation))),
+        };
+        poll_fn(move |cx| match &mut rest {
+            Rest::Again(future) => future.as_mut().poll(cx),
+            Rest::InFull(future) => future.as_mut().poll(cx),
+        })
+    }
+
+    async fn again_async<Place, T, E: Debug, Attempt>(
+        &self,
+        error: E,
         mut operation: impl FnMut() -> Attempt,
     ) -> Result<T, E>
     where
@@ -59,8 +147,50 @@ impl<Kind> RetryTemplate<Kind> {
         Kind: Covers<E>,
     {
         let mut call = Call::<_, _, false>::new(Inherit::<_, Place>::new(self));
+        let mut outcome = Err(error);
+        loop {
+            let pause = match judge(&mut call, outcome) {
+                Break(result) => return result,
+                Continue(wait) => call.wait(wait),
+            };
+            pause.await;
+            outcome = operation().await;
+        }
+    }
+
+    async fn in_full<Place, T, E: Debug, Attempt, const BLOCKING: bool>(
+        &self,
+        mut operation: impl FnMut() -> Attempt,
+    ) -> Result<T, E>
+    where
+        Attempt: Future<Output = Result<T, E>>,
+        Kind: Covers<E>,
+    {
+        let mut call = Call::<_, _, BLOCKING>::new(Inherit::<_, Place>::new(self));
         call.open();
         attempts(&mut call, |_| operation(), &Unhooked).await
+    }
+}
+
+/// The end of a plain template's call, or its next wait.
+#[inline(never)]
+fn judge<T, E: Debug, P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
+    call: &mut Call<P, Paced, BLOCKING>,
+    outcome: Result<T, E>,
+) -> ControlFlow<Result<T, E>, Duration> {
+    report(call, &outcome, &Unhooked).map_or(Break(outcome), Continue)
+}
+
+#[inline]
+fn report<T, E: Debug, P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
+    call: &mut Call<P, impl Memory, BLOCKING>,
+    outcome: &Result<T, E>,
+    hooks: &impl Hooks<T, E>,
+) -> Option<Duration> {
+    match outcome {
+        Ok(value) if hooks.accepts(value) => call.succeeded(),
+        Ok(value) => call.rejected(hooks.hint(value)),
+        Err(error) => call.failed(hooks.assess(Failure::new(call.subject(error), ErrorText::Debug(error)))),
     }
 }
 
@@ -86,12 +216,7 @@ where
                 let timed_out = call.cut_off();
                 Err(hooks.convert(call, timed_out))
             });
-            let next = match &outcome {
-                Ok(value) if hooks.accepts(value) => call.succeeded(),
-                Ok(value) => call.rejected(hooks.hint(value)),
-                Err(error) => call.failed(hooks.assess(Failure::new(call.subject(error), ErrorText::Debug(error)))),
-            };
-            let Some(wait) = next else { return outcome };
+            let Some(wait) = report(call, &outcome, hooks) else { return outcome };
             (wait, call.hold(outcome))
         };
         let pause = call.wait(wait);

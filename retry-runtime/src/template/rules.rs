@@ -72,6 +72,20 @@ impl<E> ErrorRules<E> {
         Self { include: None, exclude: None, not_recoverable: None, when: None, retry_after: None, map_error: None }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                include: None,
+                exclude: None,
+                not_recoverable: None,
+                when: None,
+                retry_after: None,
+                map_error: None
+            }
+        )
+    }
+
     pub(crate) fn bars_recovery<Error>(&self, subject: Subject<'_, Error>) -> bool
     where
         E: Covers<Error>,

@@ -42,6 +42,9 @@ pub(super) struct Settings<Kind> {
     pub(super) stateful: StatefulTable,
     /// Worked out once, since every call asks.
     pub(super) watched: bool,
+    /// Whether it has only options that a first attempt which succeeds never meets.
+    pub(super) plain: bool,
+    pub(super) has_rules: bool,
 }
 
 impl<Kind> Settings<Kind> {
@@ -131,7 +134,7 @@ impl<Kind, F> Plan for Inherit<'_, Kind, F> {
     }
 
     fn rules(&self) -> Option<&ErrorRules<Kind>> {
-        Some(&self.0.rules)
+        self.0.has_rules.then_some(&self.0.rules)
     }
 
     fn is_watched(&self) -> bool {

@@ -112,10 +112,10 @@ impl VirtualClock {
     }
 
     /// This clock's own copy of the shared state that `id` stands for.
-    pub(crate) fn twin<T: Default + Send + Sync + 'static>(&self, id: usize) -> Arc<T> {
+    pub(crate) fn twin<T: Send + Sync + 'static>(&self, id: usize, blank: fn() -> T) -> Arc<T> {
         let mut scope = lock(&self.scope);
-        let twin = scope.twins.entry((TypeId::of::<T>(), id)).or_insert_with(|| Arc::new(T::default()));
-        Arc::clone(twin).downcast().unwrap_or_default()
+        let twin = scope.twins.entry((TypeId::of::<T>(), id)).or_insert_with(|| Arc::new(blank()));
+        Arc::clone(twin).downcast().unwrap_or_else(|_| Arc::new(blank()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{CircuitBreaker, Inner, Settings, Threshold};
+use super::{CircuitBreaker, Inner, Settings, Threshold, machine::Machine};
 use crate::{
     ConfigError, RetryListener,
     config::rules::{BreakerValues, MAX_FAILURES},
@@ -113,8 +113,9 @@ impl CircuitBreakerBuilder {
 
     pub(crate) fn assemble(self) -> CircuitBreaker {
         let name = self.name.unwrap_or_else(|| "unnamed".to_owned());
-        let inner =
-            Inner { name, listeners: self.listeners, settings: self.numbers.settings(), machine: Isolated::default() };
+        let machine =
+            Isolated::new(if self.numbers.failure_rate.is_some() { Machine::in_rate_mode } else { Machine::default });
+        let inner = Inner { name, listeners: self.listeners, settings: self.numbers.settings(), machine };
         CircuitBreaker { inner: Arc::new(inner) }
     }
 }

@@ -13,26 +13,34 @@ use crate::shared::lock;
 
 pub(super) type Transition = (CircuitState, CircuitState);
 
-/// The state in the low two bits, under a generation that each move advances.
+/// The state in the low two bits and the mode in the third, under a generation that each move advances.
 ///
 /// An attempt carries the value under which it was admitted, so a late result is known as one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Permit(u32);
+pub struct Permit(u32);
 
 const CLOSED: u32 = 0;
 const OPEN: u32 = 1;
 const HALF_OPEN: u32 = 2;
 const STATES: u32 = 4;
+const RATE_MODE: u32 = 4;
+const GENERATION: u32 = 8;
 
 impl Permit {
     #[inline]
-    pub(super) fn is_closed(self) -> bool {
+    pub(crate) fn is_closed(self) -> bool {
         self.0 % STATES == CLOSED
     }
 
     #[inline]
     pub(super) fn is_probe(self) -> bool {
         self.0 & HALF_OPEN != 0
+    }
+
+    /// In count mode a success matters only to a probe.
+    #[inline]
+    pub(crate) fn counts_success(self) -> bool {
+        self.0 & (HALF_OPEN | RATE_MODE) != 0
     }
 
     #[inline]
@@ -60,6 +68,10 @@ struct Guarded {
 }
 
 impl Machine {
+    pub(super) fn in_rate_mode() -> Self {
+        Self { current: AtomicU32::new(RATE_MODE), ..Self::default() }
+    }
+
     #[inline]
     pub(super) fn current(&self) -> Permit {
         Permit(self.current.load(Relaxed))
@@ -104,7 +116,7 @@ impl Machine {
 
     fn enter(&self, state: u32, guarded: &mut Guarded, now: Duration) -> Option<Transition> {
         let before = self.current();
-        let after = Permit((before.0 - before.0 % STATES).wrapping_add(STATES) + state);
+        let after = Permit((before.0 - before.0 % STATES).wrapping_add(GENERATION) + state);
         self.current.store(after.0, Relaxed);
         *guarded = Guarded { window: Window::default(), blocked_since: Some(now) };
         (before.state() != after.state()).then_some((before.state(), after.state()))

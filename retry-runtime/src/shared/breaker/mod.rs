@@ -6,6 +6,7 @@ mod window;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+#[cfg(feature = "serde")]
 pub(crate) use builder::BreakerNumbers;
 pub use builder::CircuitBreakerBuilder;
 pub(crate) use machine::Permit;
@@ -13,8 +14,9 @@ use machine::{Machine, Transition};
 
 use super::Isolated;
 use crate::{
-    RetryListener,
+    RetryListener, Sleeper,
     observe::{Listeners, telemetry},
+    time::Clock,
 };
 
 /// Stops calling a service that keeps failing, and probes until it is back. Clones share one breaker.
@@ -63,10 +65,11 @@ enum Threshold {
     Rate { share: f64, min_calls: u32 },
 }
 
-/// What a breaker needs from the call that it serves. Neither is asked for on the fast path.
-pub(crate) trait Caller {
-    fn now(&self) -> Duration;
-    fn listeners(&self) -> Listeners<'_>;
+/// What a breaker needs from the call that it serves. None of it is asked for on the fast path.
+pub(crate) struct Caller<'a> {
+    pub(crate) sleeper: Option<Arc<dyn Sleeper>>,
+    pub(crate) blocking: bool,
+    pub(crate) listeners: Listeners<'a>,
 }
 
 impl CircuitBreaker {
@@ -79,35 +82,28 @@ impl CircuitBreaker {
     #[inline]
     #[must_use]
     pub fn state(&self) -> CircuitState {
-        self.inner.machine.with(Machine::current).state()
+        self.current().state()
     }
 
+    /// It lets an attempt through if it is closed. Otherwise, ask [`Self::admit_probe`].
     #[inline]
-    pub(crate) fn admit(&self, caller: &impl Caller) -> Option<Permit> {
-        let current = self.inner.machine.with(Machine::current);
-        if current.is_closed() { Some(current) } else { self.admit_probe(caller) }
+    pub(crate) fn current(&self) -> Permit {
+        self.inner.machine.with(Machine::current)
     }
 
     #[cold]
-    fn admit_probe(&self, caller: &impl Caller) -> Option<Permit> {
-        let now = caller.now();
+    pub(crate) fn admit_probe(&self, caller: Caller<'_>) -> Option<Permit> {
+        let now = Clock::new(caller.sleeper, caller.blocking).now();
         let (permit, transition) = self.inner.machine.with(|machine| machine.admit(&self.inner.settings, now));
-        self.announce(transition, caller);
+        self.announce(transition, caller.listeners);
         permit
     }
 
-    #[inline]
-    pub(crate) fn succeeded(&self, permit: Permit, caller: &impl Caller) {
-        if permit.is_probe() || matches!(self.inner.settings.threshold, Threshold::Rate { .. }) {
-            self.record(permit, false, caller);
-        }
-    }
-
-    #[inline(never)]
-    pub(crate) fn record(&self, permit: Permit, failed: bool, caller: &impl Caller) {
-        let now = caller.now();
+    #[cold]
+    pub(crate) fn record(&self, permit: Permit, failed: bool, caller: Caller<'_>) {
+        let now = Clock::new(caller.sleeper, caller.blocking).now();
         let transition = self.inner.machine.with(|machine| machine.record(&self.inner.settings, permit, failed, now));
-        self.announce(transition, caller);
+        self.announce(transition, caller.listeners);
     }
 
     /// The attempt has told nothing about the service's health.
@@ -118,11 +114,11 @@ impl CircuitBreaker {
         }
     }
 
-    fn announce(&self, transition: Option<Transition>, caller: &impl Caller) {
+    fn announce(&self, transition: Option<Transition>, listeners: Listeners<'_>) {
         let Some((from, to)) = transition else { return };
         let change = CircuitChange { breaker: &self.inner.name, from, to };
         telemetry::circuit_changed(&change);
-        for listener in Listeners::Owned(&self.inner.listeners).iter().chain(caller.listeners().iter()).rev() {
+        for listener in Listeners::Owned(&self.inner.listeners).iter().chain(listeners.iter()).rev() {
             listener.on_circuit_change(&change);
         }
     }

@@ -1,0 +1,19 @@
+//! Successes through one closed breaker, from one thread and from two.
+
+use std::time::Instant;
+
+use retry_benches::contenders;
+
+fn main() {
+    println!("| Through | Throughput of two threads, × that of one |\n|---|--:|");
+    for contender in contenders::all().iter().filter(|contender| contender.case.contains("breaker")) {
+        let time = |threads, calls| {
+            let started = Instant::now();
+            std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(|| (contender.run)(calls)))));
+            started.elapsed().as_secs_f64()
+        };
+        let calls = (16..31).map(|power| 1 << power).find(|calls| time(1, *calls) > 0.1).unwrap();
+        let best = |threads| (0..9).map(|_| time(threads, calls)).fold(f64::MAX, f64::min);
+        println!("| {} | {:.2} |", contender.name, 2.0 * best(1) / best(2));
+    }
+}
