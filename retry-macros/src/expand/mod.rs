@@ -1,7 +1,7 @@
 //! The code that takes the place of a retried function's body.
 //!
 //! ```text
-//! let mut call = Call::new(plan);                     // plan.rs
+//! let mut call = Call::new(plan);                     // plan.rs, shared.rs, values.rs
 //! let result = loop {                                 // attempts.rs
 //!     let outcome = { clones; once(|| BODY) };        // arguments.rs
 //!     let Some(wait) = call.failed_or_succeeded(&outcome) else { break outcome };
@@ -15,7 +15,9 @@ mod attempts;
 pub(crate) mod matching;
 mod plan;
 pub(crate) mod recovery;
+mod shared;
 pub(crate) mod summary;
+mod values;
 
 use std::cell::Cell;
 
