@@ -1,5 +1,7 @@
 //! The macros of `retry-runtime`. Depend on that crate, which exports them.
 
+#![allow(clippy::ref_option, reason = "`Setting<T>` names an `Option`, and is passed by that name")]
+
 mod enable;
 mod errors;
 mod expand;
@@ -15,17 +17,17 @@ use proc_macro::TokenStream;
 
 #[proc_macro_attribute]
 pub fn retryable(options: TokenStream, item: TokenStream) -> TokenStream {
-    retryable::expand(options.into(), item.into()).into()
+    retryable::expand(options.into(), &item.into()).into()
 }
 
 #[proc_macro_attribute]
 pub fn recover(matchers: TokenStream, item: TokenStream) -> TokenStream {
-    recover::expand(matchers.into(), item.into()).into()
+    recover::expand(matchers.into(), &item.into()).into()
 }
 
 #[proc_macro_attribute]
 pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
-    enable::expand(options.into(), item.into()).into()
+    enable::expand(options.into(), &item.into()).into()
 }
 
 #[proc_macro]

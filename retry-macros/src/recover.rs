@@ -61,7 +61,7 @@ impl Arguments {
     }
 }
 
-pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let arguments = errors.keep(Arguments::read.parse2(arguments)).unwrap_or_default();
     let Some(mut function) = errors.keep(Function::read(item.clone(), "recover")) else { return quote!(#errors #item) };

@@ -25,10 +25,10 @@ use crate::{
         usage::Usage,
     },
     options::Options,
-    tokens::{local, rename_self, spelling},
+    tokens::{local, rename_self, spelling, words},
 };
 
-pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let (paired, written) = errors.keep(split_pairing.parse2(arguments)).unwrap_or_default();
     let Some(mut function) = errors.keep(Function::read(item.clone(), "retryable")) else {
@@ -107,7 +107,7 @@ fn receiver_name(function: &Function, in_future: bool) -> Option<Ident> {
     let mut name = None;
     if in_future && function.sig.receiver().is_some() {
         locate(&mut function.block.clone(), in_future, &mut Scope::of(&function.sig), &mut |_, scope| {
-            name.clone_from(&scope.receiver)
+            name.clone_from(&scope.receiver);
         })
         .ok()?;
     }
@@ -132,11 +132,12 @@ fn result_type(sig: &Signature, in_future: bool) -> syn::Result<Type> {
 /// A recover function can take an argument that the body ignores.
 fn name_ignored_arguments(sig: &mut Signature) {
     for (index, input) in sig.inputs.iter_mut().enumerate() {
-        if let FnArg::Typed(typed) = input
-            && matches!(*typed.pat, Pat::Wild(_))
-        {
+        let FnArg::Typed(typed) = input else { continue };
+        if matches!(*typed.pat, Pat::Wild(_)) {
             let name = local(&format!("argument_{index}"));
             *typed.pat = parse_quote!(#name);
+        } else if words(&typed.pat).any(|word| word != "_" && word.to_string().starts_with('_')) {
+            typed.attrs.push(parse_quote!(#[allow(clippy::used_underscore_binding)]));
         }
     }
 }

@@ -4,8 +4,6 @@
 //! dereferences to the next, so a method call on rung 0 reaches the first whose conditions hold.
 //! That only works where the types are known, which is in the code that the macros emit.
 
-#![allow(clippy::unused_self, reason = "a rung's methods are found through `self`")]
-
 use std::{marker::PhantomData, ops::Deref};
 
 pub struct Rung<const N: u8, Q>(PhantomData<fn() -> Q>);

@@ -40,12 +40,13 @@
 //! | `redis` | | `idempotency::RedisStore` |
 
 #![warn(missing_docs)]
+#![allow(clippy::unused_self, reason = "a ladder's methods are found through `self`")]
 
 #[cfg(not(feature = "std"))]
 compile_error!("retry-runtime needs its `std` feature; with `default-features = false`, add `features = [\"std\"]`");
 
 #[doc(hidden)]
-#[allow(missing_docs, clippy::missing_errors_doc, clippy::missing_panics_doc, clippy::must_use_candidate)]
+#[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 pub mod __private;
 mod backoff;
 mod config;

@@ -151,12 +151,12 @@ fn rate_mode_waits_for_min_calls_and_forgets_old_attempts() {
 
 #[test]
 fn a_value_that_until_rejects_is_no_failure() {
-    #[retryable(max_attempts = 9, until = |_| false, circuit_breaker = breaker)]
+    #[retryable(max_attempts = 9, until = |()| false, circuit_breaker = breaker)]
     fn poll(breaker: &CircuitBreaker) -> Result<(), Fault> {
         Ok(())
     }
     when_due_for_a_probe(|breaker, clock| {
-        assert_eq!((poll(breaker), breaker.state(), clock.waits().len()), (Ok(()), Closed, 8))
+        assert_eq!((poll(breaker), breaker.state(), clock.waits().len()), (Ok(()), Closed, 8));
     });
 }
 
@@ -169,7 +169,7 @@ fn a_probe_that_tells_nothing_frees_its_place() {
             assert!(
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| call(breaker, || panic!("in the probe"))))
                     .is_err()
-            )
+            );
         },
     ];
     for probe in probes {

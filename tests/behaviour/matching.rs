@@ -124,6 +124,13 @@ fn errors_that_match_only_as_themselves() {
     assert!(retries!(u16 = 503, include = 500..=599));
 }
 
+impl Fault {
+    #[retryable(max_attempts = 2, include = Self::Busy)]
+    fn raise(&self) -> Result<(), Self> {
+        Err(self.clone())
+    }
+}
+
 #[test]
 fn generic_enums_self_and_forced_types() {
     #[derive(Debug, thiserror::Error)]
@@ -145,12 +152,6 @@ fn generic_enums_self_and_forced_types() {
         B::Error: Send + Sync,
     {
         Err(make().into())
-    }
-    impl Fault {
-        #[retryable(max_attempts = 2, include = Self::Busy)]
-        fn raise(&self) -> Result<(), Self> {
-            Err(self.clone())
-        }
     }
     assert!(retries!(SdkError<u8> = SdkError::TimeoutError(1), include = SdkError::TimeoutError));
     assert!(
@@ -200,5 +201,5 @@ fn what_rust_hides_and_the_remedy() {
         retries!(App = App::Io(io::ErrorKind::TimedOut.into()), include = App::Io(error) if error.kind() == io::ErrorKind::TimedOut)
     );
     assert!(!retries!(anyhow::Error = anyhow::anyhow!("text").context(Fault::Busy), include = Fault::Busy));
-    assert!(retries!(anyhow::Error = anyhow::anyhow!("text").context(Fault::Busy), when = |error| error.is::<Fault>()));
+    assert!(retries!(anyhow::Error = anyhow::anyhow!("text").context(Fault::Busy), when = anyhow::Error::is::<Fault>));
 }

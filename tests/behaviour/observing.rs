@@ -107,7 +107,7 @@ fn users_text_stays_text_and_is_bounded() {
     let seen = events(|| {
         assert!(fail("long", "é".repeat(5000)).is_err());
         tracing::subscriber::with_default(subscriber, || {
-            assert!(fail("a\nb {}", "x\n\u{1b}[31mERROR forged".into()).is_err())
+            assert!(fail("a\nb {}", "x\n\u{1b}[31mERROR forged".into()).is_err());
         });
     });
     assert_eq!(seen[0]["error"], "é".repeat(512) + "…");
@@ -138,7 +138,7 @@ fn counters_and_histograms() {
     let recorder = DebuggingRecorder::new();
     metrics::with_local_recorder(&recorder, || {
         instantly(|| {
-            assert!(fetch(&Flaky::down(), "").is_err() && fetch(&Flaky::failing(1), "").is_ok() && guarded().is_err())
+            assert!(fetch(&Flaky::down(), "").is_err() && fetch(&Flaky::failing(1), "").is_ok() && guarded().is_err());
         });
     });
     let mut figures: Vec<_> = recorder

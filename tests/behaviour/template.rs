@@ -87,7 +87,8 @@ impl Run<'_> {
 
 #[test]
 fn equal_settings_give_equal_attempts_and_waits_through_every_driver() {
-    let drivers: [fn(&Run<'_>) -> Result<u32, Fault>; 5] = [
+    type Driver = fn(&Run<'_>) -> Result<u32, Fault>;
+    let drivers: [Driver; 5] = [
         sync_attribute,
         |run| smol::block_on(async_attribute(run)),
         |run| run.template().call().until(|value| *value > 0).execute(|_| run.attempt()),

@@ -41,7 +41,7 @@ pub(super) fn each_function(items: &mut [Item], mut visit: impl FnMut(Place<'_>,
     for (index, item) in items.iter_mut().enumerate() {
         match item {
             Item::Fn(function) => {
-                visit(Place { item: index, implementation: None }, &mut function.attrs, &function.sig)
+                visit(Place { item: index, implementation: None }, &mut function.attrs, &function.sig);
             }
             Item::Impl(implementation) => {
                 let whole = implementation.clone();

@@ -22,7 +22,7 @@ use crate::{
     tokens::mentions,
 };
 
-pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let runtime = errors.keep(read_runtime.parse2(arguments)).flatten();
     let Some(mut parsed) = errors.keep(read_item(item.clone())) else { return quote!(#errors #item) };

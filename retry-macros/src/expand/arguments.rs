@@ -129,7 +129,7 @@ impl Expansion<'_> {
             }
             match supply {
                 Supply::Kept if variable.holding == Holding::Owned => {
-                    inside.extend(quote!(#conditions let _ = &mut #seen_as;))
+                    inside.extend(quote!(#conditions let _ = &mut #seen_as;));
                 }
                 Supply::Pointee | Supply::Reborrowed => inside.extend(quote!(#conditions let _ = &mut *#seen_as;)),
                 _ => {}

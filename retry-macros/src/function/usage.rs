@@ -114,7 +114,7 @@ impl Usage {
                     let is_borrowing_macro =
                         punct(before) == Some('!') && BORROWING_MACROS.contains(&word(index.checked_sub(2)).as_str());
                     self.scoped(word(before) == "move", |this| {
-                        this.scan(group.stream(), (by_value || is_call) && !is_borrowing_macro)
+                        this.scan(group.stream(), (by_value || is_call) && !is_borrowing_macro);
                     });
                 }
                 TokenTree::Literal(literal) => self.format_string(&literal.to_string()),

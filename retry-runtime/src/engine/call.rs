@@ -183,12 +183,11 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
                 Some(retry.wait)
             }
             Err(reason) => {
-                match self.record_stateful(Some(reason)) {
+                if self.record_stateful(Some(reason)) && reason == StopReason::Exhausted {
                     // The next call with this key is the one that gives up.
-                    true if reason == StopReason::Exhausted => {
-                        self.remember(|detail| detail.reason = StopReason::Deferred)
-                    }
-                    _ => self.give_up(self.attempt, reason, text),
+                    self.remember(|detail| detail.reason = StopReason::Deferred);
+                } else {
+                    self.give_up(self.attempt, reason, text);
                 }
                 None
             }

@@ -92,7 +92,6 @@ conversions! {
 #[derive(Clone, Copy)]
 pub struct Values<F>(pub F);
 
-#[allow(clippy::unused_self, reason = "`self` carries the closure's type")]
 impl<F> Values<F> {
     pub fn path(&self) -> Label {
         Label::of::<F>()

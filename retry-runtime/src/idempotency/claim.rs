@@ -65,7 +65,7 @@ impl Claim {
         match perform(settings.store(), &clock, job).await {
             Ok(Swapped::Done) => {}
             Ok(Swapped::Refused(_)) => {
-                log(operation, &StoreError::new("the lease was lost, and another call has the key"))
+                log(operation, &StoreError::new("the lease was lost, and another call has the key"));
             }
             Err(error) => log(operation, &error),
         }

@@ -1,7 +1,6 @@
 //! The store in this process's memory.
 
 use std::{
-    borrow::Borrow,
     collections::{BTreeSet, HashMap},
     fmt,
     sync::{Arc, Mutex},
@@ -66,7 +65,7 @@ impl MemoryStore {
     #[must_use]
     pub fn shared() -> Self {
         static SHARED: PerFunction<MemoryStore> = PerFunction::empty();
-        Self::clone(SHARED.get(Self::new).borrow())
+        (*SHARED.get(Self::new)).clone()
     }
 }
 

@@ -52,6 +52,7 @@ impl Idempotency {
     }
 
     /// One call's key. If it is empty or too long, that call ends with `RetryError::Store`.
+    #[allow(clippy::needless_pass_by_value, reason = "a reference to a tuple is no key, so callers need not borrow")]
     pub fn request<Shape>(&self, key: impl IdempotencyKey<Shape>) -> KeyedRequest {
         self.request_by_ref(&key)
     }
@@ -129,7 +130,7 @@ impl IdempotencyBuilder {
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         ConfigError::gather(|problems| {
-            problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease))
+            problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease));
         })
     }
 

@@ -71,6 +71,7 @@ impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W>
     Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, W>>
 {
     /// For a handler that must fit. Each bound that fails words its own error.
+    #[allow(clippy::needless_pass_by_value, reason = "it takes what its siblings on the other rungs take")]
     pub fn require<Rest>(
         &self,
         mut failed: Failed<T, E>,

@@ -97,7 +97,7 @@ fn a_mut_argument_starts_afresh() {
 }
 
 #[test]
-#[allow(clippy::needless_pass_by_value, reason = "the body only borrows, which is the point")]
+#[allow(clippy::needless_pass_by_value, clippy::uninlined_format_args, reason = "each way to borrow is the point")]
 fn an_argument_that_is_only_borrowed_need_not_be_clone() {
     #[retryable]
     fn borrow(
@@ -125,7 +125,7 @@ fn a_shadowed_argument_is_not_given_away() {
     #[retryable]
     fn shadow(service: &Flaky, token: Unique) -> Result<String, Fault> {
         let lengths: Vec<_> = [String::new()].into_iter().map(|token| token.into_bytes().len()).collect();
-        for token in [String::new()] {
+        for token in [String::new(), String::new()] {
             drop(token);
         }
         if let Some(token) = lengths.first().map(ToString::to_string) {

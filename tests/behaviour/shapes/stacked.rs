@@ -131,7 +131,8 @@ impl Client {
 
 #[test]
 fn instrument_in_either_order_gives_one_span_for_the_call() {
-    let calls: [fn(&mut Client) -> Result<usize, Fault>; 7] = [
+    type Call = fn(&mut Client) -> Result<usize, Fault>;
+    let calls: [Call; 7] = [
         |client| instantly(|| client.sync_outside(&Token)),
         |client| instantly(|| client.sync_inside(String::new())),
         |client| sent(client.async_outside(Token)),

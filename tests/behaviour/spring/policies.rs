@@ -1,3 +1,5 @@
+#![allow(clippy::match_same_arms, reason = "each departure has an arm, with its reason")]
+
 use std::time::Duration;
 
 use retry_runtime::{

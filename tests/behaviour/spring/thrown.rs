@@ -46,15 +46,14 @@ pub fn throw(chain: &str) -> Thrown {
 pub fn outcome(result: &Result<impl std::fmt::Display, Thrown>) -> String {
     match result {
         Ok(value) => format!("return {value}"),
-        Err(error) => match error.downcast_ref() {
-            Some(RetryError::Exhausted { last_error: Some(last), .. }) => {
+        Err(error) => {
+            if let Some(RetryError::Exhausted { last_error: Some(last), .. }) = error.downcast_ref() {
                 format!("throw ExhaustedRetryException<{last}")
-            }
-            _ => {
+            } else {
                 let chain = std::iter::successors(Some(&**error as &dyn Error), |&link| link.source());
                 format!("throw {}", chain.map(ToString::to_string).collect::<Vec<_>>().join("<"))
             }
-        },
+        }
     }
 }
 

@@ -1,0 +1,144 @@
+//! The numbers and times of the options, as literals or as expressions for the runtime to check.
+
+use std::time::Duration;
+
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Expr;
+
+use super::Expansion;
+use crate::{
+    options::{Backoff, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
+    rules::DEFAULT_DELAY,
+    tokens::{blame, local},
+};
+
+impl Expansion<'_> {
+    pub(super) fn backoff(&self, backoff: &Backoff) -> TokenStream {
+        let (rt, public) = (self.runtime, self.runtime.public());
+        if let Some((delay, max_delay, multiplier, random)) = plain_numbers(backoff) {
+            // The common case in few tokens, since each costs compile time.
+            return quote!(#rt::backoff(#delay, #max_delay, #multiplier, #random));
+        }
+        let jitter = |written: &Written<Value<Jitter>>| match &written.value {
+            Value::Literal(Jitter::Full) => quote!(#public::Jitter::Full),
+            Value::Literal(Jitter::Equal) => quote!(#public::Jitter::Equal),
+            Value::Literal(Jitter::Decorrelated) => quote!(#public::Jitter::Decorrelated),
+            Value::Literal(Jitter::Fraction(share)) => quote!(#public::Jitter::Fraction(#share)),
+            Value::Expression(spread) => quote!(#rt::Spread::spread(&(#spread))),
+        };
+        let settings = [
+            setter(&backoff.delay, |written| self.duration(written, false)),
+            setter(&backoff.max_delay, |written| self.duration(written, false)),
+            setter(&backoff.multiplier, |written| self.number(written)),
+            setter(&backoff.random, |written| match &written.value {
+                Value::Literal(flag) => quote!(#flag),
+                Value::Expression(flag) => quote!(#flag),
+            }),
+            setter(&backoff.jitter, jitter),
+            setter(&backoff.reset_after, |written| self.duration(written, true)),
+        ];
+        let built = quote!(#public::Backoff::fixed() #(#settings)*);
+        if backoff.is_literal() {
+            return built;
+        }
+        let values = self.values();
+        quote!(#values.backoff(#built))
+    }
+
+    pub(super) fn breaker_settings(&self, settings: &BreakerSettings) -> TokenStream {
+        let setters = [
+            setter(&settings.failures, |written| self.count(written)),
+            setter(&settings.failure_rate, |written| self.number(written)),
+            setter(&settings.min_calls, |written| self.count(written)),
+            setter(&settings.open_timeout, |written| self.duration(written, false)),
+            setter(&settings.reset_timeout, |written| self.duration(written, false)),
+        ];
+        quote!(#(#setters)*)
+    }
+
+    pub(super) fn request(&self, option: &Idempotent) -> TokenStream {
+        let (rt, public, values, request) = (self.runtime, self.runtime.public(), self.values(), local("request"));
+        let name = match option.name.as_ref().map(|written| &written.value) {
+            Some(Value::Literal(name)) => quote!(#name),
+            Some(Value::Expression(name)) => quote!(#values.label(&(#name)).as_str()),
+            None => quote!(#rt::default_name(&#values.path())),
+        };
+        let store = option.store.as_ref().map(|Written { value: store, .. }| {
+            let share = quote_spanned!(blame(store)=> share_idempotency_store);
+            quote!(.store({ use #rt::ShareStore as _; (#store).#share() }))
+        });
+        let times = [
+            setter(&option.ttl, |written| self.duration(written, true)),
+            setter(&option.lease, |written| self.duration(written, false)),
+            setter(&option.wait, |written| self.duration(written, false)),
+        ];
+        let key = option.key.as_ref().map(|Written { value: key, .. }| quote_spanned!(blame(key)=> &(#key)));
+        let fingerprint = option
+            .fingerprint
+            .as_ref()
+            .map(|Written { value, .. }| quote_spanned!(blame(value)=> .fingerprint(&(#value))));
+        quote! {
+            let #request = #rt::request(&#values.idempotency(#public::idempotency::Idempotency::builder(#name) #store #(#times)*), #key) #fingerprint;
+        }
+    }
+
+    pub(super) fn count(&self, written: &Written<Value<u32>>) -> TokenStream {
+        match &written.value {
+            Value::Literal(count) => quote!(#count),
+            Value::Expression(count) => self.read("count", &written.key, count),
+        }
+    }
+
+    fn number(&self, written: &Written<Value<f64>>) -> TokenStream {
+        let rt = self.runtime;
+        match &written.value {
+            Value::Literal(number) => quote!(#number),
+            Value::Expression(number) => {
+                let reference = quote_spanned!(blame(number)=> &(#number));
+                quote!(#rt::Real::real(#reference))
+            }
+        }
+    }
+
+    pub(super) fn duration(&self, written: &Written<Value<Duration>>, must_be_positive: bool) -> TokenStream {
+        let rt = self.runtime;
+        match &written.value {
+            Value::Literal(time) => {
+                let (seconds, nanos) = (Literal::u64_suffixed(time.as_secs()), time.subsec_nanos());
+                quote!(#rt::duration(#seconds, #nanos))
+            }
+            Value::Expression(time) => {
+                self.read(if must_be_positive { "positive" } else { "duration" }, &written.key, time)
+            }
+        }
+    }
+
+    /// Has the runtime read an expression, and move a wrong value to a safe one.
+    fn read(&self, method: &str, option: &Ident, expr: &Expr) -> TokenStream {
+        let (values, method, option) = (self.values(), Ident::new(method, blame(expr)), option.to_string());
+        quote_spanned!(blame(expr)=> #values.#method(#option, &(#expr)))
+    }
+
+    /// The local that reads expressions, which is declared only if it is asked for.
+    pub(super) fn values(&self) -> Ident {
+        self.reads_values.set(true);
+        local("values")
+    }
+}
+
+/// Spring's four settings, with times in nanoseconds, if they are literals and there are no others.
+fn plain_numbers(backoff: &Backoff) -> Option<(u64, u64, f64, bool)> {
+    let nanos = |setting: &Setting<Duration>, unset| u64::try_from(given(setting.as_ref()).or(unset)?.as_nanos()).ok();
+    let (delay, max_delay) = (nanos(&backoff.delay, DEFAULT_DELAY)?, nanos(&backoff.max_delay, Duration::ZERO)?);
+    let (multiplier, random) = (given(backoff.multiplier.as_ref()).or(0.0)?, given(backoff.random.as_ref()).or(false)?);
+    (backoff.jitter.is_none() && backoff.reset_after.is_none()).then_some((delay, max_delay, multiplier, random))
+}
+
+/// The builder's method for an option, which has the option's name.
+fn setter<T>(setting: &Setting<T>, value: impl FnOnce(&Written<Value<T>>) -> TokenStream) -> Option<TokenStream> {
+    setting.as_ref().map(|written| {
+        let (method, value) = (Ident::new(&written.key.to_string(), blame(&written.key)), value(written));
+        quote!(.#method(#value))
+    })
+}
