@@ -34,3 +34,6 @@ pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
 pub fn matcher(input: TokenStream) -> TokenStream {
     matcher::expand(input.into()).into()
 }
+
+#[cfg(test)]
+mod tests;

@@ -51,7 +51,6 @@ impl<E> fmt::Debug for dyn RetryPolicy<E> {
 }
 
 /// The retry that a [`RetryPolicy`] is asked about.
-#[derive(Debug)]
 pub struct ProposedRetry<'a, E = AnyError> {
     pub(crate) context: &'a RetryContext,
     pub(crate) subject: Option<Subject<'a, E>>,
@@ -75,6 +74,12 @@ impl<E> ProposedRetry<'_, E> {
     #[must_use]
     pub fn wait(&self) -> Duration {
         self.wait
+    }
+}
+
+impl<E> fmt::Debug for ProposedRetry<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProposedRetry").field("context", self.context).field("wait", &self.wait).finish_non_exhaustive()
     }
 }
 
