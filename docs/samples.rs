@@ -1,1 +1,26 @@
 //! Compiles and runs the code of the manual.
+
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../README.md",
+    architecture: "architecture.md",
+    backoff: "backoff.md",
+    functions: "functions.md",
+    idempotency: "idempotency.md",
+    matching: "matching.md",
+    migrating: "migrating.md",
+    options: "options.md",
+    performance: "performance.md",
+    production: "production.md",
+    recovery: "recovery.md",
+    template: "template.md",
+    testing: "testing.md",
+}

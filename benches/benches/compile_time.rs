@@ -47,7 +47,13 @@ fn seconds(project: &Path, function: fn(usize) -> String, count: usize) -> f64 {
     let source = PRELUDE.to_owned() + &(0..count).map(function).collect::<String>();
     std::fs::write(project.join("lib.rs"), source).unwrap();
     let started = Instant::now();
-    output_of(Command::new(env!("CARGO")).arg("check").current_dir(project).env("CARGO_INCREMENTAL", "0").env_remove("CARGO_TARGET_DIR"));
+    output_of(
+        Command::new(env!("CARGO"))
+            .arg("check")
+            .current_dir(project)
+            .env("CARGO_INCREMENTAL", "0")
+            .env_remove("CARGO_TARGET_DIR"),
+    );
     started.elapsed().as_secs_f64()
 }
 
@@ -64,7 +70,8 @@ fn main() {
     println!("| Functions | By hand, s | Annotated, s | Ratio |\n|--:|--:|--:|--:|");
     for count in [500, 1000, 2000] {
         // In turns, so that a noisy spell on the machine meets both.
-        let runs: Vec<_> = (0..9).map(|_| [by_hand, annotated].map(|function| seconds(project.path(), function, count))).collect();
+        let runs: Vec<_> =
+            (0..9).map(|_| [by_hand, annotated].map(|function| seconds(project.path(), function, count))).collect();
         let [by_hand, annotated] = [0, 1].map(|side| runs.iter().map(|run| run[side]).fold(f64::MAX, f64::min));
         println!("| {count} | {by_hand:.2} | {annotated:.2} | {:.2} |", annotated / by_hand);
     }

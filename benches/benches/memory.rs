@@ -28,14 +28,17 @@ async fn annotated() -> Answer {
     fail().await
 }
 
-static TEMPLATE: LazyLock<RetryTemplate> = LazyLock::new(|| RetryTemplate::builder().backoff(Backoff::fixed().delay(WAIT)).build().unwrap());
+static TEMPLATE: LazyLock<RetryTemplate> =
+    LazyLock::new(|| RetryTemplate::builder().backoff(Backoff::fixed().delay(WAIT)).build().unwrap());
 
 const CONTENDERS: [(&str, fn() -> tokio::task::JoinHandle<Answer>); 6] = [
     ("plain loop", || tokio::spawn(plain_loop())),
     ("attribute", || tokio::spawn(annotated())),
     ("template", || tokio::spawn(TEMPLATE.execute_async(fail))),
     ("backon", || tokio::spawn(fail.retry(backon::ConstantBuilder::default().with_delay(WAIT)))),
-    ("tokio-retry", || tokio::spawn(tokio_retry::Retry::start(tokio_retry::strategy::FixedInterval::new(WAIT).take(2), fail))),
+    ("tokio-retry", || {
+        tokio::spawn(tokio_retry::Retry::start(tokio_retry::strategy::FixedInterval::new(WAIT).take(2), fail))
+    }),
     ("tryhard", || tokio::spawn(tryhard::retry_fn(fail).retries(2).fixed_backoff(WAIT))),
 ];
 
@@ -56,7 +59,8 @@ fn main() {
     println!("| Through | 100,000 tasks, MiB | 1,000,000 tasks, MiB |\n|---|--:|--:|");
     for (index, (name, _)) in CONTENDERS.iter().enumerate() {
         let [few, many] = ["100000", "1000000"].map(|tasks| {
-            let peak = output_of(Command::new(std::env::current_exe().unwrap()).args(["--child", &index.to_string(), tasks]));
+            let peak =
+                output_of(Command::new(std::env::current_exe().unwrap()).args(["--child", &index.to_string(), tasks]));
             peak.trim().parse::<f64>().unwrap() / 1024.0
         });
         println!("| {name} | {few:.1} | {many:.1} |");

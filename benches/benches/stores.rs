@@ -50,9 +50,15 @@ fn in_memory() {
 
 fn on_redis() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let mut server = Command::new("redis-server").args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]).stdout(Stdio::null()).spawn().expect("redis-server");
+    let mut server = Command::new("redis-server")
+        .args(["--bind", "127.0.0.1", "--port", &port, "--save", ""])
+        .stdout(Stdio::null())
+        .spawn()
+        .expect("redis-server");
     let client = redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap();
-    let mut admin = (0..500).find_map(|_| client.get_connection().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok()).unwrap();
+    let mut admin = (0..500)
+        .find_map(|_| client.get_connection().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).ok())
+        .unwrap();
     let mut counts = || {
         let info: String = redis::cmd("INFO").arg("all").query(&mut admin).unwrap();
         ["cmdstat_evalsha:calls=", "total_connections_received:"].map(|name| {
@@ -62,13 +68,21 @@ fn on_redis() {
     };
     let store = RedisStore::new(client);
     assert_eq!(pay(&store, u32::MAX), Ok(u32::MAX));
-    println!("\n| {SAMPLE} tasks at once on Redis | Round trips for each | New connections | Threads in the process |\n|---|--:|--:|--:|");
+    println!(
+        "\n| {SAMPLE} tasks at once on Redis | Round trips for each | New connections | Threads in the process |\n|---|--:|--:|--:|"
+    );
     for case in ["new key", "replay"] {
         let before = counts();
-        let results = runtime().block_on(async { (0..SAMPLE).map(|key| pay_async(store.clone(), key)).collect::<tokio::task::JoinSet<_>>().join_all().await });
+        let results = runtime().block_on(async {
+            (0..SAMPLE).map(|key| pay_async(store.clone(), key)).collect::<tokio::task::JoinSet<_>>().join_all().await
+        });
         assert!(results.iter().all(Result::is_ok));
         let (after, threads) = (counts(), std::fs::read_dir("/proc/self/task").unwrap().count());
-        println!("| {case} | {} | {} | {threads} |", f64::from(after[0] - before[0]) / f64::from(SAMPLE), after[1] - before[1]);
+        println!(
+            "| {case} | {} | {} | {threads} |",
+            f64::from(after[0] - before[0]) / f64::from(SAMPLE),
+            after[1] - before[1]
+        );
     }
     server.kill().unwrap();
     server.wait().unwrap();

@@ -13,7 +13,9 @@ fn main() {
             started.elapsed().as_secs_f64()
         };
         let calls = (16..31).map(|power| 1 << power).find(|calls| time(1, *calls) > 0.1).unwrap();
-        let best = |threads| (0..9).map(|_| time(threads, calls)).fold(f64::MAX, f64::min);
-        println!("| {} | {:.2} |", contender.name, 2.0 * best(1) / best(2));
+        // In turns, so that a noisy spell on the machine meets both.
+        let mut ratios: Vec<_> = (0..41).map(|_| 2.0 * time(1, calls) / time(2, calls)).collect();
+        ratios.sort_by(f64::total_cmp);
+        println!("| {} | {:.2} |", contender.name, ratios[ratios.len() / 2]);
     }
 }

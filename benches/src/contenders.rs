@@ -33,7 +33,12 @@ pub static SHARED: LazyLock<Shared> = LazyLock::new(|| Shared {
     exponential: RetryTemplate::builder().backoff(Backoff::exponential_random()).build().unwrap(),
     immediate: RetryTemplate::default(),
     breaker: CircuitBreaker::default(),
-    failsafe: failsafe::Config::new().failure_policy(failsafe::failure_policy::consecutive_failures(3, failsafe::backoff::constant(Duration::from_secs(20)))).build(),
+    failsafe: failsafe::Config::new()
+        .failure_policy(failsafe::failure_policy::consecutive_failures(
+            3,
+            failsafe::backoff::constant(Duration::from_secs(20)),
+        ))
+        .build(),
     recloser: recloser::Recloser::default(),
 });
 
@@ -118,7 +123,12 @@ macro_rules! contender {
                 }
             });
         };
-        Contender { case: $case, name: $name, run, future_bytes: Some(|| size_of_val(&future(&Service::failing(0), &SHARED))) }
+        Contender {
+            case: $case,
+            name: $name,
+            run,
+            future_bytes: Some(|| size_of_val(&future(&Service::failing(0), &SHARED))),
+        }
     }};
 }
 

@@ -59,7 +59,8 @@ pub fn child_arguments() -> Option<Vec<String>> {
 
 /// All that a command prints. It must succeed.
 pub fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", command.get_program().display()));
+    let output =
+        command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", command.get_program().display()));
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success(), "{command:?}: {text}");
     text
