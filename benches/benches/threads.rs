@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use retry_benches::contenders;
+use retry_benches::{contenders, median_of_turns};
 
 fn main() {
     println!("| Through | Throughput of two threads, × that of one |\n|---|--:|");
@@ -13,9 +13,6 @@ fn main() {
             started.elapsed().as_secs_f64()
         };
         let calls = (16..31).map(|power| 1 << power).find(|calls| time(1, *calls) > 0.1).unwrap();
-        // In turns, so that a noisy spell on the machine meets both.
-        let mut ratios: Vec<_> = (0..41).map(|_| 2.0 * time(1, calls) / time(2, calls)).collect();
-        ratios.sort_by(f64::total_cmp);
-        println!("| {} | {:.2} |", contender.name, ratios[ratios.len() / 2]);
+        println!("| {} | {:.2} |", contender.name, median_of_turns(|| 2.0 * time(1, calls) / time(2, calls)));
     }
 }

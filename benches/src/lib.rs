@@ -51,6 +51,13 @@ pub fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap()
 }
 
+/// `ratio` times both of its sides, so that a noisy spell on the machine meets both.
+pub fn median_of_turns(ratio: impl Fn() -> f64) -> f64 {
+    let mut ratios: Vec<_> = (0..41).map(|_| ratio()).collect();
+    ratios.sort_by(f64::total_cmp);
+    ratios[ratios.len() / 2]
+}
+
 /// The arguments after `--child`, in a benchmark that has run itself again.
 pub fn child_arguments() -> Option<Vec<String>> {
     let mut arguments = std::env::args().skip(1);

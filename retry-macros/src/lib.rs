@@ -15,21 +15,40 @@ mod tokens;
 
 use proc_macro::TokenStream;
 
+/// Runs a function's body again when it fails, sync or async.
+///
+#[doc = include_str!("../doc/options.md")]
+///
+#[doc = include_str!("../doc/matching.md")]
+///
+#[doc = include_str!("../doc/functions.md")]
 #[proc_macro_attribute]
 pub fn retryable(options: TokenStream, item: TokenStream) -> TokenStream {
     retryable::expand(options.into(), &item.into()).into()
 }
 
+/// Marks a fallback, which runs when a [`#[retryable]`](macro@retryable) function stops with an error.
+///
+#[doc = include_str!("../doc/recovery.md")]
+///
+#[doc = include_str!("../doc/matching.md")]
 #[proc_macro_attribute]
 pub fn recover(matchers: TokenStream, item: TokenStream) -> TokenStream {
     recover::expand(matchers.into(), &item.into()).into()
 }
 
+/// Pairs the [`#[recover]`](macro@recover) functions of an `impl` or an inline `mod` with the
+/// [`#[retryable]`](macro@retryable) functions there that they fit.
+///
+#[doc = include_str!("../doc/recovery.md")]
 #[proc_macro_attribute]
 pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
     enable::expand(options.into(), &item.into()).into()
 }
 
+/// Makes a `Matcher<E>` for a template, from the matchers that [`#[retryable]`](macro@retryable) takes.
+///
+#[doc = include_str!("../doc/matching.md")]
 #[proc_macro]
 pub fn matcher(input: TokenStream) -> TokenStream {
     matcher::expand(input.into()).into()

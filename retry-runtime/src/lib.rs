@@ -23,7 +23,8 @@
 //! # Ok::<(), io::Error>(())
 //! ```
 //!
-//! The documentation of `retryable` lists every option, and that of `recover` the rules of recovery.
+//! [`#[retryable]`](macro@retryable) lists every option, and [`#[recover]`](macro@recover) the rules of
+//! recovery.
 //!
 //! # Features
 //!

@@ -5,8 +5,8 @@ use std::{fmt::Debug, time::Duration};
 use crate::{Matcher, RetryError, matching::Subject};
 
 /// Stands for the error type in a template that serves all of them.
-// It must not be `Debug`: that is what keeps the two impls of `Covers` apart.
-#[allow(missing_debug_implementations)]
+///
+/// It is not `Debug`, since that is what keeps the two impls of [`Covers`] apart.
 #[non_exhaustive]
 pub struct AnyError;
 

@@ -1,0 +1,8 @@
+#[again::retryable(crate = again, idempotent(key = order))]
+fn pay(order: u32) -> std::io::Result<u32> {
+    Ok(order)
+}
+
+fn main() {
+    drop(pay(1));
+}

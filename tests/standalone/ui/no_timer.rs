@@ -1,0 +1,8 @@
+#[again::retryable(crate = again)]
+async fn fetch() -> std::io::Result<()> {
+    Ok(())
+}
+
+fn main() {
+    drop(fetch());
+}
