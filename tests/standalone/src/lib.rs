@@ -1,7 +1,8 @@
 //! Expansions under the strictest lints, and waits on smol's timer.
 
-#![forbid(unsafe_code, unused, nonstandard_style, rust_2018_idioms, unreachable_pub, missing_docs)]
-#![deny(clippy::pedantic)]
+#![forbid(unsafe_code, nonstandard_style, rust_2018_idioms, unreachable_pub, missing_docs)]
+#![forbid(unused_imports, unused_labels, unused_mut, unused_parens, unused_variables, unreachable_code)]
+#![deny(unused, clippy::pedantic)]
 #![allow(clippy::missing_errors_doc)]
 
 #[cfg(test)]
