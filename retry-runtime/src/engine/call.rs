@@ -1,7 +1,7 @@
 //! One call, from entry to its end: it takes each attempt's outcome to the decision, and tells
 //! everyone who needs to know.
 
-use std::{mem, sync::Arc, thread, time::Duration};
+use std::{mem, thread, time::Duration};
 
 use super::{
     decision::{Setback, decide, interruption},
@@ -10,12 +10,12 @@ use super::{
     plan::Plan,
 };
 use crate::{
-    AnyError, RetryContext, RetryError, RetryListener, Sleeper, StopReason, StopSignal,
+    AnyError, RetryContext, RetryError, RetryListener, StopReason,
     matching::Subject,
     observe::{ErrorText, telemetry},
     shared::breaker::Caller,
     template::Covers,
-    time::{Clock, Pause},
+    time::{Clock, Pause, block},
 };
 
 /// A turn of the scheduler costs more than a retry, so a short burst with no delay takes none.
@@ -25,13 +25,6 @@ pub struct Call<P: Plan, M: Memory, const BLOCKING: bool> {
     pub(super) plan: P,
     pub(super) attempt: u32,
     pub(super) memory: M,
-}
-
-/// Out of line, and given values and not the call, so that the call can live in registers.
-#[cold]
-#[inline(never)]
-fn sleep<const BLOCKING: bool>(sleeper: Option<Arc<dyn Sleeper>>, wait: Duration, stop: Option<&StopSignal>) -> Pause {
-    Clock::new(sleeper, BLOCKING).pause(wait, stop)
 }
 
 #[inline(never)]
@@ -155,18 +148,13 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         if let Some(clock) = crate::test_util::VirtualClock::current() {
             clock.record(wait);
         }
-        if !wait.is_zero() {
-            let pause = sleep::<BLOCKING>(self.plan.sleeper(), wait, self.plan.stop());
-            if BLOCKING {
-                // It is over, and saying so spares the caller the code that drops a timer.
-                mem::forget(pause);
-                return Pause::OVER;
-            }
-            pause
-        } else if !BLOCKING && self.attempt > ATTEMPTS_BEFORE_YIELDING {
-            Pause::yielding()
-        } else {
+        if wait.is_zero() {
+            if !BLOCKING && self.attempt > ATTEMPTS_BEFORE_YIELDING { Pause::yielding() } else { Pause::OVER }
+        } else if BLOCKING {
+            block(self.plan.sleeper(), wait, self.plan.stop());
             Pause::OVER
+        } else {
+            Pause::start(self.plan.sleeper(), wait, self.plan.stop())
         }
     }
 

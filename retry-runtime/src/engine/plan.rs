@@ -52,8 +52,8 @@ macro_rules! questions {
 pub struct Literal<const ATTEMPTS: u32, F>(pub F);
 
 /// The settings are built in here, or they would take registers from the caller's first attempt.
+/// So would its address, if `inline(never)` made it an exported symbol.
 #[cold]
-#[inline(never)]
 fn varying_wait(backoff: impl Fn() -> Backoff, number: u32, previous: Option<Duration>) -> Duration {
     backoff().wait(BackOffStep::new(number, previous))
 }

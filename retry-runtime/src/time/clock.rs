@@ -51,23 +51,35 @@ impl Clock {
     }
 
     /// Waits for `duration` or until `stop`. A blocking clock has waited by the time this returns.
+    #[cfg(feature = "idempotency")]
     pub(crate) fn pause(&self, duration: Duration, stop: Option<&StopSignal>) -> Pause {
-        if self.blocking && self.sleeper.is_none() {
-            match stop {
-                Some(stop) => block_on(stop.stopped(), duration),
-                None => thread::sleep(duration),
-            }
-            return Pause::OVER;
+        if !self.blocking {
+            return Pause::start(self.sleeper.clone(), duration, stop);
         }
-        let mut timer = self.timer(duration);
-        if let Some(stop) = stop {
-            timer = Box::pin(first_of(stop.stopped(), timer));
+        block(self.sleeper.clone(), duration, stop);
+        Pause::OVER
+    }
+
+    fn stoppable_timer(&self, duration: Duration, stop: Option<&StopSignal>) -> Sleep {
+        let timer = self.timer(duration);
+        match stop {
+            Some(stop) => Box::pin(first_of(stop.stopped(), timer)),
+            None => timer,
         }
-        if self.blocking {
-            block_on(timer, Duration::MAX);
-            return Pause::OVER;
-        }
-        Pause(Some(timer))
+    }
+}
+
+/// Blocks the thread for `duration` or until `stop`.
+///
+/// It is generic so that the caller's crate has a copy to call directly: the address of one in another
+/// crate would take a register from the first attempt.
+#[cold]
+pub(crate) fn block(sleeper: Option<Arc<dyn Sleeper>>, duration: impl Into<Duration>, stop: Option<&StopSignal>) {
+    let (clock, duration) = (Clock::new(sleeper, true), duration.into());
+    match (&clock.sleeper, stop) {
+        (None, None) => thread::sleep(duration),
+        (None, Some(stop)) => block_on(stop.stopped(), duration),
+        (Some(_), _) => block_on(clock.stoppable_timer(duration, stop), Duration::MAX),
     }
 }
 
@@ -82,6 +94,13 @@ pub struct Pause(Option<Sleep>);
 
 impl Pause {
     pub(crate) const OVER: Self = Self(None);
+
+    /// A wait for `duration` or until `stop`.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn start(sleeper: Option<Arc<dyn Sleeper>>, duration: Duration, stop: Option<&StopSignal>) -> Self {
+        Self(Some(Clock::new(sleeper, false).stoppable_timer(duration, stop)))
+    }
 
     /// No wait, but other tasks and timers get a turn.
     pub(crate) fn yielding() -> Self {

@@ -13,6 +13,7 @@ pub(crate) mod virtual_clock;
 mod virtual_timer;
 
 pub use blocking::finish_now;
+pub(crate) use clock::block;
 pub use clock::{Clock, Pause};
 pub use retry_after::parse_retry_after;
 pub use sleeper::{Sleep, Sleeper};
