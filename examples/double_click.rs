@@ -18,7 +18,7 @@ use axum::{
 };
 use retry_runtime::{
     RetryError,
-    idempotency::{IdempotencyStore, MemoryStore, RedisStore},
+    idempotency::{IdempotencyStore, MemoryStore, RedisStore, Settlement},
     retryable,
 };
 use tokio::task::JoinSet;
@@ -50,7 +50,7 @@ impl Shop {
     }
 
     /// Asks the bank what became of an order in doubt.
-    fn reconcile(&self, key: &str) -> anyhow::Result<bool> {
+    fn reconcile(&self, key: &str) -> anyhow::Result<Settlement> {
         let position = self.charges.lock().unwrap().iter().position(|charged| charged == key);
         Ok(match position {
             Some(index) => self.store.settle_as_done("payment", key, &format!("receipt {}", index + 1))?,
@@ -101,7 +101,7 @@ async fn run(store: Arc<dyn IdempotencyStore>) -> anyhow::Result<(Vec<String>, u
     answers.push(click(&first, 5).await);
     println!("an order whose answer is lost, and a second click");
     answers.extend([click(&second, UNLUCKY_CENTS).await, click(&second, UNLUCKY_CENTS).await]);
-    println!("settled with the bank: {}; a third click", shop.reconcile(&second)?);
+    println!("settlement with the bank: {:?}; a third click", shop.reconcile(&second)?);
     answers.push(click(&second, UNLUCKY_CENTS).await);
 
     let charges = shop.charges.lock().unwrap().len();

@@ -8,10 +8,7 @@ use syn::{
 };
 
 use crate::{
-    expand::{
-        Runtime,
-        matching::{Lifetime, matches},
-    },
+    expand::{Runtime, matching::matches},
     function::types,
     options::{Matcher, runtime_path},
     tokens::{local, spelling},
@@ -39,6 +36,6 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
         input.parse::<Option<Token![,]>>()?;
     }
     let (rt, subject, spellings) = (Runtime::new(runtime.as_ref()), local("subject"), matchers.iter().map(spelling));
-    let test = matches(&rt, &matchers, Lifetime::new(types::may_borrow(&error, &Generics::default())));
+    let test = matches(&rt, &matchers, types::ownership(&error, &Generics::default()));
     Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], move |#subject| #test)))
 }

@@ -19,12 +19,12 @@ use syn::{
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{
-        Runtime,
-        matching::{Lifetime, matches},
-        recovery::sibling_name,
+    expand::{Runtime, matching::matches, recovery::sibling_name},
+    function::{
+        Function, conditions,
+        scope::Holding,
+        types::{self, Ownership},
     },
-    function::{Function, conditions, types},
     options::{Matcher, runtime_path},
     tokens::{local, mentions, spelling, words},
 };
@@ -81,6 +81,10 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         "nothing wires this recover function: add `recover = {path}` to a `#[retryable]`, or put `#[enable_retry]` on the `impl` or `mod` around both"
     );
     function.attrs.insert(0, parse_quote!(#[warn(dead_code, reason = #reason)]));
+    if parameters(&function.sig).any(|parameter| Holding::of(&parameter.ty) == Holding::Owned) {
+        // The retried function decides these types.
+        function.attrs.push(parse_quote!(#[allow(clippy::needless_pass_by_value)]));
+    }
     quote!(#errors #function #siblings)
 }
 
@@ -193,11 +197,11 @@ impl Siblings<'_> {
         }
         let error = match (self.takes(), types::result_parts(output)) {
             (Takes::Value(error), _) | (_, Some((_, error))) => Some(error),
-            (Takes::Reference(error), None) if types::may_borrow(error, generics) => Some(error),
+            (Takes::Reference(error), None) if types::ownership(error, generics) != Ownership::Owning => Some(error),
             _ => None,
         };
         let matches =
-            matches(rt, self.matchers, Lifetime::new(error.is_some_and(|error| types::may_borrow(error, generics))));
+            matches(rt, self.matchers, error.map_or(Ownership::Owning, |error| types::ownership(error, generics)));
         let (filter, ty) = error.map_or((quote!(UntypedFilter), quote!(UntypedFilter)), |error| {
             (quote!(TypedFilter), quote!(TypedFilter<#error>))
         });

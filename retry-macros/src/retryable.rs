@@ -13,7 +13,6 @@ use crate::{
     errors::{Errors, refuse},
     expand::{
         Expansion, Runtime, check_names,
-        matching::Lifetime,
         recovery::{Handler, Wiring},
         summary,
     },
@@ -51,6 +50,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             path: path.clone(),
             conditions: TokenStream::new(),
             wiring: if is_shadowed { Wiring::Required } else { Wiring::Listed },
+            takes: 0,
         }
     };
     let handlers = options.recover.as_ref().map_or(paired, |list| list.value.iter().map(listed).collect());
@@ -66,7 +66,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
             return stand_in(body, &options, &runtime);
         };
-        let lifetime = Lifetime::new(types::error_may_borrow(result, &sig.generics));
+        let ownership = types::error_ownership(result, &sig.generics);
         let result = &types::without_impl_trait(result);
         let expansion = Expansion {
             options: &options,
@@ -75,10 +75,14 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             scope,
             usage: Usage::of(body),
             result,
-            lifetime,
+            ownership,
             is_async,
             reads_values: false.into(),
         };
+        expansion.check_handlers(&mut errors);
+        if !errors.is_empty() {
+            return stand_in(body, &options, &runtime);
+        }
         needs_mut_self = expansion.needs_mut_self();
         body.stmts = vec![Stmt::Expr(syn::Expr::Verbatim(expansion.statements(body)), None)];
     });

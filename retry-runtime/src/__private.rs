@@ -33,7 +33,7 @@ pub use crate::{
     observe::{Label, text_of},
     recovery::{
         failed::{conclude, inherited, typed, written},
-        fit::{NoSelf, NotPassedOn, serve},
+        fit::{DestructuredOrUsedUp, NoSelf, serve},
         handler::{
             ByRef, ByValue, Handler, Later, NoError, NoReceiver, Now, TypedFilter, Unfiltered, Unmarked,
             UnmarkedHandler, UntypedFilter, require_marked,
@@ -57,6 +57,12 @@ pub const fn duration(seconds: u64, nanos: u32) -> Duration {
 pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) -> Backoff {
     let backoff = Backoff::fixed().delay(Duration::from_nanos(delay)).multiplier(multiplier).random(random);
     if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
+}
+
+/// The path of the function around the item `__retry_place`. Unlike a closure's name, it is the same
+/// for all generic forms.
+pub fn path_of<Place>(_: Place) -> &'static str {
+    std::any::type_name::<Place>().trim_end_matches("::__retry_place").trim_end_matches("::{{closure}}")
 }
 
 /// Runs an attempt's closure, which may then move what it captures.
@@ -106,7 +112,7 @@ pub fn as_result<R: IsResult>(outcome: &R) -> Result<&R::Value, &R::Error> {
 #[diagnostic::on_unimplemented(
     message = "this argument is given away or changed by the body, so each attempt needs a clone, but `{Self}` is not `Clone`",
     label = "cloned for each attempt",
-    note = "derive `Clone`, or let the body borrow the argument and list it in `keep = [..]`, so that all attempts share it"
+    note = "derive `Clone` (or add `+ Clone` to its bounds), or let the body borrow the argument and list it in `keep = [..]`, so that all attempts share it"
 )]
 pub trait Repeatable: Sized {
     fn repeat(&self) -> Self;
@@ -169,10 +175,7 @@ mod idempotent {
     use std::sync::LazyLock;
 
     use super::{IsResult, PhantomData};
-    use crate::{
-        idempotency::{Codec, Idempotency, IdempotencyKey, IdempotencyStore, KeyedRequest, Storable},
-        observe::Label,
-    };
+    use crate::idempotency::{Codec, Idempotency, IdempotencyKey, IdempotencyStore, KeyedRequest, Storable};
 
     pub fn codec_for<R: IsResult<Value: Storable>>(_: PhantomData<R>) -> Codec<R::Value> {
         Codec::of()
@@ -183,10 +186,9 @@ mod idempotent {
     }
 
     /// The function's path, or a digest of it where it is too long for a name.
-    pub fn default_name(path: &Label) -> String {
+    pub fn default_name(path: &str) -> String {
         use std::hash::{BuildHasher, RandomState};
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let path = path.as_str();
         if path.len() > crate::config::rules::MAX_NAME_BYTES {
             return format!("{}…{:016x}", &path[..path.floor_char_boundary(200)], HASHER.hash_one(path));
         }

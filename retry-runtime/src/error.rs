@@ -55,11 +55,12 @@ impl fmt::Display for RetryError {
         match self {
             Self::CircuitOpen => f.write_str("the circuit breaker is open"),
             Self::AttemptTimedOut => f.write_str("the attempt timed out"),
-            Self::Exhausted { attempts, last_error: Some(text) } => {
-                write!(f, "gave up after {attempts} attempts: {text}")
-            }
-            Self::Exhausted { attempts, last_error: None } => {
-                write!(f, "gave up after {attempts} attempts, none of which returned")
+            Self::Exhausted { attempts, last_error } => {
+                write!(f, "gave up after {attempts} {}", if *attempts == 1 { "attempt" } else { "attempts" })?;
+                match last_error {
+                    Some(text) => write!(f, ": {text}"),
+                    None => f.write_str(", with no result"),
+                }
             }
             Self::InProgress => f.write_str("another call with this idempotency key is in progress"),
             Self::InDoubt => f.write_str("an earlier call with this idempotency key is in doubt"),

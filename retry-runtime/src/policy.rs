@@ -12,7 +12,7 @@
 //! # Ok::<(), retry_runtime::ConfigError>(())
 //! ```
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{
     AnyError, CircuitBreaker, CircuitState, ConfigError, Matcher, RetryContext,
@@ -27,6 +27,12 @@ use crate::{
 pub trait RetryPolicy<E = AnyError>: Send + Sync {
     /// Whether the call may wait and make another attempt.
     fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool;
+
+    /// Whether the error is of a kind to retry at all. One that is not is no failure to a circuit
+    /// breaker, and [`can_retry`](Self::can_retry) is not asked. No wait has been chosen yet.
+    fn is_retryable(&self, _retry: &ProposedRetry<'_, E>) -> bool {
+        true
+    }
 
     /// Called when a template is built.
     ///
@@ -43,6 +49,27 @@ pub trait RetryPolicy<E = AnyError>: Send + Sync {
         None
     }
 }
+
+macro_rules! forward_policy {
+    ($($handle:ty),*) => {$(
+        impl<E, P: RetryPolicy<E> + ?Sized> RetryPolicy<E> for $handle {
+            fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+                P::can_retry(self, retry)
+            }
+            fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
+                P::is_retryable(self, retry)
+            }
+            fn validate(&self) -> Result<(), ConfigError> {
+                P::validate(self)
+            }
+            fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+                P::circuit_breaker(self)
+            }
+        }
+    )*};
+}
+
+forward_policy!(Box<P>, Arc<P>);
 
 impl<E> fmt::Debug for dyn RetryPolicy<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -148,11 +175,14 @@ impl<E> fmt::Debug for Simple<E> {
 
 impl<E> RetryPolicy<E> for Simple<E> {
     fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
-        retry.context.attempt() < self.max_attempts
-            && retry.subject.is_none_or(|subject| {
-                let test = |list: &Option<Matcher<E>>| list.as_ref().map(|matcher| matcher.test(subject));
-                is_retryable(test(&self.include), test(&self.exclude), subject.timed_out())
-            })
+        retry.context.attempt() < self.max_attempts && self.is_retryable(retry)
+    }
+
+    fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        retry.subject.is_none_or(|subject| {
+            let test = |list: &Option<Matcher<E>>| list.as_ref().map(|matcher| matcher.test(subject));
+            is_retryable(test(&self.include), test(&self.exclude), subject.timed_out())
+        })
     }
 
     fn validate(&self) -> Result<(), ConfigError> {
@@ -224,6 +254,11 @@ impl<E> Composite<E> {
         self.members.push(Box::new(member));
         self
     }
+
+    fn vote(&self, allows: impl Fn(&dyn RetryPolicy<E>) -> bool) -> bool {
+        let allowing = self.members.iter().filter(|member| allows(member.as_ref())).count();
+        if self.optimistic { allowing > 0 } else { allowing == self.members.len() }
+    }
 }
 
 impl<E> Default for Composite<E> {
@@ -240,8 +275,11 @@ impl<E> fmt::Debug for Composite<E> {
 
 impl<E> RetryPolicy<E> for Composite<E> {
     fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
-        let allowing = self.members.iter().filter(|member| member.can_retry(retry)).count();
-        if self.optimistic { allowing > 0 } else { allowing == self.members.len() }
+        self.vote(|member| member.can_retry(retry))
+    }
+
+    fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        self.vote(|member| member.is_retryable(retry))
     }
 
     fn validate(&self) -> Result<(), ConfigError> {

@@ -11,7 +11,9 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{
     CircuitBreaker,
     CircuitState::{self, Closed, HalfOpen, Open},
-    RetryError, recover, retryable,
+    RetryError, RetryPolicy, RetryTemplate, matcher,
+    policy::{Composite, Simple},
+    recover, retryable,
     test_util::VirtualClock,
 };
 use tokio::sync::oneshot;
@@ -181,18 +183,59 @@ fn a_probe_that_tells_nothing_frees_its_place() {
 }
 
 #[test]
-fn a_hung_probe_loses_its_place_and_its_say() {
-    when_due_for_a_probe(|breaker, clock| {
-        let hung = Running::start(breaker).unwrap();
-        clock.advance(ms(19_999));
-        assert_eq!(succeed(breaker), REFUSED);
-        clock.advance(ms(1));
-        let second = Running::start(breaker).unwrap();
-        hung.finish(Ok(()));
-        assert_eq!((breaker.state(), succeed(breaker)), (HalfOpen, REFUSED));
-        second.finish(Err(Fault::Busy));
-        assert_eq!(breaker.state(), Open);
+fn a_hung_probe_loses_its_place_and_only_its_success_still_counts() {
+    for (outcome, state) in [(Ok(()), Closed), (Err(Fault::Busy), HalfOpen), (Err(Fault::Denied), HalfOpen)] {
+        when_due_for_a_probe(|breaker, clock| {
+            let hung = Running::start(breaker).unwrap();
+            clock.advance(ms(19_999));
+            assert_eq!(succeed(breaker), REFUSED);
+            clock.advance(ms(1));
+            let _second = Running::start(breaker).unwrap();
+            hung.finish(outcome);
+            assert_eq!((breaker.state(), succeed(breaker).is_ok()), (state, state == Closed));
+        });
+    }
+}
+
+#[test]
+fn the_calls_that_a_probe_makes_are_part_of_it() {
+    #[retryable(max_attempts = 1, circuit_breaker = breaker)]
+    async fn outer(breaker: &CircuitBreaker) -> Result<(), Fault> {
+        smol::future::yield_now().await;
+        succeed(breaker)
+    }
+    when_due_for_a_probe(|breaker, _| {
+        assert_eq!((call(breaker, || succeed(breaker)), breaker.state()), (Ok(()), Closed))
     });
+    when_due_for_a_probe(|breaker, _| {
+        assert_eq!((call(breaker, || fail(breaker)), breaker.state()), (Err(Fault::Busy), Open))
+    });
+    when_due_for_a_probe(|breaker, _| {
+        let neighbour = async { succeed(breaker) };
+        assert_eq!(smol::block_on(smol::future::zip(outer(breaker), neighbour)), (Ok(()), REFUSED));
+        assert_eq!(breaker.state(), Closed);
+    });
+    when_due_for_a_probe(|breaker, _| {
+        let template =
+            RetryTemplate::builder_for().circuit_breaker(breaker.clone()).map_error(Fault::from).build().unwrap();
+        assert_eq!((smol::block_on(template.execute_async(|| outer(breaker))), breaker.state()), (Ok(()), Closed));
+    });
+}
+
+#[test]
+fn an_error_that_a_policy_excludes_is_no_failure() {
+    let (breaker, journal) = (CircuitBreaker::builder().failures(1).build().unwrap(), Journal::default());
+    let policy =
+        Composite::pessimistic().with(Simple::new(3).exclude(matcher!(Fault => Fault::Denied))).with(breaker.clone());
+    let policy: Box<dyn RetryPolicy<Fault>> = Box::new(policy);
+    let template =
+        RetryTemplate::builder_for().policy(policy).listener(journal.clone()).map_error(Fault::from).build().unwrap();
+    for (fault, state, reason) in
+        [(Fault::Denied, Closed, "close not_retryable"), (Fault::Busy, Open, "close circuit_open")]
+    {
+        assert_eq!(template.execute(|| Err::<(), _>(fault.clone())), Err(fault));
+        assert_eq!((breaker.state(), journal.last().as_str()), (state, reason));
+    }
 }
 
 #[test]
@@ -252,13 +295,16 @@ fn exactly_one_probe_passes_among_real_threads() {
 struct Model {
     state: CircuitState,
     era: u32,
+    /// The era in which it entered this state.
+    first_era: u32,
     failures: Vec<Duration>,
     blocked_since: Option<Duration>,
 }
 
 impl Model {
     fn enter(&mut self, state: CircuitState, now: Duration) {
-        *self = Self { state, era: self.era + 1, failures: Vec::new(), blocked_since: Some(now) };
+        let first_era = if state == self.state { self.first_era } else { self.era + 1 };
+        *self = Self { state, era: self.era + 1, first_era, failures: Vec::new(), blocked_since: Some(now) };
     }
 
     fn admit(&mut self, now: Duration, rest: Duration) -> Option<u32> {
@@ -274,6 +320,7 @@ impl Model {
     /// `failed` is `None` for an attempt that tells nothing.
     fn report(&mut self, era: u32, failed: Option<bool>, now: Duration, window: Duration, threshold: usize) {
         match (self.state, failed) {
+            (HalfOpen, Some(false)) if era >= self.first_era => self.enter(Closed, now),
             _ if era != self.era => {}
             (HalfOpen, None) => self.blocked_since = None,
             (HalfOpen, Some(failed)) => self.enter(if failed { Open } else { Closed }, now),
@@ -297,7 +344,7 @@ fn it_agrees_with_a_reference_model() {
         let breaker =
             CircuitBreaker::builder().failures(threshold).open_timeout(window).reset_timeout(rest).build().unwrap();
         let (clock, mut running) = (VirtualClock::new(), Vec::new());
-        let mut model = Model { state: Closed, era: 0, failures: Vec::new(), blocked_since: None };
+        let mut model = Model { state: Closed, era: 0, first_era: 0, failures: Vec::new(), blocked_since: None };
         clock.run(|| {
             for step in 0..300 {
                 match rng.random_range(0..5) {

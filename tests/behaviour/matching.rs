@@ -203,3 +203,15 @@ fn what_rust_hides_and_the_remedy() {
     assert!(!retries!(anyhow::Error = anyhow::anyhow!("text").context(Fault::Busy), include = Fault::Busy));
     assert!(retries!(anyhow::Error = anyhow::anyhow!("text").context(Fault::Busy), when = anyhow::Error::is::<Fault>));
 }
+
+#[test]
+fn an_error_behind_a_static_reference() {
+    assert!(retries!(&'static Fault = &Fault::Busy, include = Fault::Busy));
+    assert!(!retries!(&'static Fault = &Fault::Denied, include = Fault::Busy));
+}
+
+#[test]
+fn a_matcher_without_macros() {
+    let busy = retry_runtime::Matcher::from_fn(|fault| *fault == Fault::Busy);
+    assert_eq!([Fault::Busy, Fault::Denied].map(|fault| busy.matches(&fault)), [true, false]);
+}

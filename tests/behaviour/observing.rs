@@ -201,3 +201,23 @@ fn an_error_is_shown_by_whatever_it_implements() {
     assert_eq!(journal.entries()[1], "error 1 OnlyDebug");
     assert!(journal.entries()[4].ends_with("::Neither"));
 }
+
+#[test]
+fn a_log_has_each_cause_once() {
+    #[retryable(max_attempts = 1)]
+    fn load() -> anyhow::Result<()> {
+        Err(anyhow::Error::from(Fault::Retry(retry_runtime::RetryError::InDoubt)).context("loading"))
+    }
+    let seen = events(|| assert!(load().is_err()));
+    assert_eq!(seen[0]["error"], "loading: runtime: an earlier call with this idempotency key is in doubt");
+}
+
+#[test]
+fn the_default_label_leaves_out_the_functions_generic_arguments() {
+    #[retryable(context = ctx)]
+    fn name<T>() -> Result<String, T> {
+        Ok(ctx.label().to_owned())
+    }
+    let label = name::<Vec<fn() -> u8>>().unwrap();
+    assert_eq!(label, "behaviour::observing::the_default_label_leaves_out_the_functions_generic_arguments::name");
+}

@@ -2,7 +2,7 @@
 
 use retry_runtime::{CircuitBreaker, RetryError, RetryTemplate, retryable, test_util::VirtualClock};
 
-use crate::support::{Fault, Journal, instantly, secs, sent};
+use crate::support::{Fault, Flaky, Journal, instantly, secs, sent};
 
 /// Fails with its attempt number.
 #[retryable(stateful(key = key), backoff(delay = 0), context = ctx)]
@@ -112,4 +112,21 @@ fn a_template_cannot_bring_in_what_the_attribute_refuses() {
             "{result:?}"
         );
     }
+}
+
+#[test]
+fn a_recovery_that_fails_is_tried_again_without_the_body() {
+    #[retryable(stateful(key = (queue, id)), max_attempts = 1, recover = dead_letter)]
+    fn consume(letters: &Flaky, queue: String, id: String, deliveries: &Flaky) -> Result<u32, Fault> {
+        drop((queue, id));
+        deliveries.call()
+    }
+    #[retry_runtime::recover(RetryError::Exhausted)]
+    fn dead_letter(cause: &RetryError, letters: &Flaky) -> Result<u32, Fault> {
+        assert_eq!(cause.to_string(), "gave up after 1 attempt: busy");
+        letters.call()
+    }
+    let (letters, deliveries) = (Flaky::failing(2), Flaky::down());
+    let results = instantly(|| [(); 5].map(|()| consume(&letters, "q".into(), "1".into(), &deliveries).is_ok()));
+    assert_eq!((results, deliveries.calls()), ([false, false, false, true, false], 2));
 }

@@ -257,3 +257,12 @@ async fn the_longest_wait_does_not_overflow_tokios_timer() {
     }
     assert!(tokio::time::timeout(secs(86_400), fail()).await.is_err());
 }
+
+#[test]
+fn async_code_outside_tokio_still_waits() {
+    #[retryable(backoff(delay = 1), attempt_timeout = "1h")]
+    async fn fetch(service: &Flaky) -> Result<u32, Fault> {
+        service.call_async().await
+    }
+    assert_eq!(smol::block_on(fetch(&Flaky::failing(2))), Ok(3));
+}

@@ -83,3 +83,20 @@ async fn concurrent_waits_overlap() {
     assert_eq!(clock.run_async(async { tokio::join!(fail(10), fail(3)) }).await, (Err(()), Err(())));
     assert_eq!(clock.elapsed(), secs(20));
 }
+
+#[tokio::test]
+async fn sync_code_waits_inside_an_async_test() {
+    #[retryable(attempt_timeout = "1s", max_attempts = 1)]
+    async fn around(service: &Flaky) -> Result<u32, Fault> {
+        tokio::task::yield_now().await;
+        patient(service)
+    }
+    #[retryable(sleeper = clock)]
+    fn on_its_sleeper(service: &Flaky, clock: &VirtualClock) -> Result<u32, Fault> {
+        service.call()
+    }
+    let clock = VirtualClock::new();
+    assert_eq!((on_its_sleeper(&Flaky::failing(2), &clock), clock.elapsed()), (Ok(3), secs(2)));
+    assert_eq!(clock.run(|| patient(&Flaky::failing(2))), Ok(3));
+    assert_eq!(clock.run_async(around(&Flaky::failing(2))).await, Ok(3));
+}

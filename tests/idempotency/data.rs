@@ -43,6 +43,9 @@ pub async fn values_come_back_whole(store: Store) {
     let receipts = [Receipt::Paid { cents: u128::MAX, refund: i128::MIN, by_place }, Receipt::Free];
     assert_eq!(replayed(&store, "receipts", receipts.clone()).await, Ok(receipts));
     assert_eq!(replayed(&store, "unit", ()).await, Ok(()));
+    // A JSON key is read as a `str`, which must fit the decoder's buffer whole.
+    let long_key = serde_json::json!({ "x".repeat(5000): 1 });
+    assert_eq!(replayed(&store, "long", long_key.clone()).await, Ok(long_key));
 }
 
 pub async fn keys_stay_distinct_text(store: Store) {

@@ -64,7 +64,10 @@ fn each_state_is_read() {
     assert_eq!(store_error(replay(&holding("unstorable"), 1999)), "this key has succeeded, but it was too long");
     let in_doubt = holding("in doubt");
     assert_eq!(replay(&in_doubt, 1999), Err(RetryError::InDoubt.into()));
-    assert_eq!(in_doubt.settle_as_done("payment", ("shop:1", 7), &receipt()), Ok(true));
+    assert_eq!(
+        in_doubt.settle_as_done("payment", ("shop:1", 7), &receipt()),
+        Ok(retry_runtime::idempotency::Settlement::Made)
+    );
     assert_eq!(*in_doubt.record.lock().unwrap(), Some(fixture("done")));
 }
 

@@ -39,6 +39,8 @@ on_both_stores! {
     table::a_holder_that_vanishes_keeps_its_claim_for_the_lease, paused = true;
     table::a_body_that_outlasts_its_lease_keeps_its_claim, paused = true;
     table::a_body_that_blocks_its_thread_for_three_leases_keeps_its_claim, paused = false;
+    table::a_claim_is_renewed_while_its_future_is_not_polled, paused = false;
+    table::a_call_that_has_lost_its_lease_is_not_recovered, paused = false;
     table::after_a_lost_lease_no_attempt_starts_and_a_success_is_saved, paused = false;
     table::a_store_that_cannot_answer_keeps_the_body_from_running, paused = false;
     table::a_store_that_fails_after_the_body_costs_the_caller_nothing, paused = false;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use retry_runtime::{
-    StopSignal,
+    Sleep, Sleeper, StopSignal,
     idempotency::{Idempotency, MemoryStore},
-    retryable,
+    recover, retryable,
     test_util::VirtualClock,
 };
 
@@ -81,4 +81,55 @@ fn the_builder_refuses_what_the_attribute_does() {
     ] {
         assert!(wrong.clone().build().is_err(), "{wrong:?}");
     }
+}
+
+#[test]
+fn the_default_name_is_one_for_all_generic_forms() {
+    #[retryable(idempotent(key = (account, order.as_ref())))]
+    fn pay(account: String, order: impl AsRef<str>, receipt: usize) -> Result<usize, PayError> {
+        Ok(receipt + account.into_bytes().len())
+    }
+    assert_eq!([pay("a".into(), "order", 0), pay("a".into(), String::from("order"), 1)], [Ok(1), Ok(1)]);
+}
+
+#[test]
+fn a_caller_on_another_clock_expires_no_record() {
+    #[derive(Clone)]
+    struct AtZero;
+    impl Sleeper for AtZero {
+        fn sleep(&self, _: Duration) -> Sleep {
+            Box::pin(async {})
+        }
+        fn now(&self) -> Duration {
+            Duration::ZERO
+        }
+    }
+    #[retryable(sleeper = AtZero, idempotent(key = 1, store = store, name = "pay"))]
+    fn on_its_sleeper(store: &MemoryStore) -> Result<String, PayError> {
+        Ok("kept".to_owned())
+    }
+    let store = MemoryStore::new();
+    assert!(on_its_sleeper(&store).is_ok() && VirtualClock::new().run(|| pay(&store, 2, || "kept".to_owned())).is_ok());
+    assert_eq!([1, 2].map(|key| pay(&store, key, String::new).unwrap()), ["kept"; 2]);
+}
+
+#[test]
+fn the_error_that_leaves_a_key_in_doubt_reaches_no_catch_all() {
+    #[recover]
+    fn anything() -> String {
+        "queued".to_owned()
+    }
+    #[recover(PayError::Timeout)]
+    fn timeouts() -> String {
+        "to be settled".to_owned()
+    }
+    #[retryable(idempotent(key = 1, in_doubt = PayError::Timeout), recover = anything)]
+    fn broad() -> Result<String, PayError> {
+        Err(PayError::Timeout)
+    }
+    #[retryable(idempotent(key = 1, in_doubt = PayError::Timeout), recover = [anything, timeouts])]
+    fn narrow() -> Result<String, PayError> {
+        Err(PayError::Timeout)
+    }
+    assert_eq!([broad(), narrow()], [Err(PayError::Timeout), Ok("to be settled".to_owned())]);
 }

@@ -4,7 +4,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 
 use retry_runtime::{
     RetryError, RetryTemplate, StoreError,
-    idempotency::{Idempotency, IdempotencyStore, Swap, Swapped},
+    idempotency::{Idempotency, IdempotencyStore, Settlement, Swap, Swapped},
     matcher, recover, retryable,
 };
 use tokio::time::{sleep, timeout};
@@ -118,12 +118,12 @@ pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) 
 
     assert_eq!(
         [store.settle_as_done("pay", "happened", &9), store.settle_as_failed("pay", "did not")],
-        [Ok(true), Ok(true)]
+        [Ok(Settlement::Made), Ok(Settlement::Made)]
     );
     assert_eq!([pay_now(&store, "happened", 1).await, pay_now(&store, "did not", 1).await], [Ok(9), Ok(1)]);
     assert_eq!(
         [store.settle_as_failed("pay", "happened"), store.settle_as_done("pay", "unknown", &9)],
-        [Ok(false), Ok(false)]
+        [Ok(Settlement::NotInDoubt), Ok(Settlement::NotInDoubt)]
     );
     assert_eq!([pay_now(&store, "happened", 1).await, pay_now(&store, "unknown", 1).await], [Ok(9), Ok(1)]);
 }
@@ -170,6 +170,32 @@ pub async fn a_body_that_blocks_its_thread_for_three_leases_keeps_its_claim(stor
         Ok(1)
     });
     assert_eq!([blocking.await, pay_now(&store, "order", 2).await], [Ok(1), Ok(1)]);
+}
+
+pub async fn a_claim_is_renewed_while_its_future_is_not_polled(store: Store) {
+    let mut stalled = std::pin::pin!(pay(&store, "order", async || {
+        tokio::task::yield_now().await;
+        Ok(1)
+    }));
+    assert!(smol::future::poll_once(&mut stalled).await.is_none());
+    sleep(LEASE * 2).await;
+    assert_eq!(pay_now(&store, "order", 2).await, Err(IN_PROGRESS));
+    assert_eq!(stalled.await, Ok(1));
+}
+
+pub async fn a_call_that_has_lost_its_lease_is_not_recovered(store: Store) {
+    #[recover]
+    fn queue() -> u32 {
+        0
+    }
+    #[retryable(max_attempts = 1, idempotent(key = 1, store = store, name = "pay", lease = LEASE), recover = queue)]
+    async fn outlive(store: &Arc<Plugged>) -> Result<u32, PayError> {
+        store.set_down(true);
+        sleep(LEASE + MOMENT).await;
+        store.set_down(false);
+        Err(PayError::Declined)
+    }
+    assert_eq!(outlive(&Plugged::new(&store)).await, Err(PayError::Declined));
 }
 
 pub async fn after_a_lost_lease_no_attempt_starts_and_a_success_is_saved(store: Store) {

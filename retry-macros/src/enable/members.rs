@@ -3,13 +3,13 @@
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{
-    Attribute, ImplItem, Item, ItemImpl, Meta, Signature, Type,
+    Attribute, Block, ImplItem, Item, ItemImpl, Meta, Signature, Type, parse_quote,
     visit_mut::{self, VisitMut},
 };
 
 use crate::{
     errors::Errors,
-    function::{conditions, types},
+    function::{body::ends_in_future, conditions, types},
     options::Options,
     tokens::{mentions, spelling, words},
 };
@@ -41,19 +41,37 @@ pub(super) fn each_function(items: &mut [Item], mut visit: impl FnMut(Place<'_>,
     for (index, item) in items.iter_mut().enumerate() {
         match item {
             Item::Fn(function) => {
-                visit(Place { item: index, implementation: None }, &mut function.attrs, &function.sig);
+                visit(
+                    Place { item: index, implementation: None },
+                    &mut function.attrs,
+                    &unaliased(&function.sig, &function.block),
+                );
             }
             Item::Impl(implementation) => {
                 let whole = implementation.clone();
                 for item in &mut implementation.items {
                     if let ImplItem::Fn(method) = item {
-                        visit(Place { item: index, implementation: Some(&whole) }, &mut method.attrs, &method.sig);
+                        visit(
+                            Place { item: index, implementation: Some(&whole) },
+                            &mut method.attrs,
+                            &unaliased(&method.sig, &method.block),
+                        );
                     }
                 }
             }
             _ => {}
         }
     }
+}
+
+/// Spells out a future that an alias hides, where the body shows it.
+fn unaliased(sig: &Signature, block: &Block) -> Signature {
+    let (mut sig, (output, is_awaited)) = (sig.clone(), types::eventual_output(sig));
+    if !is_awaited && ends_in_future(block) {
+        sig.asyncness.get_or_insert_default();
+        sig.output = parse_quote!(-> <#output as ::core::future::Future>::Output);
+    }
+    sig
 }
 
 /// One `#[retryable]` or `#[recover]` attribute, and the function under it.

@@ -45,8 +45,10 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
             candidates.retain(|(_, retried)| is_spelled_alike(&recover.sig, &retried.sig));
         }
         let (conditions, path, optional) = (&recover.conditions, recover.path(), (!is_required).then(|| quote!(?)));
-        for (index, _) in &candidates {
-            handlers[*index].extend(quote!(#conditions #path #optional,));
+        for (index, retried) in &candidates {
+            let is_meant = is_required || is_spelled_alike(&recover.sig, &retried.sig);
+            let takes = if is_meant { parameters(&recover.sig).skip(1).count() } else { 0 };
+            handlers[*index].extend(quote!(#conditions #path #takes #optional,));
         }
         if must_fit && candidates.is_empty() {
             errors.at(&recover.sig.ident, fits_nothing(recover, &in_reach));
@@ -130,7 +132,8 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
     let (span, path) = (blame(&recover.sig.ident), recover.path());
     let [fits, site, causes] = ["fits", "site", "causes"].map(|name| located(name, span));
     let (ask, answer) =
-        Handler { path: parse_quote!(#path), conditions: TokenStream::new(), wiring: Wiring::Offered }.question(rt);
+        Handler { path: parse_quote!(#path), conditions: TokenStream::new(), wiring: Wiring::Offered, takes: 0 }
+            .question(rt);
     let trials = candidates.iter().filter(|(_, retried)| is_nameable(retried)).map(|(_, retried)| {
         let is_own =
             |lifetime: &syn::Lifetime| retried.sig.generics.lifetimes().any(|declared| declared.lifetime == *lifetime);

@@ -63,7 +63,8 @@ impl Expansion<'_> {
         match holding {
             _ if !self.usage.mentions(name) => Supply::Itself,
             Holding::Pinned => Supply::Repinned,
-            Holding::Unique if is_given_away || (*is_mut && !is_kept) => Supply::Reborrowed,
+            Holding::Unique if *is_mut && is_kept => Supply::Pointee,
+            Holding::Unique if is_given_away || *is_mut => Supply::Reborrowed,
             Holding::Unique => Supply::Pointee,
             _ if is_kept => Supply::Kept,
             _ if *is_mut => Supply::Cloned,

@@ -72,6 +72,8 @@ impl Expansion<'_> {
                     }
                 }
             }
+        } else if self.options.circuit_breaker.is_some() {
+            quote!(#call.probing(async #block).await)
         } else {
             quote!(async #block.await)
         };
@@ -100,7 +102,7 @@ impl Expansion<'_> {
             (quote!(in_doubt), in_doubt),
         ];
         let lists = lists.into_iter().filter_map(|(method, list)| {
-            let matches = matches(rt, &list?.value, self.lifetime);
+            let matches = matches(rt, &list?.value, self.ownership);
             Some(quote!(.#method(#matches)))
         });
         let tests =

@@ -6,28 +6,28 @@ use syn::Pat;
 
 use super::Runtime;
 use crate::{
+    function::types::Ownership,
     options::Matcher,
     tokens::{blame, local},
 };
 
-/// What the spelling of an error type shows of its lifetime. Only a `'static` one can be downcast.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Lifetime {
-    Owning,
-    MayBorrow,
-}
-
-impl Lifetime {
-    pub(crate) fn new(may_borrow: bool) -> Self {
-        if may_borrow { Self::MayBorrow } else { Self::Owning }
+/// The method that tells how to look for a `RetryError` without adding a bound.
+pub(super) fn safe_way(ownership: Ownership) -> TokenStream {
+    match ownership {
+        Ownership::Owning => quote!(way),
+        Ownership::Hidden => quote!(way_if_hidden),
+        Ownership::Borrowing => quote!(way_if_borrowing),
     }
 }
 
 /// The `Matches` of these matchers in the local variable `subject`.
-pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], lifetime: Lifetime) -> TokenStream {
+pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], ownership: Ownership) -> TokenStream {
     let union = |is_of_kind: fn(&Matcher) -> bool| {
-        let each: Vec<_> =
-            matchers.iter().filter(|matcher| is_of_kind(matcher)).map(|matcher| links(rt, matcher, lifetime)).collect();
+        let each: Vec<_> = matchers
+            .iter()
+            .filter(|matcher| is_of_kind(matcher))
+            .map(|matcher| links(rt, matcher, ownership))
+            .collect();
         if each.is_empty() { quote!(0) } else { quote!(#(#each)|*) }
     };
     let patterns = union(|matcher| matches!(matcher, Matcher::Pattern { .. }));
@@ -36,7 +36,7 @@ pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], lifetime: Lifetime) ->
     quote!(#rt::Matches { by_pattern: #patterns, by_variant: #variants, by_type: #types })
 }
 
-fn links(rt: &Runtime, matcher: &Matcher, lifetime: Lifetime) -> TokenStream {
+fn links(rt: &Runtime, matcher: &Matcher, ownership: Ownership) -> TokenStream {
     let (subject, link) = (local("subject"), local("link"));
     let test =
         |scrutinee: TokenStream, arm: TokenStream| quote!(|#link: &_| match #scrutinee { #arm => true, _ => false });
@@ -59,12 +59,10 @@ fn links(rt: &Runtime, matcher: &Matcher, lifetime: Lifetime) -> TokenStream {
             }
         }
     };
-    let lifetime = match lifetime {
-        Lifetime::Owning => quote!(Owning),
-        Lifetime::MayBorrow => quote!(MayBorrow),
-    };
+    let (causes, safe_way) = (quote!(#rt::causes_of(#subject)), safe_way(ownership));
+    let lifetime = if ownership == Ownership::Owning { quote!(Owning) } else { quote!(MayBorrow(#causes.#safe_way())) };
     let method = quote_spanned!(blame(matcher)=> links);
-    quote!(#rt::probe(#subject, #rt::causes_of(#subject).way(), #rt::#lifetime, #infer).#method(#subject, #test))
+    quote!(#rt::probe(#subject, #causes.way(), #rt::#lifetime, #infer).#method(#subject, #test))
 }
 
 /// The part of a pattern that names its type, without its bindings. `None` if no part does.

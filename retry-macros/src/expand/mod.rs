@@ -26,9 +26,9 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Block, Type};
 
 pub(crate) use self::arguments::check_names;
-use self::{matching::Lifetime, recovery::Handler};
+use self::recovery::Handler;
 use crate::{
-    function::{scope::Scope, usage::Usage},
+    function::{scope::Scope, types::Ownership, usage::Usage},
     options::{Options, runtime_or_default},
     tokens::{blame, local, located},
 };
@@ -71,7 +71,7 @@ pub(crate) struct Expansion<'a> {
     pub(crate) usage: Usage,
     /// The `Result`, as a `let` can name it.
     pub(crate) result: &'a Type,
-    pub(crate) lifetime: Lifetime,
+    pub(crate) ownership: Ownership,
     pub(crate) is_async: bool,
     pub(crate) reads_values: Cell<bool>,
 }

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::Expansion;
+use super::{Expansion, values::borrowed_key};
 use crate::{
     options::{Backoff, Jitter, Written, given},
     rules::{DEFAULT_ATTEMPTS, Given},
@@ -63,7 +63,8 @@ impl Expansion<'_> {
         if let Some(Written { value: key, .. }) = options.stateful.as_ref().and_then(|option| option.value.key.as_ref())
         {
             let table = self.per_function(&quote!(#rt::StatefulTable), &quote!(#rt::Default::default));
-            setup.extend(quote!(#call.stateful(#table.key(&(#key)));));
+            let key = borrowed_key(key);
+            setup.extend(quote!(#call.stateful(#table.key(#key));));
         }
         let reader = self.reads_values.get().then(|| quote!(let #values = #rt::Values(|| ());));
         quote!(#reader #setup)

@@ -8,12 +8,17 @@ use syn::{Attribute, ExprPath, Pat, Token, ext::IdentExt, parse::Parse, parse::P
 
 use super::{
     Expansion, Runtime,
-    matching::{Lifetime, matches},
+    matching::{matches, safe_way},
 };
 use crate::{
-    function::{conditions, scope::Argument, types},
+    errors::Errors,
+    function::{
+        conditions,
+        scope::{Argument, bindings},
+        types,
+    },
     options::Written,
-    tokens::{blame, local, located, words},
+    tokens::{blame, local, located, spelling},
 };
 
 /// A recover function that a retried one may call.
@@ -21,6 +26,8 @@ pub(crate) struct Handler {
     pub(crate) path: ExprPath,
     pub(crate) conditions: TokenStream,
     pub(crate) wiring: Wiring,
+    /// How many arguments it is known to need of this function.
+    pub(crate) takes: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,13 +40,13 @@ pub(crate) enum Wiring {
     Offered,
 }
 
-/// As `#[enable_retry]` hands it over: `#[cfg(..)] path`, with `?` after one that is only offered.
+/// As `#[enable_retry]` hands it over: `#[cfg(..)] path takes`, with `?` after one that is only offered.
 impl Parse for Handler {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let conditions = conditions(&Attribute::parse_outer(input)?);
-        let path = input.parse()?;
+        let (path, takes) = (input.parse()?, input.parse::<syn::LitInt>()?.base10_parse()?);
         let wiring = input.parse::<Option<Token![?]>>()?.map_or(Wiring::Required, |_| Wiring::Offered);
-        Ok(Self { path, conditions, wiring })
+        Ok(Self { path, conditions, wiring, takes })
     }
 }
 
@@ -113,7 +120,7 @@ impl Expansion<'_> {
         let rt = self.runtime;
         let (name_type, barred) = match &self.options.not_recoverable {
             Some(Written { value: list, .. }) => {
-                let matches = matches(rt, list, self.lifetime);
+                let matches = matches(rt, list, self.ownership);
                 (
                     Some(quote!(let (#typed, #result) = #rt::typed(#result);)),
                     quote!(#rt::written(#typed, |#subject| #matches)),
@@ -123,11 +130,11 @@ impl Expansion<'_> {
         };
         let stand_ins = self.handlers.iter().enumerate().filter_map(|(index, handler)| handler.stand_in(rt, index));
         let gather = self.scope.arguments.iter().rev().map(|argument| {
-            let (conditions, value) = (&argument.conditions, self.passed_on(argument));
+            let (conditions, value) =
+                (&argument.conditions, self.passed_on(argument).unwrap_or_else(|| quote!(#rt::DestructuredOrUsedUp)));
             quote!(#conditions let #arguments = (#value, #arguments);)
         });
-        let heed_causes =
-            (self.lifetime == Lifetime::Owning).then(|| quote!(let #failed = #failed.heed_causes(#causes);));
+        let safe_way = safe_way(self.ownership);
         let offers = (0..self.handlers.len()).map(|index| self.offer(index));
         let arms = (0..self.handlers.len()).map(|index| self.delivery(index));
         let this = self
@@ -148,7 +155,7 @@ impl Expansion<'_> {
                 #(#gather)*
                 let (#site, #failed) = #failed.site(&#arguments);
                 let #causes = #site.causes().way();
-                #heed_causes
+                let #failed = #failed.heed_causes(#site.causes().#safe_way());
                 #(#offers)*
                 let (#chosen, #failed) = #failed.chosen();
                 let mut #receiver = #rt::Some(#this);
@@ -221,18 +228,38 @@ impl Expansion<'_> {
         }
     }
 
+    /// A handler that lacks an argument would only be passed over, as one of other types is.
+    pub(crate) fn check_handlers(&self, errors: &mut Errors) {
+        for (index, argument) in self.scope.arguments.iter().enumerate() {
+            if let Some(handler) = self.handlers.iter().find(|handler| index < handler.takes)
+                && self.passed_on(argument).is_none()
+            {
+                let message = format!(
+                    "`{}` recovers with this argument as the caller passed it, but part of it is dropped or it is used before the async block; bind it whole, and use it only inside",
+                    spelling(&handler.path)
+                );
+                errors.at(&argument.pattern, message);
+            }
+        }
+    }
+
     /// Code before an async block may have used a variable up, or kept it out of the future on purpose.
     fn is_at_hand(&self, name: &Ident) -> bool {
         !self.scope.used_before.contains(name) || self.usage.mentions(name)
     }
 
-    fn passed_on(&self, argument: &Argument) -> TokenStream {
-        let rt = self.runtime;
+    fn passed_on(&self, argument: &Argument) -> Option<TokenStream> {
         let is_borrowed_apart = matches!(types::bare(&argument.ty), syn::Type::Reference(_))
             && !matches!(argument.pattern, Pat::Ident(_) | Pat::Reference(_));
-        let whole = rebuilt(&argument.pattern)
-            .filter(|value| !is_borrowed_apart && words(value).all(|word| self.is_at_hand(&word)));
-        whole.unwrap_or_else(|| quote!(#rt::NotPassedOn))
+        let is_as_passed = |binding: &&syn::PatIdent| {
+            let name = &binding.ident;
+            let may_have_changed = binding.mutability.is_some() && self.scope.used_before.contains(name);
+            !may_have_changed
+                && !self.scope.replaced.contains(name)
+                && (types::is_primitive(&argument.ty) || self.is_at_hand(name))
+        };
+        rebuilt(&argument.pattern)
+            .filter(|_| !is_borrowed_apart && bindings(&argument.pattern).iter().all(is_as_passed))
     }
 }
 

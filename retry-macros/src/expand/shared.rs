@@ -31,10 +31,9 @@ impl Expansion<'_> {
                 Breaker::Shared(shared) => self.handle(plan, &written.with(&**shared), &ty),
                 Breaker::Own(settings) => {
                     let values = self.values();
-                    let name = if options.label.is_some() { quote!(#label) } else { quote!(#values.path()) };
+                    let name = if options.label.is_some() { quote!(#label.as_str()) } else { self.path() };
                     let settings = self.breaker_settings(settings);
-                    let own = self
-                        .per_function(&ty, &quote!(|| #values.breaker(#ty::builder().name(#name.as_str()) #settings)));
+                    let own = self.per_function(&ty, &quote!(|| #values.breaker(#ty::builder().name(#name) #settings)));
                     plan.setup.extend(quote!(let #breaker = #own;));
                     quote!(&#breaker)
                 }

@@ -10,7 +10,7 @@ use super::Expansion;
 use crate::{
     options::{Backoff, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
     rules::DEFAULT_DELAY,
-    tokens::{blame, local},
+    tokens::{bare, blame, local},
 };
 
 impl Expansion<'_> {
@@ -62,7 +62,10 @@ impl Expansion<'_> {
         let name = match option.name.as_ref().map(|written| &written.value) {
             Some(Value::Literal(name)) => quote!(#name),
             Some(Value::Expression(name)) => quote!(#values.label(&(#name)).as_str()),
-            None => quote!(#rt::default_name(&#values.path())),
+            None => {
+                let path = self.path();
+                quote!(#rt::default_name(#path))
+            }
         };
         let store = option.store.as_ref().map(|Written { value: store, .. }| {
             let share = quote_spanned!(blame(store)=> share_idempotency_store);
@@ -73,7 +76,7 @@ impl Expansion<'_> {
             setter(&option.lease, |written| self.duration(written, false)),
             setter(&option.wait, |written| self.duration(written, false)),
         ];
-        let key = option.key.as_ref().map(|Written { value: key, .. }| quote_spanned!(blame(key)=> &(#key)));
+        let key = option.key.as_ref().map(|written| borrowed_key(&written.value));
         let fingerprint = option
             .fingerprint
             .as_ref()
@@ -120,10 +123,27 @@ impl Expansion<'_> {
         quote_spanned!(blame(expr)=> #values.#method(#option, &(#expr)))
     }
 
+    /// The function's path, as a `&str`.
+    pub(super) fn path(&self) -> TokenStream {
+        let rt = self.runtime;
+        quote!(#rt::path_of({ fn __retry_place() {} __retry_place }))
+    }
+
     /// The local that reads expressions, which is declared only if it is asked for.
     pub(super) fn values(&self) -> Ident {
         self.reads_values.set(true);
         local("values")
+    }
+}
+
+/// A reference to the key. A tuple would otherwise move its parts away from the body.
+pub(super) fn borrowed_key(key: &Expr) -> TokenStream {
+    match bare(key) {
+        Expr::Tuple(syn::ExprTuple { elems, .. }) => {
+            let parts = elems.iter().map(borrowed_key);
+            quote_spanned!(blame(key)=> &(#(#parts,)*))
+        }
+        _ => quote_spanned!(blame(key)=> &(#key)),
     }
 }
 

@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::{Expr, FnArg, Local, Pat, PatIdent, Receiver, ReceiverKind, Signature, Type, visit::Visit};
 
 use super::{conditions, types};
-use crate::tokens::{bare, words};
+use crate::tokens::{bare, spelling, words};
 
 /// How a variable holds its value, as far as its spelling shows.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +67,8 @@ pub(crate) struct Scope {
     pub(crate) receiver: Option<Ident>,
     /// What the user's code before the async block mentions, and so may have used up.
     pub(crate) used_before: Vec<Ident>,
+    /// What that code has given another value.
+    pub(crate) replaced: Vec<Ident>,
 }
 
 impl Scope {
@@ -140,6 +142,9 @@ impl Scope {
 
     /// A `let` of the user's, before their async block.
     pub(crate) fn declare(&mut self, local: &Local) {
+        let value = local.init.as_ref().map(|init| spelling(&init.expr).replace(' ', "")).unwrap_or_default();
+        let names = bindings(&local.pat).into_iter().map(|binding| binding.ident.clone());
+        self.replaced.extend(names.filter(|name| *name != value.trim_end_matches(".clone()")));
         let holding = match local.init.as_ref().map(|init| bare(&init.expr)) {
             Some(Expr::Reference(reference)) if reference.mutability.is_some() => Holding::Unique,
             Some(Expr::Reference(_)) => Holding::Copied,

@@ -104,44 +104,59 @@ pub(crate) fn result_parts(ty: &Type) -> Option<(&Type, &Type)> {
     }
 }
 
-/// Whether the error type of `result` might not be `'static`.
-pub(crate) fn error_may_borrow(result: &Type, generics: &Generics) -> bool {
+/// What the spelling of a type shows of its lifetime. Only a `'static` one can be downcast.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Ownership {
+    Owning,
+    /// A type parameter or an associated type.
+    Hidden,
+    Borrowing,
+}
+
+pub(crate) fn error_ownership(result: &Type, generics: &Generics) -> Ownership {
     let is_plain_alias = last_segment(result).is_some_and(|alias| {
         alias.ident.to_string().ends_with("Result")
             && type_arguments(alias).len() == arguments(alias).count()
             && arguments(alias).count() < 2
     });
-    !is_plain_alias && may_borrow(result_parts(result).map_or(result, |(_, error)| error), generics)
+    if is_plain_alias {
+        Ownership::Owning
+    } else {
+        ownership(result_parts(result).map_or(result, |(_, error)| error), generics)
+    }
 }
 
 /// The parameters of an enclosing `impl` cannot be seen, so a single capital counts as one.
-pub(crate) fn may_borrow(ty: &Type, generics: &Generics) -> bool {
-    struct Search<'a>(&'a Generics, bool);
+pub(crate) fn ownership(ty: &Type, generics: &Generics) -> Ownership {
+    struct Search<'a>(&'a Generics, Ownership);
 
     impl Visit<'_> for Search<'_> {
         fn visit_type(&mut self, ty: &Type) {
-            self.1 |= match ty {
-                Type::Reference(reference) => reference.lifetime.is_none(),
-                Type::ImplTrait(_) => true,
-                Type::Path(path) => {
-                    let first = path.path.segments.first().map(|segment| segment.ident.to_string()).unwrap_or_default();
-                    let is_type = first.starts_with(char::is_uppercase);
-                    path.qself.is_some()
-                        || first == "Self"
-                        || (is_type && (first.len() == 1 || path.path.segments.len() > 1))
-                        || self.0.type_params().any(|parameter| parameter.ident == first)
-                }
-                _ => false,
+            let is_hidden = |path: &syn::TypePath| {
+                let first = path.path.segments.first().map(|segment| segment.ident.to_string()).unwrap_or_default();
+                let is_type = first.starts_with(char::is_uppercase);
+                path.qself.is_some()
+                    || first == "Self"
+                    || (is_type && (first.len() == 1 || path.path.segments.len() > 1))
+                    || self.0.type_params().any(|parameter| parameter.ident == first)
             };
+            self.1 = self.1.max(match ty {
+                Type::Reference(reference) if reference.lifetime.is_none() => Ownership::Borrowing,
+                Type::ImplTrait(_) => Ownership::Hidden,
+                Type::Path(path) if is_hidden(path) => Ownership::Hidden,
+                _ => Ownership::Owning,
+            });
             syn::visit::visit_type(self, ty);
         }
 
         fn visit_lifetime(&mut self, lifetime: &Lifetime) {
-            self.1 |= lifetime.ident != "static";
+            if lifetime.ident != "static" {
+                self.1 = Ownership::Borrowing;
+            }
         }
     }
 
-    let mut search = Search(generics, false);
+    let mut search = Search(generics, Ownership::Owning);
     search.visit_type(ty);
     search.1
 }

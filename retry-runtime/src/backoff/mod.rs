@@ -3,7 +3,7 @@
 mod random;
 mod schedule;
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{
     ConfigError,
@@ -45,6 +45,24 @@ pub trait BackOffPolicy: Send + Sync + 'static {
         Ok(())
     }
 }
+
+macro_rules! forward_backoff {
+    ($($handle:ty),*) => {$(
+        impl<B: BackOffPolicy + ?Sized> BackOffPolicy for $handle {
+            fn wait(&self, step: BackOffStep) -> Duration {
+                B::wait(self, step)
+            }
+            fn resets_after(&self) -> Option<Duration> {
+                B::resets_after(self)
+            }
+            fn validate(&self) -> Result<(), ConfigError> {
+                B::validate(self)
+            }
+        }
+    )*};
+}
+
+forward_backoff!(Box<B>, Arc<B>);
 
 impl fmt::Debug for dyn BackOffPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

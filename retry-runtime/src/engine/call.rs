@@ -4,7 +4,7 @@
 use std::{mem, thread, time::Duration};
 
 use super::{
-    decision::{Setback, decide, interruption},
+    decision::{Setback, decide, interruption, policy_excludes},
     failure::Failure,
     memory::{Detail, Detailed, Memory},
     plan::Plan,
@@ -13,7 +13,7 @@ use crate::{
     AnyError, RetryContext, RetryError, RetryListener, StopReason,
     matching::Subject,
     observe::{ErrorText, telemetry},
-    shared::breaker::Caller,
+    shared::{breaker::Caller, stateful::Standing},
     template::Covers,
     time::{Clock, Pause, block},
 };
@@ -112,7 +112,8 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         if let Some(rules) = self.plan.rules() {
             failure.inherit(rules);
         }
-        let retryable = failure.is_retryable();
+        let subject = Some(P::Kind::view(failure.subject));
+        let retryable = failure.is_retryable() && !policy_excludes(&self.plan, self.memory.get(), subject);
         let text_is_read = self.plan.is_watched() || self.plan.stop().is_some();
         self.remember(|detail| {
             if text_is_read || detail.stateful.is_some() || detail.context.idempotency_key.is_some() {
@@ -128,7 +129,6 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
                 breaker.release(permit);
             }
         }
-        let subject = Some(P::Kind::view(failure.subject));
         self.proceed(&Setback { subject, retryable, in_doubt: failure.in_doubt, hint: failure.hint() }, failure.text)
     }
 
@@ -227,7 +227,11 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
     /// Whether recovery may have the error, and what the runtime made it from.
     pub(crate) fn ending(&self) -> (bool, Option<RetryError>) {
-        self.memory.get().map_or((true, None), |detail| (!detail.handed_back, detail.made.clone()))
+        self.memory.get().map_or((true, None), |detail| (!detail.skips_recovery, detail.made.clone()))
+    }
+
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.memory.get().is_some_and(|detail| detail.reason == StopReason::InDoubt)
     }
 
     pub(crate) fn plan(&self) -> &P {
@@ -236,11 +240,19 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
     /// Notes what recovery has returned, and passes it on.
     pub fn recovered<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
-        if let (Ok(_), Some(Some(detail))) = (&result, self.memory.slot()) {
-            detail.context.recovered = true;
-            if let Some(key) = &detail.stateful {
-                key.clear();
+        let Some(Some(detail)) = self.memory.slot() else { return result };
+        detail.context.recovered = result.is_ok();
+        match (&detail.stateful, &detail.made) {
+            (Some(key), _) if result.is_ok() => key.clear(),
+            // The next delivery tries the recovery again, not the body.
+            (Some(key), Some(RetryError::Exhausted { attempts, .. })) => {
+                key.update(detail.context.clock.now(), |history| {
+                    history.attempts = *attempts;
+                    history.standing = Standing::Exhausted;
+                    history.last_error.clone_from(&detail.context.last_error);
+                })
             }
+            _ => {}
         }
         result
     }

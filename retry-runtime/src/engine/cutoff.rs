@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{call::Call, memory::Detailed, plan::Plan};
+use super::{call::Call, memory::Detailed, plan::Plan, probing::Probing};
 use crate::{
     RetryError,
     time::{Clock, Sleep},
@@ -15,13 +15,13 @@ use crate::{
 impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
     /// Gives the attempt's output, or `None` if its time ran out first.
     #[inline]
-    pub fn limit<F: Future>(&self, attempt: F) -> Limited<F> {
+    pub fn limit<F: Future>(&mut self, attempt: F) -> Limited<Probing<F>> {
         let deadline = self.plan.attempt_timeout().filter(|_| !BLOCKING).map(|limit| {
             let remaining = self.memory.detail.as_ref().and_then(|detail| detail.context.remaining());
             let clock = self.clock();
             Deadline { at: clock.now().saturating_add(limit.min(remaining.unwrap_or(limit))), clock, timer: None }
         });
-        Limited { attempt, deadline }
+        Limited { attempt: self.probing(attempt), deadline }
     }
 
     #[cold]

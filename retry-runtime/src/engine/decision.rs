@@ -72,6 +72,20 @@ pub(super) fn policy_declines<P: Plan>(
     }
 }
 
+#[inline]
+pub(super) fn policy_excludes<P: Plan>(
+    plan: &P,
+    detail: Option<&Detail>,
+    subject: Option<Subject<'_, P::Kind>>,
+) -> bool {
+    match (plan.limit(), detail) {
+        (Limit::Policy(policy), Some(Detail { context, .. })) => {
+            !policy.is_retryable(&ProposedRetry { context, subject, wait: Duration::ZERO })
+        }
+        _ => false,
+    }
+}
+
 /// What can end a call from outside, before its wait or during it.
 #[inline]
 pub(super) fn interruption<P: Plan>(plan: &P, detail: Option<&Detail>) -> Option<StopReason> {

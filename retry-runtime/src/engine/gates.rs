@@ -151,7 +151,7 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
             history.last_error.clone_from(&detail.context.last_error);
             history.waits = waits;
         });
-        detail.handed_back = true;
+        detail.skips_recovery = true;
         true
     }
 

@@ -48,6 +48,7 @@ impl<P: Plan, const BLOCKING: bool> Call<P, Detailed, BLOCKING> {
             Err(_) if detail.reason == StopReason::InDoubt => Ending::InDoubt,
             Err(_) => Ending::Failed,
         };
+        detail.skips_recovery |= detail.has_lost_lease();
         let claim = detail.claim.take();
         async move {
             if let Some(claim) = claim {

@@ -23,8 +23,8 @@ pub struct Detail {
     /// What the runtime made the latest error from.
     pub(super) made: Option<RetryError>,
     pub(super) stateful: Option<StatefulKey>,
-    /// Whether the error goes back to a `stateful` caller, who will call again.
-    pub(super) handed_back: bool,
+    /// A `stateful` caller will call again, or another call may have taken over the idempotency key.
+    pub(super) skips_recovery: bool,
     #[cfg(feature = "idempotency")]
     pub(super) claim: Option<crate::idempotency::Claim>,
 }
@@ -37,7 +37,7 @@ impl Detail {
             reason: StopReason::Cancelled,
             made: None,
             stateful: None,
-            handed_back: false,
+            skips_recovery: false,
             #[cfg(feature = "idempotency")]
             claim: None,
         }

@@ -13,6 +13,7 @@ mod gates;
 mod idempotent;
 pub(crate) mod memory;
 pub(crate) mod plan;
+mod probing;
 pub(crate) mod values;
 
 pub(crate) use memory::Waits;

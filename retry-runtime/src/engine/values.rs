@@ -93,10 +93,6 @@ conversions! {
 pub struct Values<F>(pub F);
 
 impl<F> Values<F> {
-    pub fn path(&self) -> Label {
-        Label::of::<F>()
-    }
-
     pub fn label(&self, text: &str) -> Label {
         Label::Shared(Arc::from(text))
     }

@@ -66,16 +66,29 @@ fn new_lease(request: KeyedRequest) -> Result<Lease, StoreError> {
 }
 
 async fn try_claim(lease: &Arc<Lease>, clock: &Clock) -> Result<Acquired, RetryError> {
-    let (now, asked) = (clock.now(), Instant::now());
-    let claimant = Arc::clone(lease);
-    let job = move || persevere(claimant.settings.store(), &claimant.claiming(now), asked);
-    match perform(lease.settings.store(), clock, job).await.map_err(RetryError::Store)? {
-        Swapped::Done => {
-            let claim = Claim::new(Arc::clone(lease), clock.clone(), now);
-            lease.keep_alive(asked).map_err(RetryError::Store)?;
-            Ok(Acquired::Claimed(claim))
+    let (claimant, record_clock) = (Arc::clone(lease), clock.without_sleeper());
+    let (now, asked) = (record_clock.now(), Instant::now());
+    // Renewals start with the claim, since this future may not be polled again for a while.
+    let job = move || {
+        let claim = |asked| persevere(claimant.settings.store(), &claimant.claiming(now), asked);
+        let mut sent = Instant::now();
+        let mut answer = claim(asked)?;
+        if answer == Swapped::Done && claimant.is_due_for_renewal(sent) {
+            sent = Instant::now();
+            answer = claim(sent)?;
         }
-        Swapped::Refused(record) => {
+        if let Swapped::Refused(record) = answer {
+            return Ok(Err(record));
+        }
+        let claim = Claim::new(Arc::clone(&claimant), record_clock, now);
+        claimant.keep_alive(sent).map(|()| Ok(claim))
+    };
+    match perform(lease.settings.store(), clock, job).await.map_err(RetryError::Store)? {
+        Ok(claim) if claim.is_lost() => Err(RetryError::Store(StoreError::new(
+            "the lease ended before the body could start; the store is down, or too slow for so short a `lease`",
+        ))),
+        Ok(claim) => Ok(Acquired::Claimed(claim)),
+        Err(record) => {
             let record = record.unwrap_or_default();
             let (holder, state) = record::read(&record).map_err(RetryError::Store)?;
             // A record from before the function had a fingerprint has none to compare.

@@ -79,10 +79,10 @@ impl Drop for Claim {
 }
 
 /// Runs a store operation here, unless that would block an executor.
-pub(super) async fn perform(
+pub(super) async fn perform<R: Send + 'static>(
     store: &dyn IdempotencyStore,
     clock: &Clock,
-    job: impl FnOnce() -> Result<Swapped, StoreError> + Send + 'static,
-) -> Result<Swapped, StoreError> {
+    job: impl FnOnce() -> Result<R, StoreError> + Send + 'static,
+) -> Result<R, StoreError> {
     if clock.is_blocking() || store.is_in_process() { job() } else { OPERATIONS.run(job).await }
 }

@@ -57,8 +57,9 @@ pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreE
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    let mut room_for_any_string = vec![0; bytes.len()];
     // Serde's own message can quote the stored data, which must stay out of logs.
-    ciborium::from_reader(bytes).map_err(|error| match error {
+    ciborium::de::from_reader_with_buffer(bytes, &mut room_for_any_string).map_err(|error| match error {
         ciborium::de::Error::RecursionLimitExceeded => {
             StoreError::new("the stored result is nested more than 256 deep")
         }

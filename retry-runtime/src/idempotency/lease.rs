@@ -77,6 +77,14 @@ impl Lease {
         }
     }
 
+    fn renewal_period(&self) -> Duration {
+        self.claiming(Duration::ZERO).ttl() / RENEWALS_PER_LEASE
+    }
+
+    pub(super) fn is_due_for_renewal(&self, sent: Instant) -> bool {
+        sent.elapsed() >= self.renewal_period()
+    }
+
     pub(super) fn keep_alive(self: &Arc<Self>, confirmed: Instant) -> Result<(), StoreError> {
         if self.settings.store().is_in_process() {
             return Ok(());
@@ -89,8 +97,7 @@ impl Lease {
         let mut renewal = lock(&self.renewal);
         if !renewal.ended {
             let lease = Arc::clone(self);
-            let period = self.claiming(Duration::ZERO).ttl() / RENEWALS_PER_LEASE;
-            renewal.next = Some(RENEWALS.schedule(from + period, move || lease.renew())?);
+            renewal.next = Some(RENEWALS.schedule(from + self.renewal_period(), move || lease.renew())?);
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ const SWEPT_PER_CALL: usize = 2;
 /// Idempotency records for one process. Clones share them.
 ///
 /// It is bounded, and never evicts a live record: when it is full, calls with a new key end with
-/// `RetryError::Store`. Records expire by the caller's clock, so by virtual time in tests.
+/// `RetryError::Store`. Records expire by the system's clock, or in tests by a virtual or paused one.
 #[derive(Clone)]
 pub struct MemoryStore {
     max_records: usize,

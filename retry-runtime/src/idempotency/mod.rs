@@ -41,7 +41,7 @@ pub(crate) use codec::{Codec, Storable};
 pub use key::IdempotencyKey;
 pub use memory::MemoryStore;
 pub use request::{Idempotency, IdempotencyBuilder, KeyedRequest};
-pub use store::{IdempotencyStore, Swap, Swapped};
+pub use store::{IdempotencyStore, Settlement, Swap, Swapped};
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;

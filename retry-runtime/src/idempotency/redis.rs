@@ -101,15 +101,19 @@ impl RedisStore {
             .invoke(&mut connection)?;
         Ok((connection, if done { Swapped::Done } else { Swapped::Refused(current) }))
     }
+}
 
-    /// A server or a proxy can quote the `AUTH` command in its error.
-    fn without_password(&self, error: &RedisError) -> StoreError {
-        let text = format!("redis: {error}");
-        match self.pool.client.get_connection_info().redis_settings().password() {
-            Some(password) if !password.is_empty() => StoreError::new(text.replace(password, "<password>")),
-            _ => StoreError::new(text),
-        }
-    }
+/// A server's own words can quote a command, with its password or its key, so only their code is kept.
+fn without_quotes(error: &RedisError) -> StoreError {
+    let cause = match error.code() {
+        _ if error.is_io_error() => return StoreError::new(format_args!("redis: {error}")),
+        Some("OOM") => "the server has reached its `maxmemory`",
+        Some("WRONGTYPE") => "the key holds another program's value",
+        Some("NOAUTH" | "WRONGPASS") => "the password is missing or wrong",
+        Some("NOPERM") => "the user needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on the store's keys",
+        _ => error.category(),
+    };
+    StoreError::new(format_args!("redis: {cause}{}", error.code().map(|code| format!(" ({code})")).unwrap_or_default()))
 }
 
 impl IdempotencyStore for RedisStore {
@@ -124,7 +128,7 @@ impl IdempotencyStore for RedisStore {
             Err(error) => {
                 // After a restart the idle ones are dead too, and each would cost a try.
                 lock(&self.pool.state).idle.clear();
-                Err(self.without_password(&error))
+                Err(without_quotes(&error))
             }
         }
     }

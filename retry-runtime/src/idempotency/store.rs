@@ -61,8 +61,9 @@ pub trait IdempotencyStore: Send + Sync + 'static {
         false
     }
 
-    /// Settles a key that is in doubt: the effect did happen, and later calls get `result`.
-    /// Returns whether the key was in doubt. This blocks while the store answers.
+    /// Settles a key that is in doubt: the effect did happen, and later calls get `result`,
+    /// which must be of the function's success type.
+    /// This blocks while the store answers.
     ///
     /// # Errors
     ///
@@ -72,7 +73,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
         name: &str,
         key: impl IdempotencyKey<Shape>,
         result: &impl Serialize,
-    ) -> Result<bool, StoreError>
+    ) -> Result<Settlement, StoreError>
     where
         Self: Sized,
     {
@@ -80,12 +81,12 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     }
 
     /// Settles a key that is in doubt: the effect did not happen, and the next call runs the body.
-    /// Returns whether the key was in doubt. This blocks while the store answers.
+    /// This blocks while the store answers.
     ///
     /// # Errors
     ///
     /// If the store is down, or the key or the record is not valid.
-    fn settle_as_failed<Shape>(&self, name: &str, key: impl IdempotencyKey<Shape>) -> Result<bool, StoreError>
+    fn settle_as_failed<Shape>(&self, name: &str, key: impl IdempotencyKey<Shape>) -> Result<Settlement, StoreError>
     where
         Self: Sized,
     {
@@ -93,15 +94,20 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     }
 }
 
-impl<S: IdempotencyStore + ?Sized> IdempotencyStore for Arc<S> {
-    fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        S::swap(self, swap)
-    }
-
-    fn is_in_process(&self) -> bool {
-        S::is_in_process(self)
-    }
+macro_rules! forward_store {
+    ($($handle:ty),*) => {$(
+        impl<S: IdempotencyStore + ?Sized> IdempotencyStore for $handle {
+            fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+                S::swap(self, swap)
+            }
+            fn is_in_process(&self) -> bool {
+                S::is_in_process(self)
+            }
+        }
+    )*};
 }
+
+forward_store!(Box<S>, Arc<S>);
 
 impl fmt::Debug for dyn IdempotencyStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -173,6 +179,17 @@ pub enum Swapped {
     Refused(Option<Vec<u8>>),
 }
 
+/// What became of settling a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "a mistyped name or key settles nothing"]
+#[non_exhaustive]
+pub enum Settlement {
+    /// The key was in doubt, and is settled.
+    Made,
+    /// Nothing was changed: the key is settled already, has expired, or was never in doubt.
+    NotInDoubt,
+}
+
 /// No try starts later than this after an operation was asked for, however long it has queued.
 const OPERATION_DEADLINE: Duration = Duration::from_secs(5);
 const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
@@ -201,7 +218,7 @@ pub(super) fn persevere(
     }
 }
 
-fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Result<bool, StoreError> {
+fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Result<Settlement, StoreError> {
     let now = Clock::new(None, false).now();
     // No record is empty, so this swap only reads.
     let read = Swap {
@@ -213,9 +230,14 @@ fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Re
         now,
         holder: None,
     };
-    let Swapped::Refused(Some(current)) = persevere(store, &read, Instant::now())? else { return Ok(false) };
-    let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(false) };
+    let Swapped::Refused(Some(current)) = persevere(store, &read, Instant::now())? else {
+        return Ok(Settlement::NotInDoubt);
+    };
+    let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(Settlement::NotInDoubt) };
     let settled = result.map(|result| owner.record(State::Done { result }));
     let write = Swap { expected: &current, accepts_absent: true, replacement: settled.as_deref(), ttl, ..read };
-    Ok(persevere(store, &write, Instant::now())? == Swapped::Done)
+    Ok(match persevere(store, &write, Instant::now())? {
+        Swapped::Done => Settlement::Made,
+        Swapped::Refused(_) => Settlement::NotInDoubt,
+    })
 }

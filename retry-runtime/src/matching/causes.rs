@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// How many causes are looked at, which also ends a chain that loops.
-const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 pub(crate) type Link<'a> = &'a (dyn Error + 'static);
 
@@ -29,6 +29,7 @@ fn view<M: Error + 'static>(link: Link<'_>) -> Option<&M> {
     link.downcast_ref::<M>()
         .or_else(|| link.downcast_ref::<Box<M>>().map(Deref::deref))
         .or_else(|| link.downcast_ref::<Arc<M>>().map(Deref::deref))
+        .or_else(|| link.downcast_ref::<&M>().copied())
 }
 
 /// Each link that is an `M`, with its depth, outermost first.
@@ -38,7 +39,8 @@ pub(crate) fn find<M: Error + 'static>(first: Option<Link<'_>>) -> impl Iterator
 
 /// As [`find`], but it also sees a `RetryError` that its conversion has hidden.
 pub(crate) fn find_retry_error<E, C: Causes<E>>(subject: Subject<'_, E>) -> Option<(usize, &RetryError)> {
-    find(C::first(subject.error)).next().or(subject.made.map(|made| (0, made)))
+    let found = find(C::first(subject.error)).next().map(|(depth, error)| (depth + C::FIRST_DEPTH, error));
+    found.or(subject.made.map(|made| (0, made)))
 }
 
 pub(super) fn links<'a, M: 'a>(found: impl IntoIterator<Item = (usize, &'a M)>, test: impl Fn(&M) -> bool) -> Links {
@@ -47,6 +49,7 @@ pub(super) fn links<'a, M: 'a>(found: impl IntoIterator<Item = (usize, &'a M)>, 
 
 /// A way to reach the chain of an `E`. Only using it asks for `E: 'static`; choosing it does not.
 pub trait Causes<E> {
+    const FIRST_DEPTH: usize = 0;
     fn first(error: &E) -> Option<Link<'_>>;
 }
 
@@ -62,6 +65,9 @@ pub struct Boxed;
 /// `E` is an [`Untyped`].
 #[derive(Clone, Copy)]
 pub struct Erased;
+/// `E` is an `Error` that may borrow. Its sources cannot, so they can be downcast.
+#[derive(Clone, Copy)]
+pub struct Sources;
 /// `E` is only itself.
 #[derive(Clone, Copy)]
 pub struct NoCauses;
@@ -94,6 +100,14 @@ impl<'a> Causes<Untyped<'a>> for Erased {
     }
 }
 
+impl<E: Error> Causes<E> for Sources {
+    const FIRST_DEPTH: usize = 1;
+
+    fn first(error: &E) -> Option<Link<'_>> {
+        error.source()
+    }
+}
+
 impl<E> Causes<E> for NoCauses {
     fn first(_: &E) -> Option<Link<'_>> {
         None
@@ -101,6 +115,7 @@ impl<E> Causes<E> for NoCauses {
 }
 
 pub trait DynError {
+    fn erased(&self) -> &dyn Error;
     fn link(&self) -> Link<'_>
     where
         Self: 'static;
@@ -109,6 +124,10 @@ pub trait DynError {
 macro_rules! dyn_errors {
     ($($object:ty),*) => {$(
         impl DynError for $object {
+            fn erased(&self) -> &dyn Error {
+                self
+            }
+
             fn link(&self) -> Link<'_> where Self: 'static {
                 self
             }
@@ -125,29 +144,24 @@ pub fn causes_of<E>(_: Subject<'_, E>) -> Rung<0, WhichCauses<E>> {
     ask()
 }
 
-impl Rung<0, WhichCauses<Untyped<'_>>> {
-    pub fn way(&self) -> Erased {
-        Erased
-    }
+/// `way` reaches the whole chain, for which `E` must be `'static`. The other two reach what they can
+/// without asking that: of an `E` whose spelling hides its lifetime, and of one that shows a borrow.
+macro_rules! ways {
+    ($($rung:literal [$($generics:tt)*] $error:ty { $($method:ident: $way:ident),* })*) => {$(
+        impl<$($generics)*> Rung<$rung, WhichCauses<$error>> {
+            $(#[inline]
+            pub fn $method(&self) -> $way {
+                $way
+            })*
+        }
+    )*};
 }
 
-impl<E: Deref<Target: DynError>> Rung<1, WhichCauses<E>> {
-    #[inline]
-    pub fn way(&self) -> Boxed {
-        Boxed
-    }
-}
-
-impl<E: Error> Rung<2, WhichCauses<E>> {
-    #[inline]
-    pub fn way(&self) -> Direct {
-        Direct
-    }
-}
-
-impl<E> Rung<3, WhichCauses<E>> {
-    #[inline]
-    pub fn way(&self) -> NoCauses {
-        NoCauses
-    }
+ways! {
+    0 [] Untyped<'_> { way: Erased }
+    0 [] io::Error { way_if_hidden: Direct }
+    0 [] RetryError { way_if_hidden: Direct }
+    1 [E: Deref<Target: DynError>] E { way: Boxed, way_if_hidden: Boxed }
+    2 [E: Error] E { way: Direct, way_if_hidden: Sources, way_if_borrowing: Sources }
+    3 [E] E { way: NoCauses, way_if_hidden: NoCauses, way_if_borrowing: NoCauses }
 }

@@ -23,6 +23,11 @@ pub fn new_matcher<E>(
 }
 
 impl<E> Matcher<E> {
+    /// The errors that pass `test`, for code without macros. It counts as a pattern on the error itself.
+    pub fn from_fn(test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+        new_matcher(&[], move |subject| Matches { by_pattern: test(subject.error).into(), ..Matches::default() })
+    }
+
     /// Whether `error` or one of its causes is in the set.
     pub fn matches(&self, error: &E) -> bool {
         self.test(Subject { error, made: None }).any()

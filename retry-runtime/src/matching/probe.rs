@@ -14,9 +14,10 @@ use crate::{
 /// `E` is spelled like a `'static` type.
 #[derive(Clone, Copy)]
 pub struct Owning;
-/// `E` may borrow, so it is not downcast unless a matcher names another type.
+/// `E` may borrow, so it is not downcast unless a matcher names another type. `Way` is how to look
+/// for a `RetryError` all the same.
 #[derive(Clone, Copy)]
-pub struct MayBorrow;
+pub struct MayBorrow<Way>(pub Way);
 
 pub struct WhereToLook<E, M: ?Sized, C, Lifetime>(PhantomData<(E, C, Lifetime)>, PhantomData<M>);
 
@@ -56,9 +57,9 @@ impl<E, C: Causes<E>> Rung<2, WhereToLook<E, RetryError, C, Owning>> {
     }
 }
 
-impl<E, C> Rung<3, WhereToLook<E, RetryError, C, MayBorrow>> {
+impl<E, C, Way: Causes<E>> Rung<3, WhereToLook<E, RetryError, C, MayBorrow<Way>>> {
     pub fn links(&self, subject: Subject<'_, E>, test: impl Fn(&RetryError) -> bool) -> Links {
-        subject.made.is_some_and(test).into()
+        links(find_retry_error::<E, Way>(subject), test)
     }
 }
 
@@ -105,6 +106,7 @@ impl<E, M: ?Sized, C, L> Rung<8, WhereToLook<E, M, C, L>> {
 #[diagnostic::on_unimplemented(
     message = "an error of type `{E}` can never match `{Self}`",
     label = "neither the function's error type nor a possible cause of it",
-    note = "match on `{E}` itself, or implement `std::error::Error` for both types so that one can be the other's source"
+    note = "match on `{E}` itself, or implement `std::error::Error` for both types so that one can be the other's source",
+    note = "to test a code or a field inside the error, write `when = |error| ..`"
 )]
 pub trait CanBeFoundIn<E> {}

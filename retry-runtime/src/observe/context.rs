@@ -25,11 +25,26 @@ impl Label {
     #[must_use]
     pub fn as_str(&self) -> &str {
         match self {
-            Self::Closure(name) => name.trim_end_matches("::{{closure}}"),
+            Self::Closure(name) => without_generics(name.trim_end_matches("::{{closure}}")),
             Self::Static(label) => label,
             Self::Shared(label) => label,
         }
     }
+}
+
+/// Cuts off a function's own `<..>`, which under `#[async_trait]` every method has.
+fn without_generics(path: &str) -> &str {
+    let mut depth = 0;
+    for (at, character) in path.char_indices().rev() {
+        match character {
+            '>' if !path[..at].ends_with('-') => depth += 1,
+            '<' if depth == 1 => return &path[..at],
+            '<' if depth > 1 => depth -= 1,
+            _ if depth == 0 => break,
+            _ => {}
+        }
+    }
+    path
 }
 
 /// A call in progress, as its body, its listeners and its policy see it.

@@ -16,8 +16,8 @@ pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, 
         target: "retry",
         label = label().as_str(),
         attempt,
-        wait_ms = wait.as_secs_f64() * 1000.0,
-        error = error.bounded(),
+        wait_ms = (wait.as_secs_f64() * 1e6).round() / 1e3,
+        error = error.with_causes(),
         "retrying"
     );
     #[cfg(feature = "metrics")]
@@ -31,7 +31,7 @@ pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, 
 #[inline]
 pub(crate) fn gave_up(label: impl Fn() -> Label, attempt: u32, reason: StopReason, error: ErrorText<'_>) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.bounded(), "giving up");
+    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.with_causes(), "giving up");
     #[cfg(feature = "metrics")]
     {
         let [name] = labelled("label", label().as_str());

@@ -41,6 +41,8 @@ pub struct Failed<T, E> {
     pub(super) made: Option<RetryError>,
     /// The word that a handler must spell to get this error.
     reserved: Option<&'static str>,
+    /// The effect may have happened, so only a handler that is written for this error may have it.
+    in_doubt: bool,
     best: Option<(Rank, usize)>,
     success: PhantomData<fn() -> T>,
 }
@@ -65,7 +67,7 @@ where
         return Err(Err(error));
     }
     let reserved = made.as_ref().and_then(RetryError::reserved_name);
-    Ok(Failed { error, made, reserved, best: None, success: PhantomData })
+    Ok(Failed { error, made, reserved, in_doubt: call.is_in_doubt(), best: None, success: PhantomData })
 }
 
 /// For a call that has no `not_recoverable` of its own.
@@ -96,7 +98,11 @@ impl<T, E> Failed<T, E> {
     }
 
     pub(super) fn consider(&mut self, index: usize, rank: Rank, words: &[&str]) {
-        if self.reserved.is_none_or(|name| words.contains(&name)) && self.best.is_none_or(|(best, _)| rank < best) {
+        let is_too_broad = self.in_doubt && rank == Rank::CatchAll;
+        if !is_too_broad
+            && self.reserved.is_none_or(|name| words.contains(&name))
+            && self.best.is_none_or(|(best, _)| rank < best)
+        {
             self.best = Some((rank, index));
         }
     }
@@ -106,7 +112,7 @@ impl<T, E> Failed<T, E> {
     }
 
     pub(crate) fn suits_catch_all(&self) -> bool {
-        self.reserved.is_none()
+        self.reserved.is_none() && !self.in_doubt
     }
 
     pub(crate) fn into_error(self) -> E {

@@ -47,7 +47,7 @@ impl<A> SameArgument<A> for A {
 }
 
 /// Stands for an argument whose pattern drops part of it, or that never enters the async block.
-pub struct NotPassedOn;
+pub struct DestructuredOrUsedUp;
 
 /// `Way` only keeps the impls apart; the compiler infers it.
 #[diagnostic::on_unimplemented(

@@ -112,7 +112,7 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// Another timer and clock. Without one or the `tokio` feature, each async wait takes a thread.
+    /// Another timer and clock. Without one, each async wait outside tokio takes a thread.
     pub fn sleeper(mut self, sleeper: impl Sleeper) -> Self {
         self.settings.sleeper = Some(Arc::new(sleeper));
         self

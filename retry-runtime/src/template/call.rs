@@ -52,7 +52,7 @@ struct CallHooks<'a, T, E> {
     until: Option<Question<'a, T, bool>>,
     retry_after_ok: Option<Question<'a, T, Option<Duration>>>,
     in_doubt: Option<crate::Matcher<E>>,
-    map_error: Option<fn(RetryError) -> E>,
+    map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
 }
 
 impl<T, E> Hooks<T, E> for CallHooks<'_, T, E> {
@@ -74,7 +74,7 @@ impl<T, E> Hooks<T, E> for CallHooks<'_, T, E> {
         call: &Call<P, Detailed, BLOCKING>,
         error: RetryError,
     ) -> E {
-        match self.map_error {
+        match &self.map_error {
             Some(map_error) => map_error(error),
             None => call.convert(error),
         }
@@ -108,9 +108,9 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt.
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
-    pub fn stateful(mut self, key: impl Hash, map_error: fn(RetryError) -> E) -> Self {
+    pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
         self.stateful = Some(self.template.settings.stateful.key(&key));
-        self.hooks.map_error = Some(map_error);
+        self.hooks.map_error = Some(Box::new(map_error));
         self
     }
 
@@ -119,12 +119,12 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     ///
     /// Beside `until`, the call ends with [`RetryError::Config`].
     #[cfg(feature = "idempotency")]
-    pub fn idempotent(mut self, request: KeyedRequest, map_error: fn(RetryError) -> E) -> Self
+    pub fn idempotent(mut self, request: KeyedRequest, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self
     where
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
         self.idempotent = Some((request, Codec::of()));
-        self.hooks.map_error = Some(map_error);
+        self.hooks.map_error = Some(Box::new(map_error));
         self
     }
 
@@ -158,8 +158,11 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         self.run(&mut call, operation).await
     }
 
-    /// Calls `recover` once if retrying stops with an error. Like a catch-all `#[recover]`, it is
-    /// not given the errors of idempotency, nor those that are `not_recoverable`.
+    /// Calls `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
+    /// `in_doubt`, or comes from this call's own idempotency key.
+    ///
+    /// A template cannot look inside an error by itself. If the operation calls an idempotent function,
+    /// list `RetryError::InProgress` and its kin in `not_recoverable`.
     pub fn execute_or_recover<F>(
         self,
         mut operation: F,

@@ -30,6 +30,12 @@ impl Clock {
         self.blocking
     }
 
+    /// The clock for records that all callers share. A sleeper's own time may count from anywhere.
+    #[cfg(feature = "idempotency")]
+    pub(crate) fn without_sleeper(&self) -> Self {
+        Self::new(None, self.blocking)
+    }
+
     pub(crate) fn now(&self) -> Duration {
         match &self.sleeper {
             Some(sleeper) => sleeper.now(),
@@ -44,8 +50,7 @@ impl Clock {
         match &self.sleeper {
             Some(sleeper) => sleeper.sleep(duration),
             #[cfg(feature = "tokio")]
-            None => Box::pin(tokio::time::sleep(duration)),
-            #[cfg(not(feature = "tokio"))]
+            None if tokio::runtime::Handle::try_current().is_ok() => Box::pin(tokio::time::sleep(duration)),
             None => super::thread_timer::sleep(duration),
         }
     }
@@ -76,6 +81,14 @@ impl Clock {
 #[cold]
 pub(crate) fn block(sleeper: Option<Arc<dyn Sleeper>>, duration: impl Into<Duration>, stop: Option<&StopSignal>) {
     let (clock, duration) = (Clock::new(sleeper, true), duration.into());
+    // A virtual timer would queue behind those of the tasks that this thread holds up.
+    #[cfg(feature = "test-util")]
+    if let Some(clock) = super::virtual_clock::VirtualClock::current() {
+        if !stop.is_some_and(StopSignal::is_stopped) {
+            clock.advance(duration);
+        }
+        return;
+    }
     match (&clock.sleeper, stop) {
         (None, None) => thread::sleep(duration),
         (None, Some(stop)) => block_on(stop.stopped(), duration),
@@ -104,6 +117,9 @@ impl Pause {
 
     /// No wait, but other tasks and timers get a turn.
     pub(crate) fn yielding() -> Self {
+        // Only tokio's own yield lets its timers run before the task is polled again.
+        #[cfg(feature = "tokio")]
+        use tokio::task::yield_now;
         Self(Some(Box::pin(yield_now())))
     }
 }
@@ -117,10 +133,8 @@ impl Future for Pause {
     }
 }
 
-#[cfg(feature = "tokio")]
-pub(super) use tokio::task::yield_now;
-
-#[cfg(not(feature = "tokio"))]
+/// Unlike tokio's, this needs no help from a scheduler, so sync code can block on it.
+#[cfg(any(feature = "test-util", not(feature = "tokio")))]
 pub(super) fn yield_now() -> impl Future<Output = ()> {
     let mut yielded = false;
     poll_fn(move |cx| {

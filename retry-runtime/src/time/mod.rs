@@ -5,7 +5,6 @@ mod clock;
 mod retry_after;
 mod sleeper;
 mod stop;
-#[cfg(not(feature = "tokio"))]
 mod thread_timer;
 #[cfg(feature = "test-util")]
 pub(crate) mod virtual_clock;

@@ -14,6 +14,8 @@ pub trait Sleeper: Send + Sync + 'static {
     fn sleep(&self, duration: Duration) -> Sleep;
 
     /// The time since any fixed moment. By default, from the system's monotonic clock.
+    ///
+    /// Calls that share a breaker or a budget must count from the same moment.
     fn now(&self) -> Duration {
         super::clock::system_now()
     }

@@ -1,6 +1,6 @@
-//! The last resort for an async template that has no sleeper, in a build without tokio.
+//! The last resort for async code that has no sleeper and runs outside tokio.
 //!
-//! The attribute refuses that at compile time; a template's type cannot show it.
+//! Any crate in a build can turn the `tokio` feature on, so that alone does not show where code runs.
 
 use std::{thread, time::Duration};
 

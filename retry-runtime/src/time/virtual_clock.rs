@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Sleep, Sleeper, virtual_timer::Timeline};
+use super::{Sleep, Sleeper, clock::system_now, virtual_timer::Timeline};
 use crate::shared::lock;
 
 thread_local! {
@@ -37,8 +37,10 @@ thread_local! {
 /// assert_eq!(clock.run(fetch), Err("down"));
 /// assert_eq!(clock.waits(), [20, 40].map(Duration::from_secs));
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct VirtualClock {
+    /// The system's time at this clock's zero, so that a store can be used both inside and outside.
+    started: Duration,
     timeline: Timeline,
     scope: Arc<Mutex<Scope>>,
 }
@@ -54,7 +56,7 @@ impl VirtualClock {
     /// A clock at zero.
     #[must_use]
     pub fn new() -> Self {
-        Self::default()
+        Self { started: system_now(), timeline: Timeline::default(), scope: Arc::default() }
     }
 
     /// A clock at zero whose random waits follow from `seed`.
@@ -66,7 +68,7 @@ impl VirtualClock {
         clock
     }
 
-    /// Runs `test` under this clock.
+    /// Runs `test` under this clock. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
     pub fn run<R>(&self, test: impl FnOnce() -> R) -> R {
         let _outer = Restore(CURRENT.replace(Some(self.clone())));
         test()
@@ -75,7 +77,7 @@ impl VirtualClock {
     /// Runs `test` under this clock, on whichever threads poll it.
     ///
     /// Time jumps to the next timer once the executor has had a few turns. As under
-    /// `tokio::time::pause`, an attempt that waits for real I/O looks hung to `attempt_timeout`.
+    /// `tokio::time::pause`, an attempt that waits for real I/O may look hung to `attempt_timeout`.
     pub fn run_async<F: Future>(&self, test: F) -> impl Future<Output = F::Output> + use<F> {
         Scoped { clock: self.clone(), future: Some(Box::pin(test)) }
     }
@@ -119,6 +121,12 @@ impl VirtualClock {
     }
 }
 
+impl Default for VirtualClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// Lets an async body take virtual time: `clock.sleep(duration).await`.
 impl Sleeper for VirtualClock {
     fn sleep(&self, duration: Duration) -> Sleep {
@@ -126,7 +134,7 @@ impl Sleeper for VirtualClock {
     }
 
     fn now(&self) -> Duration {
-        self.elapsed()
+        self.started.saturating_add(self.elapsed())
     }
 }
 

@@ -249,3 +249,39 @@ fn trait_impls() {
     assert_eq!(sent(Shop::default().charge("order".into())).unwrap(), "order behind 0");
     assert_eq!(sent(Shop::default().refund("order".into())), Err(Fault::Busy));
 }
+
+#[enable_retry]
+mod futures {
+    use std::pin::Pin;
+
+    use super::{Fault, recover, retryable};
+
+    type Later<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+    #[retryable]
+    pub fn prepared(id: u16) -> impl Future<Output = Result<u16, Fault>> {
+        let status = id + 500;
+        async move { Err(Fault::Status(status)) }
+    }
+
+    #[retryable]
+    pub fn aliased(id: u16) -> Later<Result<u16, Fault>> {
+        Box::pin(async move { Err(Fault::Status(id)) })
+    }
+
+    #[retryable(recover = [])]
+    pub async fn opted_out(id: u16) -> Result<u16, Fault> {
+        Err(Fault::Status(id))
+    }
+
+    #[recover]
+    async fn echo(_: Fault, id: u16) -> u16 {
+        std::future::ready(id).await
+    }
+}
+
+#[test]
+fn functions_that_return_a_future_are_paired_unless_they_opt_out() {
+    assert_eq!((sent(futures::prepared(7)), sent(futures::aliased(8))), (Ok(7), Ok(8)));
+    assert_eq!(sent(futures::opted_out(9)), Err(Fault::Status(9)));
+}

@@ -193,3 +193,48 @@ fn the_errors_of_idempotency_reach_only_a_function_that_names_them() {
         assert_eq!(fail(reserved.clone()), Err(Fault::Retry(reserved)));
     }
 }
+
+#[test]
+fn a_nested_calls_refusal_is_seen_however_the_error_is_spelled() {
+    trait Pay {
+        type Error;
+        fn pay(refusal: RetryError) -> Result<(), Self::Error>;
+    }
+    #[recover]
+    fn queue() {}
+    macro_rules! check {
+        ($($error:ty),*) => {$({
+            struct Shop;
+            impl Pay for Shop {
+                type Error = $error;
+                #[retryable(exclude = RetryError::InDoubt, recover = queue)]
+                fn pay(refusal: RetryError) -> Result<(), Self::Error> {
+                    Err(refusal.into())
+                }
+            }
+            let outcomes = [RetryError::InDoubt, RetryError::InProgress, RetryError::CircuitOpen]
+                .map(|refusal| timed(|| Shop::pay(refusal)))
+                .map(|(result, waits)| (result.is_ok(), waits.len()));
+            assert_eq!(outcomes, [(false, 0), (false, 2), (true, 2)], stringify!($error));
+        })*};
+    }
+    check!(anyhow::Error, Box<dyn Error + Send + Sync>, io::Error, Fault, RetryError);
+}
+
+#[test]
+fn and_when_the_error_borrows() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("{0}")]
+    struct Borrowing<'a>(&'a str, #[source] RetryError);
+    #[recover]
+    fn queue() {}
+    #[retryable(max_attempts = 1, recover = queue)]
+    fn pay(order: &str, refusal: RetryError) -> Result<(), Borrowing<'_>> {
+        Err(Borrowing(order, refusal))
+    }
+    let order = String::from("order");
+    assert_eq!(
+        [RetryError::InProgress, RetryError::CircuitOpen].map(|refusal| pay(&order, refusal).is_ok()),
+        [false, true]
+    );
+}

@@ -242,3 +242,18 @@ fn raw_identifiers() {
     }
     assert_eq!(instantly(|| r#try(&flaky(), "raw".into())).unwrap(), "raw");
 }
+
+#[test]
+fn a_kept_mut_binding_of_a_slice_keeps_its_place() {
+    #[retryable(keep = [rest])]
+    fn fill(source: &mut impl Iterator<Item = Result<u8, Fault>>, mut rest: &mut [u8]) -> Result<(), Fault> {
+        let write = |place: &mut [u8], byte| place[0] = byte;
+        while !rest.is_empty() {
+            write(rest, source.next().unwrap()?);
+            rest = &mut std::mem::take(&mut rest)[1..];
+        }
+        Ok(())
+    }
+    let (mut source, mut buffer) = ([Ok(1), Err(Fault::Busy), Ok(2), Ok(3)].into_iter(), [0; 2]);
+    assert_eq!((instantly(|| fill(&mut source, &mut buffer)), buffer), (Ok(()), [1, 2]));
+}

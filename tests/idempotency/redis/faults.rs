@@ -1,6 +1,6 @@
 //! A server that fails, and what a healthy one costs.
 
-use std::{net::TcpListener, sync::atomic::Ordering::SeqCst, time::Duration};
+use std::{io::Write, net::TcpListener, sync::atomic::Ordering::SeqCst, time::Duration};
 
 use retry_runtime::{idempotency::RedisStore, retryable};
 
@@ -94,6 +94,21 @@ fn a_password_and_a_database_are_used_and_never_shown() {
     );
     let shown = format!("{} {:?}", store_error(pay(&with("wrong-sesame", 1), "order", never)), with("open-sesame", 1));
     assert!(shown.contains("password") && !shown.contains("sesame"), "{shown}");
+}
+
+#[test]
+fn a_server_that_quotes_part_of_the_password_is_not_repeated() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let store = store_at(&format!("redis://:open-sesame@{}?protocol=resp3", listener.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().take(3).flatten() {
+            let refusal = "-ERR unknown command 'HELLO', with args beginning with: '3' 'AUTH' 'default' 'open-ses'\r\n";
+            stream.write_all(refusal.repeat(4).as_bytes()).unwrap();
+            let _closed = std::io::copy(&mut stream, &mut std::io::sink());
+        }
+    });
+    let shown = store_error(pay(&store, "order", never));
+    assert!(shown.starts_with("redis: ") && !shown.contains("open-ses") && !shown.contains("os error"), "{shown}");
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! The breaker's states, and the moves between them.
 
 use std::{
+    mem,
     sync::{
         Mutex,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
+    thread::{self, ThreadId},
     time::Duration,
 };
 
@@ -33,7 +35,7 @@ impl Permit {
     }
 
     #[inline]
-    pub(super) fn is_probe(self) -> bool {
+    pub(crate) fn is_probe(self) -> bool {
         self.0 & HALF_OPEN != 0
     }
 
@@ -65,6 +67,10 @@ struct Guarded {
     window: Window,
     /// When it opened or the probe set out. `None` once the probe's place is free.
     blocked_since: Option<Duration>,
+    /// How many probes since it turned half open have lost their place to another.
+    replaced: u32,
+    /// The thread that is inside the probe's body just now.
+    prober: Option<ThreadId>,
 }
 
 impl Machine {
@@ -77,16 +83,35 @@ impl Machine {
         Permit(self.current.load(Relaxed))
     }
 
-    pub(super) fn admit(&self, settings: &Settings, now: Duration) -> (Option<Permit>, Option<Transition>) {
-        let mut guarded = lock(&self.guarded);
-        if self.current().is_closed() {
+    /// A `blocking` probe has its thread until it ends.
+    pub(super) fn admit(
+        &self,
+        settings: &Settings,
+        now: Duration,
+        blocking: bool,
+    ) -> (Option<Permit>, Option<Transition>) {
+        let (mut guarded, this_thread) = (lock(&self.guarded), thread::current().id());
+        // A call that the probe's body makes is part of the probe. Refused, it would fail every probe.
+        if self.current().is_closed() || guarded.prober == Some(this_thread) {
             return (Some(self.current()), None);
         }
         if guarded.blocked_since.is_some_and(|since| now.saturating_sub(since) < settings.reset_timeout) {
             return (None, None);
         }
+        let replaced = if self.current().is_probe() { guarded.replaced.saturating_add(1) } else { 0 };
         let transition = self.enter(HALF_OPEN, &mut guarded, now);
+        (guarded.replaced, guarded.prober) = (replaced, blocking.then_some(this_thread));
         (Some(self.current()), transition)
+    }
+
+    /// Returns the thread that was there before.
+    pub(super) fn set_prober(&self, probe: Permit, prober: Option<ThreadId>) -> Option<ThreadId> {
+        let mut guarded = lock(&self.guarded);
+        if probe == self.current() && guarded.blocked_since.is_some() {
+            mem::replace(&mut guarded.prober, prober)
+        } else {
+            None
+        }
     }
 
     pub(super) fn record(
@@ -97,7 +122,10 @@ impl Machine {
         now: Duration,
     ) -> Option<Transition> {
         let mut guarded = lock(&self.guarded);
-        if permit != self.current() {
+        // A service that is slower than `reset_timeout` would otherwise never be seen to be well.
+        let probes_ago = self.current().0.wrapping_sub(permit.0) / GENERATION;
+        let is_slow_success = !failed && permit.is_probe() && (1..=guarded.replaced).contains(&probes_ago);
+        if permit != self.current() && !is_slow_success {
             return None;
         }
         if permit.is_probe() {
@@ -110,7 +138,7 @@ impl Machine {
     pub(super) fn release(&self, probe: Permit) {
         let mut guarded = lock(&self.guarded);
         if probe == self.current() {
-            guarded.blocked_since = None;
+            (guarded.blocked_since, guarded.prober) = (None, None);
         }
     }
 
@@ -118,7 +146,7 @@ impl Machine {
         let before = self.current();
         let after = Permit((before.0 - before.0 % STATES).wrapping_add(GENERATION) + state);
         self.current.store(after.0, Relaxed);
-        *guarded = Guarded { window: Window::default(), blocked_since: Some(now) };
+        *guarded = Guarded { blocked_since: Some(now), ..Guarded::default() };
         (before.state() != after.state()).then_some((before.state(), after.state()))
     }
 }

@@ -94,9 +94,21 @@ impl CircuitBreaker {
     #[cold]
     pub(crate) fn admit_probe(&self, caller: Caller<'_>) -> Option<Permit> {
         let now = Clock::new(caller.sleeper, caller.blocking).now();
-        let (permit, transition) = self.inner.machine.with(|machine| machine.admit(&self.inner.settings, now));
+        let (permit, transition) =
+            self.inner.machine.with(|machine| machine.admit(&self.inner.settings, now, caller.blocking));
         self.announce(transition, caller.listeners);
         permit
+    }
+
+    /// Runs one poll of an async probe, during which this thread's calls are part of it.
+    #[cold]
+    pub(crate) fn as_probe<R>(&self, probe: Permit, poll: impl FnOnce() -> R) -> R {
+        let set_prober = |prober| self.inner.machine.with(|machine| machine.set_prober(probe, prober));
+        let outer = set_prober(Some(std::thread::current().id()));
+        // After a panic, the call frees the probe's place, which clears this too.
+        let polled = poll();
+        set_prober(outer);
+        polled
     }
 
     #[cold]
