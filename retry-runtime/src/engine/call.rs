@@ -105,22 +105,20 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
     }
 
     #[inline]
-    pub fn failed<E>(&mut self, mut failure: Failure<'_, E>) -> Option<Duration>
+    pub fn failed<E>(&mut self, failure: Failure<'_, E>) -> Option<Duration>
     where
         P::Kind: Covers<E>,
     {
-        if let Some(rules) = self.plan.rules() {
-            failure.inherit(rules);
-        }
-        let subject = Some(P::Kind::view(failure.subject));
-        let retryable = failure.is_retryable() && !policy_excludes(&self.plan, self.memory.get(), subject);
+        let (subject, text, in_doubt) = (Some(P::Kind::view(failure.subject)), failure.text, failure.in_doubt);
+        let (is_allowed, hint) = failure.verdict(self.plan.rules());
+        let retryable = is_allowed && !policy_excludes(&self.plan, self.memory.get(), subject);
         let text_is_read = self.plan.is_watched() || self.plan.stop().is_some();
         self.remember(|detail| {
             if text_is_read || detail.stateful.is_some() || detail.context.idempotency_key.is_some() {
-                detail.context.last_error = Some(failure.text.bounded().into());
+                detail.context.last_error = Some(text.bounded().into());
             }
         });
-        self.tell(|listener, context| listener.on_error(context, &failure.text));
+        self.tell(|listener, context| listener.on_error(context, &text));
         if let Some(breaker) = self.plan.breaker() {
             let permit = self.memory.permit().map(mem::take).unwrap_or_default();
             if retryable {
@@ -129,7 +127,7 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
                 breaker.release(permit);
             }
         }
-        self.proceed(&Setback { subject, retryable, in_doubt: failure.in_doubt, hint: failure.hint() }, failure.text)
+        self.proceed(&Setback { subject, retryable, in_doubt, hint }, text)
     }
 
     /// For a call with no option that looks at the error.

@@ -53,21 +53,28 @@ impl<'a, E> Failure<'a, E> {
         Self { retry_after: Some(hint(self.subject.error)), ..self }
     }
 
-    pub(super) fn inherit<Kind: Covers<E>>(&mut self, rules: &ErrorRules<Kind>) {
+    /// Whether the error is one to retry, and the least wait, once a template's rules have had their say.
+    #[inline]
+    pub(super) fn verdict<Kind: Covers<E>>(self, rules: Option<&ErrorRules<Kind>>) -> (bool, Option<Duration>) {
+        match rules {
+            Some(rules) => self.inherited_verdict(rules),
+            None => self.own_verdict(),
+        }
+    }
+
+    #[inline(never)]
+    fn inherited_verdict<Kind: Covers<E>>(mut self, rules: &ErrorRules<Kind>) -> (bool, Option<Duration>) {
         let subject = Kind::view(self.subject);
         self.include = self.include.or_else(|| Some(rules.include.as_ref()?.test(subject)));
         self.exclude = self.exclude.or_else(|| Some(rules.exclude.as_ref()?.test(subject)));
         self.when = self.when.or_else(|| rules.when.as_ref().map(|test| subject.timed_out() || test(subject.error)));
         self.retry_after = self.retry_after.or_else(|| Some(rules.retry_after.as_ref()?(subject.error)));
+        self.own_verdict()
     }
 
     #[inline]
-    pub(super) fn is_retryable(&self) -> bool {
-        is_retryable(self.include, self.exclude, self.subject.timed_out()) && self.when != Some(false)
-    }
-
-    #[inline]
-    pub(super) fn hint(&self) -> Option<Duration> {
-        self.retry_after.flatten()
+    fn own_verdict(&self) -> (bool, Option<Duration>) {
+        let is_listed = is_retryable(self.include, self.exclude, self.subject.timed_out());
+        (is_listed && self.when != Some(false), self.retry_after.flatten())
     }
 }

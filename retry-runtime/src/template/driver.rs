@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Covers, Inherit, RetryTemplate};
+use super::{Covers, Inherit, RetryTemplate, settings::Plain};
 use crate::{
     RetryError,
     engine::{
@@ -77,7 +77,7 @@ impl<Kind> RetryTemplate<Kind> {
     where
         Kind: Covers<E>,
     {
-        let mut call = Call::<_, _, true>::new(Inherit::<_, Place>::new(self));
+        let mut call = Call::<_, _, true>::new(Plain(Inherit::<_, Place>::new(self)));
         let mut outcome = Err(error);
         loop {
             match judge(&mut call, outcome) {
@@ -146,7 +146,7 @@ impl<Kind> RetryTemplate<Kind> {
         Attempt: Future<Output = Result<T, E>>,
         Kind: Covers<E>,
     {
-        let mut call = Call::<_, _, false>::new(Inherit::<_, Place>::new(self));
+        let mut call = Call::<_, _, false>::new(Plain(Inherit::<_, Place>::new(self)));
         let mut outcome = Err(error);
         loop {
             let pause = match judge(&mut call, outcome) {
@@ -173,7 +173,7 @@ impl<Kind> RetryTemplate<Kind> {
 }
 
 /// The end of a plain template's call, or its next wait.
-#[inline(never)]
+#[inline]
 fn judge<T, E: Debug, P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
     call: &mut Call<P, Paced, BLOCKING>,
     outcome: Result<T, E>,

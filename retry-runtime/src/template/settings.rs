@@ -141,3 +141,35 @@ impl<Kind, F> Plan for Inherit<'_, Kind, F> {
         self.0.watched
     }
 }
+
+/// The plan of a template that is known to be plain, so that what it lacks compiles to nothing.
+pub(super) struct Plain<'a, Kind, F>(pub(super) Inherit<'a, Kind, F>);
+
+impl<'a, Kind, F> Plan for Plain<'a, Kind, F> {
+    type Kind = Kind;
+    type Base = Inherit<'a, Kind, F>;
+
+    fn base(&self) -> &Self::Base {
+        &self.0
+    }
+
+    fn limit(&self) -> Limit<'_, Kind> {
+        Limit::Attempts(self.0.0.limits.max_attempts.unwrap_or(DEFAULT_ATTEMPTS))
+    }
+
+    fn resets_after(&self) -> Option<Duration> {
+        None
+    }
+
+    fn breaker(&self) -> Option<&CircuitBreaker> {
+        None
+    }
+
+    fn budget(&self) -> Option<&RetryBudget> {
+        None
+    }
+
+    fn stop(&self) -> Option<&StopSignal> {
+        None
+    }
+}
