@@ -205,10 +205,10 @@ fn the_calls_that_a_probe_makes_are_part_of_it() {
         succeed(breaker)
     }
     when_due_for_a_probe(|breaker, _| {
-        assert_eq!((call(breaker, || succeed(breaker)), breaker.state()), (Ok(()), Closed))
+        assert_eq!((call(breaker, || succeed(breaker)), breaker.state()), (Ok(()), Closed));
     });
     when_due_for_a_probe(|breaker, _| {
-        assert_eq!((call(breaker, || fail(breaker)), breaker.state()), (Err(Fault::Busy), Open))
+        assert_eq!((call(breaker, || fail(breaker)), breaker.state()), (Err(Fault::Busy), Open));
     });
     when_due_for_a_probe(|breaker, _| {
         let neighbour = async { succeed(breaker) };

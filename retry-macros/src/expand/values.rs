@@ -138,13 +138,9 @@ impl Expansion<'_> {
 
 /// A reference to the key. A tuple would otherwise move its parts away from the body.
 pub(super) fn borrowed_key(key: &Expr) -> TokenStream {
-    match bare(key) {
-        Expr::Tuple(syn::ExprTuple { elems, .. }) => {
-            let parts = elems.iter().map(borrowed_key);
-            quote_spanned!(blame(key)=> &(#(#parts,)*))
-        }
-        _ => quote_spanned!(blame(key)=> &(#key)),
-    }
+    let Expr::Tuple(tuple) = bare(key) else { return quote_spanned!(blame(key)=> &(#key)) };
+    let parts = tuple.elems.iter().map(borrowed_key);
+    quote_spanned!(blame(key)=> &(#(#parts,)*))
 }
 
 /// Spring's four settings, with times in nanoseconds, if they are literals and there are no others.

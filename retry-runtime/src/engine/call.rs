@@ -13,7 +13,7 @@ use crate::{
     AnyError, RetryContext, RetryError, RetryListener, StopReason,
     matching::Subject,
     observe::{ErrorText, telemetry},
-    shared::{breaker::Caller, stateful::Standing},
+    shared::breaker::Caller,
     template::Covers,
     time::{Clock, Pause, block},
 };
@@ -238,20 +238,10 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
 
     /// Notes what recovery has returned, and passes it on.
     pub fn recovered<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
-        let Some(Some(detail)) = self.memory.slot() else { return result };
-        detail.context.recovered = result.is_ok();
-        match (&detail.stateful, &detail.made) {
-            (Some(key), _) if result.is_ok() => key.clear(),
-            // The next delivery tries the recovery again, not the body.
-            (Some(key), Some(RetryError::Exhausted { attempts, .. })) => {
-                key.update(detail.context.clock.now(), |history| {
-                    history.attempts = *attempts;
-                    history.standing = Standing::Exhausted;
-                    history.last_error.clone_from(&detail.context.last_error);
-                })
-            }
-            _ => {}
+        if let Some(Some(detail)) = self.memory.slot() {
+            detail.context.recovered = result.is_ok();
         }
+        self.record_recovery();
         result
     }
 }

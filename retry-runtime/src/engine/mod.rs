@@ -14,6 +14,7 @@ mod idempotent;
 pub(crate) mod memory;
 pub(crate) mod plan;
 mod probing;
+mod stateful;
 pub(crate) mod values;
 
 pub(crate) use memory::Waits;

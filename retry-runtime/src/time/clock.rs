@@ -15,6 +15,7 @@ use super::{Sleep, Sleeper, StopSignal, blocking::block_on};
 #[derive(Clone, Debug)]
 pub struct Clock {
     sleeper: Option<Arc<dyn Sleeper>>,
+    #[cfg_attr(not(any(feature = "tokio", feature = "idempotency")), allow(dead_code))]
     blocking: bool,
 }
 
