@@ -31,7 +31,9 @@ async fn annotated() -> Answer {
 static TEMPLATE: LazyLock<RetryTemplate> =
     LazyLock::new(|| RetryTemplate::builder().backoff(Backoff::fixed().delay(WAIT)).build().unwrap());
 
-const CONTENDERS: [(&str, fn() -> tokio::task::JoinHandle<Answer>); 6] = [
+type Spawn = fn() -> tokio::task::JoinHandle<Answer>;
+
+const CONTENDERS: [(&str, Spawn); 6] = [
     ("plain loop", || tokio::spawn(plain_loop())),
     ("attribute", || tokio::spawn(annotated())),
     ("template", || tokio::spawn(TEMPLATE.execute_async(fail))),
@@ -43,7 +45,7 @@ const CONTENDERS: [(&str, fn() -> tokio::task::JoinHandle<Answer>); 6] = [
 ];
 
 /// Runs until every task is in its first wait, and prints the process's peak in KiB.
-fn child(spawn: fn() -> tokio::task::JoinHandle<Answer>, tasks: u32) {
+fn child(spawn: Spawn, tasks: u32) {
     runtime().block_on(async {
         (0..tasks).for_each(|_| drop(spawn()));
         tokio::spawn(async {}).await.unwrap();
