@@ -158,8 +158,6 @@ fn document(function: &mut Function, options: &Options) {
     // Without a heading of its own, it would read as part of the last section.
     let has_sections =
         function.attrs.iter().any(|attr| attr.path().is_ident("doc") && spelling(&attr.meta).contains("# "));
-    let heading = if has_sections { &["", " # Retries"][..] } else { &[] };
-    for line in heading.iter().chain(&["", &format!(" {sentence}")]) {
-        function.attrs.push(parse_quote!(#[doc = #line]));
-    }
+    let text = format!("{}\n {sentence}", if has_sections { "\n # Retries\n" } else { "" });
+    function.attrs.push(parse_quote!(#[doc = #text]));
 }

@@ -30,7 +30,7 @@ pub use crate::{
         new_matcher,
         probe::{MayBorrow, Owning, own_link, probe},
     },
-    observe::{Label, text_of},
+    observe::{Label, logged_text_of, text_of},
     recovery::{
         failed::{conclude, inherited, typed, written},
         fit::{DestructuredOrUsedUp, NoSelf, serve},

@@ -115,11 +115,13 @@ impl Expansion<'_> {
         let outcome = located("outcome", span);
         let failed =
             options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));
+        let text_of = if self.is_detailed() { quote!(text_of) } else { quote!(logged_text_of) };
+        let text = quote!(#rt::#text_of(#error).text(#error));
         let failure = if assessment.is_empty() && options.template.is_none() {
             // The common case in few tokens, since each costs compile time.
-            quote!(#call.failed_plainly(#error, #rt::text_of(#error).text(#error)))
+            quote!(#call.failed_plainly(#error, #text))
         } else {
-            quote!({ let #subject = #call.subject(#error); #call.#failed(#rt::Failure::new(#subject, #rt::text_of(#error).text(#error)) #assessment) })
+            quote!({ let #subject = #call.subject(#error); #call.#failed(#rt::Failure::new(#subject, #text) #assessment) })
         };
         let as_result = quote_spanned!(span=> #blamed::as_result(&#outcome));
         quote! {

@@ -8,10 +8,10 @@ fn documentation(options: &str, written: &TokenStream) -> String {
     let item = quote!(#written fn fetch(n: u32) -> Result<(), E> { Ok(()) });
     let function: ItemFn = syn::parse2(crate::retryable::expand(options.parse().unwrap(), &item)).unwrap();
     let lines = function.attrs.iter().filter_map(|attr| match &attr.meta.require_name_value().ok()?.value {
-        Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value().trim().to_owned()),
+        Expr::Lit(ExprLit { lit: Lit::Str(line), .. }) => Some(line.value()),
         _ => None,
     });
-    lines.collect::<Vec<_>>().join("\n").trim().to_owned()
+    lines.collect::<Vec<_>>().join("\n").replace("\n ", "\n").trim().to_owned()
 }
 
 #[test]

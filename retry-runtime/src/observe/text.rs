@@ -9,10 +9,7 @@ use std::{
     ops::Deref,
 };
 
-use crate::{
-    ladder::{Rung, ask},
-    matching::causes::{DynError, MAX_DEPTH},
-};
+use crate::matching::causes::{DynError, MAX_DEPTH};
 
 const MAX_TEXT_BYTES: usize = 1024;
 
@@ -73,29 +70,49 @@ impl Write for Bounded {
     }
 }
 
-pub struct HowToShow<E>(PhantomData<E>);
-
-/// Its `text` uses `Display`, else `Debug`, else the type's name.
+/// Its `text` uses `Error`, else `Display`, else `Debug`, else the type's name.
 #[inline]
-pub fn text_of<E>(_error: &E) -> Rung<0, HowToShow<E>> {
-    ask()
+pub fn text_of<E>(_error: &E) -> AsError<E> {
+    AsError(PhantomData)
 }
 
+#[cfg(feature = "tracing")]
+pub use text_of as logged_text_of;
+
+/// For a call whose errors only a log could show. With no log, the compiler is spared the search.
+#[cfg(not(feature = "tracing"))]
+#[inline]
+pub fn logged_text_of<E>(_error: &E) -> AsName<E> {
+    AsName(PhantomData)
+}
+
+/// As a [ladder](crate::ladder) does. Every retried function asks, and a short one of its own compiles faster.
 macro_rules! ways_to_show {
-    ($($rung:literal [$($bound:tt)*] |$error:pat_param| $text:expr;)*) => {$(
-        impl<E: $($bound)*> Rung<$rung, HowToShow<E>> {
+    ($($way:ident [$($bound:tt)*] |$error:pat_param| $text:expr $(, else $next:ident)?;)*) => {$(
+        pub struct $way<E>(PhantomData<fn() -> E>);
+
+        impl<E: $($bound)*> $way<E> {
             #[inline]
             pub fn text<'a>(&self, $error: &'a E) -> ErrorText<'a> {
                 $text
             }
         }
+
+        $(impl<E> Deref for $way<E> {
+            type Target = $next<E>;
+
+            #[inline]
+            fn deref(&self) -> &$next<E> {
+                &$next(PhantomData)
+            }
+        })?
     )*};
 }
 
 ways_to_show! {
-    0 [Error] |error| ErrorText::Error(error);
-    1 [Deref<Target: DynError>] |error| ErrorText::Error(error.deref().erased());
-    2 [Display] |error| ErrorText::Display(error);
-    3 [Debug] |error| ErrorText::Debug(error);
-    4 [] |_| ErrorText::Plain(type_name::<E>());
+    AsError [Error] |error| ErrorText::Error(error), else AsBoxed;
+    AsBoxed [Deref<Target: DynError>] |error| ErrorText::Error(error.deref().erased()), else AsDisplay;
+    AsDisplay [Display] |error| ErrorText::Display(error), else AsDebug;
+    AsDebug [Debug] |error| ErrorText::Debug(error), else AsName;
+    AsName [] |_| ErrorText::Plain(type_name::<E>());
 }
