@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Debug,
-    future::{poll_fn, ready},
+    future::ready,
     ops::ControlFlow::{self, Break, Continue},
     pin::Pin,
     time::Duration,
@@ -99,42 +99,19 @@ impl<Kind> RetryTemplate<Kind> {
         Kind: Covers<E>,
     {
         async move {
-            let first_error = if self.settings.plain {
-                match operation().await {
+            if !self.settings.plain {
+                return on_the_heap(|| self.in_full::<Place, _, _, _, false>(&mut operation)).await;
+            }
+            // A block of its own, or the future would track whether the error has been moved.
+            let rest = {
+                let first = operation().await;
+                match first {
                     Ok(value) => return Ok(value),
-                    Err(error) => Some(error),
+                    Err(error) => on_the_heap(|| self.again_async::<Place, _, _, _>(error, &mut operation)),
                 }
-            } else {
-                None
             };
-            self.on_the_heap::<Place, _, _, _>(first_error, &mut operation).await
+            rest.await
         }
-    }
-
-    /// All but a plain first attempt, boxed so that the caller's future stays small.
-    #[cold]
-    #[inline(never)]
-    fn on_the_heap<Place, T, E: Debug, Attempt>(
-        &self,
-        first_error: Option<E>,
-        operation: impl FnMut() -> Attempt,
-    ) -> impl Future<Output = Result<T, E>>
-    where
-        Attempt: Future<Output = Result<T, E>>,
-        Kind: Covers<E>,
-    {
-        enum Rest<Again, InFull> {
-            Again(Pin<Box<Again>>),
-            InFull(Pin<Box<InFull>>),
-        }
-        let mut rest = match first_error {
-            Some(error) => Rest::Again(Box::pin(self.again_async::<Place, _, _, _>(error, operation))),
-            None => Rest::InFull(Box::pin(self.in_full::<Place, _, _, _, false>(operation))),
-        };
-        poll_fn(move |cx| match &mut rest {
-            Rest::Again(future) => future.as_mut().poll(cx),
-            Rest::InFull(future) => future.as_mut().poll(cx),
-        })
     }
 
     async fn again_async<Place, T, E: Debug, Attempt>(
@@ -170,6 +147,13 @@ impl<Kind> RetryTemplate<Kind> {
         call.open();
         attempts(&mut call, |_| operation(), &Unhooked).await
     }
+}
+
+/// All but a plain first attempt is boxed, so that the caller's future stays small.
+#[cold]
+#[inline(never)]
+fn on_the_heap<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(make())
 }
 
 /// The end of a plain template's call, or its next wait.
