@@ -30,7 +30,7 @@ pub use crate::{
         new_matcher,
         probe::{MayBorrow, Owning, own_link, probe},
     },
-    observe::{Label, logged_text_of, text_of},
+    observe::{Label, logged_failure_of, logged_text_of, text_of},
     recovery::{
         failed::{conclude, inherited, typed, written},
         fit::{DestructuredOrUsedUp, NoSelf, serve},
@@ -57,6 +57,14 @@ pub const fn duration(seconds: u64, nanos: u32) -> Duration {
 pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) -> Backoff {
     let backoff = Backoff::fixed().delay(Duration::from_nanos(delay)).multiplier(multiplier).random(random);
     if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
+}
+
+/// `Call::new` for a plan with no layers, which compiles faster with nothing left to infer.
+#[inline]
+pub fn literal_call<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy>(
+    backoff: F,
+) -> Call<Literal<ATTEMPTS, F>, Brief, BLOCKING> {
+    Call::new(Literal(backoff))
 }
 
 /// The path of the function around the item `__retry_place`. Unlike a closure's name, it is the same

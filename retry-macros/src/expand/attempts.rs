@@ -113,22 +113,24 @@ impl Expansion<'_> {
         let assessment: TokenStream = lists.chain(tests).collect();
         let (span, blamed) = (blame(self.result), rt.at(blame(self.result)));
         let outcome = located("outcome", span);
+        if assessment.is_empty() && rejection.is_none() && !self.is_detailed() {
+            // The common case in few tokens, since each costs compile time.
+            let way = quote_spanned!(span=> #blamed::logged_failure_of(&#outcome));
+            return quote!(#call.judge_plainly(#way.failure(&#outcome)));
+        }
         let failed =
             options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));
         let text_of = if self.is_detailed() { quote!(text_of) } else { quote!(logged_text_of) };
-        let text = quote!(#rt::#text_of(#error).text(#error));
-        let failure = if assessment.is_empty() && options.template.is_none() {
-            // The common case in few tokens, since each costs compile time.
-            quote!(#call.failed_plainly(#error, #text))
-        } else {
-            quote!({ let #subject = #call.subject(#error); #call.#failed(#rt::Failure::new(#subject, #text) #assessment) })
-        };
+        let failure = quote!(#rt::Failure::new(#subject, #rt::#text_of(#error).text(#error)) #assessment);
         let as_result = quote_spanned!(span=> #blamed::as_result(&#outcome));
         quote! {
             match #as_result {
                 #rejection
                 #rt::Ok(_) => #call.succeeded(),
-                #rt::Err(#error) => #failure,
+                #rt::Err(#error) => {
+                    let #subject = #call.subject(#error);
+                    #call.#failed(#failure)
+                }
             }
         }
     }

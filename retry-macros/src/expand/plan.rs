@@ -1,7 +1,7 @@
 //! What happens on entry: each option is read once, and becomes a layer of the call's plan.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
 
 use super::{Expansion, values::borrowed_key};
 use crate::{
@@ -13,7 +13,20 @@ use crate::{
 /// The plan so far, and the statements that must come before it.
 pub(super) struct Plan {
     pub(super) setup: TokenStream,
-    layers: TokenStream,
+    root: Root,
+    /// Each one's type and value, the innermost first.
+    layers: Vec<(Ident, TokenStream)>,
+}
+
+enum Root {
+    Template(TokenStream),
+    Literal { attempts: u32, backoff: TokenStream },
+}
+
+impl Plan {
+    pub(super) fn add(&mut self, layer: &str, value: TokenStream) {
+        self.layers.push((format_ident!("{layer}"), value));
+    }
 }
 
 impl Expansion<'_> {
@@ -37,13 +50,24 @@ impl Expansion<'_> {
         matches!(given(jitter), Given::Expression | Given::Known(Jitter::Decorrelated))
     }
 
-    fn memory(&self) -> TokenStream {
-        match self.options.circuit_breaker {
-            _ if self.is_detailed() => quote!(Detailed),
-            Some(_) => quote!(Guarded),
-            None if self.follows_waits() => quote!(Paced),
-            None => quote!(Brief),
-        }
+    fn new_call(&self, root: Root, layers: Vec<(Ident, TokenStream)>) -> TokenStream {
+        let (rt, blocking) = (self.runtime, !self.is_async);
+        let memory = match self.options.circuit_breaker {
+            _ if self.is_detailed() => "Detailed",
+            Some(_) => "Guarded",
+            None if self.follows_waits() => "Paced",
+            None => "Brief",
+        };
+        let root = match root {
+            Root::Template(template) => quote!(#rt::Inherit::at(#template, || ())),
+            Root::Literal { attempts, backoff } if layers.is_empty() && memory == "Brief" => {
+                return quote!(#rt::literal_call::<#attempts, #blocking, _>(|| #backoff));
+            }
+            Root::Literal { attempts, backoff } => quote!(#rt::Literal::<#attempts, _>(|| #backoff)),
+        };
+        let plan = layers.into_iter().fold(root, |below, (layer, value)| quote!(#rt::#layer(#below, #value)));
+        let memory = format_ident!("{memory}");
+        quote!(#rt::Call::<_, #rt::#memory, #blocking>::new(#plan))
     }
 
     /// Declares `call`, and `request` for an idempotent function.
@@ -52,11 +76,10 @@ impl Expansion<'_> {
         let mut plan = self.root();
         self.add_limits(&mut plan);
         self.add_shared(&mut plan);
-        let Plan { mut setup, layers } = plan;
+        let Plan { mut setup, root, layers } = plan;
         setup.extend(options.idempotent.as_ref().map(|option| self.request(&option.value)));
-        let memory = self.memory();
-        let blocking = !self.is_async;
-        setup.extend(quote!(let mut #call = #rt::Call::<_, #rt::#memory, #blocking>::new(#layers);));
+        let new_call = self.new_call(root, layers);
+        setup.extend(quote!(let mut #call = #new_call;));
         if self.is_detailed() || options.budget.is_some() {
             setup.extend(quote!(#call.open();));
         }
@@ -71,32 +94,27 @@ impl Expansion<'_> {
     }
 
     fn root(&self) -> Plan {
-        let (rt, public, options) = (self.runtime, self.runtime.public(), self.options);
+        let (public, options) = (self.runtime.public(), self.options);
         let attempts = given(options.max_attempts.as_ref()).or(DEFAULT_ATTEMPTS).filter(|_| options.template.is_none());
         let backoff = options.backoff.as_ref().map(|written| &written.value);
         let fixed_backoff = backoff
             .filter(|backoff| backoff.is_literal() && backoff.reset_after.is_none() && options.template.is_none());
-        let mut plan = Plan { setup: TokenStream::new(), layers: TokenStream::new() };
-        plan.layers = if let Some(template) = &options.template {
-            let template = self.handle(&mut plan, template, &quote!(#public::RetryTemplate<_>));
-            quote!(#rt::Inherit::at(#template, || ()))
-        } else {
-            let (attempts, backoff) =
-                (attempts.unwrap_or(DEFAULT_ATTEMPTS), self.backoff(fixed_backoff.unwrap_or(&Backoff::default())));
-            quote!(#rt::Literal::<#attempts, _>(|| #backoff))
+        let mut setup = TokenStream::new();
+        let root = match &options.template {
+            Some(template) => Root::Template(self.handle(&mut setup, template, &quote!(#public::RetryTemplate<_>))),
+            None => Root::Literal {
+                attempts: attempts.unwrap_or(DEFAULT_ATTEMPTS),
+                backoff: self.backoff(fixed_backoff.unwrap_or(&Backoff::default())),
+            },
         };
+        let mut plan = Plan { setup, root, layers: Vec::new() };
         if let (Some(written), None) = (&options.max_attempts, attempts) {
-            self.layer(&mut plan, "WithAttempts", &self.count(written));
+            plan.add("WithAttempts", self.count(written));
         }
         if let (Some(backoff), None) = (backoff, fixed_backoff) {
-            self.layer(&mut plan, "WithBackoff", &self.backoff(backoff));
+            plan.add("WithBackoff", self.backoff(backoff));
         }
         plan
-    }
-
-    pub(super) fn layer(&self, plan: &mut Plan, layer: &str, value: &TokenStream) {
-        let (rt, layer, below) = (self.runtime, quote::format_ident!("{layer}"), &plan.layers);
-        plan.layers = quote!(#rt::#layer(#below, #value));
     }
 
     fn add_limits(&self, plan: &mut Plan) {
@@ -108,11 +126,11 @@ impl Expansion<'_> {
         ];
         for (layer, setting, must_be_positive) in limits {
             if let Some(written) = setting {
-                self.layer(plan, layer, &self.duration(written, must_be_positive));
+                plan.add(layer, self.duration(written, must_be_positive));
             }
         }
         if options.context.is_some() {
-            self.layer(plan, "WithContext", &quote!(()));
+            plan.add("WithContext", quote!(()));
         }
     }
 

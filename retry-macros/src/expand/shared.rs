@@ -23,12 +23,12 @@ impl Expansion<'_> {
                     quote!(let #label = #values.label(&(#text));)
                 }
             });
-            self.layer(plan, "WithLabel", &quote!(#label));
+            plan.add("WithLabel", quote!(#label));
         }
         if let Some(written) = &options.circuit_breaker {
             let ty = quote!(#public::CircuitBreaker);
             let handle = match &written.value {
-                Breaker::Shared(shared) => self.handle(plan, &written.with(&**shared), &ty),
+                Breaker::Shared(shared) => self.handle(&mut plan.setup, &written.with(&**shared), &ty),
                 Breaker::Own(settings) => {
                     let values = self.values();
                     let name = if options.label.is_some() { quote!(#label.as_str()) } else { self.path() };
@@ -38,15 +38,15 @@ impl Expansion<'_> {
                     quote!(&#breaker)
                 }
             };
-            self.layer(plan, "WithBreaker", &handle);
+            plan.add("WithBreaker", handle);
         }
         for (layer, option, ty) in [
             ("WithBudget", &options.budget, quote!(#public::RetryBudget)),
             ("WithStop", &options.stop, quote!(#public::StopSignal)),
         ] {
             if let Some(written) = option {
-                let handle = self.handle(plan, written, &ty);
-                self.layer(plan, layer, &handle);
+                let handle = self.handle(&mut plan.setup, written, &ty);
+                plan.add(layer, handle);
             }
         }
         if let Some(Written { value: list, .. }) = &options.listeners {
@@ -54,12 +54,12 @@ impl Expansion<'_> {
                 list.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
             let count = each.len();
             plan.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
-            self.layer(plan, "WithListeners", &quote!(&#listeners));
+            plan.add("WithListeners", quote!(&#listeners));
         }
         if let Some(Written { value, .. }) = &options.sleeper {
             let share = quote_spanned!(blame(value)=> share_retry_sleeper);
             plan.setup.extend(quote!(let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };));
-            self.layer(plan, "WithSleeper", &quote!(&#sleeper));
+            plan.add("WithSleeper", quote!(&#sleeper));
         }
     }
 
@@ -78,17 +78,17 @@ impl Expansion<'_> {
     /// A reference to a shared thing: to the one that the option names, or else to a clone of it.
     pub(super) fn handle(
         &self,
-        plan: &mut Plan,
+        setup: &mut TokenStream,
         written: &Written<impl std::borrow::Borrow<Expr>>,
         ty: &TokenStream,
     ) -> TokenStream {
         let (rt, name, expr) = (self.runtime, local(&written.key.to_string()), unborrowed(written.value.borrow()));
         let reference = quote_spanned!(blame(expr)=> &(#expr));
         if self.stays_in_place(expr) {
-            plan.setup.extend(quote!(let #name: &#ty = #reference;));
+            setup.extend(quote!(let #name: &#ty = #reference;));
             quote!(#name)
         } else {
-            plan.setup.extend(quote!(let #name = <#ty as #rt::Clone>::clone(#reference);));
+            setup.extend(quote!(let #name = <#ty as #rt::Clone>::clone(#reference);));
             quote!(&#name)
         }
     }

@@ -130,13 +130,16 @@ impl<P: Plan, M: Memory, const BLOCKING: bool> Call<P, M, BLOCKING> {
         self.proceed(&Setback { subject, retryable, in_doubt, hint }, text)
     }
 
-    /// For a call with no option that looks at the error.
+    /// For a call with no option that looks at the value or the error. A failure is then only its text.
     #[inline]
-    pub fn failed_plainly<E>(&mut self, error: &E, text: ErrorText<'_>) -> Option<Duration>
+    pub fn judge_plainly(&mut self, failure: Option<ErrorText<'_>>) -> Option<Duration>
     where
         P: Plan<Kind = AnyError>,
     {
-        self.failed(Failure::new(self.subject(error), text))
+        match failure {
+            Some(text) => self.failed(Failure::new(self.subject(&()), text)),
+            None => self.succeeded(),
+        }
     }
 
     /// A blocking call has waited by the time this returns; an async one awaits the answer.

@@ -7,4 +7,4 @@ mod text;
 
 pub use context::{Label, RetryContext};
 pub use listener::{Listeners, RetryListener, StopReason};
-pub use text::{ErrorText, logged_text_of, text_of};
+pub use text::{ErrorText, logged_failure_of, logged_text_of, text_of};

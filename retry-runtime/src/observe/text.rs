@@ -9,7 +9,10 @@ use std::{
     ops::Deref,
 };
 
-use crate::matching::causes::{DynError, MAX_DEPTH};
+use crate::{
+    __private::IsResult,
+    matching::causes::{DynError, MAX_DEPTH},
+};
 
 const MAX_TEXT_BYTES: usize = 1024;
 
@@ -76,14 +79,22 @@ pub fn text_of<E>(_error: &E) -> AsError<E> {
     AsError(PhantomData)
 }
 
+// With no log to show the text, the compiler is spared the search for it.
 #[cfg(feature = "tracing")]
-pub use text_of as logged_text_of;
-
-/// For a call whose errors only a log could show. With no log, the compiler is spared the search.
+use AsError as Logged;
 #[cfg(not(feature = "tracing"))]
+use AsName as Logged;
+
+/// The same for a call whose errors only a log could show.
 #[inline]
-pub fn logged_text_of<E>(_error: &E) -> AsName<E> {
-    AsName(PhantomData)
+pub fn logged_text_of<E>(_error: &E) -> Logged<E> {
+    Logged(PhantomData)
+}
+
+/// Its `failure` is that text, if the outcome is an error.
+#[inline]
+pub fn logged_failure_of<R: IsResult>(_outcome: &R) -> Logged<R::Error> {
+    Logged(PhantomData)
 }
 
 /// As a [ladder](crate::ladder) does. Every retried function asks, and a short one of its own compiles faster.
@@ -95,6 +106,11 @@ macro_rules! ways_to_show {
             #[inline]
             pub fn text<'a>(&self, $error: &'a E) -> ErrorText<'a> {
                 $text
+            }
+
+            #[inline]
+            pub fn failure<'a, T>(&self, outcome: &'a Result<T, E>) -> Option<ErrorText<'a>> {
+                outcome.as_ref().err().map(|error| self.text(error))
             }
         }
 
