@@ -115,8 +115,8 @@ impl Expansion<'_> {
         let outcome = located("outcome", span);
         if assessment.is_empty() && rejection.is_none() && !self.is_detailed() {
             // The common case in few tokens, since each costs compile time.
-            let way = quote_spanned!(span=> #blamed::logged_failure_of(&#outcome));
-            return quote!(#call.judge_plainly(#way.failure(&#outcome)));
+            let failure = quote_spanned!(span=> #blamed::logged_failure_of(&#outcome).failure(&#outcome));
+            return quote!(#call.judge_plainly(#failure));
         }
         let failed =
             options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));

@@ -109,8 +109,11 @@ macro_rules! ways_to_show {
             }
 
             #[inline]
-            pub fn failure<'a, T>(&self, outcome: &'a Result<T, E>) -> Option<ErrorText<'a>> {
-                outcome.as_ref().err().map(|error| self.text(error))
+            pub fn failure<'a>(&self, outcome: &'a impl IsResult<Error = E>) -> Option<ErrorText<'a>>
+            where
+                E: 'a,
+            {
+                outcome.as_result().err().map(|error| self.text(error))
             }
         }
 
