@@ -223,6 +223,22 @@ fn the_calls_that_a_probe_makes_are_part_of_it() {
 }
 
 #[test]
+fn a_probe_that_has_lost_its_place_lets_no_call_through() {
+    #[retryable(max_attempts = 1, circuit_breaker = breaker)]
+    async fn slow(breaker: &CircuitBreaker) -> Result<(), Fault> {
+        smol::future::yield_now().await;
+        succeed(breaker)
+    }
+    when_due_for_a_probe(|breaker, clock| {
+        let (mut hung, mut cx) = (Box::pin(slow(breaker)), Context::from_waker(Waker::noop()));
+        assert!(hung.as_mut().poll(&mut cx).is_pending());
+        clock.advance(secs(20));
+        let _second = Running::start(breaker).unwrap();
+        assert_eq!((hung.as_mut().poll(&mut cx), breaker.state()), (Poll::Ready(REFUSED), HalfOpen));
+    });
+}
+
+#[test]
 fn an_error_that_a_policy_excludes_is_no_failure() {
     let (breaker, journal) = (CircuitBreaker::builder().failures(1).build().unwrap(), Journal::default());
     let policy =

@@ -3,7 +3,7 @@
 use std::{error::Error, fmt, io, sync::Arc};
 
 use anyhow::Context;
-use retry_runtime::{matcher, retryable};
+use retry_runtime::{RetryError, matcher, retryable};
 
 use crate::support::{Fault, timed};
 
@@ -47,6 +47,21 @@ fn the_narrowest_matcher_decides_and_a_tie_excludes() {
     assert!(!retries!(Fault = Fault::Busy, exclude = [Fault::Busy, Fault::Busy | Fault::Denied, Fault]));
     assert!(retries!(Fault = Fault::Busy, include = [Fault::Busy, Fault::Busy | Fault::Denied], exclude = Fault));
     assert!(retries!(Fault = Fault::Busy, include = [Fault, Fault::Busy, Fault::Busy | Fault::Denied]));
+}
+
+#[test]
+fn two_matchers_for_one_error_do_not_cancel_out() {
+    assert!(retries!(Fault = Fault::Status(503), include = [Fault, Fault::Status]));
+    assert!(!retries!(Fault = Fault::Status(503), exclude = [Fault, Fault::Status]));
+    assert!(!retries!(Fault = Fault::Status(503), exclude = [Fault::Status, Fault::Status(503)]));
+}
+
+#[test]
+fn a_retry_error_that_is_a_cause_is_a_link_of_its_own() {
+    assert!(retries!(Outer<RetryError> = Outer(RetryError::CircuitOpen), include = RetryError::CircuitOpen));
+    assert!(
+        !retries!(Outer<RetryError> = Outer(RetryError::CircuitOpen), include = RetryError::CircuitOpen, exclude = Outer<RetryError>)
+    );
 }
 
 #[test]

@@ -228,6 +228,16 @@ async fn a_loop_with_no_delay_lets_other_tasks_and_timers_run() {
 }
 
 #[test]
+fn with_no_delay_a_task_yields_from_the_third_failure_on() {
+    #[retryable(max_attempts = 4, backoff(delay = 0))]
+    async fn fetch(service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    let first_poll = |failures| smol::block_on(smol::future::poll_once(fetch(&Flaky::failing(failures))));
+    assert_eq!([2, 3].map(first_poll), [Some(Ok(3)), None]);
+}
+
+#[test]
 fn the_real_timers_wait() {
     #[retryable(max_attempts = 2, backoff(delay = 20))]
     fn on_a_thread(service: &Flaky) -> Result<u32, Fault> {
