@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command, time::Instant};
 
-use retry_benches::output_of;
+use retry_benches::{median_of_turns, output_of};
 
 const PRELUDE: &str = "
     #[derive(Debug)]
@@ -42,19 +42,26 @@ fn by_hand(index: usize) -> String {
     )
 }
 
-/// One check from scratch, with the dependencies already built.
-fn seconds(project: &Path, function: fn(usize) -> String, count: usize) -> f64 {
+/// A check from scratch, with the dependencies already built.
+fn check(project: &Path, function: fn(usize) -> String, count: usize) -> Command {
     let source = PRELUDE.to_owned() + &(0..count).map(function).collect::<String>();
     std::fs::write(project.join("lib.rs"), source).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.arg("check").current_dir(project).env("CARGO_INCREMENTAL", "0").env_remove("CARGO_TARGET_DIR");
+    cargo
+}
+
+fn seconds(mut check: Command) -> f64 {
     let started = Instant::now();
-    output_of(
-        Command::new(env!("CARGO"))
-            .arg("check")
-            .current_dir(project)
-            .env("CARGO_INCREMENTAL", "0")
-            .env_remove("CARGO_TARGET_DIR"),
-    );
+    output_of(&mut check);
     started.elapsed().as_secs_f64()
+}
+
+/// Those of rustc, with the macro inside it.
+fn instructions(mut check: Command) -> f64 {
+    output_of(check.env("RUSTC_WORKSPACE_WRAPPER", concat!(env!("CARGO_MANIFEST_DIR"), "/count_rustc")));
+    let counts = std::fs::read_to_string(check.get_current_dir().unwrap().join("counts")).unwrap();
+    counts.rsplit_once("summary:").unwrap().1.trim().parse().unwrap()
 }
 
 fn main() {
@@ -67,12 +74,16 @@ fn main() {
         env!("CARGO_MANIFEST_DIR")
     );
     std::fs::write(project.path().join("Cargo.toml"), manifest).unwrap();
-    println!("| Functions | By hand, s | Annotated, s | Ratio |\n|--:|--:|--:|--:|");
-    for count in [500, 1000, 2000] {
-        // In turns, so that a noisy spell on the machine meets both.
-        let runs: Vec<_> =
-            (0..9).map(|_| [by_hand, annotated].map(|function| seconds(project.path(), function, count))).collect();
-        let [by_hand, annotated] = [0, 1].map(|side| runs.iter().map(|run| run[side]).fold(f64::MAX, f64::min));
-        println!("| {count} | {by_hand:.2} | {annotated:.2} | {:.2} |", annotated / by_hand);
+    let both = |count, measure: fn(Command) -> f64| {
+        [by_hand, annotated].map(|function| measure(check(project.path(), function, count)))
+    };
+    println!("| Functions | By hand, 10⁹ instructions | Annotated | Ratio | Ratio of times |\n|--:|--:|--:|--:|--:|");
+    for count in [250, 500, 1000] {
+        let [by_hand, annotated] = both(count, instructions).map(|instructions| instructions / 1e9);
+        let time = median_of_turns(|| {
+            let [by_hand, annotated] = both(count, seconds);
+            annotated / by_hand
+        });
+        println!("| {count} | {by_hand:.2} | {annotated:.2} | {:.2} | {time:.2} |", annotated / by_hand);
     }
 }
