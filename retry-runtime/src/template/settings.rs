@@ -21,6 +21,11 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    #[inline]
+    fn attempts<'a, Kind>(&self) -> Limit<'a, Kind> {
+        Limit::Attempts(self.max_attempts.unwrap_or(DEFAULT_ATTEMPTS))
+    }
+
     pub(crate) fn check(&self, problems: &mut Problems) {
         problems.max_attempts(self.max_attempts.into());
         problems.positive("timeout", self.timeout.into());
@@ -87,10 +92,7 @@ impl<Kind, F> Plan for Inherit<'_, Kind, F> {
     }
 
     fn limit(&self) -> Limit<'_, Kind> {
-        self.0
-            .policy
-            .as_deref()
-            .map_or(Limit::Attempts(self.0.limits.max_attempts.unwrap_or(DEFAULT_ATTEMPTS)), Limit::Policy)
+        self.0.policy.as_deref().map_or(self.0.limits.attempts(), Limit::Policy)
     }
 
     fn wait(&self, step: BackOffStep) -> Duration {
@@ -154,7 +156,7 @@ impl<'a, Kind, F> Plan for Plain<'a, Kind, F> {
     }
 
     fn limit(&self) -> Limit<'_, Kind> {
-        Limit::Attempts(self.0.0.limits.max_attempts.unwrap_or(DEFAULT_ATTEMPTS))
+        self.0.0.limits.attempts()
     }
 
     fn resets_after(&self) -> Option<Duration> {
