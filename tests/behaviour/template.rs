@@ -246,6 +246,32 @@ fn a_backoff_of_your_own() {
 }
 
 #[test]
+fn a_backoff_behind_a_pointer_keeps_its_waits_its_reset_and_its_check() {
+    struct Counting(Duration);
+    impl BackOffPolicy for Counting {
+        fn wait(&self, step: BackOffStep) -> Duration {
+            secs(1) * step.number()
+        }
+        fn resets_after(&self) -> Option<Duration> {
+            Some(self.0)
+        }
+    }
+    let boxed: Box<dyn BackOffPolicy> = Box::new(Counting(secs(60)));
+    let template = RetryTemplate::builder().max_attempts(4).backoff(boxed).build().unwrap();
+    let (clock, mut lasts) = (VirtualClock::new(), [0, 0, 60, 0].map(secs).into_iter());
+    let attempt = || {
+        clock.advance(lasts.next().unwrap());
+        Err::<(), _>(Fault::Busy)
+    };
+    assert_eq!(
+        (clock.run(|| template.execute(attempt)), clock.waits()),
+        (Err(Fault::Busy), [1, 2, 1].map(secs).into())
+    );
+    let shrinking: Arc<dyn BackOffPolicy> = Arc::new(Backoff::exponential().multiplier(0.5));
+    assert!(RetryTemplate::builder().backoff(shrinking).build().unwrap_err().to_string().contains("multiplier"));
+}
+
+#[test]
 fn a_sleeper_of_your_own_is_also_the_clock() {
     #[derive(Default)]
     struct Jumping(Mutex<Duration>);

@@ -151,6 +151,14 @@ fn retry_after_headers() {
 }
 
 #[test]
+fn a_signals_clones_share_its_state() {
+    let signal = StopSignal::new();
+    assert!(!signal.is_stopped());
+    signal.clone().stop();
+    assert!(signal.is_stopped());
+}
+
+#[test]
 fn stop_wakes_a_sleeping_thread() {
     #[retryable(backoff(delay = "1000h"), stop = signal, listeners = journal)]
     fn fail(signal: &StopSignal, journal: &Journal) -> Result<(), Fault> {

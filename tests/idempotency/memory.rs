@@ -1,15 +1,19 @@
 //! What is particular to the memory store.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use retry_runtime::{
-    Sleep, Sleeper, StopSignal,
-    idempotency::{Idempotency, MemoryStore},
+    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal,
+    idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement},
     recover, retryable,
     test_util::VirtualClock,
 };
 
-use crate::support::{IN_PROGRESS, PayError, store_error};
+use crate::support::{IN_PROGRESS, PayError, Plugged, Store, store_error};
 
 #[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h", lease = "1s"))]
 fn pay(store: &MemoryStore, key: u32, body: impl Fn() -> String) -> Result<String, PayError> {
@@ -132,4 +136,44 @@ fn the_error_that_leaves_a_key_in_doubt_reaches_no_catch_all() {
         Err(PayError::Timeout)
     }
     assert_eq!([broad(), narrow()], [Err(PayError::Timeout), Ok("to be settled".to_owned())]);
+}
+
+#[test]
+fn a_key_in_the_default_store_can_be_settled() {
+    #[retryable(idempotent(key = 1, name = "settled by name", in_doubt = PayError::Timeout))]
+    fn pay() -> Result<u32, PayError> {
+        Err(PayError::Timeout)
+    }
+    assert_eq!(pay(), Err(PayError::Timeout));
+    let store: Box<dyn IdempotencyStore> = Box::new(MemoryStore::shared());
+    assert_eq!((store.settle_as_done("settled by name", 1, &7), pay()), (Ok(Settlement::Made), Ok(7)));
+}
+
+#[test]
+fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
+    #[derive(Default)]
+    struct Reasons(Mutex<Vec<StopReason>>);
+    impl RetryListener for Reasons {
+        fn on_close(&self, _: &RetryContext, reason: StopReason) {
+            self.0.lock().unwrap().push(reason);
+        }
+    }
+    #[retryable(listeners = heard, idempotent(key = key, store = store, name = "pay", in_doubt = PayError::Timeout))]
+    fn pay(store: &Arc<Plugged>, heard: &Reasons, key: u32) -> Result<u32, PayError> {
+        store.set_down(key == 3);
+        if key == 2 { Err(PayError::Timeout) } else { Ok(key) }
+    }
+    let memory: Store = Arc::new(MemoryStore::new());
+    let (store, heard, recorder) = (Plugged::new(&memory), Reasons::default(), DebuggingRecorder::new());
+    let succeeded =
+        metrics::with_local_recorder(&recorder, || [1, 1, 2, 2, 3].map(|key| pay(&store, &heard, key).is_ok()));
+    assert_eq!(succeeded, [true, true, false, false, true]);
+    assert_eq!(
+        *heard.0.lock().unwrap(),
+        [StopReason::Succeeded, StopReason::Replayed, StopReason::InDoubt, StopReason::Refused, StopReason::Succeeded]
+    );
+    let figures = recorder.snapshotter().snapshot().into_vec();
+    let (key, .., count) = figures.iter().find(|(key, ..)| key.key().name() == "retry_store_failures_total").unwrap();
+    let labels: Vec<_> = key.key().labels().map(|label| (label.key(), label.value())).collect();
+    assert_eq!((labels, count), (vec![("name", "pay"), ("operation", "save")], &DebugValue::Counter(1)));
 }
