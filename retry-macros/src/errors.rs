@@ -9,11 +9,12 @@ use quote::ToTokens;
 pub(crate) struct Errors(Vec<syn::Error>);
 
 impl Errors {
+    /// Records an error that points at `culprit`.
     pub(crate) fn at(&mut self, culprit: impl ToTokens, message: impl Display) {
         self.0.push(syn::Error::new_spanned(culprit, message));
     }
 
-    /// Notes the error, if there is one, and lets the caller go on.
+    /// Records the error of `result`, if it has one, so that the caller can go on.
     pub(crate) fn keep<T>(&mut self, result: syn::Result<T>) -> Option<T> {
         result.map_err(|error| self.0.push(error)).ok()
     }

@@ -8,7 +8,7 @@ use syn::{
 };
 
 use crate::{
-    expand::{Runtime, matching::matches},
+    expand::{Runtime, matches},
     function::types,
     options::{Matcher, runtime_path},
     tokens::{local, spelling},

@@ -12,26 +12,26 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{
-    FnArg, GenericParam, PatType, Receiver, ReceiverKind, Safety, Signature, Token, Type,
+    GenericParam, Receiver, ReceiverKind, Safety, Signature, Token, Type,
     parse::{ParseStream, Parser},
     parse_quote,
 };
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{Runtime, matching::matches, recovery::sibling_name},
+    expand::{Runtime, matches, sibling_name},
     function::{
-        Function, conditions,
-        scope::Holding,
+        Function, cfgs, parameters,
+        scope::ValueKind,
         types::{self, Ownership},
     },
     options::{Matcher, runtime_path},
-    tokens::{local, mentions, spelling, words},
+    tokens::{idents, local, mentions, nested_pairs, spelling},
 };
 
 #[derive(Default)]
 struct Arguments {
-    /// `#[enable_retry]` has seen the function inside an `impl`, and says so with a leading `@`.
+    /// Whether `#[enable_retry]` has seen the function inside an `impl`. It says so with a leading `@`.
     is_associated: bool,
     matchers: Vec<Matcher>,
     runtime: Option<syn::Path>,
@@ -81,8 +81,8 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         "nothing wires this recover function: add `recover = {path}` to a `#[retryable]`, or put `#[enable_retry]` on the `impl` or `mod` around both"
     );
     function.attrs.insert(0, parse_quote!(#[warn(dead_code, reason = #reason)]));
-    if parameters(&function.sig).any(|parameter| Holding::of(&parameter.ty) == Holding::Owned) {
-        // The retried function decides these types.
+    if parameters(&function.sig).any(|parameter| ValueKind::of(&parameter.ty) == ValueKind::Owned) {
+        // These types must be the retried function's, so the user cannot follow the lint's advice.
         function.attrs.push(parse_quote!(#[allow(clippy::needless_pass_by_value)]));
     }
     quote!(#errors #function #siblings)
@@ -92,23 +92,12 @@ fn check(sig: &Signature) -> syn::Result<()> {
     if let Safety::Unsafe(keyword) = &sig.safety {
         return refuse(keyword, "a recover function is called from safe code; remove `unsafe`");
     }
-    match parameters(sig).map(|parameter| conditions(&parameter.attrs)).find(|conditions| !conditions.is_empty()) {
-        Some(conditions) => refuse(
-            conditions,
-            "a recover function's parameters cannot have `#[cfg]`; put it on two versions of the function",
-        ),
+    match parameters(sig).map(|parameter| cfgs(&parameter.attrs)).find(|cfgs| !cfgs.is_empty()) {
+        Some(cfgs) => {
+            refuse(cfgs, "a recover function's parameters cannot have `#[cfg]`; put it on two versions of the function")
+        }
         None => Ok(()),
     }
-}
-
-/// The error, and then the arguments.
-pub(crate) fn parameters(sig: &Signature) -> impl Iterator<Item = &PatType> {
-    sig.inputs.iter().filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
-}
-
-/// `(a, (b, ()))`, which a longer list can start with.
-pub(crate) fn nested(items: &[impl quote::ToTokens]) -> TokenStream {
-    items.iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
 }
 
 /// How the first parameter takes the error.
@@ -128,28 +117,29 @@ struct Siblings<'a> {
 impl Siblings<'_> {
     fn items(&self) -> TokenStream {
         let Function { vis, sig, attrs, .. } = self.function;
-        let conditions = conditions(attrs);
+        let cfgs = cfgs(attrs);
         let [describe, run] = ["describe", "run"]
             .map(|role| if self.is_associated { sibling_name(role, &sig.ident) } else { format_ident!("{role}") });
         let (describe, run) = (self.describe(&describe), self.run(&run));
-        let functions = quote!(#conditions #[doc(hidden)] #vis #describe #conditions #[doc(hidden)] #vis #run);
+        let functions = quote!(#cfgs #[doc(hidden)] #vis #describe #cfgs #[doc(hidden)] #vis #run);
         if self.is_associated {
             return functions;
         }
-        // A type of the same name, so that one `use` imports both. Lints must know it as generated.
+        // The siblings go on a type with the function's name, so that one `use` imports all three.
+        // Its span tells the naming lints that it is generated.
         let mut owner = sig.ident.clone();
         owner.set_span(Span::call_site());
-        quote!(#conditions #[doc(hidden)] #vis enum #owner {} #conditions impl #owner { #functions })
+        quote!(#cfgs #[doc(hidden)] #vis enum #owner {} #cfgs impl #owner { #functions })
     }
 
     fn takes(&self) -> Takes<'_> {
-        match parameters(&self.function.sig).next().map(|error| types::bare(&error.ty)) {
+        match parameters(&self.function.sig).next().map(|error| types::ungroup(&error.ty)) {
             None => Takes::Nothing,
             Some(Type::Reference(reference))
                 if reference.mutability.is_none()
                     && reference.lifetime.as_ref().is_none_or(|name| name.ident != "static") =>
             {
-                Takes::Reference(types::bare(&reference.elem))
+                Takes::Reference(types::ungroup(&reference.elem))
             }
             Some(error) => Takes::Value(error),
         }
@@ -172,20 +162,20 @@ impl Siblings<'_> {
     fn describe(&self, name: &Ident) -> TokenStream {
         let (rt, sig, handler) = (&self.runtime, &self.function.sig, local("handler"));
         let (output, is_async) = types::eventual_output(sig);
-        let timing = if is_async { quote!(#rt::Later) } else { quote!(#rt::Now) };
+        let asyncness = if is_async { quote!(#rt::IsAsync) } else { quote!(#rt::IsSync) };
         let param = match self.takes() {
             Takes::Nothing => quote!(#rt::NoError),
             Takes::Value(error) => quote!(#rt::ByValue<#error>),
             Takes::Reference(error) => quote!(#rt::ByRef<#error>),
         };
         let (receiver, taken, (filter, fill)) =
-            (self.receiver_type(), nested(&self.argument_types()), self.filter(&output));
+            (self.receiver_type(), nested_pairs(&self.argument_types()), self.filter(&output));
         let mut spellings: Vec<_> = self.matchers.iter().map(spelling).collect();
         spellings.sort();
-        let mut key = DefaultHasher::new();
-        spellings.hash(&mut key);
-        let (key, generics, bounds) = (key.finish(), &sig.generics, &sig.generics.where_clause);
-        quote!(fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #timing, #filter, #key>) #bounds { #fill })
+        let mut hasher = DefaultHasher::new();
+        spellings.hash(&mut hasher);
+        let (hash, generics, bounds) = (hasher.finish(), &sig.generics, &sig.generics.where_clause);
+        quote!(fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) #bounds { #fill })
     }
 
     /// The type of the matchers, and the statements that put them into the local `handler`.
@@ -205,10 +195,10 @@ impl Siblings<'_> {
         let (filter, ty) = error.map_or((quote!(UntypedFilter), quote!(UntypedFilter)), |error| {
             (quote!(TypedFilter), quote!(TypedFilter<#error>))
         });
-        let words = self.matchers.iter().flat_map(words).map(|word| word.to_string());
+        let idents = self.matchers.iter().flat_map(idents).map(|word| word.to_string());
         (
             quote!(#rt::#ty),
-            quote!(#handler.filter = #rt::Some(#rt::#filter(|#subject| #matches)); #handler.words = &[#(#words),*];),
+            quote!(#handler.filter = #rt::Some(#rt::#filter(|#subject| #matches)); #handler.names = &[#(#idents),*];),
         )
     }
 
@@ -216,7 +206,7 @@ impl Siblings<'_> {
         let (rt, sig, receiver, error) = (&self.runtime, &self.function.sig, local("receiver"), local("error"));
         let (mut output, is_async) = types::eventual_output(sig);
         let (mut generics, mut receiver_type) = (sig.generics.clone(), self.receiver_type());
-        // The sibling has no `self` to lend its lifetime to the output.
+        // The sibling has no `self`, so the lifetime that the output takes from the receiver must be written out.
         if let Type::Reference(reference) = &mut receiver_type {
             let lifetime = reference.lifetime.get_or_insert_with(|| {
                 generics.params.insert(0, parse_quote!('__retry));
@@ -224,17 +214,17 @@ impl Siblings<'_> {
             });
             output = types::with_lifetimes(&output, |written| written.ident == "_", lifetime);
         }
-        let (held, error_argument) = match self.takes() {
+        let (error_type, error_argument) = match self.takes() {
             Takes::Nothing => (quote!(()), None),
             Takes::Value(ty) => (quote!(#ty), Some(quote!(#error))),
             Takes::Reference(ty) => {
                 generics.params.push(GenericParam::Type(parse_quote!(__RetryError)));
-                (quote!(#rt::Lent<__RetryError, #ty>), Some(quote!(#error.get())))
+                (quote!(#rt::BorrowedCause<__RetryError, #ty>), Some(quote!(#error.get())))
             }
         };
         let argument_types = self.argument_types();
         let names: Vec<_> = (0..argument_types.len()).map(|index| local(&format!("argument_{index}"))).collect();
-        let (pattern, taken) = (nested(&names), nested(&argument_types));
+        let (pattern, taken) = (nested_pairs(&names), nested_pairs(&argument_types));
         let passed = sig
             .receiver()
             .map(|_| quote!(#receiver))
@@ -245,7 +235,7 @@ impl Siblings<'_> {
         let (asyncness, wait) = if is_async { (quote!(async), quote!(.await)) } else { Default::default() };
         let bounds = &generics.where_clause;
         quote! {
-            #asyncness fn #name #generics(#receiver: #receiver_type, #error: #held, #pattern: #taken) -> #output #bounds {
+            #asyncness fn #name #generics(#receiver: #receiver_type, #error: #error_type, #pattern: #taken) -> #output #bounds {
                 #owner #function(#(#passed),*) #wait
             }
         }

@@ -11,11 +11,7 @@ use syn::{
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{
-        Expansion, Runtime, check_names,
-        recovery::{Handler, Wiring},
-        summary,
-    },
+    expand::{Expansion, Handler, Requirement, Runtime, check_names, doc_sentence},
     function::{
         Function,
         body::{ends_in_future, locate},
@@ -24,7 +20,7 @@ use crate::{
         usage::Usage,
     },
     options::Options,
-    tokens::{local, rename_self, spelling, words},
+    tokens::{idents, local, rename_self, spelling},
 };
 
 pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
@@ -44,13 +40,13 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     let result = errors.keep(result_type(&function.sig, in_future));
     let mut arguments = Scope::of(&function.sig);
     let listed = |path: &syn::ExprPath| {
-        // The stand-in for an unmarked function needs a `use`, which an argument of that name breaks.
+        // Checking for a missing `#[recover]` takes a `use` of the path, which an argument of the same name would break.
         let is_shadowed = path.path.get_ident().is_some_and(|name| arguments.variable(name).is_some());
         Handler {
             path: path.clone(),
-            conditions: TokenStream::new(),
-            wiring: if is_shadowed { Wiring::Required } else { Wiring::Listed },
-            takes: 0,
+            cfgs: TokenStream::new(),
+            requirement: if is_shadowed { Requirement::Required } else { Requirement::Listed },
+            argument_count: 0,
         }
     };
     let handlers = options.recover.as_ref().map_or(paired, |list| list.value.iter().map(listed).collect());
@@ -61,10 +57,10 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
 
     let mut needs_mut_self = false;
     let Function { sig, block, .. } = &mut function;
-    let located = locate(block, in_future, &mut arguments, &mut |body, scope| {
+    let found = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
         let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
-            return stand_in(body, &options, &runtime);
+            return keep_body(body, &options, &runtime);
         };
         let ownership = types::error_ownership(result, &sig.generics);
         let result = &types::without_impl_trait(result);
@@ -77,16 +73,16 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             result,
             ownership,
             is_async,
-            reads_values: false.into(),
+            reads_expressions: false.into(),
         };
         expansion.check_handlers(&mut errors);
         if !errors.is_empty() {
-            return stand_in(body, &options, &runtime);
+            return keep_body(body, &options, &runtime);
         }
         needs_mut_self = expansion.needs_mut_self();
         body.stmts = vec![Stmt::Expr(syn::Expr::Verbatim(expansion.statements(body)), None)];
     });
-    errors.keep(located);
+    errors.keep(found);
     if let (true, Some(FnArg::Receiver(receiver))) = (needs_mut_self, function.sig.inputs.first_mut()) {
         receiver.mutability.get_or_insert_default();
     }
@@ -96,7 +92,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     quote!(#errors #function)
 }
 
-/// `#[enable_retry]` puts `@[handlers]` before the user's options.
+/// Splits off the `@[handlers]` that `#[enable_retry]` puts before the user's options.
 fn split_pairing(input: ParseStream<'_>) -> syn::Result<(Vec<Handler>, TokenStream)> {
     let mut paired = Vec::new();
     if input.parse::<Option<Token![@]>>()?.is_some() {
@@ -106,7 +102,7 @@ fn split_pairing(input: ParseStream<'_>) -> syn::Result<(Vec<Handler>, TokenStre
     Ok((paired, input.parse()?))
 }
 
-/// What the body calls `self`, if that is not `self`.
+/// The name that async-trait has given to `self` in the body, if it has.
 fn receiver_name(function: &Function, in_future: bool) -> Option<Ident> {
     let mut name = None;
     if in_future && function.sig.receiver().is_some() {
@@ -126,36 +122,36 @@ fn result_type(sig: &Signature, in_future: bool) -> syn::Result<Type> {
     if in_future && !is_awaited {
         return Ok(parse_quote!(<#output as ::core::future::Future>::Output));
     }
-    if !types::is_plainly_no_result(&output) {
+    if !types::is_clearly_not_result(&output) {
         return Ok(output);
     }
     let message = "`#[retryable]` needs a function that can fail; return `Result<T, E>`";
     if matches!(sig.output, syn::ReturnType::Default) { refuse(&sig.ident, message) } else { refuse(output, message) }
 }
 
-/// A recover function can take an argument that the body ignores.
+/// Gives each `_` argument a name, since a recover function may take an argument that the body ignores.
 fn name_ignored_arguments(sig: &mut Signature) {
     for (index, input) in sig.inputs.iter_mut().enumerate() {
         let FnArg::Typed(typed) = input else { continue };
         if matches!(*typed.pat, Pat::Wild(_)) {
             let name = local(&format!("argument_{index}"));
             *typed.pat = parse_quote!(#name);
-        } else if words(&typed.pat).any(|word| word != "_" && word.to_string().starts_with('_')) {
+        } else if idents(&typed.pat).any(|word| word != "_" && word.to_string().starts_with('_')) {
             typed.attrs.push(parse_quote!(#[allow(clippy::used_underscore_binding)]));
         }
     }
 }
 
-/// After a mistake the body stays as it is, so that the editor and the callers keep working.
-fn stand_in(body: &mut Block, options: &Options, runtime: &Runtime) {
+/// Leaves the body as it is after a mistake, so that the editor and the callers keep working.
+fn keep_body(body: &mut Block, options: &Options, runtime: &Runtime) {
     if let Some(name) = options.context.as_ref().map(|written| &written.value) {
         body.stmts.insert(0, parse_quote!(let #name = #runtime::unexpanded_context();));
     }
 }
 
 fn document(function: &mut Function, options: &Options) {
-    let Some(sentence) = summary::sentence(options) else { return };
-    // Without a heading of its own, it would read as part of the last section.
+    let Some(sentence) = doc_sentence(options) else { return };
+    // Without a heading of its own, the sentence would read as part of the last section.
     let has_sections =
         function.attrs.iter().any(|attr| attr.path().is_ident("doc") && spelling(&attr.meta).contains("# "));
     let text = format!("{}\n {sentence}", if has_sections { "\n # Retries\n" } else { "" });

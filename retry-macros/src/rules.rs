@@ -7,7 +7,10 @@
 use std::time::Duration;
 
 pub(crate) const DEFAULT_ATTEMPTS: u32 = 3;
+/// The `max_attempts` that never runs out.
+pub(crate) const UNLIMITED: u32 = u32::MAX;
 pub(crate) const DEFAULT_DELAY: Duration = Duration::from_secs(1);
+/// The `max_delay` of a growing backoff that sets none.
 pub(crate) const DEFAULT_CAP: Duration = Duration::from_secs(30);
 /// A breaker remembers when each counted failure happened, so the count is bounded.
 pub(crate) const MAX_FAILURES: u32 = 10_000;
@@ -15,7 +18,7 @@ pub(crate) const MAX_FAILURES: u32 = 10_000;
 pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);
 pub(crate) const MAX_NAME_BYTES: usize = 256;
 
-/// A setting, as far as it is known.
+/// A setting as the checks see it. The value of an expression is not known until the function runs.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Given<T> {
     #[default]
@@ -32,7 +35,7 @@ impl<T> From<Option<T>> for Given<T> {
 }
 
 impl<T> Given<T> {
-    /// The value in force, unless an expression decides it.
+    /// The value that was written, or else `default`. `None` if an expression decides it.
     pub(crate) fn or(self, default: T) -> Option<T> {
         match self {
             Self::Unset => Some(default),
@@ -47,7 +50,7 @@ impl<T> Given<T> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Spread {
+pub(crate) enum JitterKind {
     FullOrEqual,
     Fraction(f64),
     Decorrelated,
@@ -59,7 +62,7 @@ pub(crate) struct BackoffValues {
     pub(crate) max_delay: Given<Duration>,
     pub(crate) multiplier: Given<f64>,
     pub(crate) random: Given<bool>,
-    pub(crate) jitter: Given<Spread>,
+    pub(crate) jitter: Given<JitterKind>,
     pub(crate) reset_after: Given<Duration>,
 }
 
@@ -72,7 +75,7 @@ pub(crate) struct BreakerValues {
     pub(crate) reset_timeout: Given<Duration>,
 }
 
-/// Each refusal so far: the option to blame, and the message.
+/// The problems found so far, each as the option to blame and a message. Its methods are the checks.
 #[derive(Default)]
 pub(crate) struct Problems(pub(crate) Vec<(&'static str, String)>);
 
@@ -103,8 +106,8 @@ impl Problems {
             valid => valid,
         };
         let grows = multiplier.is_some_and(|m| m > 0.0);
-        let decorrelated = values.jitter == Given::Known(Spread::Decorrelated);
-        if let Given::Known(Spread::Fraction(share)) = values.jitter
+        let decorrelated = values.jitter == Given::Known(JitterKind::Decorrelated);
+        if let Given::Known(JitterKind::Fraction(share)) = values.jitter
             && !(0.0..=1.0).contains(&share)
         {
             self.add("jitter", format!("a `jitter` fraction lies between 0 and 1, not {share}; write 0.5 for ±50%"));
@@ -112,16 +115,17 @@ impl Problems {
         if grows && decorrelated {
             self.add("multiplier", "`jitter = decorrelated` grows by its own rule; remove `multiplier`");
         }
-        let range_is_sound = self.delay_range(values, grows || decorrelated);
+        let range_is_valid = self.delay_range(values, grows || decorrelated);
         if values.random == Given::Known(true) {
             if values.jitter.is_set() {
                 self.add("random", "`random` and `jitter` both spread the wait; keep one of them");
-            } else if range_is_sound {
+            } else if range_is_valid {
                 self.randomness(values, multiplier);
             }
         }
     }
 
+    /// Checks `delay` against `max_delay`, and returns whether they fit together.
     fn delay_range(&mut self, values: BackoffValues, grows: bool) -> bool {
         let Some(delay) = values.delay.or(DEFAULT_DELAY) else { return true };
         let origin = if values.delay.is_set() { "" } else { " by default" };
@@ -154,6 +158,7 @@ impl Problems {
         false
     }
 
+    /// Checks that `random = true` has a range to draw from.
     fn randomness(&mut self, values: BackoffValues, multiplier: Option<f64>) {
         let Some(multiplier) = multiplier else { return };
         let unset_cap = if multiplier > 0.0 { DEFAULT_CAP } else { Duration::ZERO };
@@ -211,7 +216,7 @@ impl Problems {
     }
 }
 
-/// Why `stateful` or `idempotent` cannot stand beside `other`, if it cannot.
+/// The message that refuses `other` beside `keyed`, which is `stateful` or `idempotent`. `None` if they go together.
 pub(crate) fn conflict(keyed: &str, other: &str) -> Option<String> {
     let reason = match (keyed, other) {
         ("stateful", "timeout" | "until" | "budget") => "it makes one attempt in each call",

@@ -1,26 +1,26 @@
-//! Small questions about raw tokens, and names that user code cannot see.
+//! Helpers for raw tokens, and the names of the locals in an expansion.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::Expr;
 
-/// A local variable of the expansion.
+/// A local variable of the expansion. The user's code cannot see it.
 pub(crate) fn local(name: &str) -> Ident {
-    located(name, Span::mixed_site())
+    local_at(name, Span::mixed_site())
 }
 
-/// The same variable as [`local`] gives, at a span from [`blame`].
-pub(crate) fn located(name: &str, span: Span) -> Ident {
+/// The same variable as [`local`] gives, at a span from [`error_span`].
+pub(crate) fn local_at(name: &str, span: Span) -> Ident {
     Ident::new(&format!("__retry_{name}"), span)
 }
 
-/// For generated code that rustc should blame on `culprit`, while lints still know it as generated.
-pub(crate) fn blame(culprit: impl ToTokens) -> Span {
+/// A span for generated code whose errors should point at `culprit`. Lints still know the code as generated.
+pub(crate) fn error_span(culprit: impl ToTokens) -> Span {
     let last = culprit.into_token_stream().into_iter().last();
     last.map_or_else(Span::mixed_site, |token| Span::mixed_site().located_at(token.span()))
 }
 
-/// Every token, those inside groups too.
+/// Every token, with each group replaced by the tokens inside it.
 pub(crate) fn flatten(tokens: impl ToTokens) -> Vec<TokenTree> {
     let open = |token| match token {
         TokenTree::Group(group) => flatten(group.stream()),
@@ -29,12 +29,12 @@ pub(crate) fn flatten(tokens: impl ToTokens) -> Vec<TokenTree> {
     tokens.into_token_stream().into_iter().flat_map(open).collect()
 }
 
-pub(crate) fn words(tokens: impl ToTokens) -> impl Iterator<Item = Ident> {
+pub(crate) fn idents(tokens: impl ToTokens) -> impl Iterator<Item = Ident> {
     flatten(tokens).into_iter().filter_map(|token| if let TokenTree::Ident(word) = token { Some(word) } else { None })
 }
 
 pub(crate) fn mentions(tokens: impl ToTokens, word: &str) -> bool {
-    words(tokens).any(|found| found == word)
+    idents(tokens).any(|found| found == word)
 }
 
 /// Writes `name` for each `self` that is a value and not the start of a path.
@@ -55,7 +55,7 @@ pub(crate) fn rename_self(tokens: TokenStream, name: &Ident) -> TokenStream {
     tokens.iter().enumerate().map(rename).collect()
 }
 
-/// The tokens much as a person writes them, to compare and to quote.
+/// The tokens as text, spaced as a person would write them, for comparing and for error messages.
 pub(crate) fn spelling(tokens: impl ToTokens) -> String {
     let spaced = tokens.into_token_stream().to_string().split_whitespace().collect::<Vec<_>>().join(" ");
     [(" ::", "::"), (":: ", "::"), (" (", "("), (" ,", ","), ("{..", "{ .."), ("..}", ".. }")]
@@ -64,10 +64,15 @@ pub(crate) fn spelling(tokens: impl ToTokens) -> String {
 }
 
 /// The expression inside parentheses, and inside the invisible ones that `macro_rules!` adds.
-pub(crate) fn bare(expr: &Expr) -> &Expr {
+pub(crate) fn ungroup(expr: &Expr) -> &Expr {
     match expr {
-        Expr::Group(group) => bare(&group.expr),
-        Expr::Paren(paren) => bare(&paren.expr),
+        Expr::Group(group) => ungroup(&group.expr),
+        Expr::Paren(paren) => ungroup(&paren.expr),
         other => other,
     }
+}
+
+/// Writes `a, b` as `(a, (b, ()))`. In that form a trait can ask whether one list starts with another.
+pub(crate) fn nested_pairs(items: &[impl ToTokens]) -> TokenStream {
+    items.iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
 }

@@ -1,8 +1,6 @@
-//! The failures that the runtime itself makes.
+//! The errors that the runtime itself makes.
 
 use std::{error::Error, fmt, io};
-
-use crate::ConfigError;
 
 /// A failure that comes from the runtime, not from the body.
 ///
@@ -29,7 +27,7 @@ pub enum RetryError {
     InDoubt,
     /// This idempotency key was used before, with another fingerprint.
     KeyReused,
-    /// The idempotency store could not say whether the body may run, so it did not.
+    /// The idempotency store could not say whether the body may run, so the body did not run.
     Store(StoreError),
     /// The call cannot honour its template, so the body did not run: `attempt_timeout` in sync
     /// code, or a `stateful` or `idempotent` call beside an option that it refuses.
@@ -37,7 +35,7 @@ pub enum RetryError {
 }
 
 impl RetryError {
-    /// The name that a `#[recover]` must spell to get this error, if a catch-all may not have it.
+    /// The variant's name, if only a `#[recover]` that names it may have this error.
     pub(crate) fn reserved_name(&self) -> Option<&'static str> {
         match self {
             Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } => None,
@@ -103,3 +101,24 @@ impl fmt::Display for StoreError {
 }
 
 impl Error for StoreError {}
+
+/// Settings that cannot work. The message names each wrong option and says what to write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfigError {
+    message: String,
+}
+
+impl ConfigError {
+    /// An error with this message, for the `validate` method of your own policy.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into() }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for ConfigError {}

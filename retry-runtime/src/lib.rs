@@ -41,38 +41,49 @@
 //! | `redis` | | `idempotency::RedisStore` |
 
 #![warn(missing_docs)]
-#![allow(clippy::unused_self, reason = "a ladder's methods are found through `self`")]
+#![allow(clippy::unused_self, reason = "the methods of a `Tier` are found through `self`")]
 
 #[cfg(not(feature = "std"))]
 compile_error!("retry-runtime needs its `std` feature; with `default-features = false`, add `features = [\"std\"]`");
 
-#[doc(hidden)]
-#[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
-pub mod __private;
-mod backoff;
-mod config;
-#[allow(
-    missing_docs,
-    clippy::missing_errors_doc,
-    clippy::missing_panics_doc,
-    clippy::must_use_candidate,
-    reason = "reached only through `__private`"
-)]
-mod engine;
+// The modules are in layers, lowest first, as `docs/architecture.md` draws them.
+
+#[cfg(feature = "test-util")]
+mod scope;
+mod specialization;
+mod sync;
+
 mod error;
+mod random;
+
+mod settings;
+
+mod backoff;
+#[allow(missing_docs, clippy::must_use_candidate, reason = "most of it is reached only through `__private`")]
+mod matching;
+
+mod decision;
+
+mod time;
+
+mod observe;
+
+mod breaker;
+mod budget;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
-mod ladder;
+mod stateful;
+
+pub mod policy;
+
 #[allow(
     missing_docs,
     clippy::missing_errors_doc,
-    clippy::missing_panics_doc,
     clippy::must_use_candidate,
     reason = "reached only through `__private`"
 )]
-mod matching;
-mod observe;
-pub mod policy;
+mod call;
+
 #[allow(
     missing_docs,
     clippy::missing_errors_doc,
@@ -81,14 +92,20 @@ pub mod policy;
     reason = "reached only through `__private`"
 )]
 mod recovery;
-mod shared;
+
 mod template;
-mod time;
+
+#[cfg(feature = "serde")]
+mod config;
+
+#[doc(hidden)]
+#[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
+pub mod __private;
 
 /// Virtual time for your tests.
 #[cfg(feature = "test-util")]
 pub mod test_util {
-    pub use crate::time::virtual_clock::VirtualClock;
+    pub use crate::time::VirtualClock;
 }
 
 #[cfg(feature = "macros")]
@@ -98,15 +115,13 @@ pub use retry_macros::{enable_retry, matcher, recover, retryable};
 pub use crate::config::RetryConfig;
 pub use crate::{
     backoff::{BackOffPolicy, BackOffStep, Backoff, Jitter},
-    config::ConfigError,
-    error::{RetryError, StoreError},
-    matching::Matcher,
-    observe::{RetryContext, RetryListener, StopReason},
+    breaker::{CircuitBreaker, CircuitBreakerBuilder},
+    budget::{RetryBudget, RetryBudgetBuilder},
+    decision::StopReason,
+    error::{ConfigError, RetryError, StoreError},
+    matching::{AnyError, Covers, Matcher},
+    observe::{CircuitChange, CircuitState, RetryContext, RetryListener},
     policy::RetryPolicy,
-    shared::{
-        RetryBudget, RetryBudgetBuilder,
-        breaker::{CircuitBreaker, CircuitBreakerBuilder, CircuitChange, CircuitState},
-    },
-    template::{AnyError, Covers, RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
+    template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
     time::{Sleep, Sleeper, StopSignal, parse_retry_after},
 };

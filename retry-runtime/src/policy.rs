@@ -15,9 +15,14 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{
-    AnyError, CircuitBreaker, CircuitState, ConfigError, Matcher, RetryContext,
-    config::rules::{DEFAULT_ATTEMPTS, Given},
-    matching::{Subject, is_retryable},
+    breaker::CircuitBreaker,
+    error::ConfigError,
+    matching::{AnyError, Matcher, Subject, is_retryable},
+    observe::{CircuitState, RetryContext},
+    settings::{
+        rules::{DEFAULT_ATTEMPTS, Given},
+        validate,
+    },
 };
 
 /// Decides whether a call has attempts left, in place of `max_attempts`.
@@ -97,7 +102,7 @@ impl<E> ProposedRetry<'_, E> {
         self.subject.map(|subject| subject.error)
     }
 
-    /// The wait that would come first.
+    /// The wait that would come before the retry.
     #[must_use]
     pub fn wait(&self) -> Duration {
         self.wait
@@ -110,7 +115,7 @@ impl<E> fmt::Debug for ProposedRetry<'_, E> {
     }
 }
 
-/// One attempt.
+/// Never retries: each call makes one attempt.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Never;
 
@@ -120,7 +125,7 @@ impl<E> RetryPolicy<E> for Never {
     }
 }
 
-/// No limit on attempts.
+/// Always retries, with no limit on attempts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Always;
 
@@ -130,7 +135,7 @@ impl<E> RetryPolicy<E> for Always {
     }
 }
 
-/// A number of attempts, 3 by default, for all errors or for some.
+/// Allows a number of attempts, 3 by default, for all errors or for some.
 #[must_use]
 pub struct Simple<E = AnyError> {
     max_attempts: u32,
@@ -186,14 +191,14 @@ impl<E> RetryPolicy<E> for Simple<E> {
     }
 
     fn validate(&self) -> Result<(), ConfigError> {
-        ConfigError::gather(|problems| {
+        validate(|problems| {
             problems.max_attempts(Given::Known(self.max_attempts));
             Matcher::check_lists(self.include.as_ref(), self.exclude.as_ref(), problems);
         })
     }
 }
 
-/// Attempts for as long as the next can start within a time, 1 s by default.
+/// Retries for as long as the next attempt can start within a time limit, 1 s by default.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeout(Duration);
 
@@ -217,7 +222,7 @@ impl<E> RetryPolicy<E> for Timeout {
     }
 
     fn validate(&self) -> Result<(), ConfigError> {
-        ConfigError::gather(|problems| problems.positive("timeout", Given::Known(self.0)))
+        validate(|problems| problems.positive("timeout", Given::Known(self.0)))
     }
 }
 
@@ -283,7 +288,7 @@ impl<E> RetryPolicy<E> for Composite<E> {
     }
 
     fn validate(&self) -> Result<(), ConfigError> {
-        ConfigError::gather(|problems| {
+        validate(|problems| {
             if self.members.is_empty() {
                 problems.add("policy", "a composite policy is empty; add a member with `.with(..)`");
             }
@@ -292,7 +297,7 @@ impl<E> RetryPolicy<E> for Composite<E> {
                 problems.add("policy", "an open breaker stops a call whatever other policies say; put one breaker at most in a composite, and make it pessimistic");
             }
             for member in &self.members {
-                problems.absorb("policy", member.validate());
+                problems.add_error("policy", member.validate());
             }
         })
     }

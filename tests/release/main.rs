@@ -1,6 +1,8 @@
 //! What must hold of the source for a release.
 
-mod public_api;
+mod imports;
+mod layers;
+mod options_and_features;
 
 use std::{fs, path::Path};
 
@@ -12,7 +14,7 @@ fn read(path: impl AsRef<Path>) -> String {
 #[test]
 fn both_crates_have_the_same_rules() {
     assert!(
-        read("retry-macros/src/rules.rs") == read("retry-runtime/src/config/rules.rs"),
+        read("retry-macros/src/rules.rs") == read("retry-runtime/src/settings/rules.rs"),
         "copy the `rules.rs` that you changed over the other"
     );
 }

@@ -9,9 +9,9 @@ use syn::{
 
 use crate::{
     errors::Errors,
-    function::{body::ends_in_future, conditions, types},
+    function::{body::ends_in_future, cfgs, types},
     options::Options,
-    tokens::{mentions, spelling, words},
+    tokens::{idents, mentions, spelling},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +30,7 @@ impl Role {
     }
 }
 
-/// The item that a function is, or is a method of.
+/// Where a function is: the index of its item, and the `impl` if it is a method.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     item: usize,
@@ -64,7 +64,7 @@ pub(super) fn each_function(items: &mut [Item], mut visit: impl FnMut(Place<'_>,
     }
 }
 
-/// Spells out a future that an alias hides, where the body shows it.
+/// The signature as an `async fn`, if the body ends in an async block whose type is hidden behind an alias.
 fn unaliased(sig: &Signature, block: &Block) -> Signature {
     let (mut sig, (output, is_awaited)) = (sig.clone(), types::eventual_output(sig));
     if !is_awaited && ends_in_future(block) {
@@ -83,7 +83,7 @@ pub(super) struct Member {
     /// The parameters of its `impl`, each with whether the owner's type mentions it.
     pub(super) impl_parameters: Vec<(String, bool)>,
     pub(super) sig: Signature,
-    pub(super) conditions: TokenStream,
+    pub(super) cfgs: TokenStream,
     pub(super) options: TokenStream,
 }
 
@@ -95,10 +95,10 @@ impl Member {
         for hidden in attrs.iter().filter(is_hidden) {
             errors.at(hidden, "`#[enable_retry]` cannot pair an attribute inside `cfg_attr`; put `#[cfg]` on two versions of the function");
         }
-        let (mut sig, mut all_conditions) = (sig.clone(), conditions(attrs));
+        let (mut sig, mut all_cfgs) = (sig.clone(), cfgs(attrs));
         if let Some(implementation) = place.implementation {
             SpellOutAssociated(implementation).visit_signature_mut(&mut sig);
-            all_conditions.extend(conditions(&implementation.attrs));
+            all_cfgs.extend(cfgs(&implementation.attrs));
         }
         let member = |attr: &Attribute| {
             let role = Role::of(attr)?;
@@ -114,7 +114,7 @@ impl Member {
                 owner: place.implementation.map(|implementation| spelling(&implementation.self_ty)),
                 impl_parameters: place.implementation.map(impl_parameters).unwrap_or_default(),
                 sig: sig.clone(),
-                conditions: all_conditions.clone(),
+                cfgs: all_cfgs.clone(),
                 options: match &attr.meta {
                     Meta::Path(_) => TokenStream::new(),
                     Meta::List(list) => list.tokens.clone(),
@@ -130,13 +130,13 @@ impl Member {
         tokens.windows(2).any(|pair| matches!(pair, [TokenTree::Ident(key), TokenTree::Punct(equals)] if key == "crate" && equals.as_char() == '='))
     }
 
-    /// The names in a retried function's own `recover`. Its attribute reports any mistakes.
+    /// The names in a retried function's own `recover` option. Mistakes are left for `#[retryable]` to report.
     pub(super) fn own_recovery(&self) -> Option<Vec<syn::Ident>> {
         let list = Options::read(self.options.clone(), &mut Errors::default()).recover?;
         Some(list.value.iter().filter_map(|path| Some(path.path.segments.last()?.ident.clone())).collect())
     }
 
-    /// How the functions that it can serve name it.
+    /// The path by which a retried function calls this one.
     pub(super) fn path(&self) -> TokenStream {
         let name = &self.sig.ident;
         if self.owner.is_some() { quote::quote_spanned!(name.span()=> Self::#name) } else { quote!(#name) }
@@ -145,8 +145,8 @@ impl Member {
 
 pub(super) fn impl_parameters(implementation: &ItemImpl) -> Vec<(String, bool)> {
     let names =
-        implementation.generics.params.iter().filter_map(|parameter| words(parameter).find(|word| word != "const"));
-    names.map(|name| (name.to_string(), words(&implementation.self_ty).any(|word| word == name))).collect()
+        implementation.generics.params.iter().filter_map(|parameter| idents(parameter).find(|word| word != "const"));
+    names.map(|name| (name.to_string(), idents(&implementation.self_ty).any(|word| word == name))).collect()
 }
 
 /// Writes out what each `Self::Name` of a trait's impl stands for, since outside it that names nothing.

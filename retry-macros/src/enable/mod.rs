@@ -1,6 +1,6 @@
 //! `#[enable_retry]`: telling each `#[retryable]` function which `#[recover]` functions stand beside it.
 //!
-//! The inner attributes stay where they are, and get what they cannot see as a prefix to their options.
+//! The inner attributes stay where they are. What they cannot see for themselves is put before their options.
 
 mod members;
 mod pairing;
@@ -17,7 +17,7 @@ use self::members::{Member, Role, each_function};
 use crate::{
     errors::{Errors, refuse},
     expand::Runtime,
-    function::conditions,
+    function::cfgs,
     options::runtime_path,
     tokens::mentions,
 };
@@ -97,7 +97,7 @@ fn wire(items: &mut Vec<Item>, runtime: Option<&syn::Path>, errors: &mut Errors)
     items.extend(added);
 }
 
-/// A trait's impl can hold only the trait's methods.
+/// Moves the recover methods of a trait's impl into a new inherent one, since the trait does not declare them.
 fn move_recover_methods(implementation: &mut ItemImpl) -> ItemImpl {
     let is_recover = |item: &mut ImplItem| matches!(item, ImplItem::Fn(method) if method.attrs.iter().any(|attr| Role::of(attr) == Some(Role::Recover)));
     let mut moved: Vec<_> = implementation.items.extract_if(.., is_recover).collect();
@@ -115,8 +115,8 @@ fn move_recover_methods(implementation: &mut ItemImpl) -> ItemImpl {
         .collect();
     let bounds = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
     let bounds = bounds.filter(|bound| parameters.iter().all(|(name, is_kept)| *is_kept || !mentions(bound, name)));
-    let conditions = conditions(&implementation.attrs);
-    let mut inherent: ItemImpl = parse_quote!(#conditions impl #generics #owner where #(#bounds),* {});
+    let cfgs = cfgs(&implementation.attrs);
+    let mut inherent: ItemImpl = parse_quote!(#cfgs impl #generics #owner where #(#bounds),* {});
     inherent.items = moved;
     inherent
 }

@@ -9,19 +9,15 @@ use syn::{Signature, Type, parse_quote};
 use super::members::{Member, Role};
 use crate::{
     errors::Errors,
-    expand::{
-        Runtime,
-        recovery::{Handler, Wiring, sibling_name},
-    },
-    function::{conditions, scope::Holding, types},
-    recover::{nested, parameters},
-    tokens::{blame, located, mentions, spelling},
+    expand::{Handler, Requirement, Runtime, sibling_name},
+    function::{cfgs, parameters, scope::ValueKind, types},
+    tokens::{error_span, local_at, mentions, nested_pairs, spelling},
 };
 
 pub(super) struct Pairing {
     /// For each member, what to put before its options.
     pub(super) prefixes: Vec<TokenStream>,
-    /// Functions that fail to compile if a recover function fits nothing, each with that one's item.
+    /// Functions that do not compile if a recover function fits nothing, each with the index of the item to put it in.
     pub(super) checks: Vec<(usize, TokenStream)>,
 }
 
@@ -38,17 +34,17 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
             .filter(|(_, retried)| recover.owner.is_none() || recover.owner == retried.owner)
             .collect();
         let mut candidates: Vec<_> =
-            in_reach.iter().copied().filter(|(_, retried)| misfit(&recover.sig, &retried.sig).is_none()).collect();
+            in_reach.iter().copied().filter(|(_, retried)| mismatch(&recover.sig, &retried.sig).is_none()).collect();
         let must_fit = !listed.contains(&recover.sig.ident);
         let is_required = must_fit && candidates.len() == 1;
         if !is_required && types::is_generic(&recover.sig) {
             candidates.retain(|(_, retried)| is_spelled_alike(&recover.sig, &retried.sig));
         }
-        let (conditions, path, optional) = (&recover.conditions, recover.path(), (!is_required).then(|| quote!(?)));
+        let (cfgs, path, optional) = (&recover.cfgs, recover.path(), (!is_required).then(|| quote!(?)));
         for (index, retried) in &candidates {
             let is_meant = is_required || is_spelled_alike(&recover.sig, &retried.sig);
             let takes = if is_meant { parameters(&recover.sig).skip(1).count() } else { 0 };
-            handlers[*index].extend(quote!(#conditions #path #takes #optional,));
+            handlers[*index].extend(quote!(#cfgs #path #takes #optional,));
         }
         if must_fit && candidates.is_empty() {
             errors.at(&recover.sig.ident, fits_nothing(recover, &in_reach));
@@ -72,7 +68,7 @@ fn fits_nothing(recover: &Member, in_reach: &[(usize, &Member)]) -> String {
             format!(
                 "`{}` {}",
                 retried.sig.ident,
-                misfit(&recover.sig, &retried.sig).unwrap_or("spells its types differently")
+                mismatch(&recover.sig, &retried.sig).unwrap_or("spells its types differently")
             )
         })
         .collect();
@@ -81,8 +77,8 @@ fn fits_nothing(recover: &Member, in_reach: &[(usize, &Member)]) -> String {
     format!("the recover function `{name}` fits no `#[retryable]` function under this `#[enable_retry]`: {why}")
 }
 
-/// What syntax alone shows to be wrong with a pair.
-fn misfit(recover: &Signature, retried: &Signature) -> Option<&'static str> {
+/// Why `recover` cannot serve `retried`, if syntax alone shows that.
+fn mismatch(recover: &Signature, retried: &Signature) -> Option<&'static str> {
     if types::eventual_output(recover).1 && !types::eventual_output(retried).1 {
         return Some("is sync, so it cannot wait for an async one");
     }
@@ -92,10 +88,10 @@ fn misfit(recover: &Signature, retried: &Signature) -> Option<&'static str> {
     let taken = recover.receiver()?;
     let Some(given) = retried.receiver() else { return Some("has no `self` to give") };
     let is_plain_value = matches!(given.kind, syn::ReceiverKind::Value);
-    let serves = match Holding::of_receiver(taken) {
-        Holding::Copied => true,
-        Holding::Unique => is_plain_value || Holding::of_receiver(given) == Holding::Unique,
-        Holding::Owned | Holding::Pinned => match (&taken.kind, &given.kind) {
+    let serves = match ValueKind::of_receiver(taken) {
+        ValueKind::Copy => true,
+        ValueKind::MutRef => is_plain_value || ValueKind::of_receiver(given) == ValueKind::MutRef,
+        ValueKind::Owned | ValueKind::PinnedMutRef => match (&taken.kind, &given.kind) {
             (syn::ReceiverKind::Typed(_, taken), syn::ReceiverKind::Typed(_, given)) => {
                 spelling(taken) == spelling(given)
             }
@@ -116,7 +112,7 @@ fn is_spelled_alike(recover: &Signature, retried: &Signature) -> bool {
             .all(|(taken, given)| spelling(&taken.ty) == spelling(&given.ty))
 }
 
-/// `None` if the spelling of a generic pair has already shown a fit.
+/// A function that compiles only if `recover` fits a candidate. A generic pair that is spelled alike needs none.
 fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Option<TokenStream> {
     let is_nameable = |retried: &Member| {
         let is_out_of_scope = |(name, _): &(String, bool)| {
@@ -129,28 +125,32 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
     if candidates.iter().any(|(_, retried)| !is_nameable(retried) && is_spelled_alike(&recover.sig, &retried.sig)) {
         return None;
     }
-    let (span, path) = (blame(&recover.sig.ident), recover.path());
-    let [fits, site, causes] = ["fits", "site", "causes"].map(|name| located(name, span));
-    let (ask, answer) =
-        Handler { path: parse_quote!(#path), conditions: TokenStream::new(), wiring: Wiring::Offered, takes: 0 }
-            .question(rt);
+    let (span, path) = (error_span(&recover.sig.ident), recover.path());
+    let [fits, retried_fn, causes] = ["fits", "retried_fn", "causes"].map(|name| local_at(name, span));
+    let (ask, answer) = Handler {
+        path: parse_quote!(#path),
+        cfgs: TokenStream::new(),
+        requirement: Requirement::Offered,
+        argument_count: 0,
+    }
+    .question(rt);
     let trials = candidates.iter().filter(|(_, retried)| is_nameable(retried)).map(|(_, retried)| {
         let is_own =
             |lifetime: &syn::Lifetime| retried.sig.generics.lifetimes().any(|declared| declared.lifetime == *lifetime);
         let inferred = |ty: &Type| types::with_lifetimes(ty, is_own, &parse_quote!('_));
-        let unconditional = parameters(&retried.sig).take_while(|parameter| conditions(&parameter.attrs).is_empty());
-        let given = nested(&unconditional.map(|parameter| inferred(&parameter.ty)).collect::<Vec<_>>());
-        let (conditions, result) = (&retried.conditions, inferred(&types::eventual_output(&retried.sig).0));
+        let unconditional = parameters(&retried.sig).take_while(|parameter| cfgs(&parameter.attrs).is_empty());
+        let given = nested_pairs(&unconditional.map(|parameter| inferred(&parameter.ty)).collect::<Vec<_>>());
+        let (cfgs, result) = (&retried.cfgs, inferred(&types::eventual_output(&retried.sig).0));
         quote! {
-            #conditions let #fits = {
-                let #site = #rt::site_of(#rt::PhantomData::<(#result, #given)>);
-                let #causes = #site.causes().way();
+            #cfgs let #fits = {
+                let #retried_fn = #rt::retried_fn_of(#rt::PhantomData::<(#result, #given)>);
+                let #causes = #retried_fn.causes().lookup();
                 #ask
                 #answer.or(#fits)
             };
         }
     });
-    let (conditions, name, blamed) = (&recover.conditions, sibling_name("check", &recover.sig.ident), rt.at(span));
+    let (cfgs, name, blamed) = (&recover.cfgs, sibling_name("check", &recover.sig.ident), rt.at(span));
     let verdict = quote_spanned!(span=> #blamed::require_fit(#fits));
-    Some(quote!(#conditions fn #name() { let #fits = #rt::FitsNone; #(#trials)* #verdict; }))
+    Some(quote!(#cfgs fn #name() { let #fits = #rt::FitsNone; #(#trials)* #verdict; }))
 }

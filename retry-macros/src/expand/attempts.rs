@@ -1,99 +1,126 @@
-//! The loop. Every decision in it is the runtime's.
+//! The loop. It speaks the protocol of the runtime's `Call`, which makes every decision.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Block;
+use syn::{Block, Lifetime};
 
-use super::{Expansion, matching::matches};
+use super::{expansion::Expansion, matching::matches};
 use crate::{
+    function::types,
     options::Written,
-    tokens::{blame, local, located},
+    tokens::{error_span, local, local_at},
 };
 
 impl Expansion<'_> {
-    /// The outcome has a block of its own, so that it is dropped before the wait.
-    pub(super) fn attempts(&self, body: &Block) -> TokenStream {
-        let [call, outcome, wait, held, error] = ["call", "outcome", "wait", "held", "error"].map(local);
-        let (rt, options) = (self.runtime, self.options);
-        let start = if options.circuit_breaker.is_some() || options.stateful.is_some() || options.template.is_some() {
-            let converted = self.convert(&error);
-            Some(quote!(if let #rt::Err(#error) = #call.admit() { break #rt::Err(#converted); }))
-        } else {
-            self.is_detailed().then(|| quote!(#call.begin();))
-        };
-        let attempt = self.attempt(body);
-        let judgement = self.judgement();
+    /// The attempt and its outcome have a block of their own, so that neither lives through the wait.
+    pub(super) fn attempts(&self, body: &Block, is_bare: bool) -> TokenStream {
+        let [call, attempt, outcome, result, error, wait] =
+            ["call", "attempt", "outcome", "result", "error", "wait"].map(local);
+        let (run, (assess, assessment)) = (self.run(body, is_bare), self.assess(is_bare));
+        let rt = self.runtime;
+        // A template for another error type is blamed on the option that names it.
+        let report = self
+            .options
+            .template
+            .as_ref()
+            .map_or(quote!(report), |template| quote_spanned!(error_span(template)=> report));
         let pause = if self.is_async { quote!(#call.wait(#wait).await;) } else { quote!(let _ = #call.wait(#wait);) };
-        let may_end_after_wait = options.stop.is_some()
-            || options.stateful.is_some()
-            || options.idempotent.is_some()
-            || options.template.is_some();
-        let (kept, keep, resume) = if may_end_after_wait {
-            let resume = quote!(if let #rt::Some(#outcome) = #call.resume(#held) { break #outcome; });
-            (quote!((#wait, #held)), quote!((#wait, #call.hold(#outcome))), Some(resume))
+
+        let (call_label, attempt_label) =
+            (Lifetime::new("'__retry_call", Span::mixed_site()), Lifetime::new("'__retry_attempt", Span::mixed_site()));
+        let admit = if is_bare {
+            quote!(let #attempt = #call.next();)
         } else {
-            (quote!(#wait), quote!(#wait), None)
-        };
-        quote! {
-            loop {
-                #start
-                let #kept = {
-                    let #outcome = #attempt;
-                    match #judgement {
-                        #rt::Some(#wait) => #keep,
-                        #rt::None => break #outcome,
-                    }
+            let (mutability, converted) = (self.has_deadline().then(|| quote!(mut)), self.convert(&error));
+            quote! {
+                let #mutability #attempt = match #call.next() {
+                    #rt::Next::Attempt(#attempt) => #attempt,
+                    #rt::Next::Wait(#wait) => break #attempt_label #wait,
+                    #rt::Next::Done(#result) => break #call_label #result,
+                    #rt::Next::Refused(#error) => break #call_label #rt::Err(#converted),
                 };
-                #pause
-                #resume
             }
-        }
+        };
+        let attempt_label = (!is_bare).then(|| quote!(#attempt_label:));
+        self.cast(
+            "from_result",
+            quote! {
+                #call_label: loop {
+                    let #wait = #attempt_label {
+                        #admit
+                        let #outcome = #run;
+                        #assess
+                        match #call.#report(#attempt, #assessment, #outcome) {
+                            #rt::Report::Wait(#wait) => #wait,
+                            #rt::Report::Done(#result) => break #call_label #result,
+                        }
+                    };
+                    #pause
+                }
+            },
+        )
     }
 
-    fn attempt(&self, body: &Block) -> TokenStream {
-        let [call, context, outcome, error] = ["call", "context", "outcome", "error"].map(local);
+    /// Passes `value` through a method of `IsResult`, whose error message explains an alias that is not a `Result`.
+    ///
+    /// A type that is named `Result` is taken at its word, which cuts the compile-time benchmark by 6%.
+    fn cast(&self, method: &str, value: TokenStream) -> TokenStream {
+        if types::last_segment(self.result).is_some_and(|name| name.ident == "Result") {
+            return value;
+        }
+        let (span, result_type) = (error_span(self.result), self.result);
+        let (rt, method) = (self.runtime.at(span), Ident::new(method, span));
+        quote_spanned!(span=> <#result_type as #rt::IsResult>::#method({ #value }))
+    }
+
+    /// Whether an attempt can time out. If this says no and the runtime's table says yes, `run_async` does not compile.
+    fn has_deadline(&self) -> bool {
+        self.is_async && (self.options.attempt_timeout.is_some() || self.options.template.is_some())
+    }
+
+    /// Runs the body once under the local `attempt`, and gives its outcome.
+    fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
+        let [call, attempt, context, outcome, error] = ["call", "attempt", "context", "outcome", "error"].map(local);
         let (rt, result_type) = (self.runtime, self.result);
-        let (supplies, block) = self.supplied(body);
+        let (fresh_arguments, block) = self.attempt_block(body);
         let bind_context = self
             .options
             .context
             .as_ref()
             .map(|Written { value: name, .. }| quote!(let #context = #call.context(); let #name = &#context;));
         let run = if !self.is_async {
-            quote!(#rt::once(|| -> #result_type #block))
-        } else if self.options.attempt_timeout.is_some() || self.options.template.is_some() {
-            let converted = self.convert(&error);
+            self.cast("into_result", quote!(#attempt.run(|| -> #result_type #block)))
+        } else if is_bare {
+            self.cast("into_result", quote!(async #block.await))
+        } else if self.has_deadline() {
+            let (finished, converted) = (self.cast("into_result", quote!(#outcome)), self.convert(&error));
             quote! {
-                match #call.limit(async #block).await {
-                    #rt::Some(#outcome) => #outcome,
-                    #rt::None => {
-                        let #error = #call.cut_off();
-                        #rt::Err(#converted)
-                    }
+                match #attempt.run_with_deadline(async #block).await {
+                    #rt::Ok(#outcome) => #finished,
+                    #rt::Err(#error) => #rt::Err(#converted),
                 }
             }
-        } else if self.options.circuit_breaker.is_some() {
-            quote!(#call.probing(async #block).await)
         } else {
-            quote!(async #block.await)
+            self.cast("into_result", quote!(#attempt.run_async(async #block).await))
         };
-        if supplies.is_empty() && bind_context.is_none() {
+        if fresh_arguments.is_empty() && bind_context.is_none() {
             run
         } else {
-            quote!({ #supplies #bind_context let #outcome = #run; #outcome })
+            quote!({ #fresh_arguments #bind_context let #outcome = #run; #outcome })
         }
     }
 
-    /// Tells the call how the attempt went, and gives the wait if there is to be another.
-    fn judgement(&self) -> TokenStream {
-        let [call, value, error, subject] = ["call", "value", "error", "subject"].map(local);
+    /// Evaluates the options that look at the local `outcome`. Gives any statements for that, and the `Assessment`.
+    fn assess(&self, is_bare: bool) -> (TokenStream, TokenStream) {
+        let [attempt, outcome, assessment, value, error, subject] =
+            ["attempt", "outcome", "assessment", "value", "error", "subject"].map(local);
         let (rt, options) = (self.runtime, self.options);
         let rejection = options.until.as_ref().map(|Written { value: until, .. }| {
             let hint = options
                 .retry_after_ok
                 .as_ref()
                 .map_or(quote!(#rt::None), |Written { value: hint, .. }| quote!(#rt::apply(#value, #hint)));
-            quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #call.rejected(#hint),)
+            quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #assessment.rejected(#hint),)
         });
         let in_doubt = options.idempotent.as_ref().and_then(|option| option.value.in_doubt.as_ref());
         let lists = [
@@ -105,33 +132,46 @@ impl Expansion<'_> {
             let matches = matches(rt, &list?.value, self.ownership);
             Some(quote!(.#method(#matches)))
         });
-        let tests =
+        let closures =
             [&options.when, &options.retry_after].into_iter().flatten().map(|Written { key, value, .. }| {
-                let method = syn::Ident::new(&key.to_string(), blame(key));
-                quote!(.#method(#value))
+                let method = Ident::new(&key.to_string(), error_span(key));
+                quote!(.#method(#subject, #value))
             });
-        let assessment: TokenStream = lists.chain(tests).collect();
-        let (span, blamed) = (blame(self.result), rt.at(blame(self.result)));
-        let outcome = located("outcome", span);
-        if assessment.is_empty() && rejection.is_none() && !self.is_detailed() {
-            // The common case in few tokens, since each costs compile time.
-            let failure = quote_spanned!(span=> #blamed::logged_failure_of(&#outcome).failure(&#outcome));
-            return quote!(#call.judge_plainly(#failure));
+        let answers: TokenStream = lists.chain(closures).collect();
+
+        let text_of = if is_bare { quote!(text_for_logs) } else { quote!(text_of) };
+        let blank = quote!(#rt::Assessment::new(#rt::#text_of(&#outcome).formatter()));
+        if answers.is_empty() && rejection.is_none() {
+            return (TokenStream::new(), blank);
         }
-        let failed =
-            options.template.as_ref().map_or(quote!(failed), |template| quote_spanned!(blame(template)=> failed));
-        let text_of = if self.is_detailed() { quote!(text_of) } else { quote!(logged_text_of) };
-        let failure = quote!(#rt::Failure::new(#subject, #rt::#text_of(#error).text(#error)) #assessment);
-        let as_result = quote_spanned!(span=> #blamed::as_result(&#outcome));
-        quote! {
-            match #as_result {
+        let statements = quote! {
+            let #assessment = #blank;
+            let #assessment = match &#outcome {
                 #rejection
-                #rt::Ok(_) => #call.succeeded(),
+                #rt::Ok(_) => #assessment,
                 #rt::Err(#error) => {
-                    let #subject = #call.subject(#error);
-                    #call.#failed(#failure)
+                    let #subject = #attempt.subject(#error);
+                    #assessment #answers
                 }
+            };
+        };
+        (statements, quote!(#assessment))
+    }
+
+    /// Turns the `RetryError` in the local `error` into the function's own error.
+    fn convert(&self, error: &Ident) -> TokenStream {
+        let (rt, call, options) = (self.runtime, local("call"), self.options);
+        match (&options.map_error, options.runtime_error_source()) {
+            (Some(Written { value: map, .. }), _) => quote!(#rt::map_error(#error, #map)),
+            (None, Some(option)) => {
+                let (span, rt, unmapped) =
+                    (error_span(option), rt.at(error_span(option)), local_at("unmapped", error_span(option)));
+                quote_spanned!(span=> #call.map_error(#error).unwrap_or_else(|#unmapped| #rt::from_retry_error(#unmapped)))
             }
+            (None, None) if options.template.is_some() => {
+                quote!(#call.map_error(#error).unwrap_or_else(#rt::missing_map_error))
+            }
+            (None, None) => quote!(#rt::no_runtime_error(&#call, #error)),
         }
     }
 }

@@ -4,23 +4,23 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::Pat;
 
-use super::Runtime;
+use super::runtime::Runtime;
 use crate::{
     function::types::Ownership,
     options::Matcher,
-    tokens::{blame, local},
+    tokens::{error_span, local},
 };
 
-/// The method that tells how to look for a `RetryError` without adding a bound.
-pub(super) fn safe_way(ownership: Ownership) -> TokenStream {
+/// The name of the runtime's method that picks a `CauseLookup` without asking that the error be `'static`.
+pub(super) fn bound_free_lookup(ownership: Ownership) -> TokenStream {
     match ownership {
-        Ownership::Owning => quote!(way),
-        Ownership::Hidden => quote!(way_if_hidden),
-        Ownership::Borrowing => quote!(way_if_borrowing),
+        Ownership::Owning => quote!(lookup),
+        Ownership::Generic => quote!(lookup_if_generic),
+        Ownership::Borrowing => quote!(lookup_if_borrowing),
     }
 }
 
-/// The `Matches` of these matchers in the local variable `subject`.
+/// The expression that tests the local `subject` against `matchers`, and gives its `Matches`.
 pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], ownership: Ownership) -> TokenStream {
     let union = |is_of_kind: fn(&Matcher) -> bool| {
         let each: Vec<_> = matchers
@@ -36,6 +36,7 @@ pub(crate) fn matches(rt: &Runtime, matchers: &[Matcher], ownership: Ownership) 
     quote!(#rt::Matches { by_pattern: #patterns, by_variant: #variants, by_type: #types })
 }
 
+/// The expression that gives the `Links` in the error's chain which one matcher matches.
 fn links(rt: &Runtime, matcher: &Matcher, ownership: Ownership) -> TokenStream {
     let (subject, link) = (local("subject"), local("link"));
     let test =
@@ -47,7 +48,7 @@ fn links(rt: &Runtime, matcher: &Matcher, ownership: Ownership) -> TokenStream {
             (test.clone(), test)
         }
         Matcher::Constant(path) => {
-            // Were no such constant in scope, the pattern would bind every error.
+            // The `let` checks that the constant exists. Without one, its name as a pattern would match every error.
             let infer = test(quote!(*#link), quote!(#path));
             (quote!({ let _ = #path; #infer }), infer)
         }
@@ -55,14 +56,15 @@ fn links(rt: &Runtime, matcher: &Matcher, ownership: Ownership) -> TokenStream {
             let whole = test(quote!(#link), quote!(#matcher));
             match outline(pattern) {
                 Some(outline) => (test(quote!(#link), outline), whole),
-                None => return quote!(#rt::own_link(#subject, #whole)),
+                None => return quote!(#rt::match_error_itself(#subject, #whole)),
             }
         }
     };
-    let (causes, safe_way) = (quote!(#rt::causes_of(#subject)), safe_way(ownership));
-    let lifetime = if ownership == Ownership::Owning { quote!(Owning) } else { quote!(MayBorrow(#causes.#safe_way())) };
-    let method = quote_spanned!(blame(matcher)=> links);
-    quote!(#rt::probe(#subject, #causes.way(), #rt::#lifetime, #infer).#method(#subject, #test))
+    let (causes, bound_free_lookup) = (quote!(#rt::causes_of(#subject)), bound_free_lookup(ownership));
+    let lifetime =
+        if ownership == Ownership::Owning { quote!(Owning) } else { quote!(MayBorrow(#causes.#bound_free_lookup())) };
+    let method = quote_spanned!(error_span(matcher)=> links);
+    quote!(#rt::search(#subject, #causes.lookup(), #rt::#lifetime, #infer).#method(#subject, #test))
 }
 
 /// The part of a pattern that names its type, without its bindings. `None` if no part does.

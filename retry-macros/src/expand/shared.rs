@@ -4,11 +4,11 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Expr;
 
-use super::{Expansion, arguments::Supply, plan::Plan};
+use super::{arguments::Passing, expansion::Expansion, plan::Plan};
 use crate::{
-    function::scope::Holding,
+    function::scope::ValueKind,
     options::{Breaker, Value, Written},
-    tokens::{bare, blame, local, located, words},
+    tokens::{error_span, idents, local, local_at, ungroup},
 };
 
 impl Expansion<'_> {
@@ -19,21 +19,22 @@ impl Expansion<'_> {
             plan.setup.extend(match &written.value {
                 Value::Literal(text) => quote!(let #label = #rt::Label::Static(#text);),
                 Value::Expression(text) => {
-                    let values = self.values();
-                    quote!(let #label = #values.label(&(#text));)
+                    let expressions = self.expressions();
+                    quote!(let #label = #expressions.label(&(#text));)
                 }
             });
-            plan.add("WithLabel", quote!(#label));
+            plan.add("WithLabel", quote!(&#label));
         }
         if let Some(written) = &options.circuit_breaker {
             let ty = quote!(#public::CircuitBreaker);
             let handle = match &written.value {
                 Breaker::Shared(shared) => self.handle(&mut plan.setup, &written.with(&**shared), &ty),
                 Breaker::Own(settings) => {
-                    let values = self.values();
+                    let expressions = self.expressions();
                     let name = if options.label.is_some() { quote!(#label.as_str()) } else { self.path() };
                     let settings = self.breaker_settings(settings);
-                    let own = self.per_function(&ty, &quote!(|| #values.breaker(#ty::builder().name(#name) #settings)));
+                    let own =
+                        self.per_function(&ty, &quote!(|| #expressions.breaker(#ty::builder().name(#name) #settings)));
                     plan.setup.extend(quote!(let #breaker = #own;));
                     quote!(&#breaker)
                 }
@@ -54,36 +55,43 @@ impl Expansion<'_> {
                 list.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
             let count = each.len();
             plan.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
-            plan.add("WithListeners", quote!(&#listeners));
+            plan.add("WithListeners", quote!(#rt::Listeners::Borrowed(&#listeners)));
         }
         if let Some(Written { value, .. }) = &options.sleeper {
-            let share = quote_spanned!(blame(value)=> share_retry_sleeper);
+            let share = quote_spanned!(error_span(value)=> share_retry_sleeper);
             plan.setup.extend(quote!(let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };));
             plan.add("WithSleeper", quote!(&#sleeper));
         }
     }
 
-    /// Whether `place` can stay borrowed for the whole call, which saves counting a reference.
-    fn stays_in_place(&self, place: &Expr) -> bool {
-        let is_undisturbed = |word: Ident| {
-            self.scope.variable(&word).is_none_or(|variable| match variable.holding {
-                Holding::Copied => self.supply(variable) != Supply::Kept,
-                Holding::Owned => self.supply(variable) != Supply::Kept && self.handlers.is_empty(),
-                Holding::Unique | Holding::Pinned => false,
-            })
-        };
-        is_place(place) && words(place).all(is_undisturbed)
+    /// A value that all calls of the function share, made by the first.
+    pub(super) fn per_function(&self, ty: &TokenStream, make: &TokenStream) -> TokenStream {
+        let rt = self.runtime;
+        quote!({ static __RETRY_SHARED: #rt::PerFunction<#ty> = #rt::PerFunction::empty(); &__RETRY_SHARED }.get(#make))
     }
 
-    /// A reference to a shared thing: to the one that the option names, or else to a clone of it.
+    /// Whether `place` can stay borrowed for the whole call, which saves cloning an `Arc`.
+    fn stays_in_place(&self, place: &Expr) -> bool {
+        let is_undisturbed = |word: Ident| {
+            self.scope.variable(&word).is_none_or(|variable| match variable.kind {
+                ValueKind::Copy => self.passing(variable) != Passing::Kept,
+                ValueKind::Owned => self.passing(variable) != Passing::Kept && self.handlers.is_empty(),
+                ValueKind::MutRef | ValueKind::PinnedMutRef => false,
+            })
+        };
+        is_place(place) && idents(place).all(is_undisturbed)
+    }
+
+    /// A reference to the `ty` that the option names, or to a clone of it if the body may disturb the original.
     pub(super) fn handle(
         &self,
         setup: &mut TokenStream,
         written: &Written<impl std::borrow::Borrow<Expr>>,
         ty: &TokenStream,
     ) -> TokenStream {
-        let (rt, name, expr) = (self.runtime, local(&written.key.to_string()), unborrowed(written.value.borrow()));
-        let reference = quote_spanned!(blame(expr)=> &(#expr));
+        let (rt, name, expr) =
+            (self.runtime, local(&written.key.to_string()), without_references(written.value.borrow()));
+        let reference = quote_spanned!(error_span(expr)=> &(#expr));
         if self.stays_in_place(expr) {
             setup.extend(quote!(let #name: &#ty = #reference;));
             quote!(#name)
@@ -94,12 +102,12 @@ impl Expansion<'_> {
     }
 
     fn listener(&self, plan: &mut Plan, index: usize, listener: &Expr) -> TokenStream {
-        let listener = unborrowed(listener);
-        let (span, rt) = (blame(listener), self.runtime.at(blame(listener)));
+        let listener = without_references(listener);
+        let (span, rt) = (error_span(listener), self.runtime.at(error_span(listener)));
         if self.stays_in_place(listener) {
             return quote_spanned!(span=> &#listener);
         }
-        let name = located(&format!("listener_{index}"), span);
+        let name = local_at(&format!("listener_{index}"), span);
         let owned =
             if is_place(listener) { quote_spanned!(span=> #rt::Clone::clone(&#listener)) } else { quote!(#listener) };
         plan.setup.extend(quote!(let #name = #owned;));
@@ -107,12 +115,12 @@ impl Expansion<'_> {
     }
 }
 
-fn unborrowed(expr: &Expr) -> &Expr {
-    if let Expr::Reference(reference) = bare(expr) { unborrowed(&reference.expr) } else { expr }
+fn without_references(expr: &Expr) -> &Expr {
+    if let Expr::Reference(reference) = ungroup(expr) { without_references(&reference.expr) } else { expr }
 }
 
 fn is_place(expr: &Expr) -> bool {
-    match bare(expr) {
+    match ungroup(expr) {
         Expr::Path(_) => true,
         Expr::Field(field) => is_place(&field.base),
         Expr::Index(index) => is_place(&index.expr),

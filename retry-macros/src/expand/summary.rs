@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use crate::{
-    options::{Backoff, Jitter, Options, UNLIMITED, given},
-    rules::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given},
+    options::{Backoff, Jitter, Options, given},
+    rules::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED},
 };
 
 /// Longer schedules are described, not listed.
 const WAITS_LISTED: u32 = 4;
 
-/// `None` unless every number is a literal.
-pub(crate) fn sentence(options: &Options) -> Option<String> {
+/// The sentence for the function's rustdoc. There is none unless every number is a literal.
+pub(crate) fn doc_sentence(options: &Options) -> Option<String> {
     if options.template.is_some() {
         return None;
     }

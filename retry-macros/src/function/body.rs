@@ -7,11 +7,11 @@ use syn::{
 };
 
 use super::scope::Scope;
-use crate::tokens::{mentions, words};
+use crate::tokens::{idents, mentions};
 
 /// Calls `found` with the user's block, once `scope` has learned of the `let`s on the way to it.
 ///
-/// With `in_future`, the function is not async but returns a future, and that is the block inside.
+/// `in_future` is for a function that is not async but returns a future. The user's block is then that future's.
 pub(crate) fn locate(
     block: &mut Block,
     in_future: bool,
@@ -69,12 +69,12 @@ fn locate_in_future(
                 "the future that this returns would not be retried; move the `return` inside the async block",
             ));
         }
-        scope.used_before.extend(words(statement));
+        scope.used_before.extend(idents(statement));
         if let Stmt::Local(local) = statement {
             scope.declare(local);
         }
     }
-    // Options and recovery use arguments that the user's own code may not.
+    // The block must be `move`, since options and recovery use arguments that the user's code may not.
     future.capture.get_or_insert_default();
     locate(&mut future.block, false, scope, found)
 }
@@ -89,7 +89,7 @@ fn async_block(expr: &mut Expr) -> Option<&mut ExprAsync> {
         Expr::Async(future) => Some(future),
         Expr::Group(group) => async_block(&mut group.expr),
         Expr::Paren(paren) => async_block(&mut paren.expr),
-        Expr::Call(call) if words(&call.func).last().is_some_and(|name| name == "pin") => {
+        Expr::Call(call) if idents(&call.func).last().is_some_and(|name| name == "pin") => {
             async_block(call.args.first_mut()?)
         }
         Expr::MethodCall(call)

@@ -8,7 +8,7 @@ pub(crate) mod usage;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, TokenStreamExt};
 use syn::{
-    AttrStyle, Attribute, Block, Signature, Token, Visibility,
+    AttrStyle, Attribute, Block, FnArg, PatType, Signature, Token, Visibility,
     parse::{ParseStream, Parser},
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Function {
 }
 
 impl Function {
-    /// `attribute` is the macro's name, for messages.
+    /// Parses `item`. `attribute` is the name of the macro on it, for error messages.
     pub(crate) fn read(item: TokenStream, attribute: &str) -> syn::Result<Self> {
         let read = |input: ParseStream<'_>| {
             let mut attrs = Attribute::parse_outer(input)?;
@@ -65,6 +65,11 @@ impl ToTokens for Function {
 }
 
 /// The `#[cfg]`s among `attrs`, to repeat on the code that is made for their owner.
-pub(crate) fn conditions(attrs: &[Attribute]) -> TokenStream {
+pub(crate) fn cfgs(attrs: &[Attribute]) -> TokenStream {
     attrs.iter().filter(|attr| attr.path().is_ident("cfg")).map(ToTokens::to_token_stream).collect()
+}
+
+/// The parameters other than `self`.
+pub(crate) fn parameters(sig: &Signature) -> impl Iterator<Item = &PatType> {
+    sig.inputs.iter().filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
 }

@@ -4,30 +4,30 @@ use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use syn::{Expr, FnArg, Local, Pat, PatIdent, Receiver, ReceiverKind, Signature, Type, visit::Visit};
 
-use super::{conditions, types};
-use crate::tokens::{bare, spelling, words};
+use super::{cfgs, types};
+use crate::tokens::{idents, spelling, ungroup};
 
-/// How a variable holds its value, as far as its spelling shows.
+/// What a variable holds, as far as the spelling of its type shows.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Holding {
+pub(crate) enum ValueKind {
     Owned,
     /// A shared reference or a primitive.
-    Copied,
-    Unique,
-    Pinned,
+    Copy,
+    MutRef,
+    PinnedMutRef,
 }
 
-impl Holding {
+impl ValueKind {
     pub(crate) fn of(ty: &Type) -> Self {
-        match types::bare(ty) {
-            Type::Reference(reference) if reference.mutability.is_some() => Self::Unique,
-            Type::Reference(_) => Self::Copied,
-            _ if types::is_primitive(ty) => Self::Copied,
+        match types::ungroup(ty) {
+            Type::Reference(reference) if reference.mutability.is_some() => Self::MutRef,
+            Type::Reference(_) => Self::Copy,
+            _ if types::is_primitive(ty) => Self::Copy,
             _ => match types::last_segment(ty)
                 .filter(|segment| segment.ident == "Pin")
                 .and_then(|pin| types::type_arguments(pin).pop())
             {
-                Some(pointer) if Self::of(pointer) == Self::Unique => Self::Pinned,
+                Some(pointer) if Self::of(pointer) == Self::MutRef => Self::PinnedMutRef,
                 _ => Self::Owned,
             },
         }
@@ -35,8 +35,8 @@ impl Holding {
 
     pub(crate) fn of_receiver(receiver: &Receiver) -> Self {
         match &receiver.kind {
-            ReceiverKind::Reference(_, _, Some(_)) => Self::Unique,
-            ReceiverKind::Reference(..) => Self::Copied,
+            ReceiverKind::Reference(_, _, Some(_)) => Self::MutRef,
+            ReceiverKind::Reference(..) => Self::Copy,
             ReceiverKind::Typed(_, ty) => Self::of(ty),
             _ => Self::Owned,
         }
@@ -46,28 +46,29 @@ impl Holding {
 #[derive(Clone)]
 pub(crate) struct Variable {
     pub(crate) name: Ident,
-    pub(crate) holding: Holding,
+    pub(crate) kind: ValueKind,
     pub(crate) is_mut: bool,
+    /// Whether its type is written `Option<..>`, many of whose methods take it by value.
     pub(crate) is_option: bool,
-    pub(crate) conditions: TokenStream,
+    pub(crate) cfgs: TokenStream,
 }
 
 /// An argument other than the receiver.
 pub(crate) struct Argument {
     pub(crate) pattern: Pat,
     pub(crate) ty: Type,
-    pub(crate) conditions: TokenStream,
+    pub(crate) cfgs: TokenStream,
 }
 
 #[derive(Default)]
 pub(crate) struct Scope {
     pub(crate) variables: Vec<Variable>,
     pub(crate) arguments: Vec<Argument>,
-    /// `self`, or what async-trait has renamed it to.
+    /// The name of the receiver: `self`, or what async-trait has renamed it to.
     pub(crate) receiver: Option<Ident>,
-    /// What the user's code before the async block mentions, and so may have used up.
+    /// The names that the code before the async block mentions, and so may have moved.
     pub(crate) used_before: Vec<Ident>,
-    /// What that code has given another value.
+    /// The names that the code before the async block has bound to another value.
     pub(crate) replaced: Vec<Ident>,
 }
 
@@ -79,23 +80,13 @@ impl Scope {
                 FnArg::Receiver(receiver) => {
                     let name = Ident::from(receiver.self_token);
                     scope.receiver = Some(name.clone());
-                    let (holding, is_mut) = (Holding::of_receiver(receiver), receiver.mutability.is_some());
-                    scope.variables.push(Variable {
-                        name,
-                        holding,
-                        is_mut,
-                        is_option: false,
-                        conditions: TokenStream::new(),
-                    });
+                    let (kind, is_mut) = (ValueKind::of_receiver(receiver), receiver.mutability.is_some());
+                    scope.variables.push(Variable { name, kind, is_mut, is_option: false, cfgs: TokenStream::new() });
                 }
                 FnArg::Typed(typed) => {
-                    let conditions = conditions(&typed.attrs);
-                    scope.bind(&typed.pat, Some(&typed.ty), Holding::Owned, &conditions);
-                    scope.arguments.push(Argument {
-                        pattern: (*typed.pat).clone(),
-                        ty: (*typed.ty).clone(),
-                        conditions,
-                    });
+                    let cfgs = cfgs(&typed.attrs);
+                    scope.bind(&typed.pat, Some(&typed.ty), ValueKind::Owned, &cfgs);
+                    scope.arguments.push(Argument { pattern: (*typed.pat).clone(), ty: (*typed.ty).clone(), cfgs });
                 }
             }
         }
@@ -106,76 +97,73 @@ impl Scope {
         self.variables.iter().find(|variable| variable.name == *name)
     }
 
-    fn bind(&mut self, pattern: &Pat, ty: Option<&Type>, unless_typed: Holding, conditions: &TokenStream) {
-        match (pattern, ty.map(types::bare)) {
-            (Pat::Type(typed), _) => self.bind(&typed.pat, Some(&typed.ty), unless_typed, conditions),
+    fn bind(&mut self, pattern: &Pat, ty: Option<&Type>, unless_typed: ValueKind, cfgs: &TokenStream) {
+        match (pattern, ty.map(types::ungroup)) {
+            (Pat::Type(typed), _) => self.bind(&typed.pat, Some(&typed.ty), unless_typed, cfgs),
             (Pat::Tuple(parts), Some(Type::Tuple(types))) if parts.elems.len() == types.elems.len() => {
                 for (part, ty) in parts.elems.iter().zip(&types.elems) {
-                    self.bind(part, Some(ty), Holding::Owned, conditions);
+                    self.bind(part, Some(ty), ValueKind::Owned, cfgs);
                 }
             }
-            (Pat::Reference(reference), _) => self.bind(&reference.pat, None, Holding::Copied, conditions),
+            (Pat::Reference(reference), _) => self.bind(&reference.pat, None, ValueKind::Copy, cfgs),
             _ => {
                 for binding in bindings(pattern) {
-                    let holding = match (binding.by_ref, binding.mutability) {
-                        (Some(_), Some(_)) => Holding::Unique,
-                        (Some(_), None) => Holding::Copied,
-                        (None, _) => ty.map_or(unless_typed, Holding::of),
+                    let kind = match (binding.by_ref, binding.mutability) {
+                        (Some(_), Some(_)) => ValueKind::MutRef,
+                        (Some(_), None) => ValueKind::Copy,
+                        (None, _) => ty.map_or(unless_typed, ValueKind::of),
                     };
                     // Under other conditions, two variables can have one name.
-                    self.variables.retain(|old| {
-                        old.name != binding.ident || old.conditions.to_string() != conditions.to_string()
-                    });
+                    self.variables.retain(|old| old.name != binding.ident || old.cfgs.to_string() != cfgs.to_string());
                     let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
                     let is_option = ty.and_then(types::last_segment).is_some_and(|segment| segment.ident == "Option");
                     self.variables.push(Variable {
                         name: binding.ident.clone(),
-                        holding,
+                        kind,
                         is_mut,
                         is_option,
-                        conditions: conditions.clone(),
+                        cfgs: cfgs.clone(),
                     });
                 }
             }
         }
     }
 
-    /// A `let` of the user's, before their async block.
+    /// Takes note of a `let` that the user wrote before the async block.
     pub(crate) fn declare(&mut self, local: &Local) {
         let value = local.init.as_ref().map(|init| spelling(&init.expr).replace(' ', "")).unwrap_or_default();
         let names = bindings(&local.pat).into_iter().map(|binding| binding.ident.clone());
         self.replaced.extend(names.filter(|name| *name != value.trim_end_matches(".clone()")));
-        let holding = match local.init.as_ref().map(|init| bare(&init.expr)) {
-            Some(Expr::Reference(reference)) if reference.mutability.is_some() => Holding::Unique,
-            Some(Expr::Reference(_)) => Holding::Copied,
+        let kind = match local.init.as_ref().map(|init| ungroup(&init.expr)) {
+            Some(Expr::Reference(reference)) if reference.mutability.is_some() => ValueKind::MutRef,
+            Some(Expr::Reference(_)) => ValueKind::Copy,
             Some(Expr::Path(path)) => {
-                path.path.get_ident().and_then(|name| self.variable(name)).map_or(Holding::Owned, |old| old.holding)
+                path.path.get_ident().and_then(|name| self.variable(name)).map_or(ValueKind::Owned, |old| old.kind)
             }
-            _ => Holding::Owned,
+            _ => ValueKind::Owned,
         };
-        self.bind(&local.pat, None, holding, &conditions(&local.attrs));
+        self.bind(&local.pat, None, kind, &cfgs(&local.attrs));
     }
 
-    /// A `let` by which async-trait moves an argument into its future.
+    /// Takes note of a `let` by which async-trait moves an argument into its future.
     pub(crate) fn redeclare(&mut self, local: &Local) {
-        let Some(source) = local.init.as_ref().and_then(|init| words(&init.expr).last()) else { return };
+        let Some(source) = local.init.as_ref().and_then(|init| idents(&init.expr).last()) else { return };
         if let (true, Pat::Ident(renamed)) = (source == "self", &local.pat) {
             for variable in self.variables.iter_mut().filter(|variable| variable.name == "self") {
                 variable.name = renamed.ident.clone();
-                variable.is_mut = renamed.mutability.is_some() && variable.holding != Holding::Unique;
+                variable.is_mut = renamed.mutability.is_some() && variable.kind != ValueKind::MutRef;
             }
             self.receiver = Some(renamed.ident.clone());
             return;
         }
-        let conditions = conditions(&local.attrs);
+        let cfgs = cfgs(&local.attrs);
         let is_source = |argument: &&mut Argument| {
-            source == argument.pattern.to_token_stream().to_string()
-                && argument.conditions.to_string() == conditions.to_string()
+            source == argument.pattern.to_token_stream().to_string() && argument.cfgs.to_string() == cfgs.to_string()
         };
         let Some(argument) = self.arguments.iter_mut().find(is_source) else { return };
         argument.pattern = local.pat.clone();
         let ty = argument.ty.clone();
-        self.bind(&local.pat, Some(&ty), Holding::Owned, &conditions);
+        self.bind(&local.pat, Some(&ty), ValueKind::Owned, &cfgs);
     }
 }
 

@@ -8,23 +8,23 @@ use syn::{
     visit_mut::{self, VisitMut},
 };
 
-use crate::tokens::{flatten, words};
+use crate::tokens::{flatten, idents};
 
 const PRIMITIVES: &[&str] = &[
     "bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128",
     "usize",
 ];
 
-pub(crate) fn bare(ty: &Type) -> &Type {
+pub(crate) fn ungroup(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => ungroup(&group.elem),
+        Type::Paren(paren) => ungroup(&paren.elem),
         other => other,
     }
 }
 
 pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
-    if let Type::Path(path) = bare(ty) { path.path.segments.last() } else { None }
+    if let Type::Path(path) = ungroup(ty) { path.path.segments.last() } else { None }
 }
 
 fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
@@ -50,7 +50,7 @@ pub(crate) fn returned(sig: &Signature) -> Type {
     }
 }
 
-/// What the function gives in the end, and whether that must be awaited.
+/// The function's output after any `.await`, and whether there must be one.
 pub(crate) fn eventual_output(sig: &Signature) -> (Type, bool) {
     let returned = returned(sig);
     match future_output(&returned) {
@@ -61,7 +61,7 @@ pub(crate) fn eventual_output(sig: &Signature) -> (Type, bool) {
 
 /// The `R` of `impl Future<Output = R>`, `Pin<Box<dyn Future<Output = R>>>` or `BoxFuture<'_, R>`.
 pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
-    let bounds = match bare(ty) {
+    let bounds = match ungroup(ty) {
         Type::ImplTrait(opaque) => &opaque.bounds,
         Type::TraitObject(object) => &object.bounds,
         _ => {
@@ -83,9 +83,9 @@ pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
     })
 }
 
-/// An alias can hide a `Result`, so most types are left for the compiler to judge.
-pub(crate) fn is_plainly_no_result(ty: &Type) -> bool {
-    match bare(ty) {
+/// Whether the spelling shows that this is not a `Result`. An alias can hide one, so most types are left to rustc.
+pub(crate) fn is_clearly_not_result(ty: &Type) -> bool {
+    match ungroup(ty) {
         Type::Path(_) => {
             is_primitive(ty)
                 || last_segment(ty)
@@ -109,7 +109,7 @@ pub(crate) fn result_parts(ty: &Type) -> Option<(&Type, &Type)> {
 pub(crate) enum Ownership {
     Owning,
     /// A type parameter or an associated type.
-    Hidden,
+    Generic,
     Borrowing,
 }
 
@@ -126,13 +126,13 @@ pub(crate) fn error_ownership(result: &Type, generics: &Generics) -> Ownership {
     }
 }
 
-/// The parameters of an enclosing `impl` cannot be seen, so a single capital counts as one.
+/// Whether `ty` may borrow. The macro cannot see an enclosing `impl`, so a single capital counts as its parameter.
 pub(crate) fn ownership(ty: &Type, generics: &Generics) -> Ownership {
     struct Search<'a>(&'a Generics, Ownership);
 
     impl Visit<'_> for Search<'_> {
         fn visit_type(&mut self, ty: &Type) {
-            let is_hidden = |path: &syn::TypePath| {
+            let is_generic = |path: &syn::TypePath| {
                 let first = path.path.segments.first().map(|segment| segment.ident.to_string()).unwrap_or_default();
                 let is_type = first.starts_with(char::is_uppercase);
                 path.qself.is_some()
@@ -142,8 +142,8 @@ pub(crate) fn ownership(ty: &Type, generics: &Generics) -> Ownership {
             };
             self.1 = self.1.max(match ty {
                 Type::Reference(reference) if reference.lifetime.is_none() => Ownership::Borrowing,
-                Type::ImplTrait(_) => Ownership::Hidden,
-                Type::Path(path) if is_hidden(path) => Ownership::Hidden,
+                Type::ImplTrait(_) => Ownership::Generic,
+                Type::Path(path) if is_generic(path) => Ownership::Generic,
                 _ => Ownership::Owning,
             });
             syn::visit::visit_type(self, ty);
@@ -164,7 +164,7 @@ pub(crate) fn ownership(ty: &Type, generics: &Generics) -> Ownership {
 pub(crate) fn is_generic(sig: &Signature) -> bool {
     let output = eventual_output(sig).0;
     sig.generics.params.len() > sig.generics.lifetimes().count()
-        || words(&sig.inputs).chain(words(output)).any(|word| word == "impl")
+        || idents(&sig.inputs).chain(idents(output)).any(|word| word == "impl")
 }
 
 pub(crate) fn has_lifetime(tokens: impl quote::ToTokens, name: &str) -> bool {
@@ -188,7 +188,7 @@ pub(crate) fn rewritten(ty: &Type, change: impl FnMut(&mut Type)) -> Type {
     ty
 }
 
-/// The type as a `let` can name it.
+/// The type with `_` in place of each `impl Trait`, so that a `let` can name it.
 pub(crate) fn without_impl_trait(ty: &Type) -> Type {
     rewritten(ty, |part| {
         if matches!(part, Type::ImplTrait(_)) {
@@ -197,7 +197,7 @@ pub(crate) fn without_impl_trait(ty: &Type) -> Type {
     })
 }
 
-/// The type with each lifetime that `applies` to written as `new`. An elided one is asked about as `'_`.
+/// Replaces with `new` each lifetime for which `applies` is true. An elided lifetime is passed to it as `'_`.
 pub(crate) fn with_lifetimes(ty: &Type, applies: impl Fn(&Lifetime) -> bool, new: &Lifetime) -> Type {
     struct Replace<'a, F>(F, &'a Lifetime);
 

@@ -1,4 +1,4 @@
-//! Which variables a body gives away, read from its syntax.
+//! Which variables a body moves, read from its syntax.
 
 use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
 use syn::{
@@ -9,7 +9,7 @@ use syn::{
 };
 
 use super::scope::{Variable, bindings};
-use crate::tokens::bare;
+use crate::tokens::ungroup;
 
 /// Macros that take their operands by reference.
 #[rustfmt::skip]
@@ -21,10 +21,10 @@ const BORROWING_MACROS: &[&str] = &[
     "span", "trace_span", "debug_span", "info_span", "warn_span", "error_span",
 ];
 
-/// These borrow after a format string, but take a lone error by value.
+/// Macros that borrow what follows a format string, but take a lone error by value.
 const ERROR_MACROS: &[&str] = &["anyhow", "bail", "ensure", "eyre", "format_err"];
 
-/// How the names start of the methods that take an `Option` by value.
+/// The prefixes of the methods that take an `Option` by value.
 const CONSUMING_AN_OPTION: &[&str] =
     &["unwrap", "expect", "map", "and", "or", "ok_or", "filter", "is_some_and", "is_none_or"];
 
@@ -32,10 +32,10 @@ const CONSUMING_AN_OPTION: &[&str] =
 #[derive(Default)]
 pub(crate) struct Usage {
     mentioned: Vec<Ident>,
-    given_away: Vec<Ident>,
-    given_away_if_option: Vec<Ident>,
+    moved: Vec<Ident>,
+    moved_if_option: Vec<Ident>,
     shadowed: Vec<Ident>,
-    /// Inside a `move` closure or block, every mention gives away.
+    /// Inside a `move` closure or block, every mention is a move.
     is_moving: bool,
 }
 
@@ -50,23 +50,23 @@ impl Usage {
         self.mentioned.contains(&name.unraw())
     }
 
-    pub(crate) fn gives_away(&self, variable: &Variable) -> bool {
+    pub(crate) fn moves(&self, variable: &Variable) -> bool {
         let name = variable.name.unraw();
-        self.given_away.contains(&name) || (variable.is_option && self.given_away_if_option.contains(&name))
+        self.moved.contains(&name) || (variable.is_option && self.moved_if_option.contains(&name))
     }
 
     fn note(&mut self, name: &Ident, by_value: bool) {
         let name = name.unraw();
         if !self.shadowed.contains(&name) {
             if by_value || self.is_moving {
-                self.given_away.push(name.clone());
+                self.moved.push(name.clone());
             }
             self.mentioned.push(name);
         }
     }
 
     fn operand(&mut self, expr: &Expr, by_value: bool) {
-        match bare(expr) {
+        match ungroup(expr) {
             Expr::Path(path) => path.path.get_ident().into_iter().for_each(|name| self.note(name, by_value)),
             other => self.visit_expr(other),
         }
@@ -74,7 +74,7 @@ impl Usage {
 
     fn shadow(&mut self, pattern: &Pat) {
         self.shadowed.extend(bindings(pattern).into_iter().map(|binding| binding.ident.unraw()));
-        // For its guard.
+        // The pattern's guard can mention variables.
         self.visit_pat(pattern);
     }
 
@@ -86,7 +86,7 @@ impl Usage {
         self.is_moving = was_moving;
     }
 
-    /// The names that a format string captures.
+    /// Notes the names that a format string captures.
     fn format_string(&mut self, literal: &str) {
         for piece in literal.replace("{{", "").split('{').skip(1) {
             let name = piece.split(['}', ':']).next().unwrap_or_default();
@@ -96,7 +96,7 @@ impl Usage {
         }
     }
 
-    /// For a macro whose input is no list of expressions: a name's neighbours are all there is.
+    /// Reads a macro whose input is not a list of expressions. Each name is judged by the tokens next to it.
     fn scan(&mut self, tokens: TokenStream, by_value: bool) {
         let tokens: Vec<_> = tokens.into_iter().collect();
         let punct = |index: Option<usize>| match tokens.get(index?) {
@@ -164,10 +164,10 @@ impl Visit<'_> for Usage {
             }
             Expr::MethodCall(call) => {
                 let method = call.method.to_string();
-                if let Expr::Path(path) = bare(&call.receiver)
+                if let Expr::Path(path) = ungroup(&call.receiver)
                     && CONSUMING_AN_OPTION.iter().any(|start| method.starts_with(start))
                 {
-                    self.given_away_if_option
+                    self.moved_if_option
                         .extend(path.path.get_ident().map(Ident::unraw).filter(|name| !self.shadowed.contains(name)));
                 }
                 self.operand(&call.receiver, method.starts_with("into") || method == "try_into");

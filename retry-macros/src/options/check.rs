@@ -1,16 +1,21 @@
-//! Options that are wrong together, or wrong for the function that they stand on.
+//! Options that are wrong together, or wrong for the function that they are written on.
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 
-use super::{Backoff, Breaker, BreakerSettings, Idempotent, Jitter, Options, Setting, Written, given, key};
+use super::{
+    entries::Written,
+    nested::{Backoff, Breaker, BreakerSettings, Idempotent},
+    retryable::{Options, key},
+    value::{Jitter, Setting, given},
+};
 use crate::{
     errors::Errors,
-    rules::{self, BackoffValues, BreakerValues, Given, Problems, Spread},
+    rules::{self, BackoffValues, BreakerValues, Given, JitterKind, Problems},
     tokens::spelling,
 };
 
-/// Reports each problem at the option that it blames, or else at the whole list.
+/// Runs `check`, and reports each problem at the option that it names. If that was left out, the whole list is marked.
 fn report(
     errors: &mut Errors,
     list: &dyn ToTokens,
@@ -25,9 +30,9 @@ fn report(
     }
 }
 
-/// An option that could not be read is unknown, not unset, so no second error follows from it.
-fn value<T: Clone>(setting: &Setting<T>, name: &str, mistaken: &[String]) -> Given<T> {
-    if setting.is_none() && mistaken.iter().any(|key| key == name) {
+/// As `given`, but an option that could not be read counts as an expression, so that it causes no second error.
+fn value<T: Clone>(setting: &Setting<T>, name: &str, unreadable: &[String]) -> Given<T> {
+    if setting.is_none() && unreadable.iter().any(|key| key == name) {
         Given::Expression
     } else {
         given(setting.as_ref())
@@ -55,8 +60,10 @@ impl Options {
         if let Some(idempotent) = &self.idempotent {
             check_idempotent(idempotent, errors);
         }
-        if let Some(stateful) =
-            self.stateful.as_ref().filter(|stateful| stateful.value.key.is_none() && stateful.value.mistaken.is_empty())
+        if let Some(stateful) = self
+            .stateful
+            .as_ref()
+            .filter(|stateful| stateful.value.key.is_none() && stateful.value.unreadable.is_empty())
         {
             errors.at(stateful, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
         }
@@ -65,9 +72,9 @@ impl Options {
         }
         self.check_lists(errors);
         self.check_conflicts(errors);
-        // Any mistaken option may be the one that these need.
-        if self.mistaken.is_empty() {
-            self.check_idle_options(has_paired_recovery, errors);
+        // An option that could not be read may be the very one that another needs.
+        if self.unreadable.is_empty() {
+            self.check_useless_options(has_paired_recovery, errors);
         }
     }
 
@@ -103,8 +110,8 @@ impl Options {
         }
     }
 
-    /// An option that could have no effect is refused, not ignored.
-    fn check_idle_options(&self, has_paired_recovery: bool, errors: &mut Errors) {
+    /// Refuses each option that can have no effect without another.
+    fn check_useless_options(&self, has_paired_recovery: bool, errors: &mut Errors) {
         let inherits = self.template.is_some();
         let has_hint = self.retry_after.is_some() || self.retry_after_ok.is_some();
         let has_recovery = has_paired_recovery || self.recover.as_ref().is_some_and(|list| !list.value.is_empty());
@@ -126,7 +133,7 @@ impl Options {
             ),
             (
                 key(self.map_error.as_ref()),
-                self.error_maker().is_some() || inherits,
+                self.runtime_error_source().is_some() || inherits,
                 "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `stateful` or `idempotent`",
             ),
         ];
@@ -139,20 +146,20 @@ impl Options {
 }
 
 fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
-    let Backoff { delay, max_delay, multiplier, random, jitter, reset_after, mistaken } = &written.value;
+    let Backoff { delay, max_delay, multiplier, random, jitter, reset_after, unreadable } = &written.value;
     let values = BackoffValues {
-        delay: value(delay, "delay", mistaken),
-        max_delay: value(max_delay, "max_delay", mistaken),
-        multiplier: value(multiplier, "multiplier", mistaken),
-        random: value(random, "random", mistaken),
-        jitter: match value(jitter, "jitter", mistaken) {
+        delay: value(delay, "delay", unreadable),
+        max_delay: value(max_delay, "max_delay", unreadable),
+        multiplier: value(multiplier, "multiplier", unreadable),
+        random: value(random, "random", unreadable),
+        jitter: match value(jitter, "jitter", unreadable) {
             Given::Unset => Given::Unset,
             Given::Expression => Given::Expression,
-            Given::Known(Jitter::Full | Jitter::Equal) => Given::Known(Spread::FullOrEqual),
-            Given::Known(Jitter::Fraction(share)) => Given::Known(Spread::Fraction(share)),
-            Given::Known(Jitter::Decorrelated) => Given::Known(Spread::Decorrelated),
+            Given::Known(Jitter::Full | Jitter::Equal) => Given::Known(JitterKind::FullOrEqual),
+            Given::Known(Jitter::Fraction(share)) => Given::Known(JitterKind::Fraction(share)),
+            Given::Known(Jitter::Decorrelated) => Given::Known(JitterKind::Decorrelated),
         },
-        reset_after: value(reset_after, "reset_after", mistaken),
+        reset_after: value(reset_after, "reset_after", unreadable),
     };
     let options: [(_, &dyn ToTokens); 6] = [
         ("delay", delay),
@@ -166,13 +173,13 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
 }
 
 fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors: &mut Errors) {
-    let BreakerSettings { failures, failure_rate, min_calls, open_timeout, reset_timeout, mistaken } = settings;
+    let BreakerSettings { failures, failure_rate, min_calls, open_timeout, reset_timeout, unreadable } = settings;
     let values = BreakerValues {
-        failures: value(failures, "failures", mistaken),
-        failure_rate: value(failure_rate, "failure_rate", mistaken),
-        min_calls: value(min_calls, "min_calls", mistaken),
-        open_timeout: value(open_timeout, "open_timeout", mistaken),
-        reset_timeout: value(reset_timeout, "reset_timeout", mistaken),
+        failures: value(failures, "failures", unreadable),
+        failure_rate: value(failure_rate, "failure_rate", unreadable),
+        min_calls: value(min_calls, "min_calls", unreadable),
+        open_timeout: value(open_timeout, "open_timeout", unreadable),
+        reset_timeout: value(reset_timeout, "reset_timeout", unreadable),
     };
     let options: [(_, &dyn ToTokens); 5] = [
         ("failures", failures),
@@ -185,11 +192,11 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
 }
 
 fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {
-    let Idempotent { key, store, name, ttl, lease, mistaken, .. } = &written.value;
-    if key.is_none() && mistaken.is_empty() {
+    let Idempotent { key, store, name, ttl, lease, unreadable, .. } = &written.value;
+    if key.is_none() && unreadable.is_empty() {
         errors.at(written, "`idempotent` needs a key; write `idempotent(key = order.id)`");
     }
-    let name_value = value(name, "name", mistaken);
+    let name_value = value(name, "name", unreadable);
     if let (Some(store), Given::Unset) = (store, &name_value) {
         errors.at(
             store,

@@ -10,10 +10,10 @@ use syn::{
     token,
 };
 
-use super::hints;
+use super::{hints, keys::Key};
 use crate::errors::{Errors, refuse};
 
-/// An option's value, with the tokens to blame for it.
+/// An option's key and value. As tokens it is the whole option, for an error to point at.
 #[derive(Clone)]
 pub(crate) struct Written<T> {
     pub(crate) key: Ident,
@@ -33,46 +33,35 @@ impl<T> ToTokens for Written<T> {
     }
 }
 
-/// The options of one list, each with an example of its use.
-pub(crate) struct Vocabulary {
-    pub(crate) name: &'static str,
-    pub(crate) options: &'static [(&'static str, &'static str)],
-}
-
-impl Vocabulary {
-    pub(crate) fn example(&self, key: &str) -> Option<&'static str> {
-        self.options.iter().find(|(name, _)| *name == key).map(|(_, example)| *example)
-    }
-}
-
-/// An option whose key has been read.
-pub(crate) struct Entry<'a, 'b> {
-    pub(crate) key: Ident,
-    pub(crate) name: String,
+/// An option whose key has been read, and whose value comes next.
+pub(super) struct Entry<'a, 'b> {
+    key: Ident,
+    name: String,
     example: &'static str,
     input: ParseStream<'b>,
-    pub(crate) errors: &'a mut Errors,
+    errors: &'a mut Errors,
 }
 
-/// Hands each known option to `read`. After a mistake it goes on with the next. Returns the keys
-/// that were mistaken, so that nobody reports them again as missing.
-pub(crate) fn read_entries(
+/// Hands each option of the list `K` to `read`, and after a mistake goes on with the next option.
+///
+/// Returns the names of the options that could not be read.
+pub(super) fn read_entries<K: Key>(
     tokens: TokenStream,
-    vocabulary: &Vocabulary,
     errors: &mut Errors,
-    mut read: impl FnMut(Entry<'_, '_>) -> syn::Result<()>,
+    mut read: impl FnMut(K, Entry<'_, '_>) -> syn::Result<()>,
 ) -> Vec<String> {
-    let mut mistaken = Vec::new();
+    let mut unreadable = Vec::new();
     let mut read_one = |input: ParseStream<'_>, errors: &mut Errors| {
         let Ok(key) = Ident::parse_any(input) else {
-            return Err(input.error(format!("expected an option, such as `{}`", vocabulary.options[0].1)));
+            return Err(input.error(format!("expected an option, such as `{}`", K::LIST.options[0].1)));
         };
         let name = key.to_string();
-        let Some(example) = vocabulary.example(&name) else {
-            mistaken.extend(hints::meant(&name, vocabulary).map(str::to_owned));
-            return refuse(&key, hints::unknown(&name, vocabulary));
+        let Some((known, example)) = K::from_name(&name).zip(K::LIST.example(&name)) else {
+            unreadable.extend(hints::suggestion(&name, &K::LIST).map(str::to_owned));
+            return refuse(&key, hints::unknown_option(&name, &K::LIST));
         };
-        read(Entry { key, name: name.clone(), example, input, errors }).inspect_err(|_| mistaken.push(name.clone()))?;
+        read(known, Entry { key, name: name.clone(), example, input, errors })
+            .inspect_err(|_| unreadable.push(name.clone()))?;
         if at_end(input) { Ok(()) } else { Err(input.error(format!("expected a comma after the value of `{name}`"))) }
     };
     let read_all = |input: ParseStream<'_>| {
@@ -89,10 +78,10 @@ pub(crate) fn read_entries(
     };
     let result = read_all.parse2(tokens);
     errors.keep(result);
-    mistaken
+    unreadable
 }
 
-pub(crate) fn at_end(input: ParseStream<'_>) -> bool {
+pub(super) fn at_end(input: ParseStream<'_>) -> bool {
     input.is_empty() || input.peek(Token![,])
 }
 
@@ -104,8 +93,8 @@ fn skip_entry(input: ParseStream<'_>) -> syn::Result<()> {
     Ok(())
 }
 
-/// `item` or `[item, ..]`.
-pub(crate) fn one_or_many<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
+/// Reads `item` or `[item, ..]`.
+pub(super) fn one_or_many<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
     if !input.peek(token::Bracket) {
         return Ok(vec![input.parse()?]);
     }
@@ -113,7 +102,7 @@ pub(crate) fn one_or_many<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T
     Ok(Punctuated::<T, Token![,]>::parse_terminated.parse2(items)?.into_iter().collect())
 }
 
-/// The inside of the group that comes next.
+/// Reads a group in any brackets, and gives the tokens inside.
 fn group_contents(input: ParseStream<'_>) -> syn::Result<TokenStream> {
     let mut group: proc_macro2::Group = match input.parse()? {
         TokenTree::Group(group) => group,
@@ -126,16 +115,16 @@ fn group_contents(input: ParseStream<'_>) -> syn::Result<TokenStream> {
 }
 
 impl Entry<'_, '_> {
-    pub(crate) fn is_nested(&self) -> bool {
+    pub(super) fn is_nested(&self) -> bool {
         self.input.peek(token::Paren)
     }
 
-    fn misused<T>(&self) -> syn::Result<T> {
+    fn wrong_form<T>(&self) -> syn::Result<T> {
         refuse(&self.key, format!("`{}` is written as in `{}`", self.name, self.example))
     }
 
     /// Reads `= value`.
-    pub(crate) fn assign<T>(
+    pub(super) fn assign<T>(
         self,
         slot: &mut Option<Written<T>>,
         parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>,
@@ -143,33 +132,33 @@ impl Entry<'_, '_> {
         self.convert(slot, parse, |_, value| Ok(value))
     }
 
-    /// Reads `= value`, and judges the value apart from its syntax.
-    pub(crate) fn convert<Syntax, T>(
+    /// Reads `= value` with `parse`, then has `convert` check it. An error of `parse` is shown with the example.
+    pub(super) fn convert<Syntax, T>(
         self,
         slot: &mut Option<Written<T>>,
         parse: impl FnOnce(ParseStream<'_>) -> syn::Result<Syntax>,
-        judge: impl FnOnce(&str, Syntax) -> syn::Result<T>,
+        convert: impl FnOnce(&str, Syntax) -> syn::Result<T>,
     ) -> syn::Result<()> {
         let start = self.input.cursor();
         if self.input.parse::<Token![=]>().is_err() || at_end(self.input) {
-            return self.misused();
+            return self.wrong_form();
         }
         let syntax = parse(self.input).map_err(|error| {
             syn::Error::new(error.span(), format!("{error}; `{}` is written as in `{}`", self.name, self.example))
         })?;
-        let value = judge(&self.name, syntax)?;
+        let value = convert(&self.name, syntax)?;
         self.store(slot, value, start)
     }
 
     /// Reads `(..)`.
-    pub(crate) fn nest<T>(
+    pub(super) fn nest<T>(
         self,
         slot: &mut Option<Written<T>>,
         read: impl FnOnce(TokenStream, &mut Errors) -> T,
     ) -> syn::Result<()> {
         let start = self.input.cursor();
         if !self.is_nested() {
-            return self.misused();
+            return self.wrong_form();
         }
         let value = read(group_contents(self.input)?, self.errors);
         self.store(slot, value, start)

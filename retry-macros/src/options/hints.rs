@@ -1,9 +1,9 @@
 //! What to say about an option that does not exist.
 
-use super::{RETRYABLE, entries::Vocabulary, nested};
+use super::keys::{BackoffKey, BreakerKey, IdempotentKey, Key, OptionList, RetryableKey};
 
-/// Names from Spring Retry, resilience4j and other crates, in lower case and without underscores.
-const FOREIGN: &[(&[&str], &str)] = &[
+/// Names from Spring Retry, resilience4j and other crates, in lower case and without underscores, each with ours.
+const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     (&["retryfor", "includes", "retryexceptions", "on", "retryon"], "include"),
     (&["noretryfor", "excludes", "ignoreexceptions"], "exclude"),
     (&["exceptionexpression", "retryif", "predicate", "if", "condition"], "when"),
@@ -16,49 +16,50 @@ const FOREIGN: &[(&[&str], &str)] = &[
     (&["factor"], "multiplier"),
 ];
 
+/// Names that leave out the first call, so that their value is one less than `max_attempts`.
 const COUNTS_OF_RETRIES: &[&str] = &["maxretries", "retries", "times", "maxtimes"];
 
-const NESTED: [&Vocabulary; 3] = [&nested::BACKOFF, &nested::BREAKER, &nested::IDEMPOTENT];
+const NESTED: [OptionList; 3] = [BackoffKey::LIST, BreakerKey::LIST, IdempotentKey::LIST];
 
-fn squashed(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.replace('_', "").to_lowercase()
 }
 
-fn exactly(name: &str, vocabulary: &Vocabulary) -> Option<&'static str> {
-    let name = squashed(name);
-    let foreign = FOREIGN.iter().find(|(names, _)| names.contains(&name.as_str())).map(|(_, ours)| *ours);
+/// The option that `name` is another spelling of, or another library's name for.
+fn same_option(name: &str, list: &OptionList) -> Option<&'static str> {
+    let name = normalized(name);
+    let foreign = FOREIGN_NAMES.iter().find(|(names, _)| names.contains(&name.as_str())).map(|(_, ours)| *ours);
     let stem = name.strip_suffix("expression").unwrap_or(&name);
-    vocabulary.options.iter().map(|(key, _)| *key).find(|key| squashed(key) == stem || foreign == Some(key))
+    list.names().find(|key| normalized(key) == stem || foreign == Some(key))
 }
 
-/// The option of this list that `name` stands for, or is a slip for.
-pub(super) fn meant(name: &str, vocabulary: &Vocabulary) -> Option<&'static str> {
-    exactly(name, vocabulary).or_else(|| {
-        let distances =
-            vocabulary.options.iter().map(|(key, _)| (strsim::osa_distance(&squashed(name), &squashed(key)), *key));
+/// The option that the user probably meant by `name`, allowing for a typo.
+pub(super) fn suggestion(name: &str, list: &OptionList) -> Option<&'static str> {
+    same_option(name, list).or_else(|| {
+        let distances = list.names().map(|key| (strsim::osa_distance(&normalized(name), &normalized(key)), key));
         distances.min().filter(|&(distance, key)| distance <= (key.len() / 4).max(1)).map(|(_, key)| key)
     })
 }
 
-pub(super) fn unknown(name: &str, vocabulary: &Vocabulary) -> String {
-    let list = vocabulary.name;
-    if COUNTS_OF_RETRIES.contains(&squashed(name).as_str()) {
+/// The error message for the option `name`, which is not in the list.
+pub(super) fn unknown_option(name: &str, list: &OptionList) -> String {
+    if COUNTS_OF_RETRIES.contains(&normalized(name).as_str()) {
         return format!(
             "unknown option `{name}`; write `max_attempts`, which counts the first call too: 3 retries are `max_attempts = 4`"
         );
     }
-    if let Some(key) = meant(name, vocabulary) {
+    if let Some(key) = suggestion(name, list) {
         return format!("unknown option `{name}`; did you mean `{key}`?");
     }
-    if list == RETRYABLE.name {
-        for inner in NESTED {
-            if let Some(example) = exactly(name, inner).and_then(|key| inner.example(key)) {
+    if list.name == RetryableKey::LIST.name {
+        for inner in &NESTED {
+            if let Some(example) = same_option(name, inner).and_then(|key| inner.example(key)) {
                 return format!("`{name}` belongs inside `{0}(..)`; write `{0}({example})`", inner.name);
             }
         }
-    } else if RETRYABLE.example(name).is_some() {
-        return format!("`{name}` does not belong inside `{list}(..)`; move it out");
+    } else if RetryableKey::LIST.example(name).is_some() {
+        return format!("`{name}` does not belong inside `{}(..)`; move it out", list.name);
     }
-    let keys: Vec<_> = vocabulary.options.iter().map(|(key, _)| *key).collect();
-    format!("unknown option `{name}`; `{list}` takes {}", keys.join(", "))
+    let keys: Vec<_> = list.names().collect();
+    format!("unknown option `{name}`; `{}` takes {}", list.name, keys.join(", "))
 }

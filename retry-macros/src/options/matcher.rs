@@ -39,7 +39,7 @@ impl Matcher {
         if is_constant { Self::Constant(path) } else { Self::Variant(path) }
     }
 
-    /// A matcher that is spelled as a type, up to the next comma.
+    /// Reads a matcher that parses as a type. Its capitals tell whether it is a type, a variant or a constant.
     fn spelled_as_type(input: ParseStream<'_>) -> syn::Result<Self> {
         if input.parse::<Option<Token![<]>>()?.is_some() {
             let forced = input.parse()?;

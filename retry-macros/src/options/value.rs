@@ -1,14 +1,14 @@
-//! Numbers, durations and words: literals are judged now, and expressions when the function runs.
+//! Numbers, durations and words: a literal is checked now, and an expression when the function runs.
 
 use std::time::Duration;
 
 use syn::{Expr, ExprLit, ExprUnary, Lit, UnOp};
 
-use super::Written;
+use super::entries::Written;
 use crate::{
     errors::refuse,
-    rules::{self, Given},
-    tokens::{bare, spelling},
+    rules::{self, Given, UNLIMITED},
+    tokens::{spelling, ungroup},
 };
 
 #[derive(Clone)]
@@ -17,8 +17,10 @@ pub(crate) enum Value<T> {
     Expression(Box<Expr>),
 }
 
+/// An option that takes a literal or an expression. `None` if it was left out.
 pub(crate) type Setting<T> = Option<Written<Value<T>>>;
 
+/// The setting in the form that the checks in `rules` take.
 pub(crate) fn given<T: Clone>(setting: Option<&Written<Value<T>>>) -> Given<T> {
     match setting.map(|written| &written.value) {
         None => Given::Unset,
@@ -35,13 +37,11 @@ pub(crate) enum Jitter {
     Decorrelated,
 }
 
-pub(crate) const UNLIMITED: u32 = u32::MAX;
-
-/// Judges `expr` with `literal` if it is one.
+/// Converts `expr` with `literal` if it is a literal, and otherwise keeps it as an expression.
 fn read<T>(option: &str, expr: Expr, literal: impl FnOnce(&Lit) -> Result<T, String>) -> syn::Result<Value<T>> {
-    match bare(&expr) {
+    match ungroup(&expr) {
         Expr::Lit(ExprLit { lit, .. }) => literal(lit).map(Value::Literal).or_else(|message| refuse(&expr, message)),
-        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr: inner, .. }) if matches!(bare(inner), Expr::Lit(_)) => {
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr: inner, .. }) if matches!(ungroup(inner), Expr::Lit(_)) => {
             refuse(&expr, format!("`{option}` cannot be negative; write a positive value, or leave it out"))
         }
         _ => Ok(Value::Expression(Box::new(expr))),
@@ -53,9 +53,9 @@ fn is_numeric_type(suffix: &str) -> bool {
     suffix.is_empty() || width.is_some_and(|width| width == "size" || width.parse::<u8>().is_ok())
 }
 
-/// A keyword, written bare or in quotes.
-fn word(expr: &Expr) -> Option<String> {
-    match bare(expr) {
+/// Reads a keyword such as `unlimited`, written with or without quotes.
+fn keyword(expr: &Expr) -> Option<String> {
+    match ungroup(expr) {
         Expr::Path(path) => path.path.get_ident().map(ToString::to_string),
         Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text.value()),
         _ => None,
@@ -73,7 +73,7 @@ pub(super) fn count(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
 }
 
 pub(super) fn attempts(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
-    if word(&expr).is_some_and(|word| word == "unlimited") {
+    if keyword(&expr).is_some_and(|word| word == "unlimited") {
         Ok(Value::Literal(UNLIMITED))
     } else {
         count(option, expr)
@@ -88,10 +88,10 @@ fn float(literal: &Lit) -> Option<f64> {
     }
 }
 
-/// `f64::NAN` and the infinities, which are as plainly wrong as a literal.
+/// Reads `f64::NAN` or an infinity, so that it is refused at compile time as a wrong literal is.
 fn float_constant(expr: &Expr) -> Option<f64> {
     let constants = [("NAN", f64::NAN), ("INFINITY", f64::INFINITY), ("NEG_INFINITY", f64::NEG_INFINITY)];
-    let path = spelling(bare(expr));
+    let path = spelling(ungroup(expr));
     let name = path.strip_prefix("f64::").or_else(|| path.strip_prefix("f32::"))?;
     constants.into_iter().find(|(known, _)| *known == name).map(|(_, value)| value)
 }
@@ -142,7 +142,7 @@ pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>>
 
 pub(super) fn jitter(option: &str, expr: Expr) -> syn::Result<Value<Jitter>> {
     const EXPECTED: &str = "`jitter` is `full`, `equal`, `decorrelated` or a fraction such as 0.5";
-    match (word(&expr).as_deref(), float_constant(&expr)) {
+    match (keyword(&expr).as_deref(), float_constant(&expr)) {
         (Some("full"), _) => Ok(Value::Literal(Jitter::Full)),
         (Some("equal"), _) => Ok(Value::Literal(Jitter::Equal)),
         (Some("decorrelated"), _) => Ok(Value::Literal(Jitter::Decorrelated)),

@@ -1,15 +1,55 @@
-//! The arithmetic of a wait. Any settings give a safe wait, valid or not.
+//! The built-in backoff as a policy. Any settings give a safe wait, valid or not.
 
 use std::time::Duration;
 
-use super::{BackOffStep, Backoff, Jitter, random};
-use crate::config::rules::{DEFAULT_CAP, DEFAULT_DELAY};
+use super::{
+    builtin::{Backoff, Jitter},
+    policy::{BackOffPolicy, BackOffStep},
+};
+use crate::{
+    error::ConfigError,
+    random,
+    settings::{
+        rules::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given, JitterKind},
+        validate,
+    },
+};
 
 /// A wait that must grow cannot start from zero.
 const SMALLEST_GROWING_DELAY: Duration = Duration::from_millis(1);
 
+impl BackOffPolicy for Backoff {
+    #[inline]
+    fn wait(&self, step: BackOffStep) -> Duration {
+        self.constant().unwrap_or_else(|| varying_wait(self, step))
+    }
+
+    #[inline]
+    fn resets_after(&self) -> Option<Duration> {
+        self.reset_after
+    }
+
+    fn validate(&self) -> Result<(), ConfigError> {
+        let jitter = self.jitter.map(|jitter| match jitter {
+            Jitter::Full | Jitter::Equal => JitterKind::FullOrEqual,
+            Jitter::Fraction(share) => JitterKind::Fraction(share),
+            Jitter::Decorrelated => JitterKind::Decorrelated,
+        });
+        validate(|problems| {
+            problems.backoff(BackoffValues {
+                delay: self.delay.into(),
+                max_delay: self.max_delay.into(),
+                multiplier: Given::Known(self.multiplier),
+                random: Given::Known(self.random),
+                jitter: jitter.into(),
+                reset_after: self.reset_after.into(),
+            });
+        })
+    }
+}
+
 impl Backoff {
-    /// The wait, if it is always the same. It is apart from the rest so that it folds to a constant.
+    /// The wait, if it is always the same. This is a function of its own so that it folds to a constant.
     #[inline]
     pub(crate) fn constant(&self) -> Option<Duration> {
         (self.multiplier == 0.0 && self.max_delay.is_none() && self.jitter.is_none())
@@ -17,7 +57,7 @@ impl Backoff {
     }
 }
 
-pub(super) fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
+fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
     let delay = backoff.delay.unwrap_or(DEFAULT_DELAY);
     let multiplier = (backoff.multiplier > 0.0).then(|| backoff.multiplier.clamp(1.0, f64::MAX));
     let grows = multiplier.is_some() || backoff.jitter == Some(Jitter::Decorrelated);
@@ -27,7 +67,7 @@ pub(super) fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
     let delay = delay.min(cap);
 
     let base = multiplier
-        .map_or(delay, |multiplier| scale(delay, multiplier.powf(f64::from(step.number.saturating_sub(1)))).min(cap));
+        .map_or(delay, |multiplier| scale(delay, multiplier.powf(f64::from(step.number().saturating_sub(1)))).min(cap));
     let (low, high) = match (backoff.jitter, multiplier) {
         (Some(Jitter::Full), _) => (Duration::ZERO, base),
         (Some(Jitter::Equal), _) => (base / 2, base),
@@ -35,7 +75,9 @@ pub(super) fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
             let share = share.min(1.0);
             slide_under(cap, scale(base, 1.0 - share), scale(base, 1.0 + share), (1.0 - share) / (1.0 + share))
         }
-        (Some(Jitter::Decorrelated), _) => (delay, step.previous.unwrap_or(delay).saturating_mul(3).clamp(delay, cap)),
+        (Some(Jitter::Decorrelated), _) => {
+            (delay, step.previous().unwrap_or(delay).saturating_mul(3).clamp(delay, cap))
+        }
         (None, Some(multiplier)) if backoff.random => {
             let (low, high) = slide_under(cap, base, scale(base, multiplier), multiplier.recip());
             (low.max(delay), high)
@@ -46,12 +88,12 @@ pub(super) fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
     random::between(low.max(Duration::from_nanos(1)).min(high), high)
 }
 
-/// Cutting a range off at the cap would bring the herd back, so it keeps its proportions instead.
+/// Moves a range below `cap`, keeping its proportions. Cutting it off would make all callers wait exactly `cap`.
 fn slide_under(cap: Duration, low: Duration, high: Duration, low_to_high: f64) -> (Duration, Duration) {
     if high < cap { (low, high) } else { (scale(cap, low_to_high), cap) }
 }
 
-/// Saturates, and rounds to the nanosecond.
+/// Multiplies a duration. The result saturates, and is rounded to the nanosecond.
 fn scale(duration: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(duration.as_secs_f64() * factor).unwrap_or(Duration::MAX)
 }

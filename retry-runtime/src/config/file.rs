@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{
-    ConfigError,
-    scalar::{Reader, Scalar},
+use super::scalar::{Reader, Scalar};
+use crate::{
+    backoff::{BackOffPolicy, Backoff},
+    breaker::{BreakerNumbers, CircuitBreaker},
+    error::ConfigError,
+    settings::validate,
+    template::{Limits, RetryTemplate, RetryTemplateBuilder},
 };
-use crate::{BackOffPolicy, Backoff, RetryTemplate, shared::breaker::BreakerNumbers, template::Limits};
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
@@ -27,9 +30,9 @@ use crate::{BackOffPolicy, Backoff, RetryTemplate, shared::breaker::BreakerNumbe
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RetryConfig {
-    pub(crate) limits: Limits,
-    pub(crate) backoff: Backoff,
-    pub(crate) breaker: Option<BreakerNumbers>,
+    limits: Limits,
+    backoff: Backoff,
+    breaker: Option<BreakerNumbers>,
 }
 
 impl RetryConfig {
@@ -42,6 +45,29 @@ impl RetryConfig {
     /// [`map_error`](crate::RetryTemplateBuilder::map_error).
     pub fn build(&self) -> Result<RetryTemplate, ConfigError> {
         RetryTemplate::builder().config(self).build()
+    }
+}
+
+impl<E> RetryTemplateBuilder<E> {
+    /// Takes the backoff from `config`, and each other setting that it has. A breaker that it
+    /// describes is named by the label set so far.
+    pub fn config(mut self, config: &RetryConfig) -> Self {
+        let (theirs, ours) = (config.limits, self.settings.limits);
+        self.settings.limits = Limits {
+            max_attempts: theirs.max_attempts.or(ours.max_attempts),
+            timeout: theirs.timeout.or(ours.timeout),
+            attempt_timeout: theirs.attempt_timeout.or(ours.attempt_timeout),
+            max_retry_after: theirs.max_retry_after.or(ours.max_retry_after),
+        };
+        if let Some(numbers) = config.breaker {
+            let mut breaker = CircuitBreaker::builder();
+            breaker.numbers = numbers;
+            if let Some(label) = &self.settings.label {
+                breaker = breaker.name(label.as_str());
+            }
+            self.settings.breaker = Some(breaker.build_unchecked());
+        }
+        self.backoff(config.backoff)
     }
 }
 
@@ -109,11 +135,11 @@ impl<'de> Deserialize<'de> for RetryConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let keys = Keys::deserialize(deserializer)?;
         let mut config = Self::default();
-        // Unreadable values first: judging the rest without them would blame the wrong key.
-        ConfigError::gather(|problems| config = keys.read(&mut Reader(problems))).map_err(D::Error::custom)?;
-        ConfigError::gather(|problems| {
+        // Unreadable values are reported first, since checking the rest without them would blame the wrong key.
+        validate(|problems| config = keys.read(&mut Reader(problems))).map_err(D::Error::custom)?;
+        validate(|problems| {
             config.limits.check(problems);
-            problems.absorb("backoff", config.backoff.validate());
+            problems.add_error("backoff", config.backoff.validate());
             if let Some(breaker) = config.breaker {
                 problems.breaker(breaker.values());
             }

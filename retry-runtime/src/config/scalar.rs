@@ -4,8 +4,10 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::rules::{self, Problems};
-use crate::{Jitter, engine::UNLIMITED};
+use crate::{
+    backoff::Jitter,
+    settings::rules::{self, Problems, UNLIMITED},
+};
 
 #[derive(Deserialize)]
 #[serde(untagged)]

@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 use super::record::Fingerprint;
-use crate::StoreError;
+use crate::error::StoreError;
 
 const MAX_RESULT_BYTES: usize = 1 << 20;
 
@@ -44,7 +44,7 @@ impl<T> Codec<T> {
 }
 
 pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreError> {
-    let mut bytes = Capped(Vec::new());
+    let mut bytes = BoundedBuffer(Vec::new());
     match ciborium::into_writer(value, &mut bytes) {
         Ok(()) => Ok(bytes.0),
         Err(ciborium::ser::Error::Io(_)) => {
@@ -57,9 +57,10 @@ pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreE
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
-    let mut room_for_any_string = vec![0; bytes.len()];
+    // The buffer must have room for the longest string in the result.
+    let mut scratch = vec![0; bytes.len()];
     // Serde's own message can quote the stored data, which must stay out of logs.
-    ciborium::de::from_reader_with_buffer(bytes, &mut room_for_any_string).map_err(|error| match error {
+    ciborium::de::from_reader_with_buffer(bytes, &mut scratch).map_err(|error| match error {
         ciborium::de::Error::RecursionLimitExceeded => {
             StoreError::new("the stored result is nested more than 256 deep")
         }
@@ -67,9 +68,10 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
     })
 }
 
-struct Capped(Vec<u8>);
+/// A buffer that refuses to grow past [`MAX_RESULT_BYTES`].
+struct BoundedBuffer(Vec<u8>);
 
-impl io::Write for Capped {
+impl io::Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_RESULT_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
@@ -82,7 +84,7 @@ impl io::Write for Capped {
     }
 }
 
-/// SHA-256 of the value's CBOR, made the same in any process.
+/// SHA-256 of the value's CBOR, which is normalized so that every process gets the same.
 pub(super) fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
     let mut value = Value::serialized(value)
         .map_err(|error| StoreError::new(format_args!("the fingerprint cannot be serialized: {error}")))?;

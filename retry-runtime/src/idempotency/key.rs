@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::{StoreError, config::rules::MAX_NAME_BYTES};
+use crate::{error::StoreError, settings::rules::MAX_NAME_BYTES};
 
 const MAX_KEY_BYTES: usize = 1024;
 
@@ -19,6 +19,7 @@ pub trait IdempotencyKey<Shape> {
     fn write(&self, text: &mut KeyText) -> fmt::Result;
 }
 
+/// A key being written. It refuses to grow past its limit, and escapes the parts of a tuple.
 #[derive(Default)]
 pub struct KeyText {
     text: String,
@@ -55,6 +56,7 @@ impl KeyText {
     }
 }
 
+/// The `Shape` of a key with `N` parts. It keeps the impls for tuples apart from the one for `Display`.
 pub struct Parts<const N: usize>;
 
 #[diagnostic::do_not_recommend]

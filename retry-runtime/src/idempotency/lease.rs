@@ -1,45 +1,30 @@
 //! Keeping a claim alive for as long as its holder is.
 
 use std::{
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use super::{
-    Idempotency, Swap, Swapped,
+    liveness::Liveness,
     record::{Owner, State},
+    request::Idempotency,
+    store::{Swap, Swapped},
     workers::{RENEWALS, Ticket},
 };
-use crate::{StoreError, observe::telemetry, shared::lock};
+use crate::{error::StoreError, observe::telemetry, sync::lock, time::Clock};
 
-/// Two renewals in a row can fail before a lease ends.
+/// A lease is renewed this often, so two renewals in a row can fail before it ends.
 const RENEWALS_PER_LEASE: u32 = 3;
-
-/// Lets the memory store see that a holder is alive. Renewals from a real thread could not keep up
-/// with virtual time.
-#[derive(Debug, Default)]
-pub(super) struct Presence {
-    lease_ends: OnceLock<Duration>,
-}
-
-impl Presence {
-    pub(super) fn holds_at(&self, now: Duration) -> bool {
-        self.end().is_none_or(|end| now < end)
-    }
-
-    /// When the lease ends, once the holder has gone.
-    pub(super) fn end(&self) -> Option<Duration> {
-        self.lease_ends.get().copied()
-    }
-}
 
 /// One call's hold on one key.
 pub(super) struct Lease {
     pub(super) settings: Idempotency,
     pub(super) owner: Owner,
     key: String,
+    /// The record that says this call is running.
     claim: Vec<u8>,
-    presence: Arc<Presence>,
+    liveness: Arc<Liveness>,
     renewal: Mutex<Renewal>,
 }
 
@@ -59,13 +44,13 @@ impl Lease {
             owner,
             key,
             claim: owner.record(State::Running),
-            presence: Arc::default(),
+            liveness: Arc::default(),
             renewal: Mutex::default(),
         }
     }
 
-    /// Takes the key if it is free or already ours.
-    pub(super) fn claiming(&self, now: Duration) -> Swap<'_> {
+    /// The swap that takes the key if it is free or already ours.
+    pub(super) fn claim_swap(&self, now: Duration) -> Swap<'_> {
         Swap {
             key: &self.key,
             expected: &self.claim,
@@ -73,12 +58,12 @@ impl Lease {
             replacement: Some(&self.claim),
             ttl: self.settings.lease(),
             now,
-            holder: self.settings.store().is_in_process().then_some(&self.presence),
+            holder: self.settings.store().is_in_process().then_some(&self.liveness),
         }
     }
 
     fn renewal_period(&self) -> Duration {
-        self.claiming(Duration::ZERO).ttl() / RENEWALS_PER_LEASE
+        self.claim_swap(Duration::ZERO).ttl() / RENEWALS_PER_LEASE
     }
 
     pub(super) fn is_due_for_renewal(&self, sent: Instant) -> bool {
@@ -105,7 +90,7 @@ impl Lease {
     fn renew(self: &Arc<Self>) {
         let sent = Instant::now();
         // An absent key is not taken again: someone else may have run and released meanwhile.
-        let swap = Swap { accepts_absent: false, ..self.claiming(crate::time::Clock::new(None, true).now()) };
+        let swap = Swap { accepts_absent: false, ..self.claim_swap(Clock::new(None, true).now()) };
         let renewed = match self.settings.store().swap(&swap) {
             Ok(Swapped::Done) => self.keep_alive(sent),
             Ok(Swapped::Refused(_)) => {
@@ -125,14 +110,11 @@ impl Lease {
         renewal.lost || renewal.confirmed.is_some_and(|confirmed| confirmed.elapsed() >= self.settings.lease())
     }
 
-    /// The holder is gone. A claim that it has left behind stands for one lease from its last renewal.
+    /// Stops the renewals. A claim that is left behind stands for one lease from its last renewal.
     pub(super) fn end(&self, claimed: Duration, now: Duration) {
         let lease = self.settings.lease();
         let since_renewal = now.saturating_sub(claimed).as_nanos() % (lease / RENEWALS_PER_LEASE).as_nanos();
-        let _already_ended = self
-            .presence
-            .lease_ends
-            .set(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(lease));
+        self.liveness.set_end(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(lease));
         let mut renewal = lock(&self.renewal);
         renewal.ended = true;
         if let Some(ticket) = renewal.next.take() {

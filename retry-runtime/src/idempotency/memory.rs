@@ -7,13 +7,13 @@ use std::{
     time::Duration,
 };
 
-use super::{IdempotencyStore, Swap, Swapped, lease::Presence};
-use crate::{
-    StoreError,
-    shared::{PerFunction, lock},
+use super::{
+    liveness::Liveness,
+    store::{IdempotencyStore, Swap, Swapped},
 };
+use crate::{error::StoreError, sync::lock, time::PerFunction};
 
-/// More than one, so that clearing outruns filling; few, so that no call pays for a backlog.
+/// How many expired records each swap removes. Two outpace the one that it may add, and no call pays for a backlog.
 const SWEPT_PER_CALL: usize = 2;
 
 /// Idempotency records for one process. Clones share them.
@@ -36,14 +36,15 @@ struct Records {
 
 struct Entry {
     record: Box<[u8]>,
-    /// For a claim, only when to look at it again: its holder knows whether it stands.
+    /// When the record expires. A claim is only looked at again then, since its holder knows whether it stands.
     expires: Duration,
-    holder: Option<(Arc<Presence>, Duration)>,
+    /// For a claim, whether its holder lives, and the length of its lease.
+    holder: Option<(Arc<Liveness>, Duration)>,
 }
 
 impl Entry {
     fn is_live(&self, now: Duration) -> bool {
-        self.holder.as_ref().map_or(now < self.expires, |(presence, _)| presence.holds_at(now))
+        self.holder.as_ref().map_or(now < self.expires, |(liveness, _)| liveness.holds_at(now))
     }
 }
 
@@ -104,7 +105,7 @@ impl IdempotencyStore for MemoryStore {
                 ));
             }
         }
-        let holder = swap.holder.map(|presence| (Arc::clone(presence), swap.ttl()));
+        let holder = swap.holder.map(|liveness| (Arc::clone(liveness), swap.ttl()));
         records.insert(key, Entry { record: record.into(), expires: swap.now.saturating_add(swap.ttl()), holder });
         Ok(Swapped::Done)
     }
@@ -128,8 +129,8 @@ impl Records {
         Some((key, entry))
     }
 
-    /// Drops the record that is most overdue, or puts it off if it is a claim that still stands.
-    /// Returns whether there was one.
+    /// Drops the record that is most overdue, or extends it if it is a claim that still stands.
+    /// Returns whether any record was overdue.
     fn sweep_one(&mut self, now: Duration) -> bool {
         let overdue = self
             .soonest_first
@@ -138,10 +139,10 @@ impl Records {
         let Some((key, entry)) = overdue.map(|(_, key)| Arc::clone(key)).and_then(|key| self.remove(&key)) else {
             return false;
         };
-        if let Some((presence, lease)) = &entry.holder
-            && presence.holds_at(now)
+        if let Some((liveness, lease)) = &entry.holder
+            && liveness.holds_at(now)
         {
-            let expires = presence.end().unwrap_or(now.saturating_add(*lease));
+            let expires = liveness.end().unwrap_or(now.saturating_add(*lease));
             self.insert(key, Entry { expires, ..entry });
         }
         true

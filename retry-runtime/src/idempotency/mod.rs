@@ -27,7 +27,9 @@ mod claim;
 mod codec;
 mod key;
 mod lease;
+mod liveness;
 mod memory;
+mod progress;
 mod record;
 #[cfg(feature = "redis")]
 mod redis;
@@ -35,13 +37,16 @@ mod request;
 mod store;
 mod workers;
 
-pub(crate) use acquire::{Acquired, acquire};
-pub(crate) use claim::{Claim, Ending};
-pub(crate) use codec::{Codec, Storable};
-pub use key::IdempotencyKey;
-pub use memory::MemoryStore;
-pub use request::{Idempotency, IdempotencyBuilder, KeyedRequest};
-pub use store::{IdempotencyStore, Settlement, Swap, Swapped};
-
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
+pub(crate) use self::{
+    claim::Completion,
+    codec::{Codec, Storable},
+    progress::{Admission, Idempotent, KeyProgress},
+};
+pub use self::{
+    key::IdempotencyKey,
+    memory::MemoryStore,
+    request::{Idempotency, IdempotencyBuilder, KeyedRequest},
+    store::{IdempotencyStore, Settlement, Swap, Swapped},
+};

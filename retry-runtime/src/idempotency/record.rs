@@ -11,13 +11,14 @@
 
 use std::time::Duration;
 
-use crate::StoreError;
+use crate::error::StoreError;
 
 const VERSION: u8 = 1;
 
 pub(super) type Token = [u8; 16];
 pub(super) type Fingerprint = [u8; 32];
 
+/// The call that wrote a record, and what it asked for.
 #[derive(Clone, Copy)]
 pub(super) struct Owner {
     pub(super) token: Token,

@@ -8,13 +8,14 @@ use std::{
 
 use redis::{Client, Connection, RedisError, Script};
 
-use super::{IdempotencyStore, Swap, Swapped};
-use crate::{StoreError, shared::lock};
+use super::store::{IdempotencyStore, Swap, Swapped};
+use crate::{error::StoreError, sync::lock};
 
 const MAX_CONNECTIONS: usize = 16;
 
-/// ARGV: the expected record, whether an absent key will do, the replacement, and its lifetime in
-/// milliseconds, which is 0 to delete. The `redis` crate loads it again if the server has lost it.
+/// The swap as one atomic script. Its arguments are the expected record, whether an absent key will do, the
+/// replacement, and its lifetime in milliseconds, which is 0 to delete. The `redis` crate loads the script again if
+/// the server has lost it.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local current = redis.call('GET', KEYS[1])
@@ -52,11 +53,11 @@ struct Pool {
 #[derive(Default)]
 struct PoolState {
     idle: Vec<Connection>,
-    lent: usize,
+    in_use: usize,
 }
 
-/// The right to use one connection, given back on drop.
-struct Loan<'a> {
+/// One place in the pool, with its connection if it has one yet. Both go back on drop.
+struct PooledConnection<'a> {
     pool: &'a Pool,
     connection: Option<Connection>,
 }
@@ -104,7 +105,7 @@ impl RedisStore {
 }
 
 /// A server's own words can quote a command, with its password or its key, so only their code is kept.
-fn without_quotes(error: &RedisError) -> StoreError {
+fn redacted(error: &RedisError) -> StoreError {
     let cause = match error.code() {
         _ if error.is_io_error() => return StoreError::new(format_args!("redis: {error}")),
         Some("OOM") => "the server has reached its `maxmemory`",
@@ -119,40 +120,40 @@ fn without_quotes(error: &RedisError) -> StoreError {
 impl IdempotencyStore for RedisStore {
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         let started = Instant::now();
-        let mut loan = self.pool.borrow(self.timeout)?;
-        match self.exchange(loan.connection.take(), swap, started) {
+        let mut pooled = self.pool.borrow(self.timeout)?;
+        match self.exchange(pooled.connection.take(), swap, started) {
             Ok((connection, swapped)) => {
-                loan.connection = Some(connection);
+                pooled.connection = Some(connection);
                 Ok(swapped)
             }
             Err(error) => {
                 // After a restart the idle ones are dead too, and each would cost a try.
                 lock(&self.pool.state).idle.clear();
-                Err(without_quotes(&error))
+                Err(redacted(&error))
             }
         }
     }
 }
 
 impl Pool {
-    fn borrow(&self, timeout: Duration) -> Result<Loan<'_>, StoreError> {
-        let all_lent = |state: &mut PoolState| state.lent >= MAX_CONNECTIONS;
+    fn borrow(&self, timeout: Duration) -> Result<PooledConnection<'_>, StoreError> {
+        let all_in_use = |state: &mut PoolState| state.in_use >= MAX_CONNECTIONS;
         let (mut state, waited) = self
             .returned
-            .wait_timeout_while(lock(&self.state), timeout, all_lent)
+            .wait_timeout_while(lock(&self.state), timeout, all_in_use)
             .unwrap_or_else(PoisonError::into_inner);
         if waited.timed_out() {
             return Err(StoreError::new("redis: timed out waiting for a free connection"));
         }
-        state.lent += 1;
-        Ok(Loan { pool: self, connection: state.idle.pop() })
+        state.in_use += 1;
+        Ok(PooledConnection { pool: self, connection: state.idle.pop() })
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for PooledConnection<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.pool.state);
-        state.lent -= 1;
+        state.in_use -= 1;
         state.idle.extend(self.connection.take());
         self.pool.returned.notify_one();
     }

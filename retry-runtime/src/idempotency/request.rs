@@ -4,10 +4,19 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::Serialize;
 
-use super::{IdempotencyKey, IdempotencyStore, MemoryStore, codec, key, record::Fingerprint};
+use super::{
+    codec,
+    key::{self, IdempotencyKey},
+    memory::MemoryStore,
+    record::Fingerprint,
+    store::IdempotencyStore,
+};
 use crate::{
-    ConfigError, StoreError,
-    config::rules::{Given, MIN_LEASE},
+    error::{ConfigError, StoreError},
+    settings::{
+        rules::{Given, MIN_LEASE},
+        validate,
+    },
 };
 
 /// The settings of `idempotent(..)`, for calls through a template. Clones are cheap.
@@ -100,13 +109,13 @@ impl IdempotencyBuilder {
         self
     }
 
-    /// How long a result, or a doubt, is kept: 24 hours by default.
+    /// How long a stored result or an in-doubt marker is kept: 24 hours by default.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.ttl = ttl;
         self
     }
 
-    /// How long a claim outlives a holder that has died: 30 s by default, 10 ms at least.
+    /// How long the key stays blocked after the call that holds it has died: 30 s by default, 10 ms at least.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
         self
@@ -125,16 +134,17 @@ impl IdempotencyBuilder {
     /// For whatever `idempotent(..)` refuses in the attribute.
     pub fn build(self) -> Result<Idempotency, ConfigError> {
         self.check()?;
-        Ok(self.assemble())
+        Ok(self.build_unchecked())
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        ConfigError::gather(|problems| {
+        validate(|problems| {
             problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease));
         })
     }
 
-    pub(crate) fn assemble(self) -> Idempotency {
+    /// Makes the settings, with a lease that is too short raised to the least.
+    pub(crate) fn build_unchecked(self) -> Idempotency {
         let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::shared()));
         Idempotency {
             inner: Arc::new(Inner {

@@ -10,11 +10,12 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    IdempotencyKey, codec, key,
-    lease::Presence,
+    codec,
+    key::{self, IdempotencyKey},
+    liveness::Liveness,
     record::{self, State},
 };
-use crate::{StoreError, time::Clock};
+use crate::{error::StoreError, time::Clock};
 
 /// Where idempotency records live: bytes under a key, with one atomic operation.
 ///
@@ -126,7 +127,7 @@ pub struct Swap<'a> {
     /// The caller's clock, by which the memory store's records expire.
     pub(super) now: Duration,
     /// Set when the replacement is a claim that gets no renewals.
-    pub(super) holder: Option<&'a Arc<Presence>>,
+    pub(super) holder: Option<&'a Arc<Liveness>>,
 }
 
 impl Swap<'_> {
@@ -190,21 +191,21 @@ pub enum Settlement {
     NotInDoubt,
 }
 
-/// No try starts later than this after an operation was asked for, however long it has queued.
+/// No try starts later than this after an operation was requested, however long it has queued.
 const OPERATION_DEADLINE: Duration = Duration::from_secs(5);
 const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
 
 /// Makes a swap, with more tries if the store fails. Every swap can be repeated, since a lost reply
 /// leaves the key holding either what was expected or the replacement.
-pub(super) fn persevere(
+pub(super) fn retry_store_operation(
     store: &(impl IdempotencyStore + ?Sized),
     swap: &Swap<'_>,
-    asked: Instant,
+    requested_at: Instant,
 ) -> Result<Swapped, StoreError> {
     let mut answer = Err(StoreError::new("too many operations are waiting for the store"));
     let pauses = if store.is_in_process() { &[][..] } else { &PAUSES_BETWEEN_TRIES };
     for &pause in [Duration::ZERO].iter().chain(pauses) {
-        if answer.is_ok() || asked.elapsed() + pause > OPERATION_DEADLINE {
+        if answer.is_ok() || requested_at.elapsed() + pause > OPERATION_DEADLINE {
             break;
         }
         thread::sleep(pause);
@@ -230,13 +231,13 @@ fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Re
         now,
         holder: None,
     };
-    let Swapped::Refused(Some(current)) = persevere(store, &read, Instant::now())? else {
+    let Swapped::Refused(Some(current)) = retry_store_operation(store, &read, Instant::now())? else {
         return Ok(Settlement::NotInDoubt);
     };
     let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(Settlement::NotInDoubt) };
     let settled = result.map(|result| owner.record(State::Done { result }));
     let write = Swap { expected: &current, accepts_absent: true, replacement: settled.as_deref(), ttl, ..read };
-    Ok(match persevere(store, &write, Instant::now())? {
+    Ok(match retry_store_operation(store, &write, Instant::now())? {
         Swapped::Done => Settlement::Made,
         Swapped::Refused(_) => Settlement::NotInDoubt,
     })

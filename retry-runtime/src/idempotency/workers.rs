@@ -10,14 +10,14 @@ use std::{
     time::Instant,
 };
 
-use crate::{StoreError, shared::lock};
+use crate::{error::StoreError, sync::lock};
 
-/// For async callers, whose executor must not block.
+/// Runs the claims and saves of async callers, whose executor must not block.
 pub(super) static OPERATIONS: Workers = Workers::new("retry-store", 16);
-/// Apart from the operations, so that a queue of those cannot cost a lease.
+/// Renews leases. It has threads of its own, so that a queue of other operations cannot make a lease run out.
 pub(super) static RENEWALS: Workers = Workers::new("retry-renewal", 4);
 
-/// When a job is due, and its place among those due together.
+/// When a job is due, and a serial number that orders the jobs due at one time.
 pub(super) type Ticket = (Instant, u64);
 
 pub(super) struct Workers {
@@ -46,7 +46,7 @@ impl Workers {
         job: impl FnOnce() + Send + 'static,
     ) -> Result<Ticket, StoreError> {
         let mut queue = lock(&self.queue);
-        self.keep_one_free(&mut queue)?;
+        self.ensure_idle_thread(&mut queue)?;
         queue.tickets += 1;
         let ticket = (due, queue.tickets);
         queue.jobs.insert(ticket, Box::new(job));
@@ -55,7 +55,7 @@ impl Workers {
     }
 
     pub(super) fn cancel(&self, ticket: Ticket) {
-        // Bound to a name so that the job is dropped after the lock.
+        // The job gets a name so that it is dropped after the lock is released.
         let _job = lock(&self.queue).jobs.remove(&ticket);
     }
 
@@ -85,7 +85,7 @@ impl Workers {
         })
     }
 
-    fn keep_one_free(&'static self, queue: &mut Queue) -> Result<(), StoreError> {
+    fn ensure_idle_thread(&'static self, queue: &mut Queue) -> Result<(), StoreError> {
         if queue.busy == queue.threads && queue.threads < self.max_threads {
             match thread::Builder::new().name(self.name.to_owned()).spawn(|| self.work()) {
                 Ok(_) => queue.threads += 1,
@@ -115,7 +115,7 @@ impl Workers {
             queue.busy += 1;
             if !queue.jobs.is_empty() {
                 // This cannot fail, since a thread exists.
-                let _ = self.keep_one_free(&mut queue);
+                let _ = self.ensure_idle_thread(&mut queue);
                 self.changed.notify_one();
             }
             drop(queue);

@@ -2,15 +2,16 @@
 
 use std::{any::Any, error::Error, io, iter, marker::PhantomData, ops::Deref, sync::Arc};
 
-use super::{Links, Subject};
+use super::matches::{Links, Subject};
 use crate::{
-    RetryError,
-    ladder::{Rung, ask},
+    error::RetryError,
+    specialization::{Tier, first_tier},
 };
 
 /// How many causes are looked at, which also ends a chain that loops.
 pub(crate) const MAX_DEPTH: usize = 64;
 
+/// One error in a chain of sources.
 pub(crate) type Link<'a> = &'a (dyn Error + 'static);
 
 fn chain(first: Option<Link<'_>>) -> impl Iterator<Item = Link<'_>> {
@@ -19,13 +20,14 @@ fn chain(first: Option<Link<'_>>) -> impl Iterator<Item = Link<'_>> {
     }
     iter::successors(first.map(unshare), |&link| {
         // `io::Error::source` skips its own payload.
-        let payload = view::<io::Error>(link).and_then(io::Error::get_ref);
+        let payload = downcast::<io::Error>(link).and_then(io::Error::get_ref);
         payload.map(|payload| payload as Link<'_>).or_else(|| link.source()).map(unshare)
     })
     .take(MAX_DEPTH + 1)
 }
 
-fn view<M: Error + 'static>(link: Link<'_>) -> Option<&M> {
+/// The link as an `M`, if it is one or points to one.
+fn downcast<M: Error + 'static>(link: Link<'_>) -> Option<&M> {
     link.downcast_ref::<M>()
         .or_else(|| link.downcast_ref::<Box<M>>().map(Deref::deref))
         .or_else(|| link.downcast_ref::<Arc<M>>().map(Deref::deref))
@@ -34,26 +36,29 @@ fn view<M: Error + 'static>(link: Link<'_>) -> Option<&M> {
 
 /// Each link that is an `M`, with its depth, outermost first.
 pub(crate) fn find<M: Error + 'static>(first: Option<Link<'_>>) -> impl Iterator<Item = (usize, &M)> {
-    chain(first).enumerate().filter_map(|(depth, link)| Some((depth, view(link)?)))
+    chain(first).enumerate().filter_map(|(depth, link)| Some((depth, downcast(link)?)))
 }
 
-/// As [`find`], but it also sees a `RetryError` that its conversion has hidden.
-pub(crate) fn find_retry_error<E, C: Causes<E>>(subject: Subject<'_, E>) -> Option<(usize, &RetryError)> {
+/// The first `RetryError` in the chain, or else the one that `map_error` converted, with its depth.
+pub(crate) fn find_retry_error<E, C: CauseLookup<E>>(subject: Subject<'_, E>) -> Option<(usize, &RetryError)> {
     let found = find(C::first(subject.error)).next().map(|(depth, error)| (depth + C::FIRST_DEPTH, error));
-    found.or(subject.made.map(|made| (0, made)))
+    found.or(subject.runtime_error.map(|error| (0, error)))
 }
 
+/// The set of the `found` links that pass `test`.
 pub(super) fn links<'a, M: 'a>(found: impl IntoIterator<Item = (usize, &'a M)>, test: impl Fn(&M) -> bool) -> Links {
     found.into_iter().filter(|(_, link)| test(link)).map(|(depth, _)| 1 << depth).sum()
 }
 
-/// A way to reach the chain of an `E`. Only using it asks for `E: 'static`; choosing it does not.
-pub trait Causes<E> {
+/// How to reach the chain of an `E`. Using a lookup may need `E: 'static`, but choosing one never does.
+pub trait CauseLookup<E> {
+    /// The depth of the link that [`Self::first`] gives. The error itself is at 0.
     const FIRST_DEPTH: usize = 0;
+
     fn first(error: &E) -> Option<Link<'_>>;
 }
 
-/// The ways that can find a cause.
+/// The lookups that reach the whole chain.
 pub trait HasCauses {}
 
 /// `E` is an `Error`.
@@ -68,7 +73,7 @@ pub struct Erased;
 /// `E` is an `Error` that may borrow. Its sources cannot, so they can be downcast.
 #[derive(Clone, Copy)]
 pub struct Sources;
-/// `E` is only itself.
+/// `E` is no `Error`, so it has no chain.
 #[derive(Clone, Copy)]
 pub struct NoCauses;
 
@@ -82,25 +87,25 @@ pub struct Untyped<'a> {
     pub(crate) first: Option<Link<'a>>,
 }
 
-impl<E: Error + 'static> Causes<E> for Direct {
+impl<E: Error + 'static> CauseLookup<E> for Direct {
     fn first(error: &E) -> Option<Link<'_>> {
         Some(error)
     }
 }
 
-impl<E: Deref<Target: DynError + 'static>> Causes<E> for Boxed {
+impl<E: Deref<Target: DynError + 'static>> CauseLookup<E> for Boxed {
     fn first(error: &E) -> Option<Link<'_>> {
         Some(error.deref().link())
     }
 }
 
-impl<'a> Causes<Untyped<'a>> for Erased {
+impl<'a> CauseLookup<Untyped<'a>> for Erased {
     fn first<'b>(error: &'b Untyped<'a>) -> Option<Link<'b>> {
         error.first
     }
 }
 
-impl<E: Error> Causes<E> for Sources {
+impl<E: Error> CauseLookup<E> for Sources {
     const FIRST_DEPTH: usize = 1;
 
     fn first(error: &E) -> Option<Link<'_>> {
@@ -108,12 +113,13 @@ impl<E: Error> Causes<E> for Sources {
     }
 }
 
-impl<E> Causes<E> for NoCauses {
+impl<E> CauseLookup<E> for NoCauses {
     fn first(_: &E) -> Option<Link<'_>> {
         None
     }
 }
 
+/// Any of the four kinds of `dyn Error`, with or without `Send` and `Sync`.
 pub trait DynError {
     fn erased(&self) -> &dyn Error;
     fn link(&self) -> Link<'_>
@@ -137,31 +143,34 @@ macro_rules! dyn_errors {
 
 dyn_errors!(dyn Error + '_, dyn Error + Send + '_, dyn Error + Sync + '_, dyn Error + Send + Sync + '_);
 
-pub struct WhichCauses<E>(PhantomData<E>);
+/// The question of which [`CauseLookup`] serves an `E`.
+pub struct WhichLookup<E>(PhantomData<E>);
 
 #[inline]
-pub fn causes_of<E>(_: Subject<'_, E>) -> Rung<0, WhichCauses<E>> {
-    ask()
+pub fn causes_of<E>(_: Subject<'_, E>) -> Tier<0, WhichLookup<E>> {
+    first_tier()
 }
 
-/// `way` reaches the whole chain, for which `E` must be `'static`. The other two reach what they can
-/// without asking that: of an `E` whose spelling hides its lifetime, and of one that shows a borrow.
-macro_rules! ways {
-    ($($rung:literal [$($generics:tt)*] $error:ty { $($method:ident: $way:ident),* })*) => {$(
-        impl<$($generics)*> Rung<$rung, WhichCauses<$error>> {
+/// Declares the answers to [`WhichLookup`].
+///
+/// `lookup` reaches the whole chain, for which `E` must be `'static`. The other two reach what they can
+/// without asking that: one for an `E` that is generic, and one for an `E` that is written with a lifetime.
+macro_rules! lookups {
+    ($($tier:literal [$($generics:tt)*] $error:ty { $($method:ident: $lookup:ident),* })*) => {$(
+        impl<$($generics)*> Tier<$tier, WhichLookup<$error>> {
             $(#[inline]
-            pub fn $method(&self) -> $way {
-                $way
+            pub fn $method(&self) -> $lookup {
+                $lookup
             })*
         }
     )*};
 }
 
-ways! {
-    0 [] Untyped<'_> { way: Erased }
-    0 [] io::Error { way_if_hidden: Direct }
-    0 [] RetryError { way_if_hidden: Direct }
-    1 [E: Deref<Target: DynError>] E { way: Boxed, way_if_hidden: Boxed }
-    2 [E: Error] E { way: Direct, way_if_hidden: Sources, way_if_borrowing: Sources }
-    3 [E] E { way: NoCauses, way_if_hidden: NoCauses, way_if_borrowing: NoCauses }
+lookups! {
+    0 [] Untyped<'_> { lookup: Erased }
+    0 [] io::Error { lookup_if_generic: Direct }
+    0 [] RetryError { lookup_if_generic: Direct }
+    1 [E: Deref<Target: DynError>] E { lookup: Boxed, lookup_if_generic: Boxed }
+    2 [E: Error] E { lookup: Direct, lookup_if_generic: Sources, lookup_if_borrowing: Sources }
+    3 [E] E { lookup: NoCauses, lookup_if_generic: NoCauses, lookup_if_borrowing: NoCauses }
 }

@@ -2,8 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Matches, Subject};
-use crate::config::rules::Problems;
+use super::matches::{Matches, Subject};
+use crate::settings::rules::Problems;
 
 type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 
@@ -11,6 +11,7 @@ type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 ///
 /// The `matcher!` macro makes one from the same matchers as the attribute takes.
 pub struct Matcher<E> {
+    /// Each matcher as it was written, for messages and to notice one that is in two lists.
     spellings: &'static [&'static str],
     test: Arc<Test<E>>,
 }
@@ -30,13 +31,14 @@ impl<E> Matcher<E> {
 
     /// Whether `error` or one of its causes is in the set.
     pub fn matches(&self, error: &E) -> bool {
-        self.test(Subject { error, made: None }).any()
+        self.test(Subject { error, runtime_error: None }).any()
     }
 
     pub(crate) fn test(&self, subject: Subject<'_, E>) -> Matches {
         (self.test)(subject)
     }
 
+    /// Reports each matcher that is in both lists.
     pub(crate) fn check_lists(include: Option<&Self>, exclude: Option<&Self>, problems: &mut Problems) {
         let (Some(include), Some(exclude)) = (include, exclude) else { return };
         for twice in exclude.spellings.iter().filter(|spelling| include.spellings.contains(spelling)) {

@@ -2,50 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use super::label::Label;
 use crate::time::Clock;
-
-/// The name of a call in logs and metrics.
-#[derive(Clone, Debug)]
-pub enum Label {
-    /// The type name of a closure inside the function, which starts with the function's path.
-    Closure(&'static str),
-    /// A literal `label`.
-    Static(&'static str),
-    /// A `label` made at run time.
-    Shared(Arc<str>),
-}
-
-impl Label {
-    #[inline]
-    pub(crate) fn of<F>() -> Self {
-        Self::Closure(std::any::type_name::<F>())
-    }
-
-    /// The text, without what marks a closure.
-    #[must_use]
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Closure(name) => without_generics(name.trim_end_matches("::{{closure}}")),
-            Self::Static(label) => label,
-            Self::Shared(label) => label,
-        }
-    }
-}
-
-/// Cuts off a function's own `<..>`, which under `#[async_trait]` every method has.
-fn without_generics(path: &str) -> &str {
-    let mut depth = 0;
-    for (at, character) in path.char_indices().rev() {
-        match character {
-            '>' if !path[..at].ends_with('-') => depth += 1,
-            '<' if depth == 1 => return &path[..at],
-            '<' if depth > 1 => depth -= 1,
-            _ if depth == 0 => break,
-            _ => {}
-        }
-    }
-    path
-}
 
 /// A call in progress, as its body, its listeners and its policy see it.
 #[derive(Clone, Debug)]

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use crate::{CircuitChange, RetryContext};
+use super::{circuit::CircuitChange, context::RetryContext};
+use crate::decision::StopReason;
 
 /// Observes calls, and cannot change them. Every method does nothing by default.
 ///
@@ -67,72 +68,12 @@ macro_rules! forward_listener {
 
 forward_listener!([+ ?Sized] &L, [+ ?Sized] Box<L>, [+ ?Sized] Arc<L>, [] LazyLock<L>);
 
-/// Why a call made no further attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum StopReason {
-    /// An attempt succeeded.
-    Succeeded,
-    /// The idempotency store already had the result.
-    Replayed,
-    /// The error is not one to retry.
-    NotRetryable,
-    /// `max_attempts`, or the retry policy, allows no more.
-    Exhausted,
-    /// The circuit breaker is open.
-    CircuitOpen,
-    /// The server asked for a wait over `max_retry_after`.
-    RetryAfterTooLong,
-    /// The next attempt could not start within `timeout`.
-    TimedOut,
-    /// The retry budget is spent.
-    BudgetSpent,
-    /// The stop signal was given.
-    Stopped,
-    /// The call is `stateful`, so the next attempt is the caller's to make.
-    Deferred,
-    /// The error matches `in_doubt`.
-    InDoubt,
-    /// The claim on the idempotency key was lost.
-    LeaseLost,
-    /// The body could not be started: its idempotency key or its template did not allow it.
-    Refused,
-    /// The future was dropped.
-    Cancelled,
-}
-
-impl StopReason {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Replayed => "replayed",
-            Self::NotRetryable => "not_retryable",
-            Self::Exhausted => "exhausted",
-            Self::CircuitOpen => "circuit_open",
-            Self::RetryAfterTooLong => "retry_after_too_long",
-            Self::TimedOut => "timed_out",
-            Self::BudgetSpent => "budget_spent",
-            Self::Stopped => "stopped",
-            Self::Deferred => "deferred",
-            Self::InDoubt => "in_doubt",
-            Self::LeaseLost => "lease_lost",
-            Self::Refused => "refused",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
-
-/// The name in logs and metrics, such as `not_retryable`.
-impl Display for StopReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-/// The listeners of a call: the attribute borrows its own, a template owns them.
+/// The listeners of a call.
 #[derive(Clone, Copy)]
 pub enum Listeners<'a> {
+    /// Those that an attribute lists.
     Borrowed(&'a [&'a dyn RetryListener]),
+    /// Those that a template or a breaker owns.
     Owned(&'a [Arc<dyn RetryListener>]),
 }
 

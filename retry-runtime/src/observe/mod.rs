@@ -1,10 +1,16 @@
 //! What a call shows of itself: to its body, to listeners, and to operators.
 
+mod circuit;
 mod context;
+mod label;
 mod listener;
 pub(crate) mod telemetry;
 mod text;
 
-pub use context::{Label, RetryContext};
-pub use listener::{Listeners, RetryListener, StopReason};
-pub use text::{ErrorText, logged_failure_of, logged_text_of, text_of};
+pub use self::{
+    circuit::{CircuitChange, CircuitState},
+    context::RetryContext,
+    label::Label,
+    listener::{Listeners, RetryListener},
+    text::{ErrorText, Formatter, text_for_logs, text_of},
+};

@@ -1,4 +1,4 @@
-//! Events for `tracing` and figures for `metrics`. Without those features, nothing is left of this.
+//! Events for `tracing` and figures for `metrics`. Without those features, these functions are empty.
 //!
 //! Users' text is recorded as a string field, which subscribers escape, and never as the message.
 
@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
-use super::{ErrorText, Label, StopReason};
-use crate::{CircuitChange, ConfigError};
+use super::{circuit::CircuitChange, label::Label, text::ErrorText};
+use crate::{decision::StopReason, error::ConfigError};
 
 #[inline]
 pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, error: ErrorText<'_>) {
@@ -42,7 +42,7 @@ pub(crate) fn gave_up(label: impl Fn() -> Label, attempt: u32, reason: StopReaso
     }
 }
 
-/// A first attempt that succeeds is not reported, so that it stays free.
+/// Reports a success after a retry. A first attempt that succeeds is not reported, so that it costs nothing.
 #[inline]
 pub(crate) fn succeeded(label: impl Fn() -> Label, attempt: u32) {
     #[cfg(feature = "tracing")]
@@ -69,16 +69,16 @@ pub(crate) fn circuit_changed(change: &CircuitChange<'_>) {
 
 /// Reports what `check` finds wrong with an expression's value, which has been moved to a safe one.
 #[inline]
-pub(crate) fn corrected(label: impl Fn() -> Label, check: impl FnOnce() -> Result<(), ConfigError>) {
+pub(crate) fn corrected_value(label: impl Fn() -> Label, check: impl FnOnce() -> Result<(), ConfigError>) {
     #[cfg(feature = "tracing")]
     if let Err(problem) = check() {
         tracing::warn!(target: "retry", label = label().as_str(), problem = problem.to_string(), "using the nearest safe value");
     }
 }
 
-/// The key is not logged, since it comes from the arguments.
+/// Reports a failed store operation. The key is not logged, since it comes from the arguments.
 #[cfg(feature = "idempotency")]
-pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::StoreError) {
+pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::error::StoreError) {
     #[cfg(feature = "tracing")]
     tracing::error!(target: "retry", name, operation, error = error.to_string(), "idempotency store failed");
     #[cfg(feature = "metrics")]
@@ -88,6 +88,7 @@ pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::S
     }
 }
 
+/// One metric label. The first use also describes all the metrics to the recorder.
 #[cfg(feature = "metrics")]
 fn labelled(key: &'static str, value: &str) -> [(&'static str, String); 1] {
     use metrics::{Unit, describe_counter, describe_histogram};

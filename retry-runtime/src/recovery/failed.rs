@@ -3,16 +3,15 @@
 use std::marker::PhantomData;
 
 use crate::{
-    RetryError,
-    engine::{call::Call, memory::Memory, plan::Plan},
+    call::{Call, Ending, needs::Needs, options::Plan},
+    error::RetryError,
     matching::{
-        Matches, Subject,
-        causes::{Causes, find_retry_error},
+        Covers, Matches, Subject,
+        causes::{CauseLookup, find_retry_error},
     },
-    template::Covers,
 };
 
-/// How well a handler suits an error. The least is the best.
+/// How closely a handler matches an error. The lowest rank wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
     Pattern,
@@ -32,87 +31,94 @@ impl Rank {
     }
 }
 
-/// The error on its way to recovery.
+/// The last error of a call, and the best handler that has been offered for it so far.
 ///
 /// It is only ever moved. Were it borrowed in the user's function, the compiler would count it as
 /// living across an await, and a future whose error is not `Send` would not be.
 pub struct Failed<T, E> {
     pub(super) error: E,
-    pub(super) made: Option<RetryError>,
-    /// The word that a handler must spell to get this error.
-    reserved: Option<&'static str>,
+    pub(super) runtime_error: Option<RetryError>,
+    /// The name of a `RetryError` variant that a handler must have among its matchers to get this error.
+    required_name: Option<&'static str>,
     /// The effect may have happened, so only a handler that is written for this error may have it.
     in_doubt: bool,
+    /// The handler's rank, and its index in the function's list.
     best: Option<(Rank, usize)>,
     success: PhantomData<fn() -> T>,
 }
 
-/// The error that recovery may have, or else the call's result.
-pub fn conclude<T, E, P, M: Memory, const BLOCKING: bool>(
-    call: &Call<P, M, BLOCKING>,
+/// Gives the error of `result` if recovery may have it, and otherwise gives `result` back.
+#[inline]
+pub fn recoverable<'a, T, E, P, const BLOCKING: bool>(
+    call: &Call<'a, P, impl Needs, T, E, BLOCKING>,
     result: Result<T, E>,
     not_recoverable: Option<impl FnOnce(Subject<'_, E>) -> Matches>,
 ) -> Result<Failed<T, E>, Result<T, E>>
 where
-    P: Plan<Kind: Covers<E>>,
+    P: Plan<'a, T, Kind: Covers<E>>,
 {
     let Err(error) = result else { return Err(result) };
-    let (recoverable, made) = call.ending();
-    let subject = Subject { error: &error, made: made.as_ref() };
-    let barred = match not_recoverable {
+    let Ending { skips_recovery, in_doubt, runtime_error } = call.ending();
+    let subject = Subject { error: &error, runtime_error: runtime_error.as_ref() };
+    let is_not_recoverable = match not_recoverable {
         Some(test) => test(subject).any(),
-        None => call.plan().rules().is_some_and(|rules| rules.bars_recovery(subject)),
+        None => call.rules().is_some_and(|rules| rules.is_not_recoverable(subject)),
     };
-    if barred || !recoverable {
+    if is_not_recoverable || skips_recovery {
         return Err(Err(error));
     }
-    let reserved = made.as_ref().and_then(RetryError::reserved_name);
-    Ok(Failed { error, made, reserved, in_doubt: call.is_in_doubt(), best: None, success: PhantomData })
+    let required_name = runtime_error.as_ref().and_then(RetryError::reserved_name);
+    Ok(Failed { error, runtime_error, required_name, in_doubt, best: None, success: PhantomData })
 }
 
-/// For a call that has no `not_recoverable` of its own.
-pub fn inherited<E>() -> Option<fn(Subject<'_, E>) -> Matches> {
+/// The last argument of [`recoverable`] for a call that does not set the option, so that its template's applies.
+pub fn not_recoverable_of_template<E>() -> Option<fn(Subject<'_, E>) -> Matches> {
     None
 }
 
-/// Gives the closure its parameter's type.
-pub fn written<T, E, F: FnOnce(Subject<'_, E>) -> Matches>(_: PhantomData<fn() -> Result<T, E>>, test: F) -> Option<F> {
+/// The last argument of [`recoverable`] for a call that sets the option. It gives the closure's parameter a type.
+pub fn not_recoverable<T, E, F: FnOnce(Subject<'_, E>) -> Matches>(
+    _: PhantomData<fn() -> Result<T, E>>,
+    test: F,
+) -> Option<F> {
     Some(test)
 }
 
-/// A result's type, without borrowing it.
-pub fn typed<R>(result: R) -> (PhantomData<fn() -> R>, R) {
+/// Gives `result` back with a token of its type. A borrow would count against the future's `Send`.
+pub fn with_type<R>(result: R) -> (PhantomData<fn() -> R>, R) {
     (PhantomData, result)
 }
 
 impl<T, E> Failed<T, E> {
     pub(super) fn subject(&self) -> Subject<'_, E> {
-        Subject { error: &self.error, made: self.made.as_ref() }
+        Subject { error: &self.error, runtime_error: self.runtime_error.as_ref() }
     }
 
-    /// An idempotent function that the body called may have made the error.
+    /// Looks for a `RetryError` among the error's causes, since the body may have called an idempotent function.
     #[must_use]
-    pub fn heed_causes<C: Causes<E>>(mut self, _: C) -> Self {
-        self.reserved = find_retry_error::<E, C>(self.subject()).and_then(|(_, error)| error.reserved_name());
+    pub fn follow_sources<C: CauseLookup<E>>(mut self, _: C) -> Self {
+        self.required_name = find_retry_error::<E, C>(self.subject()).and_then(|(_, error)| error.reserved_name());
         self
     }
 
-    pub(super) fn consider(&mut self, index: usize, rank: Rank, words: &[&str]) {
+    /// Notes the handler at `index` if it may have this error and is the best so far.
+    pub(super) fn consider(&mut self, index: usize, rank: Rank, names: &[&str]) {
         let is_too_broad = self.in_doubt && rank == Rank::CatchAll;
         if !is_too_broad
-            && self.reserved.is_none_or(|name| words.contains(&name))
+            && self.required_name.is_none_or(|name| names.contains(&name))
             && self.best.is_none_or(|(best, _)| rank < best)
         {
             self.best = Some((rank, index));
         }
     }
 
+    /// The index of the best handler, if any suits the error.
     pub fn chosen(self) -> (Option<usize>, Self) {
         (self.best.map(|(_, index)| index), self)
     }
 
     pub(crate) fn suits_catch_all(&self) -> bool {
-        self.reserved.is_none() && !self.in_doubt
+        self.required_name.is_none() && !self.in_doubt
     }
 
     pub(crate) fn into_error(self) -> E {

@@ -1,10 +1,10 @@
-//! The parts of a handler's signature that must fit the retried function's, each with its error.
+//! The parts of a handler's signature that must fit the retried function's. Each trait words its compile error.
 
 use std::{future::Pending, ops::Deref, pin::Pin, rc::Rc, sync::Arc};
 
-use super::handler::{Later, NoReceiver, Now, Unmarked};
+use super::handler::{IsAsync, IsSync, NoReceiver, Unmarked};
 
-/// Argument lists are nested pairs: `(a, (b, ()))`.
+/// Holds if this list of arguments starts with the list `Taken`. Lists are nested pairs: `(a, (b, ()))`.
 #[diagnostic::on_unimplemented(
     message = "this recover function takes more arguments than the retried function has",
     label = "after the error, take the first few of the retried function's arguments, in order"
@@ -49,60 +49,62 @@ impl<A> SameArgument<A> for A {
 /// Stands for an argument whose pattern drops part of it, or that never enters the async block.
 pub struct DestructuredOrUsedUp;
 
-/// `Way` only keeps the impls apart; the compiler infers it.
+/// Holds if a handler may return this type: `T`, or `Result<T, E>`.
 #[diagnostic::on_unimplemented(
     message = "this recover function returns `{Self}`, but the retried function returns `Result<{T}, {E}>`",
     label = "return `{T}` or `Result<{T}, {E}>`"
 )]
-pub trait Returns<T, E, Way> {
+pub trait Returns<T, E, Case> {
     fn into_result(self) -> Result<T, E>;
 }
 
-pub struct Way<const N: u8>;
+/// Keeps apart impls that would otherwise overlap. The compiler infers which one applies.
+pub struct Case<const N: u8>;
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Returns<T, E, Way<0>> for Result<T, E> {
+impl<T, E> Returns<T, E, Case<0>> for Result<T, E> {
     fn into_result(self) -> Self {
         self
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Returns<T, E, Way<1>> for T {
+impl<T, E> Returns<T, E, Case<1>> for T {
     fn into_result(self) -> Result<T, E> {
         Ok(self)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Returns<T, E, Way<2>> for Unmarked {
+impl<T, E> Returns<T, E, Case<2>> for Unmarked {
     fn into_result(self) -> Result<T, E> {
         unreachable!("`require_marked` does not let this compile")
     }
 }
 
-/// What a retried function without `self` has to offer.
+/// Stands for the receiver of a retried function that has no `self`.
 pub struct NoSelf;
 
+/// Holds if a retried function with this receiver can call a handler whose receiver is `Taken`.
 #[diagnostic::on_unimplemented(
     message = "this recover function takes its receiver as `{Taken}`, which the retried function cannot give",
     label = "take the same receiver as the retried function, `&self`, or none"
 )]
-pub trait Serves<'a, Taken, Way>: Sized {
-    fn serve(receiver: &'a mut Option<Self>) -> Option<Taken>;
+pub trait ProvidesReceiver<'a, Taken, Case>: Sized {
+    fn provide(receiver: &'a mut Option<Self>) -> Option<Taken>;
 }
 
-pub fn serve<'a, Given: Serves<'a, Taken, W>, Taken, W>(receiver: &'a mut Option<Given>) -> Taken {
-    Given::serve(receiver).expect("only one handler runs")
+pub fn provide_receiver<'a, Given: ProvidesReceiver<'a, Taken, C>, Taken, C>(receiver: &'a mut Option<Given>) -> Taken {
+    Given::provide(receiver).expect("only one handler runs")
 }
 
 macro_rules! receivers {
-    ($($way:literal: [$($generics:tt)*] $given:ty => $taken:ty, $serve:expr;)*) => {$(
+    ($($case:literal: [$($generics:tt)*] $given:ty => $taken:ty, $provide:expr;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<'a, $($generics)*> Serves<'a, $taken, Way<$way>> for $given {
-            fn serve(receiver: &'a mut Option<Self>) -> Option<$taken> {
-                let serve: fn(&'a mut Option<Self>) -> Option<$taken> = $serve;
-                serve(receiver)
+        impl<'a, $($generics)*> ProvidesReceiver<'a, $taken, Case<$case>> for $given {
+            fn provide(receiver: &'a mut Option<Self>) -> Option<$taken> {
+                let provide: fn(&'a mut Option<Self>) -> Option<$taken> = $provide;
+                provide(receiver)
             }
         }
     )*};
@@ -121,41 +123,43 @@ receivers! {
     9: [S: ?Sized + 'a, P: Deref<Target = S> + 'a] Pin<P> => &'a S, |receiver| receiver.as_deref();
 }
 
-/// How a sync function gets the result of what a handler's sibling returned.
+/// Gives a sync function its handler's output. Only a sync handler has one to give.
 #[diagnostic::on_unimplemented(
     message = "an async recover function cannot serve a sync function",
     label = "make this one sync, or the retried function async"
 )]
-pub trait Immediate<Returned, Output> {
+pub trait SyncOutput<Returned, Output> {
     fn output(returned: Returned) -> Output;
 }
 
 #[diagnostic::do_not_recommend]
-impl<Output> Immediate<Output, Output> for Now {
+impl<Output> SyncOutput<Output, Output> for IsSync {
     fn output(returned: Output) -> Output {
         returned
     }
 }
 
-/// How an async function does. A sync handler is not awaited, so that it costs no `Send`.
-pub trait Start<Returned, Output> {
+/// Gives an async function its handler's output, or the future to await for it.
+///
+/// A sync handler is not awaited, so that its output need not be `Send`.
+pub trait AsyncOutput<Returned, Output> {
     type Running: Future<Output = Output>;
 
-    fn start(returned: Returned) -> Result<Output, Self::Running>;
+    fn async_output(returned: Returned) -> Result<Output, Self::Running>;
 }
 
-impl<Output> Start<Output, Output> for Now {
+impl<Output> AsyncOutput<Output, Output> for IsSync {
     type Running = Pending<Output>;
 
-    fn start(returned: Output) -> Result<Output, Self::Running> {
+    fn async_output(returned: Output) -> Result<Output, Self::Running> {
         Ok(returned)
     }
 }
 
-impl<Running: Future> Start<Running, Running::Output> for Later {
+impl<Running: Future> AsyncOutput<Running, Running::Output> for IsAsync {
     type Running = Running;
 
-    fn start(returned: Running) -> Result<Running::Output, Running> {
+    fn async_output(returned: Running) -> Result<Running::Output, Running> {
         Err(returned)
     }
 }

@@ -4,33 +4,36 @@ use std::marker::PhantomData;
 
 use crate::matching::{
     Matches, Subject,
-    causes::{Causes, Untyped},
+    causes::{CauseLookup, Untyped},
 };
 
-/// The types of a recover function. `KEY` is a hash of its matchers, to tell two alike.
-pub struct Signature<Receiver, Param, Taken, Output, Timing, Filter, const KEY: u64>(
-    #[allow(clippy::type_complexity)] PhantomData<fn() -> (Receiver, Param, Taken, Output, Timing, Filter)>,
+/// The types of a recover function. Elsewhere its parameters are shortened to `R, P, A, O, Y, F`.
+///
+/// `Param` is how it takes the error, and `Taken` is the arguments after that. `HASH` is a hash of its matchers,
+/// by which two handlers for the same errors are noticed.
+pub struct Signature<Receiver, Param, Taken, Output, Asyncness, Filter, const HASH: u64>(
+    #[allow(clippy::type_complexity)] PhantomData<fn() -> (Receiver, Param, Taken, Output, Asyncness, Filter)>,
 );
 
-impl<R, P, A, O, T, F, const KEY: u64> Clone for Signature<R, P, A, O, T, F, KEY> {
+impl<R, P, A, O, Y, F, const HASH: u64> Clone for Signature<R, P, A, O, Y, F, HASH> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<R, P, A, O, T, F, const KEY: u64> Copy for Signature<R, P, A, O, T, F, KEY> {}
+impl<R, P, A, O, Y, F, const HASH: u64> Copy for Signature<R, P, A, O, Y, F, HASH> {}
 
-/// Starts with its types unknown; passing it to the sibling makes the compiler infer them.
-pub struct Handler<Receiver, Param, Taken, Output, Timing, Filter, const KEY: u64> {
-    pub signature: Signature<Receiver, Param, Taken, Output, Timing, Filter, KEY>,
+/// The description of a recover function. The compiler infers its types when it is passed to `describe`.
+pub struct Handler<Receiver, Param, Taken, Output, Asyncness, Filter, const HASH: u64> {
+    pub signature: Signature<Receiver, Param, Taken, Output, Asyncness, Filter, HASH>,
     pub filter: Option<Filter>,
-    /// The words in its matchers, since some errors reach only a handler that names them.
-    pub words: &'static [&'static str],
+    /// The identifiers in its matchers, since some errors reach only a handler that names them.
+    pub names: &'static [&'static str],
 }
 
-impl<R, P, A, O, T, F, const KEY: u64> Handler<R, P, A, O, T, F, KEY> {
+impl<R, P, A, O, Y, F, const HASH: u64> Handler<R, P, A, O, Y, F, HASH> {
     pub fn unknown() -> Self {
-        Self { signature: Signature(PhantomData), filter: None, words: &[] }
+        Self { signature: Signature(PhantomData), filter: None, names: &[] }
     }
 }
 
@@ -39,13 +42,15 @@ pub struct NoReceiver;
 
 /// The `Param` of a function with no parameters.
 pub struct NoError;
+/// The `Param` of a function that takes the error by value.
 pub struct ByValue<P>(PhantomData<P>);
+/// The `Param` of a function that borrows the error or one of its causes.
 pub struct ByRef<P: ?Sized>(PhantomData<P>);
 
-/// The `Timing` of a sync function.
-pub struct Now;
-/// The `Timing` of an async function.
-pub struct Later;
+/// The `Asyncness` of a sync function.
+pub struct IsSync;
+/// The `Asyncness` of an async function.
+pub struct IsAsync;
 
 /// The matchers in `#[recover(..)]`.
 #[diagnostic::on_unimplemented(
@@ -56,9 +61,11 @@ pub trait Filter<E, C> {
     fn test(&self, subject: Subject<'_, E>) -> Matches;
 }
 
+/// The `Filter` of a function with no matchers.
 pub enum Unfiltered {}
-/// Matchers of a function whose signature names the error type.
+/// The `Filter` of a function whose signature names the error type.
 pub struct TypedFilter<E>(pub fn(Subject<'_, E>) -> Matches);
+/// The `Filter` of a function whose signature does not name the error type.
 pub struct UntypedFilter(pub fn(Subject<'_, Untyped<'_>>) -> Matches);
 
 impl<E, C> Filter<E, C> for Unfiltered {
@@ -73,17 +80,17 @@ impl<E, C> Filter<E, C> for TypedFilter<E> {
     }
 }
 
-impl<E: 'static, C: Causes<E>> Filter<E, C> for UntypedFilter {
+impl<E: 'static, C: CauseLookup<E>> Filter<E, C> for UntypedFilter {
     fn test(&self, subject: Subject<'_, E>) -> Matches {
         let error = Untyped { itself: subject.error, first: C::first(subject.error) };
-        (self.0)(Subject { error: &error, made: subject.made })
+        (self.0)(Subject { error: &error, runtime_error: subject.runtime_error })
     }
 }
 
-/// Stands in for the siblings of a function that lacks `#[recover]`, to word the error.
+/// Stands in for the siblings of a function that lacks `#[recover]`, so that the compile error can say so.
 pub struct Unmarked;
 
-pub type UnmarkedHandler = Handler<NoReceiver, NoError, (), Unmarked, Now, Unfiltered, 0>;
+pub type UnmarkedHandler = Handler<NoReceiver, NoError, (), Unmarked, IsSync, Unfiltered, 0>;
 
 impl Unmarked {
     pub fn describe(_: &mut UnmarkedHandler) -> Self {

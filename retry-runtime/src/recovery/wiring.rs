@@ -3,147 +3,160 @@
 use std::marker::PhantomData;
 
 use super::{
+    error_param::{Accepted, ErrorParam, HowToReceive, ParamMatch, Receives},
     failed::{Failed, Rank},
-    fit::{Immediate, Returns, Start, StartsWith},
+    fit::{AsyncOutput, Returns, StartsWith, SyncOutput},
     handler::{Filter, Handler, Signature},
-    reception::{Accepted, HowToReceive, Param, Receives, Reception},
 };
 use crate::{
-    RetryError,
-    ladder::{Rung, ask},
-    matching::causes::WhichCauses,
+    error::RetryError,
+    matching::causes::WhichLookup,
+    specialization::{Tier, first_tier},
 };
 
 /// The types of a retried function: its result, and the arguments that it can pass on.
-pub struct Site<T, E, Given>(#[allow(clippy::type_complexity)] PhantomData<fn() -> (T, E, Given)>);
+pub struct RetriedFn<T, E, Given>(#[allow(clippy::type_complexity)] PhantomData<fn() -> (T, E, Given)>);
 
 impl<T, E> Failed<T, E> {
-    pub fn site<Given>(self, _arguments: &Given) -> (Site<T, E, Given>, Self) {
-        (Site(PhantomData), self)
+    pub fn retried_fn<Given>(self, _arguments: &Given) -> (RetriedFn<T, E, Given>, Self) {
+        (RetriedFn(PhantomData), self)
     }
 }
 
-/// For `#[enable_retry]`, which has a signature but no values.
-pub fn site_of<T, E, Given>(_: PhantomData<(Result<T, E>, Given)>) -> Site<T, E, Given> {
-    Site(PhantomData)
+/// Makes a [`RetriedFn`] from types alone, for `#[enable_retry]`, which has a signature but no values.
+pub fn retried_fn_of<T, E, Given>(_: PhantomData<(Result<T, E>, Given)>) -> RetriedFn<T, E, Given> {
+    RetriedFn(PhantomData)
 }
 
-/// `W` is the way in which the handler returns, which the compiler has yet to infer.
-pub struct DoesItFit<T, E, Given, C, Sig, Verdict, W>(PhantomData<(T, E, Given, C, Sig, Verdict, W)>);
+/// The question of whether a handler fits a retried function. `Case` picks the impl of [`Returns`].
+pub struct DoesItFit<T, E, Given, C, Sig, Verdict, Case>(PhantomData<(T, E, Given, C, Sig, Verdict, Case)>);
 
 #[allow(clippy::unused_self, reason = "`self` carries the types")]
-impl<T, E, Given> Site<T, E, Given> {
-    pub fn causes(&self) -> Rung<0, WhichCauses<E>> {
-        ask()
+impl<T, E, Given> RetriedFn<T, E, Given> {
+    pub fn causes(&self) -> Tier<0, WhichLookup<E>> {
+        first_tier()
     }
 
-    pub fn param<C, R, P, A, O, Tm, F, const KEY: u64>(
+    pub fn param<C, R, P, A, O, Y, F, const HASH: u64>(
         &self,
         _: C,
-        _: Signature<R, P, A, O, Tm, F, KEY>,
-    ) -> Rung<0, HowToReceive<E, P, C>> {
-        ask()
+        _: Signature<R, P, A, O, Y, F, HASH>,
+    ) -> Tier<0, HowToReceive<E, P, C>> {
+        first_tier()
     }
 
-    pub fn pair<C, Sig, Way, Verdict, W>(
+    pub fn pair<C, Sig, Extractor, Verdict, Case>(
         &self,
         _: C,
         _: Sig,
-        _: &Reception<Way, Verdict>,
-    ) -> Rung<0, DoesItFit<T, E, Given, C, Sig, Verdict, W>> {
-        ask()
+        _: &ParamMatch<Extractor, Verdict>,
+    ) -> Tier<0, DoesItFit<T, E, Given, C, Sig, Verdict, Case>> {
+        first_tier()
     }
 }
 
-/// How to call a handler if it is chosen. `Claim` says which errors it is written for.
-pub struct Wiring<T, E, Given, Way, Sig, Rest, Taken, Output, Claim> {
-    way: Option<Way>,
+/// How to call a handler if it is chosen. `Handled` says which errors it is written for.
+pub struct Wiring<T, E, Given, Extractor, Sig, Rest, Taken, Output, Handled> {
+    extractor: Option<Extractor>,
     split: fn(Given) -> (Taken, Rest),
     into_result: fn(Output) -> Result<T, E>,
-    types: PhantomData<fn() -> (Sig, Claim)>,
+    types: PhantomData<fn() -> (Sig, Handled)>,
 }
 
-pub struct Claims<Verdict, const KEY: u64>(PhantomData<Verdict>);
+/// Says which errors a handler is written for: those of its first parameter, and of its matchers.
+pub struct Handles<Verdict, const HASH: u64>(PhantomData<Verdict>);
+/// Stands for [`Handles`] in a handler that does not fit.
 pub struct Unfit;
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict, W>
-    Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, W>>
+impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, Case>
+    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Verdict, Case>>
 {
-    /// For a handler that must fit. Each bound that fails words its own error.
-    #[allow(clippy::needless_pass_by_value, reason = "it takes what its siblings on the other rungs take")]
+    /// Offers the error to a handler that must fit. Each bound that fails has a compile error of its own.
+    #[allow(clippy::needless_pass_by_value, reason = "it takes what `offer` takes")]
     pub fn require<Rest>(
         &self,
         mut failed: Failed<T, E>,
         index: usize,
-        handler: Handler<R, P, A, O, Tm, F, KEY>,
-        reception: Reception<P::Way, Verdict>,
-    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, Rest, A, O, Claims<Verdict, KEY>>)
+        handler: Handler<R, P, A, O, Y, F, HASH>,
+        param_match: ParamMatch<P::Extractor, Verdict>,
+    ) -> (
+        Failed<T, E>,
+        Wiring<T, E, Given, P::Extractor, Signature<R, P, A, O, Y, F, HASH>, Rest, A, O, Handles<Verdict, HASH>>,
+    )
     where
         Verdict: Accepted<E>,
         Given: StartsWith<A, Rest = Rest>,
-        O: Returns<T, E, W>,
+        O: Returns<T, E, Case>,
         F: Filter<E, C>,
     {
-        let by_param = reception.0.and_then(|way| P::rank(way, failed.subject()));
+        let by_param = param_match.0.and_then(|extractor| P::rank(extractor, failed.subject()));
         let by_matchers = handler.filter.map_or(Some(Rank::CatchAll), |filter| Rank::of(filter.test(failed.subject())));
         if let (Some(by_param), Some(by_matchers)) = (by_param, by_matchers) {
-            failed.consider(index, by_param.min(by_matchers), handler.words);
+            failed.consider(index, by_param.min(by_matchers), handler.names);
         }
-        (failed, Wiring { way: reception.0, split: Given::split, into_result: O::into_result, types: PhantomData })
+        (
+            failed,
+            Wiring { extractor: param_match.0, split: Given::split, into_result: O::into_result, types: PhantomData },
+        )
     }
 }
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P, A, O, Tm, F, const KEY: u64, Errors: ?Sized, W>
-    Rung<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Receives<Errors>, W>>
+impl<T, E, Given, C, R, P, A, O, Y, F, const HASH: u64, Errors: ?Sized, Case>
+    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Receives<Errors>, Case>>
 where
-    P: Param<E>,
+    P: ErrorParam<E>,
     Given: StartsWith<A>,
-    O: Returns<T, E, W>,
+    O: Returns<T, E, Case>,
     F: Filter<E, C>,
 {
+    /// Offers the error to a handler that need not fit. This tier is reached if it does.
     pub fn offer(
         &self,
         failed: Failed<T, E>,
         index: usize,
-        handler: Handler<R, P, A, O, Tm, F, KEY>,
-        reception: Reception<P::Way, Receives<Errors>>,
+        handler: Handler<R, P, A, O, Y, F, HASH>,
+        param_match: ParamMatch<P::Extractor, Receives<Errors>>,
     ) -> (
         Failed<T, E>,
         Wiring<
             T,
             E,
             Given,
-            P::Way,
-            Signature<R, P, A, O, Tm, F, KEY>,
+            P::Extractor,
+            Signature<R, P, A, O, Y, F, HASH>,
             Given::Rest,
             A,
             O,
-            Claims<Receives<Errors>, KEY>,
+            Handles<Receives<Errors>, HASH>,
         >,
     ) {
-        self.require(failed, index, handler, reception)
+        self.require(failed, index, handler, param_match)
     }
 
+    /// Joins this answer with those for the retried functions that were tried before.
     pub fn or<Before>(&self, _: Before) -> FitsOne {
         FitsOne
     }
 }
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P: Param<E>, A, O, Tm, F, const KEY: u64, Verdict>
-    Rung<1, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Tm, F, KEY>, Verdict, ()>>
+impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict>
+    Tier<1, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Verdict, ()>>
 {
-    /// The handler is never considered, but the code that would call it still needs types.
+    /// Passes over a handler that does not fit. The code that would call it still needs types.
     pub fn offer(
         &self,
         failed: Failed<T, E>,
         _: usize,
-        _: Handler<R, P, A, O, Tm, F, KEY>,
-        _: Reception<P::Way, Verdict>,
-    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Way, Signature<R, P, A, O, Tm, F, KEY>, (), A, O, Unfit>) {
-        (failed, Wiring { way: None, split: |_| never_chosen(), into_result: |_| never_chosen(), types: PhantomData })
+        _: Handler<R, P, A, O, Y, F, HASH>,
+        _: ParamMatch<P::Extractor, Verdict>,
+    ) -> (Failed<T, E>, Wiring<T, E, Given, P::Extractor, Signature<R, P, A, O, Y, F, HASH>, (), A, O, Unfit>) {
+        (
+            failed,
+            Wiring { extractor: None, split: |_| never_chosen(), into_result: |_| never_chosen(), types: PhantomData },
+        )
     }
 
     pub fn or<Before>(&self, before: Before) -> Before {
@@ -156,50 +169,51 @@ fn never_chosen() -> ! {
 }
 
 #[allow(clippy::unused_self, reason = "`self` carries the types")]
-impl<T, E, Given, Way: Copy, R, P, A, O, Tm, F, const KEY: u64, Rest, Claim>
-    Wiring<T, E, Given, Way, Signature<R, P, A, O, Tm, F, KEY>, Rest, A, O, Claim>
+impl<T, E, Given, Extractor: Copy, R, P, A, O, Y, F, const HASH: u64, Rest, Handled>
+    Wiring<T, E, Given, Extractor, Signature<R, P, A, O, Y, F, HASH>, Rest, A, O, Handled>
 {
     /// The error and the arguments for the handler, and the arguments that must outlive it.
-    pub fn deliver(&self, failed: Failed<T, E>, arguments: Given) -> (P::Held, A, Rest)
+    pub fn deliver(&self, failed: Failed<T, E>, arguments: Given) -> (P::Argument, A, Rest)
     where
-        P: Param<E, Way = Way>,
+        P: ErrorParam<E, Extractor = Extractor>,
     {
-        let (error, made): (E, Option<RetryError>) = (failed.error, failed.made);
+        let (error, runtime_error): (E, Option<RetryError>) = (failed.error, failed.runtime_error);
         let (taken, rest) = (self.split)(arguments);
-        (P::hold(self.way.unwrap_or_else(|| never_chosen()), error, made), taken, rest)
+        (P::into_argument(self.extractor.unwrap_or_else(|| never_chosen()), error, runtime_error), taken, rest)
     }
 
-    pub fn now<Returned>(&self, returned: Returned) -> O
+    pub fn sync_output<Returned>(&self, returned: Returned) -> O
     where
-        Tm: Immediate<Returned, O>,
+        Y: SyncOutput<Returned, O>,
     {
-        Tm::output(returned)
+        Y::output(returned)
     }
 
-    pub fn start<Returned>(&self, returned: Returned) -> Result<O, Tm::Running>
+    pub fn async_output<Returned>(&self, returned: Returned) -> Result<O, Y::Running>
     where
-        Tm: Start<Returned, O>,
+        Y: AsyncOutput<Returned, O>,
     {
-        Tm::start(returned)
+        Y::async_output(returned)
     }
 
     pub fn finish(&self, output: O) -> Result<T, E> {
         (self.into_result)(output)
     }
 
-    pub fn claim(&self) -> PhantomData<Claim> {
+    pub fn handled_errors(&self) -> PhantomData<Handled> {
         PhantomData
     }
 }
 
+/// The question of whether two handlers are written for the same errors.
 pub struct AreTheyAlike<First, Second>(PhantomData<(First, Second)>);
 
-pub fn compare<First, Second>(_: PhantomData<First>, _: PhantomData<Second>) -> Rung<0, AreTheyAlike<First, Second>> {
-    ask()
+pub fn compare<First, Second>(_: PhantomData<First>, _: PhantomData<Second>) -> Tier<0, AreTheyAlike<First, Second>> {
+    first_tier()
 }
 
-impl<Errors: ?Sized, const KEY: u64>
-    Rung<0, AreTheyAlike<Claims<Receives<Errors>, KEY>, Claims<Receives<Errors>, KEY>>>
+impl<Errors: ?Sized, const HASH: u64>
+    Tier<0, AreTheyAlike<Handles<Receives<Errors>, HASH>, Handles<Receives<Errors>, HASH>>>
 {
     pub fn require_distinct(&self)
     where
@@ -208,7 +222,7 @@ impl<Errors: ?Sized, const KEY: u64>
     }
 }
 
-impl<First, Second> Rung<1, AreTheyAlike<First, Second>> {
+impl<First, Second> Tier<1, AreTheyAlike<First, Second>> {
     pub fn require_distinct(&self) {}
 }
 

@@ -2,51 +2,56 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{
-    AnyError, ErrorRules, RetryTemplate,
-    rules::NamedError,
-    settings::{Limits, Settings},
-};
+use super::{handle::RetryTemplate, settings::Settings};
 use crate::{
-    BackOffPolicy, Backoff, CircuitBreaker, ConfigError, Matcher, RetryBudget, RetryError, RetryListener, Sleeper,
-    StopSignal, engine::UNLIMITED, observe::Label, policy::RetryPolicy, shared::stateful::StatefulTable,
+    backoff::BackOffPolicy,
+    breaker::CircuitBreaker,
+    budget::RetryBudget,
+    error::{ConfigError, RetryError},
+    matching::{AnyError, Matcher, NamedError},
+    observe::{Label, RetryListener},
+    policy::RetryPolicy,
+    settings::{rules::UNLIMITED, validate},
+    time::{SharedSleeper, Sleeper, StopSignal},
 };
+
+impl RetryTemplate {
+    /// Starts a template for any error type.
+    pub fn builder() -> RetryTemplateBuilder {
+        RetryTemplateBuilder::new()
+    }
+
+    /// Starts a template for errors of type `E`.
+    pub fn builder_for<E: fmt::Debug>() -> RetryTemplateBuilder<E> {
+        RetryTemplateBuilder::new()
+    }
+}
+
+impl Default for RetryTemplate {
+    fn default() -> Self {
+        Self::builder().build_unchecked()
+    }
+}
 
 /// The settings of a [`RetryTemplate`]. Each method is the attribute's option of the same name, and
 /// replaces what was set before.
 #[must_use]
 pub struct RetryTemplateBuilder<E = AnyError> {
-    settings: Settings<E>,
+    pub(crate) settings: Settings<E>,
 }
 
 impl<E> RetryTemplateBuilder<E> {
-    pub(super) fn new() -> Self {
-        let settings = Settings {
-            label: None,
-            limits: Limits::default(),
-            policy: None,
-            backoff: Box::new(Backoff::none()),
-            rules: ErrorRules::none(),
-            listeners: Vec::new(),
-            breaker: None,
-            budget: None,
-            stop: None,
-            sleeper: None,
-            stateful: StatefulTable::default(),
-            watched: false,
-            plain: false,
-            has_rules: false,
-        };
-        Self { settings }
+    fn new() -> Self {
+        Self { settings: Settings::default() }
     }
 
-    /// Calls of the operation, the first included: 3 by default.
+    /// How many times the operation may run, the first time included: 3 by default.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.limits.max_attempts = Some(attempts);
         self
     }
 
-    /// `max_attempts = unlimited`.
+    /// Sets no limit on the attempts, as `max_attempts = unlimited` does.
     pub fn unlimited_attempts(self) -> Self {
         self.max_attempts(UNLIMITED)
     }
@@ -57,13 +62,14 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// The waits: a [`Backoff`] or a policy of your own. None by default.
+    /// How long to wait between attempts: a [`Backoff`](crate::Backoff) or a policy of your own.
+    /// By default there is no wait.
     pub fn backoff(mut self, backoff: impl BackOffPolicy) -> Self {
-        self.settings.backoff = Box::new(backoff);
+        self.settings.backoff = Some(Box::new(backoff));
         self
     }
 
-    /// The total time from entry within which attempts may start.
+    /// The time limit for the whole call. No attempt starts after it, but one that is running is not cancelled.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.limits.timeout = Some(timeout);
         self
@@ -76,7 +82,8 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// The longest hint to obey, 60 s by default. A longer one stops the retries.
+    /// The longest wait that [`retry_after`](Self::retry_after) may ask for: 60 s by default. A longer one stops the
+    /// retries.
     pub fn max_retry_after(mut self, longest: Duration) -> Self {
         self.settings.limits.max_retry_after = Some(longest);
         self
@@ -106,38 +113,17 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// Ends waits when this signal is given.
+    /// Ends the retries, and any wait between them, when this signal is stopped.
     pub fn stop(mut self, signal: StopSignal) -> Self {
         self.settings.stop = Some(signal);
         self
     }
 
-    /// Another timer and clock. Without one, each async wait outside tokio takes a thread.
+    /// A timer and clock in place of the thread's or tokio's. Without one, each async wait outside tokio
+    /// takes a thread.
     pub fn sleeper(mut self, sleeper: impl Sleeper) -> Self {
-        self.settings.sleeper = Some(Arc::new(sleeper));
+        self.settings.sleeper = Some(SharedSleeper(Arc::new(sleeper)));
         self
-    }
-
-    /// Takes the backoff from `config`, and each other setting that it has. A breaker that it
-    /// describes is named by the label set so far.
-    #[cfg(feature = "serde")]
-    pub fn config(mut self, config: &crate::RetryConfig) -> Self {
-        let (theirs, ours) = (config.limits, self.settings.limits);
-        self.settings.limits = Limits {
-            max_attempts: theirs.max_attempts.or(ours.max_attempts),
-            timeout: theirs.timeout.or(ours.timeout),
-            attempt_timeout: theirs.attempt_timeout.or(ours.attempt_timeout),
-            max_retry_after: theirs.max_retry_after.or(ours.max_retry_after),
-        };
-        if let Some(numbers) = config.breaker {
-            let mut breaker = CircuitBreaker::builder();
-            breaker.numbers = numbers;
-            if let Some(label) = &self.settings.label {
-                breaker = breaker.name(label.as_str());
-            }
-            self.settings.breaker = Some(breaker.assemble());
-        }
-        self.backoff(config.backoff)
     }
 
     /// Retries only these errors.
@@ -158,7 +144,7 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// A further test that an error must pass to be retried.
+    /// A predicate on the error. An error is retried only if it passes this and `include` and `exclude`.
     pub fn when(mut self, test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self
     where
         E: NamedError,
@@ -167,7 +153,7 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// Reads from an error the least time to wait.
+    /// Reads from an error the shortest wait that the server asks for, such as its `Retry-After`.
     pub fn retry_after(mut self, hint: impl Fn(&E) -> Option<Duration> + Send + Sync + 'static) -> Self
     where
         E: NamedError,
@@ -192,12 +178,14 @@ impl<E> RetryTemplateBuilder<E> {
     /// For whatever the attribute refuses, and for a policy or a backoff that fails its own check.
     pub fn build(mut self) -> Result<RetryTemplate<E>, ConfigError> {
         let settings = &mut self.settings;
-        ConfigError::gather(|problems| {
+        validate(|problems| {
             settings.limits.check(problems);
-            problems.absorb("backoff", settings.backoff.validate());
+            if let Some(backoff) = &settings.backoff {
+                problems.add_error("backoff", backoff.validate());
+            }
             Matcher::check_lists(settings.rules.include.as_ref(), settings.rules.exclude.as_ref(), problems);
             if let Some(policy) = &settings.policy {
-                problems.absorb("policy", policy.validate());
+                problems.add_error("policy", policy.validate());
                 if settings.limits.max_attempts.is_some() {
                     problems.add(
                         "policy",
@@ -210,28 +198,17 @@ impl<E> RetryTemplateBuilder<E> {
                     problems.add("policy", "both `policy` and `circuit_breaker` give a breaker; keep one");
                 }
             }
-            for (option, set) in [
-                ("circuit_breaker", settings.breaker.is_some()),
-                ("attempt_timeout", settings.limits.attempt_timeout.is_some()),
-            ] {
-                if set && settings.rules.map_error.is_none() {
+            if settings.rules.map_error.is_none() {
+                for option in settings.options::<()>("").runtime_error_sources() {
                     problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::builder_for::<YourError>()` and add `.map_error(YourError::from)`"));
                 }
             }
         })?;
-        Ok(self.assemble())
+        Ok(self.build_unchecked())
     }
 
-    pub(super) fn assemble(self) -> RetryTemplate<E> {
-        let mut settings = self.settings;
-        settings.watched = settings.policy.is_some()
-            || settings.limits.timeout.is_some()
-            || settings.backoff.resets_after().is_some()
-            || !settings.listeners.is_empty();
-        settings.has_rules = !settings.rules.is_empty();
-        let is_shared = settings.breaker.is_some() || settings.budget.is_some() || settings.stop.is_some();
-        settings.plain = !(settings.watched || is_shared || settings.limits.attempt_timeout.is_some());
-        RetryTemplate { settings: Arc::new(settings) }
+    fn build_unchecked(self) -> RetryTemplate<E> {
+        RetryTemplate { settings: Arc::new(self.settings.finalize()) }
     }
 }
 

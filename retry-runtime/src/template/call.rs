@@ -1,30 +1,28 @@
 //! One call through a template, with the options that belong to that call.
 
-use std::{fmt, future::ready, hash::Hash, time::Duration};
+use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, time::Duration};
 
-use super::{
-    AnyError, Covers, Inherit, RetryTemplate,
-    driver::{Hooks, attempts},
+use super::{driver::drive, hooks::CallHooks, settings::Settings};
+use crate::{
+    call::{
+        Call,
+        needs::Everything,
+        options::{Options, Plan},
+    },
+    error::RetryError,
+    matching::{AnyError, Covers},
+    observe::RetryContext,
+    recovery::failed::{not_recoverable_of_template, recoverable},
+    stateful::StatefulKey,
+    time::poll_once,
 };
 #[cfg(feature = "idempotency")]
-use crate::idempotency::{Codec, KeyedRequest};
 use crate::{
-    RetryContext, RetryError,
-    engine::{
-        call::Call,
-        failure::Failure,
-        memory::Detailed,
-        plan::{Plan, WithContext},
-    },
-    recovery::failed::{conclude, inherited},
-    shared::stateful::StatefulKey,
-    time::finish_now,
+    idempotency::{Codec, Idempotent, KeyedRequest},
+    matching::Matcher,
 };
 
-type Question<'a, T, Answer> = Box<dyn Fn(&T) -> Answer + Send + Sync + 'a>;
-type FullCall<'a, Kind, F, const BLOCKING: bool> = Call<WithContext<Inherit<'a, Kind, F>>, Detailed, BLOCKING>;
-
-/// One call through a template, from [`RetryTemplate::call`]. Its operation is given the context.
+/// One call through a template, from [`RetryTemplate::call`](crate::RetryTemplate::call). Its operation is given the context.
 ///
 /// ```
 /// use retry_runtime::RetryTemplate;
@@ -41,48 +39,15 @@ type FullCall<'a, Kind, F, const BLOCKING: bool> = Call<WithContext<Inherit<'a, 
 /// ```
 #[must_use]
 pub struct RetryCall<'a, T, E, Kind = AnyError> {
-    template: &'a RetryTemplate<Kind>,
+    template: &'a Settings<Kind>,
     hooks: CallHooks<'a, T, E>,
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
 }
 
-struct CallHooks<'a, T, E> {
-    until: Option<Question<'a, T, bool>>,
-    retry_after_ok: Option<Question<'a, T, Option<Duration>>>,
-    in_doubt: Option<crate::Matcher<E>>,
-    map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
-}
-
-impl<T, E> Hooks<T, E> for CallHooks<'_, T, E> {
-    fn accepts(&self, value: &T) -> bool {
-        self.until.as_ref().is_none_or(|until| until(value))
-    }
-
-    fn hint(&self, rejected: &T) -> Option<Duration> {
-        self.retry_after_ok.as_ref()?(rejected)
-    }
-
-    fn assess<'a>(&self, failure: Failure<'a, E>) -> Failure<'a, E> {
-        let matches = self.in_doubt.as_ref().map(|matcher| matcher.test(failure.subject));
-        failure.in_doubt(matches.unwrap_or_default())
-    }
-
-    fn convert<P: Plan<Kind: Covers<E>>, const BLOCKING: bool>(
-        &self,
-        call: &Call<P, Detailed, BLOCKING>,
-        error: RetryError,
-    ) -> E {
-        match &self.map_error {
-            Some(map_error) => map_error(error),
-            None => call.convert(error),
-        }
-    }
-}
-
 impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
-    pub(super) fn new(template: &'a RetryTemplate<Kind>) -> Self {
+    pub(super) fn new(template: &'a Settings<Kind>) -> Self {
         Self {
             template,
             hooks: CallHooks { until: None, retry_after_ok: None, in_doubt: None, map_error: None },
@@ -98,7 +63,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         self
     }
 
-    /// Reads the least time to wait from a value that [`until`](Self::until) rejected.
+    /// Reads the shortest wait that the server asks for from a value that [`until`](Self::until) rejected.
     pub fn retry_after_ok(mut self, hint: impl Fn(&T) -> Option<Duration> + Send + Sync + 'a) -> Self {
         self.hooks.retry_after_ok = Some(Box::new(hint));
         self
@@ -109,7 +74,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
     pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
-        self.stateful = Some(self.template.settings.stateful.key(&key));
+        self.stateful = Some(self.template.stateful.key(&key));
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -131,31 +96,31 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// Errors after which the effect may have happened. They are not retried, and leave an
     /// [`idempotent`](Self::idempotent) call's key in doubt.
     #[cfg(feature = "idempotency")]
-    pub fn in_doubt(mut self, errors: crate::Matcher<E>) -> Self {
+    pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
         self.hooks.in_doubt = Some(errors);
         self
     }
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they fail as `RetryTemplate::execute` does")]
-impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
-    /// As [`RetryTemplate::execute`].
+impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
+    /// As [`RetryTemplate::execute`](crate::RetryTemplate::execute).
     pub fn execute<F>(self, mut operation: F) -> Result<T, E>
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.start::<F, true>();
-        finish_now(self.run(&mut call, |context| ready(operation(context))))
+        poll_once(drive(&mut call, &self.hooks, None, |call| ready(operation(call.context()))))
     }
 
-    /// As [`RetryTemplate::execute_async`].
-    pub async fn execute_async<F, Attempt>(self, operation: F) -> Result<T, E>
+    /// As [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async).
+    pub async fn execute_async<F, Attempt>(self, mut operation: F) -> Result<T, E>
     where
         F: FnMut(RetryContext) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,
     {
         let mut call = self.start::<F, false>();
-        self.run(&mut call, operation).await
+        drive(&mut call, &self.hooks, None, |call| operation(call.context())).await
     }
 
     /// Calls `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
@@ -172,14 +137,14 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.start::<F, true>();
-        let result = finish_now(self.run(&mut call, |context| ready(operation(context))));
-        finish_now(recover_from(result, &mut call, |error, context| ready(recover(error, context))))
+        let result = poll_once(drive(&mut call, &self.hooks, None, |call| ready(operation(call.context()))));
+        poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))))
     }
 
     /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
     pub async fn execute_async_or_recover<F, Attempt, Recovery>(
         self,
-        operation: F,
+        mut operation: F,
         recover: impl FnOnce(E, RetryContext) -> Recovery,
     ) -> Result<T, E>
     where
@@ -188,59 +153,50 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         Recovery: Future<Output = Result<T, E>>,
     {
         let mut call = self.start::<F, false>();
-        let result = self.run(&mut call, operation).await;
+        let result = drive(&mut call, &self.hooks, None, |call| operation(call.context())).await;
         recover_from(result, &mut call, recover).await
     }
 
-    fn start<F, const BLOCKING: bool>(&self) -> FullCall<'a, Kind, F, BLOCKING> {
-        Call::new(WithContext(Inherit::new(self.template), ()))
-    }
-
-    async fn run<F, Attempt, const BLOCKING: bool>(
-        self,
-        call: &mut FullCall<'a, Kind, F, BLOCKING>,
-        mut operation: impl FnMut(RetryContext) -> Attempt,
-    ) -> Result<T, E>
-    where
-        Attempt: Future<Output = Result<T, E>>,
-    {
-        let hooks = &self.hooks;
-        let check_beside = |call: &mut FullCall<'a, Kind, F, BLOCKING>, keyed| match hooks.until {
-            Some(_) => call.refuse_until_beside(keyed).map_err(|error| hooks.convert(call, error)),
-            None => Ok(()),
-        };
-        let operation = |call: &mut FullCall<'a, Kind, F, BLOCKING>| operation(call.context());
-        call.open();
-        if let Some(key) = self.stateful {
-            check_beside(call, "stateful")?;
-            call.stateful(key);
-        }
-        #[cfg(feature = "idempotency")]
-        if let Some((request, codec)) = self.idempotent {
-            check_beside(call, "idempotent")?;
-            let acquired = call.acquire(request).await;
-            if let Some(answer) = call.enter(acquired, codec) {
-                return answer.map_err(|error| hooks.convert(call, error));
-            }
-            let result = attempts(call, operation, hooks).await;
-            let leaving = call.leave(&result, codec);
-            leaving.await;
-            return result;
-        }
-        attempts(call, operation, hooks).await
+    fn start<Caller, const BLOCKING: bool>(
+        &self,
+    ) -> Call<'_, CallPlan<'_, T, E, Kind, Caller>, Everything, T, E, BLOCKING> {
+        Call::new(CallPlan { call: self, caller: PhantomData })
     }
 }
 
-async fn recover_from<T, E, P, Recovery, const BLOCKING: bool>(
+/// The template's options, with those of one call. `Caller` is the user's closure, as in a `TemplatePlan`.
+struct CallPlan<'a, T, E, Kind, Caller> {
+    call: &'a RetryCall<'a, T, E, Kind>,
+    caller: PhantomData<fn() -> Caller>,
+}
+
+impl<'a, T, E, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, E, Kind, Caller> {
+    type Kind = Kind;
+    type Needs = Everything;
+
+    #[inline]
+    fn options(&self) -> Options<'a, T, Kind> {
+        Options {
+            context: Some(()),
+            until: self.call.hooks.until.as_ref().map(|_| ()),
+            stateful: self.call.stateful.as_ref(),
+            #[cfg(feature = "idempotency")]
+            idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),
+            ..self.call.template.options(type_name::<Caller>())
+        }
+    }
+}
+
+async fn recover_from<'a, T, E, P, Recovery, const BLOCKING: bool>(
     result: Result<T, E>,
-    call: &mut Call<P, Detailed, BLOCKING>,
+    call: &mut Call<'a, P, Everything, T, E, BLOCKING>,
     recover: impl FnOnce(E, RetryContext) -> Recovery,
 ) -> Result<T, E>
 where
-    P: Plan<Kind: Covers<E>>,
+    P: Plan<'a, T, Kind: Covers<E>>,
     Recovery: Future<Output = Result<T, E>>,
 {
-    let error = match conclude(call, result, inherited()) {
+    let error = match recoverable(call, result, not_recoverable_of_template()) {
         Ok(failed) if failed.suits_catch_all() => failed.into_error(),
         Ok(failed) => return failed.unhandled(),
         Err(result) => return result,

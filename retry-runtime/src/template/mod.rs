@@ -1,125 +1,18 @@
-//! The engine without macros.
+//! Retries without macros.
 
 mod builder;
 mod call;
 mod driver;
-mod rules;
+mod execute;
+mod handle;
+mod hooks;
+mod plan;
 mod settings;
 mod wrapped;
 
-use std::{fmt, sync::Arc};
-
-pub use builder::RetryTemplateBuilder;
-pub use call::RetryCall;
-pub use rules::{AnyError, Covers, ErrorRules};
-pub use settings::Inherit;
 #[cfg(feature = "serde")]
-pub(crate) use settings::Limits;
-pub use wrapped::Wrapped;
-
-/// Retry settings that are built once and shared. Clones are cheap, and share one breaker and budget.
-///
-/// Run closures through it, or let annotated functions inherit it with `template = ..`. It starts
-/// from 3 attempts and no backoff, as Spring's does.
-///
-/// ```
-/// use retry_runtime::{Backoff, RetryTemplate};
-///
-/// let template = RetryTemplate::builder().max_attempts(5).backoff(Backoff::exponential_random()).build()?;
-/// let port = template.execute(|| "8080".parse::<u16>())?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-///
-/// A plain `RetryTemplate` serves every error type. One that looks at errors, or makes its own, is
-/// a `RetryTemplate<E>` from [`builder_for`](Self::builder_for):
-///
-/// ```
-/// use retry_runtime::{CircuitBreaker, RetryTemplate, matcher};
-/// use std::io;
-///
-/// let template = RetryTemplate::builder_for::<io::Error>()
-///     .include(matcher!(io::Error => [io::ErrorKind::TimedOut, io::ErrorKind::ConnectionReset]))
-///     .circuit_breaker(CircuitBreaker::default())
-///     .map_error(io::Error::from)
-///     .build()?;
-/// # Ok::<(), retry_runtime::ConfigError>(())
-/// ```
-pub struct RetryTemplate<Kind = AnyError> {
-    settings: Arc<settings::Settings<Kind>>,
-}
-
-impl RetryTemplate {
-    /// Starts a template for any error type.
-    pub fn builder() -> RetryTemplateBuilder {
-        RetryTemplateBuilder::new()
-    }
-
-    /// Starts a template for errors of type `E`.
-    pub fn builder_for<E: fmt::Debug>() -> RetryTemplateBuilder<E> {
-        RetryTemplateBuilder::new()
-    }
-}
-
-impl<Kind> RetryTemplate<Kind> {
-    /// Calls `operation` until it succeeds or retrying stops.
-    ///
-    /// # Errors
-    ///
-    /// The last attempt's error, or a [`RetryError`](crate::RetryError) through `map_error`.
-    #[inline]
-    pub fn execute<T, E, F>(&self, operation: F) -> Result<T, E>
-    where
-        F: FnMut() -> Result<T, E>,
-        E: fmt::Debug,
-        Kind: Covers<E>,
-    {
-        self.execute_as::<F, _, _>(operation)
-    }
-
-    /// As [`execute`](Self::execute), for a closure that returns a future.
-    ///
-    /// # Errors
-    ///
-    /// The last attempt's error, or a [`RetryError`](crate::RetryError) through `map_error`.
-    #[inline]
-    pub fn execute_async<T, E, F, Attempt>(&self, operation: F) -> impl Future<Output = Result<T, E>>
-    where
-        F: FnMut() -> Attempt,
-        Attempt: Future<Output = Result<T, E>>,
-        E: fmt::Debug,
-        Kind: Covers<E>,
-    {
-        self.execute_async_as::<F, _, _, _>(operation)
-    }
-
-    /// Starts one call that needs more: the context, recovery, `until`, or a key.
-    pub fn call<T, E>(&self) -> RetryCall<'_, T, E, Kind>
-    where
-        Kind: Covers<E>,
-    {
-        RetryCall::new(self)
-    }
-
-    /// Wraps a function of one argument once, for calling many times.
-    pub fn wrap<F>(&self, operation: F) -> Wrapped<F, Kind> {
-        Wrapped::new(self.clone(), operation)
-    }
-}
-
-impl Default for RetryTemplate {
-    fn default() -> Self {
-        Self::builder().assemble()
-    }
-}
-
-impl<Kind> Clone for RetryTemplate<Kind> {
-    fn clone(&self) -> Self {
-        Self { settings: Arc::clone(&self.settings) }
-    }
-}
-
-impl<Kind> fmt::Debug for RetryTemplate<Kind> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.settings.describe("RetryTemplate", f)
-    }
-}
+pub(crate) use self::settings::Limits;
+pub use self::{
+    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, handle::RetryTemplate,
+    plan::TemplatePlan, wrapped::Wrapped,
+};

@@ -1,17 +1,21 @@
-//! What a template holds, and the plan that reads it.
+//! What a template holds.
 
-use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use super::{ErrorRules, RetryTemplate};
 use crate::{
-    BackOffPolicy, BackOffStep, CircuitBreaker, RetryBudget, RetryListener, Sleeper, StopSignal,
-    config::rules::{DEFAULT_ATTEMPTS, Problems},
-    engine::plan::{DEFAULT_MAX_RETRY_AFTER, Limit, Plan},
-    observe::{Label, Listeners},
+    backoff::BackOffPolicy,
+    breaker::CircuitBreaker,
+    budget::RetryBudget,
+    call::options::Options,
+    matching::ErrorRules,
+    observe::{Label, Listeners, RetryListener},
     policy::RetryPolicy,
-    shared::stateful::StatefulTable,
+    settings::rules::Problems,
+    stateful::StatefulTable,
+    time::{SharedSleeper, StopSignal},
 };
 
+/// The settings that are plain numbers, which a config file can give too.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) max_attempts: Option<u32>,
@@ -21,11 +25,6 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    #[inline]
-    fn attempts<'a, Kind>(&self) -> Limit<'a, Kind> {
-        Limit::Attempts(self.max_attempts.unwrap_or(DEFAULT_ATTEMPTS))
-    }
-
     pub(crate) fn check(&self, problems: &mut Problems) {
         problems.max_attempts(self.max_attempts.into());
         problems.positive("timeout", self.timeout.into());
@@ -33,26 +32,90 @@ impl Limits {
     }
 }
 
-pub(super) struct Settings<Kind> {
-    pub(super) label: Option<Label>,
-    pub(super) limits: Limits,
+pub(crate) struct Settings<Kind> {
+    pub(crate) label: Option<Label>,
+    pub(crate) limits: Limits,
+    pub(crate) breaker: Option<CircuitBreaker>,
     pub(super) policy: Option<Box<dyn RetryPolicy<Kind>>>,
-    pub(super) backoff: Box<dyn BackOffPolicy>,
+    pub(super) backoff: Option<Box<dyn BackOffPolicy>>,
     pub(super) rules: ErrorRules<Kind>,
     pub(super) listeners: Vec<Arc<dyn RetryListener>>,
-    pub(super) breaker: Option<CircuitBreaker>,
     pub(super) budget: Option<RetryBudget>,
     pub(super) stop: Option<StopSignal>,
-    pub(super) sleeper: Option<Arc<dyn Sleeper>>,
+    pub(super) sleeper: Option<SharedSleeper>,
     pub(super) stateful: StatefulTable,
-    /// Worked out once, since every call asks.
-    pub(super) watched: bool,
-    /// Whether it has only options that a first attempt which succeeds never meets.
-    pub(super) plain: bool,
-    pub(super) has_rules: bool,
+    derived: Derived,
+}
+
+/// What follows from the settings. It is worked out once, since every call asks.
+#[derive(Default)]
+struct Derived {
+    has_rules: bool,
+    has_reset_after: bool,
+    is_plain: bool,
+}
+
+impl<Kind> Default for Settings<Kind> {
+    fn default() -> Self {
+        Self {
+            label: None,
+            limits: Limits::default(),
+            breaker: None,
+            policy: None,
+            backoff: None,
+            rules: ErrorRules::none(),
+            listeners: Vec::new(),
+            budget: None,
+            stop: None,
+            sleeper: None,
+            stateful: StatefulTable::default(),
+            derived: Derived::default(),
+        }
+    }
 }
 
 impl<Kind> Settings<Kind> {
+    /// Makes the settings ready for calls, once the builder has set them all.
+    pub(super) fn finalize(mut self) -> Self {
+        self.derived.has_rules = !self.rules.is_empty();
+        self.derived.has_reset_after = self.backoff.as_ref().is_some_and(|backoff| backoff.resets_after().is_some());
+        self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
+        self
+    }
+
+    /// Whether no option has anything to do until an attempt fails.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.derived.is_plain
+    }
+
+    /// Every option is named here, so that a new one does not compile until a template has its answer.
+    #[inline]
+    pub(super) fn options<T>(&self, caller: &'static str) -> Options<'_, T, Kind> {
+        Options {
+            caller,
+            label: self.label.as_ref(),
+            max_attempts: self.limits.max_attempts,
+            max_retry_after: self.limits.max_retry_after,
+            sleeper: self.sleeper.as_ref().map(|sleeper| sleeper as _),
+            backoff: self.backoff.as_deref(),
+            reset_after: self.derived.has_reset_after.then_some(()),
+            timeout: self.limits.timeout,
+            listeners: (!self.listeners.is_empty()).then_some(Listeners::Owned(&self.listeners)),
+            budget: self.budget.as_ref(),
+            stop: self.stop.as_ref(),
+            circuit_breaker: self.breaker.as_ref(),
+            attempt_timeout: self.limits.attempt_timeout,
+            policy: self.policy.as_deref().map(|policy| policy as _),
+            rules: self.derived.has_rules.then_some(&self.rules),
+            // These belong to one call, which sets them itself.
+            context: None,
+            stateful: None,
+            idempotent: None,
+            until: None,
+        }
+    }
+
     pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(name)
             .field("label", &self.label.as_ref().map(Label::as_str))
@@ -63,115 +126,8 @@ impl<Kind> Settings<Kind> {
     }
 }
 
-/// The root plan for a template. `F` is a closure of the caller's, whose name is the default label.
-pub struct Inherit<'a, Kind, F>(&'a Settings<Kind>, PhantomData<fn() -> F>);
-
-impl<'a, Kind, F> Inherit<'a, Kind, F> {
-    #[inline]
-    pub(super) fn new(template: &'a RetryTemplate<Kind>) -> Self {
-        Self(&template.settings, PhantomData)
-    }
-
-    /// For the attribute, which can give a closure but not name its type.
-    #[inline]
-    pub fn at(template: &'a RetryTemplate<Kind>, _place: F) -> Self {
-        Self::new(template)
-    }
-}
-
-impl<Kind, F> Plan for Inherit<'_, Kind, F> {
-    type Kind = Kind;
-    type Base = Self;
-
-    fn base(&self) -> &Self {
-        self
-    }
-
-    fn label(&self) -> Label {
-        self.0.label.clone().unwrap_or_else(Label::of::<F>)
-    }
-
-    fn limit(&self) -> Limit<'_, Kind> {
-        self.0.policy.as_deref().map_or(self.0.limits.attempts(), Limit::Policy)
-    }
-
-    fn wait(&self, step: BackOffStep) -> Duration {
-        self.0.backoff.wait(step)
-    }
-
-    fn resets_after(&self) -> Option<Duration> {
-        self.0.backoff.resets_after()
-    }
-
-    fn timeout(&self) -> Option<Duration> {
-        self.0.limits.timeout
-    }
-
-    fn attempt_timeout(&self) -> Option<Duration> {
-        self.0.limits.attempt_timeout
-    }
-
-    fn max_retry_after(&self) -> Duration {
-        self.0.limits.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
-    }
-
-    fn listeners(&self) -> Listeners<'_> {
-        Listeners::Owned(&self.0.listeners)
-    }
-
-    fn breaker(&self) -> Option<&CircuitBreaker> {
-        self.0.breaker.as_ref()
-    }
-
-    fn budget(&self) -> Option<&RetryBudget> {
-        self.0.budget.as_ref()
-    }
-
-    fn stop(&self) -> Option<&StopSignal> {
-        self.0.stop.as_ref()
-    }
-
-    fn sleeper(&self) -> Option<Arc<dyn Sleeper>> {
-        self.0.sleeper.clone()
-    }
-
-    fn rules(&self) -> Option<&ErrorRules<Kind>> {
-        self.0.has_rules.then_some(&self.0.rules)
-    }
-
-    fn is_watched(&self) -> bool {
-        self.0.watched
-    }
-}
-
-/// The plan of a template that is known to be plain, so that what it lacks compiles to nothing.
-pub(super) struct Plain<'a, Kind, F>(pub(super) Inherit<'a, Kind, F>);
-
-impl<'a, Kind, F> Plan for Plain<'a, Kind, F> {
-    type Kind = Kind;
-    type Base = Inherit<'a, Kind, F>;
-
-    fn base(&self) -> &Self::Base {
-        &self.0
-    }
-
-    fn limit(&self) -> Limit<'_, Kind> {
-        self.0.0.limits.attempts()
-    }
-
-    fn resets_after(&self) -> Option<Duration> {
-        None
-    }
-
-    fn breaker(&self) -> Option<&CircuitBreaker> {
-        None
-    }
-
-    fn budget(&self) -> Option<&RetryBudget> {
-        None
-    }
-
-    fn stop(&self) -> Option<&StopSignal> {
-        None
+impl<Kind> fmt::Debug for Settings<Kind> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe("RetryTemplate", f)
     }
 }

@@ -1,10 +1,11 @@
 //! A function with a template around it.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use super::{AnyError, Covers, RetryTemplate};
+use super::{execute, settings::Settings};
+use crate::matching::{AnyError, Covers};
 
-/// A function that retries, from [`RetryTemplate::wrap`]. Each attempt gets a clone of the
+/// A function that retries, from [`RetryTemplate::wrap`](crate::RetryTemplate::wrap). Each attempt gets a clone of the
 /// argument; use a tuple for several, and `()` for none.
 ///
 /// ```
@@ -15,39 +16,39 @@ use super::{AnyError, Covers, RetryTemplate};
 /// assert!(parse.call("700").is_err());
 /// ```
 pub struct Wrapped<F, Kind = AnyError> {
-    template: RetryTemplate<Kind>,
+    template: Arc<Settings<Kind>>,
     operation: F,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they fail as `RetryTemplate::execute` does")]
 impl<F, Kind> Wrapped<F, Kind> {
-    pub(super) fn new(template: RetryTemplate<Kind>, operation: F) -> Self {
+    pub(super) fn new(template: Arc<Settings<Kind>>, operation: F) -> Self {
         Self { template, operation }
     }
 
-    /// Calls a sync function, as [`RetryTemplate::execute`] does.
+    /// Calls a sync function, as [`RetryTemplate::execute`](crate::RetryTemplate::execute) does.
     pub fn call<A: Clone, T, E: fmt::Debug>(&self, argument: A) -> Result<T, E>
     where
         F: Fn(A) -> Result<T, E>,
         Kind: Covers<E>,
     {
-        self.template.execute_as::<F, _, _>(|| (self.operation)(argument.clone()))
+        execute::blocking::<F, _, _, _>(&self.template, || (self.operation)(argument.clone()))
     }
 
-    /// Calls a function that returns a future, as [`RetryTemplate::execute_async`] does.
+    /// Calls a function that returns a future, as [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async) does.
     pub fn call_async<A: Clone, T, E: fmt::Debug, Attempt>(&self, argument: A) -> impl Future<Output = Result<T, E>>
     where
         F: Fn(A) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,
         Kind: Covers<E>,
     {
-        self.template.execute_async_as::<F, _, _, _>(move || (self.operation)(argument.clone()))
+        execute::asynchronous::<F, _, _, _, _>(&self.template, move || (self.operation)(argument.clone()))
     }
 }
 
 impl<F: Clone, Kind> Clone for Wrapped<F, Kind> {
     fn clone(&self) -> Self {
-        Self::new(self.template.clone(), self.operation.clone())
+        Self::new(Arc::clone(&self.template), self.operation.clone())
     }
 }
 

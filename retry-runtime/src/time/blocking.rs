@@ -29,9 +29,9 @@ pub(super) fn block_on(future: impl Future<Output = ()>, limit: Duration) {
     }
 }
 
-/// Runs the code that sync and async calls share. In a sync call it blocks where it would suspend.
+/// Runs async code on behalf of a sync call. Such code blocks wherever it would suspend, so one poll ends it.
 #[inline]
-pub fn finish_now<F: Future>(future: F) -> F::Output {
+pub fn poll_once<F: Future>(future: F) -> F::Output {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => output,
         Poll::Pending => unreachable!("a sync call never suspends"),

@@ -2,18 +2,28 @@
 
 mod blocking;
 mod clock;
+mod isolated;
+mod pause;
 mod retry_after;
 mod sleeper;
 mod stop;
+mod system;
 mod thread_timer;
 #[cfg(feature = "test-util")]
-pub(crate) mod virtual_clock;
+mod virtual_clock;
 #[cfg(feature = "test-util")]
 mod virtual_timer;
+#[cfg(any(feature = "test-util", not(feature = "tokio")))]
+mod yielding;
 
-pub use blocking::finish_now;
-pub(crate) use clock::block;
-pub use clock::{Clock, Pause};
-pub use retry_after::parse_retry_after;
-pub use sleeper::{Sleep, Sleeper};
-pub use stop::StopSignal;
+#[cfg(feature = "test-util")]
+pub use self::virtual_clock::VirtualClock;
+pub use self::{
+    blocking::poll_once,
+    isolated::PerFunction,
+    pause::Pause,
+    retry_after::parse_retry_after,
+    sleeper::{Sleep, Sleeper, SleeperSource},
+    stop::StopSignal,
+};
+pub(crate) use self::{clock::Clock, isolated::Isolated, sleeper::SharedSleeper};

@@ -2,6 +2,8 @@
 
 use std::{fmt, pin::Pin, sync::Arc, time::Duration};
 
+use super::system::system_now;
+
 /// The future that a [`Sleeper`] returns.
 pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -17,7 +19,7 @@ pub trait Sleeper: Send + Sync + 'static {
     ///
     /// Calls that share a breaker or a budget must count from the same moment.
     fn now(&self) -> Duration {
-        super::clock::system_now()
+        system_now()
     }
 }
 
@@ -47,5 +49,25 @@ impl<S: Sleeper + ?Sized> Sleeper for Arc<S> {
 impl fmt::Debug for dyn Sleeper {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("dyn Sleeper")
+    }
+}
+
+/// A sleeper as a call's options hold it. It is only cloned into an `Arc` once the call needs the time.
+pub trait SleeperSource: Sync {
+    fn share(&self) -> Arc<dyn Sleeper>;
+}
+
+impl<S: Sleeper + Clone> SleeperSource for S {
+    fn share(&self) -> Arc<dyn Sleeper> {
+        Arc::new(self.clone())
+    }
+}
+
+/// A template's sleeper, which is in an `Arc` already.
+pub(crate) struct SharedSleeper(pub(crate) Arc<dyn Sleeper>);
+
+impl SleeperSource for SharedSleeper {
+    fn share(&self) -> Arc<dyn Sleeper> {
+        Arc::clone(&self.0)
     }
 }

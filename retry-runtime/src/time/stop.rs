@@ -8,7 +8,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use crate::shared::lock;
+use crate::sync::lock;
 
 /// Ends waits at once, in threads and tasks alike. Clones share one signal.
 ///
@@ -27,13 +27,13 @@ struct State {
 }
 
 impl StopSignal {
-    /// A signal that has not been given.
+    /// A signal that is not stopped yet.
     #[must_use]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Gives the signal, for good.
+    /// Wakes every call that is waiting to retry. A stopped signal cannot be reset.
     pub fn stop(&self) {
         let mut state = lock(&self.state);
         state.stopped = true;
@@ -42,13 +42,13 @@ impl StopSignal {
         waiting.into_values().for_each(Waker::wake);
     }
 
-    /// Whether the signal has been given.
+    /// Whether [`stop`](Self::stop) has been called.
     #[must_use]
     pub fn is_stopped(&self) -> bool {
         lock(&self.state).stopped
     }
 
-    /// Ends when the signal is given, for a body that should end early too.
+    /// A future that ends once [`stop`](Self::stop) is called, for a body that should end early too.
     pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
         Stopped { signal: self.clone(), id: None }
     }
@@ -79,7 +79,7 @@ impl Future for Stopped {
 
 impl Drop for Stopped {
     fn drop(&mut self) {
-        // Bound to a name so that the waker is dropped after the lock.
+        // The waker gets a name so that it is dropped after the lock is released.
         let _waker = self.id.and_then(|id| lock(&self.signal.state).waiting.remove(&id));
     }
 }

@@ -4,8 +4,9 @@
 
 use std::{thread, time::Duration};
 
-use super::{Sleep, StopSignal, blocking::block_on};
+use super::{blocking::block_on, sleeper::Sleep, stop::StopSignal};
 
+/// Ends the timer's thread when the wait is cancelled.
 struct StopOnDrop(StopSignal);
 
 impl Drop for StopOnDrop {
@@ -15,8 +16,8 @@ impl Drop for StopOnDrop {
 }
 
 pub(super) fn sleep(duration: Duration) -> Sleep {
-    let over = StopOnDrop(StopSignal::new());
-    let signal = over.0.clone();
+    let done = StopOnDrop(StopSignal::new());
+    let signal = done.0.clone();
     let wait = move || {
         block_on(signal.stopped(), duration);
         signal.stop();
@@ -26,7 +27,7 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
         wait();
     }
     Box::pin(async move {
-        let over = over;
-        over.0.stopped().await;
+        let done = done;
+        done.0.stopped().await;
     })
 }

@@ -1,4 +1,4 @@
-//! A clock for tests, and the scope in which it rules.
+//! A clock for tests, which replaces every other timer within its scope.
 
 use std::{
     any::{Any, TypeId},
@@ -10,8 +10,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Sleep, Sleeper, clock::system_now, virtual_timer::Timeline};
-use crate::shared::lock;
+use super::{
+    sleeper::{Sleep, Sleeper},
+    system::system_now,
+    virtual_timer::Timeline,
+};
+use crate::{random::Seeds, scope::with_value, sync::lock};
 
 thread_local! {
     static CURRENT: RefCell<Option<VirtualClock>> = const { RefCell::new(None) };
@@ -42,36 +46,33 @@ pub struct VirtualClock {
     /// The system's time at this clock's zero, so that a store can be used both inside and outside.
     started: Duration,
     timeline: Timeline,
+    seeds: Seeds,
     scope: Arc<Mutex<Scope>>,
 }
 
 #[derive(Debug, Default)]
 struct Scope {
-    seed: u64,
     waits: Vec<Duration>,
-    twins: HashMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>,
+    /// This clock's own copy of each piece of shared state, by its type and id.
+    copies: HashMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>,
 }
 
 impl VirtualClock {
     /// A clock at zero.
     #[must_use]
     pub fn new() -> Self {
-        Self { started: system_now(), timeline: Timeline::default(), scope: Arc::default() }
+        Self::with_seed(0)
     }
 
     /// A clock at zero whose random waits follow from `seed`.
     #[must_use]
     pub fn with_seed(seed: u64) -> Self {
-        let clock = Self::new();
-        // Draws count up from here, so neighbouring seeds must start far apart.
-        lock(&clock.scope).seed = seed.rotate_left(32);
-        clock
+        Self { started: system_now(), timeline: Timeline::default(), seeds: Seeds::new(seed), scope: Arc::default() }
     }
 
     /// Runs `test` under this clock. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
     pub fn run<R>(&self, test: impl FnOnce() -> R) -> R {
-        let _outer = Restore(CURRENT.replace(Some(self.clone())));
-        test()
+        with_value(&CURRENT, self.clone(), || self.seeds.scope(test))
     }
 
     /// Runs `test` under this clock, on whichever threads poll it.
@@ -103,21 +104,15 @@ impl VirtualClock {
         CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
     }
 
-    pub(crate) fn record(&self, wait: Duration) {
+    pub(crate) fn record_wait(&self, wait: Duration) {
         lock(&self.scope).waits.push(wait);
     }
 
-    pub(crate) fn next_seed(&self) -> u64 {
-        let mut scope = lock(&self.scope);
-        scope.seed = scope.seed.wrapping_add(1);
-        scope.seed
-    }
-
     /// This clock's own copy of the shared state that `id` stands for.
-    pub(crate) fn twin<T: Send + Sync + 'static>(&self, id: usize, blank: fn() -> T) -> Arc<T> {
+    pub(crate) fn own_copy<T: Send + Sync + 'static>(&self, id: usize, new_state: fn() -> T) -> Arc<T> {
         let mut scope = lock(&self.scope);
-        let twin = scope.twins.entry((TypeId::of::<T>(), id)).or_insert_with(|| Arc::new(blank()));
-        Arc::clone(twin).downcast().unwrap_or_else(|_| Arc::new(blank()))
+        let copy = scope.copies.entry((TypeId::of::<T>(), id)).or_insert_with(|| Arc::new(new_state()));
+        Arc::clone(copy).downcast().unwrap_or_else(|_| Arc::new(new_state()))
     }
 }
 
@@ -135,14 +130,6 @@ impl Sleeper for VirtualClock {
 
     fn now(&self) -> Duration {
         self.started.saturating_add(self.elapsed())
-    }
-}
-
-struct Restore(Option<VirtualClock>);
-
-impl Drop for Restore {
-    fn drop(&mut self) {
-        CURRENT.set(self.0.take());
     }
 }
 

@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
-use super::clock::yield_now;
-use crate::shared::lock;
+use super::yielding::yield_now;
+use crate::sync::lock;
 
-/// How many turns other work gets before time jumps.
+/// How many times a timer yields to other work before it moves the clock.
 const TURNS_BEFORE_JUMP: u32 = 16;
 
-/// When a timer is due, and its place among those due together.
+/// When a timer is due, and a serial number that orders the timers due at one time.
 type Slot = (Duration, u64);
 
 #[derive(Clone, Debug, Default)]

@@ -1,0 +1,49 @@
+//! What an expansion calls to set up its `Call`.
+
+use std::{any::type_name, time::Duration};
+
+use crate::{
+    backoff::Backoff,
+    observe::RetryContext,
+    template::{RetryTemplate, TemplatePlan},
+    time::Sleeper,
+};
+
+#[inline]
+pub const fn duration(seconds: u64, nanos: u32) -> Duration {
+    Duration::new(seconds, nanos)
+}
+
+/// A backoff from Spring's four settings. Times are in nanoseconds, and a `max_delay` of 0 is unset.
+#[inline]
+pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) -> Backoff {
+    let backoff = Backoff::fixed().delay(Duration::from_nanos(delay)).multiplier(multiplier).random(random);
+    if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
+}
+
+/// The base of the plan for `template = ..`. The closure is there because its type name gives the default label.
+#[inline]
+pub fn template_plan<Kind, Caller>(template: &RetryTemplate<Kind>, _: Caller) -> TemplatePlan<'_, Kind, Caller> {
+    TemplatePlan::new(&template.settings)
+}
+
+/// The path of the function around the item `__retry_place`. Unlike a closure's name, it is the same
+/// for all generic forms.
+pub fn path_of<Place>(_: Place) -> &'static str {
+    type_name::<Place>().trim_end_matches("::__retry_place").trim_end_matches("::{{closure}}")
+}
+
+/// Clones a sleeper. As a method, it finds the sleeper behind any references and `LazyLock`s.
+pub trait ShareSleeper: Sleeper + Clone {
+    #[inline]
+    fn share_retry_sleeper(&self) -> Self {
+        self.clone()
+    }
+}
+
+impl<S: Sleeper + Clone> ShareSleeper for S {}
+
+/// Gives `context` a type in a function whose attribute has been refused.
+pub fn unexpanded_context() -> &'static RetryContext {
+    unreachable!("the macro's error does not let this compile")
+}

@@ -1,0 +1,151 @@
+//! The values of the attribute's expressions. A wrong one is logged and moved to the nearest safe one.
+
+use std::{sync::Arc, time::Duration};
+
+#[cfg(feature = "idempotency")]
+use crate::idempotency::{Idempotency, IdempotencyBuilder};
+use crate::{
+    backoff::{BackOffPolicy, Backoff, Jitter},
+    breaker::{CircuitBreaker, CircuitBreakerBuilder},
+    error::ConfigError,
+    observe::{Label, telemetry},
+    settings::{rules::Given, validate},
+};
+
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a whole number", label = "give an integer of any type")]
+pub trait AsCount {
+    fn as_count(&self) -> i128;
+}
+
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number", label = "give a float or an integer")]
+pub trait AsFloat {
+    fn as_float(&self) -> f64;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a duration",
+    label = "give a `std::time::Duration`, or milliseconds as an integer"
+)]
+pub trait AsDuration {
+    /// `None` if it is negative.
+    fn as_duration(&self) -> Option<Duration>;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a jitter",
+    label = "give a `Jitter`, or a fraction as an `f64`"
+)]
+pub trait AsJitter {
+    fn as_jitter(&self) -> Jitter;
+}
+
+macro_rules! integers {
+    ($($integer:ty)*) => {$(
+        impl AsCount for $integer {
+            #[inline]
+            fn as_count(&self) -> i128 {
+                i128::try_from(*self).unwrap_or(i128::MAX)
+            }
+        }
+
+        impl AsFloat for $integer {
+            #[inline]
+            #[allow(clippy::cast_precision_loss, reason = "no multiplier is that precise")]
+            fn as_float(&self) -> f64 {
+                self.as_count() as f64
+            }
+        }
+
+        impl AsDuration for $integer {
+            #[inline]
+            fn as_duration(&self) -> Option<Duration> {
+                (self.as_count() >= 0).then(|| u64::try_from(self.as_count()).map_or(Duration::MAX, Duration::from_millis))
+            }
+        }
+    )*};
+}
+
+integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+
+macro_rules! conversions {
+    ($($trait:ident::$method:ident -> $output:ty { $($type:ty = $convert:expr;)* })*) => {$(
+        impl<T: $trait> $trait for &T {
+            #[inline]
+            fn $method(&self) -> $output {
+                T::$method(self)
+            }
+        }
+
+        $(impl $trait for $type {
+            #[inline]
+            fn $method(&self) -> $output {
+                $convert(*self)
+            }
+        })*
+    )*};
+}
+
+conversions! {
+    AsCount::as_count -> i128 { std::num::NonZeroU32 = |count: std::num::NonZeroU32| count.get().into(); }
+    AsFloat::as_float -> f64 { f32 = f64::from; f64 = f64::from; }
+    AsDuration::as_duration -> Option<Duration> { Duration = Some; }
+    AsJitter::as_jitter -> Jitter { Jitter = Jitter::from; f64 = Jitter::Fraction; }
+}
+
+/// Reads the expressions of one function. The type name of the closure `F` gives its label, for the log.
+#[derive(Clone, Copy)]
+pub struct Expressions<F>(pub F);
+
+impl<F> Expressions<F> {
+    pub fn label(&self, text: &str) -> Label {
+        Label::Shared(Arc::from(text))
+    }
+
+    #[inline]
+    fn check(check: impl FnOnce() -> Result<(), ConfigError>) {
+        telemetry::corrected_value(Label::of::<F>, check);
+    }
+
+    #[inline]
+    fn require(valid: bool, option: &str, expected: &str) {
+        Self::check(|| if valid { Ok(()) } else { Err(ConfigError::new(format!("`{option}` must be {expected}"))) });
+    }
+
+    #[inline]
+    pub fn count(&self, option: &str, count: &impl AsCount) -> u32 {
+        Self::require(count.as_count() >= 1, option, "at least 1");
+        u32::try_from(count.as_count().max(1)).unwrap_or(u32::MAX)
+    }
+
+    #[inline]
+    pub fn duration(&self, option: &str, time: &impl AsDuration) -> Duration {
+        Self::require(time.as_duration().is_some(), option, "0 or more");
+        time.as_duration().unwrap_or_default()
+    }
+
+    /// Reads a duration that cannot be 0, such as a timeout.
+    #[inline]
+    pub fn positive(&self, option: &'static str, time: &impl AsDuration) -> Duration {
+        let time = self.duration(option, time);
+        Self::check(|| validate(|problems| problems.positive(option, Given::Known(time))));
+        if time.is_zero() { Duration::from_millis(1) } else { time }
+    }
+
+    /// Reports wrong settings, and leaves them as they are, since any settings give a safe wait.
+    #[inline]
+    pub fn backoff(&self, backoff: Backoff) -> Backoff {
+        Self::check(|| backoff.validate());
+        backoff
+    }
+
+    pub fn breaker(&self, builder: CircuitBreakerBuilder) -> CircuitBreaker {
+        Self::check(|| builder.check());
+        builder.build_unchecked()
+    }
+
+    #[cfg(feature = "idempotency")]
+    pub fn idempotency(&self, builder: IdempotencyBuilder) -> Idempotency {
+        Self::check(|| builder.check());
+        builder.build_unchecked()
+    }
+}

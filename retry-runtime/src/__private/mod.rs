@@ -1,0 +1,47 @@
+//! What the macros' output calls. None of it is covered by semver, and nothing in this crate imports it.
+
+mod attempts;
+mod bounds;
+mod entry;
+mod expressions;
+mod features;
+#[cfg(feature = "idempotency")]
+mod idempotent;
+
+pub use std::{
+    clone::Clone,
+    convert::identity,
+    default::Default,
+    marker::{PhantomData, Sized},
+    option::Option::{self, None, Some},
+    pin::Pin,
+    result::Result::{Err, Ok},
+};
+
+#[cfg(feature = "idempotency")]
+pub use self::idempotent::*;
+pub use self::{attempts::*, bounds::*, entry::*, expressions::*};
+pub use crate::{
+    __require_idempotency as require_idempotency, __require_timer as require_timer,
+    call::{Assessment, BareCall, Call, LiteralPlan, Next, Report, options::*},
+    matching::{
+        Matches,
+        causes::causes_of,
+        new_matcher,
+        search::{MayBorrow, Owning, match_error_itself, search},
+    },
+    observe::{Label, Listeners, text_for_logs, text_of},
+    recovery::{
+        error_param::BorrowedCause,
+        failed::{not_recoverable, not_recoverable_of_template, recoverable, with_type},
+        fit::{DestructuredOrUsedUp, NoSelf, provide_receiver},
+        handler::{
+            ByRef, ByValue, Handler, IsAsync, IsSync, NoError, NoReceiver, TypedFilter, Unfiltered, Unmarked,
+            UnmarkedHandler, UntypedFilter, require_marked,
+        },
+        wiring::{FitsNone, compare, require_fit, retried_fn_of},
+    },
+    stateful::StatefulTable,
+    template::missing_map_error,
+    time::PerFunction,
+};

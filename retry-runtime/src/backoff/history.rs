@@ -1,0 +1,34 @@
+//! What a backoff remembers from one wait to the next.
+
+use std::time::Duration;
+
+use super::policy::BackOffStep;
+
+/// Where a call stands in its sequence of waits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WaitHistory {
+    /// How many attempts were made before `reset_after` last started the sequence again.
+    attempts_before_reset: u32,
+    /// The wait that the backoff chose last.
+    pub(crate) previous: Option<Duration>,
+}
+
+impl WaitHistory {
+    /// A history in which the wait after `attempt` is the first.
+    #[inline]
+    pub(crate) fn reset_at(attempt: u32) -> Self {
+        Self { attempts_before_reset: attempt.saturating_sub(1), previous: None }
+    }
+
+    /// The step for the wait that follows `attempt`.
+    #[inline]
+    pub(crate) fn step_after(self, attempt: u32) -> BackOffStep {
+        BackOffStep::new(attempt.saturating_sub(self.attempts_before_reset), self.previous)
+    }
+
+    /// The history once the backoff has chosen `wait`.
+    #[inline]
+    pub(crate) fn followed_by(self, wait: Duration) -> Self {
+        Self { previous: Some(wait), ..self }
+    }
+}

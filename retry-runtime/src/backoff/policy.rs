@@ -1,0 +1,95 @@
+//! The trait for a backoff of the user's own.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use crate::error::ConfigError;
+
+/// Chooses each wait. [`Backoff`](crate::Backoff) is the built-in one.
+///
+/// ```
+/// use retry_runtime::{BackOffPolicy, BackOffStep, RetryTemplate};
+/// use std::time::Duration;
+///
+/// struct Linear;
+///
+/// impl BackOffPolicy for Linear {
+///     fn wait(&self, step: BackOffStep) -> Duration {
+///         Duration::from_millis(100).saturating_mul(step.number())
+///     }
+/// }
+///
+/// let template = RetryTemplate::builder().backoff(Linear).build()?;
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
+pub trait BackOffPolicy: Send + Sync + 'static {
+    /// The wait at this step.
+    fn wait(&self, step: BackOffStep) -> Duration;
+
+    /// How long an attempt must run for the steps to start again from 1. By default they never do.
+    fn resets_after(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Called when a template is built.
+    ///
+    /// # Errors
+    ///
+    /// If the policy's settings cannot work.
+    fn validate(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+}
+
+macro_rules! forward_backoff {
+    ($($handle:ty),*) => {$(
+        impl<B: BackOffPolicy + ?Sized> BackOffPolicy for $handle {
+            fn wait(&self, step: BackOffStep) -> Duration {
+                B::wait(self, step)
+            }
+            fn resets_after(&self) -> Option<Duration> {
+                B::resets_after(self)
+            }
+            fn validate(&self) -> Result<(), ConfigError> {
+                B::validate(self)
+            }
+        }
+    )*};
+}
+
+forward_backoff!(Box<B>, Arc<B>);
+
+impl fmt::Debug for dyn BackOffPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("dyn BackOffPolicy")
+    }
+}
+
+/// Where a call stands in its sequence of waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BackOffStep {
+    number: u32,
+    previous: Option<Duration>,
+}
+
+impl BackOffStep {
+    /// Wait `number`, counted from 1, which follows a wait of `previous`.
+    #[inline]
+    #[must_use]
+    pub const fn new(number: u32, previous: Option<Duration>) -> Self {
+        Self { number, previous }
+    }
+
+    /// Which wait this is, from 1.
+    #[inline]
+    #[must_use]
+    pub const fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The wait that the policy chose for the step before.
+    #[inline]
+    #[must_use]
+    pub const fn previous(&self) -> Option<Duration> {
+        self.previous
+    }
+}

@@ -1,0 +1,169 @@
+//! The breaker's states, and the transitions between them.
+
+use std::{
+    mem,
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    thread::{self, ThreadId},
+    time::Duration,
+};
+
+use super::{settings::Settings, window::Window};
+use crate::{observe::CircuitState, sync::lock};
+
+/// The state that was left, and the state that was entered.
+pub(super) type Transition = (CircuitState, CircuitState);
+
+/// The breaker's state at one moment, with a generation that each transition advances.
+///
+/// An attempt keeps the snapshot under which it was admitted, so a result from an earlier state is known as one.
+/// It is a single word so that a closed breaker admits a call without taking a lock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Snapshot(u32);
+
+const STATE_BITS: u32 = 0b011;
+const CLOSED: u32 = 0b000;
+const OPEN: u32 = 0b001;
+const HALF_OPEN: u32 = 0b010;
+/// Set in a breaker with a `failure_rate`. Reading that here, and not in the settings, saves a success 3 instructions.
+const RATE_MODE: u32 = 0b100;
+const ONE_GENERATION: u32 = 0b1000;
+
+impl Snapshot {
+    #[inline]
+    pub(super) fn is_closed(self) -> bool {
+        self.0 & STATE_BITS == CLOSED
+    }
+
+    #[inline]
+    pub(super) fn is_half_open(self) -> bool {
+        self.0 & HALF_OPEN != 0
+    }
+
+    /// Whether a success must be recorded. In count mode only a probe's matters.
+    #[inline]
+    pub(super) fn counts_successes(self) -> bool {
+        self.0 & (HALF_OPEN | RATE_MODE) != 0
+    }
+
+    #[inline]
+    pub(super) fn state(self) -> CircuitState {
+        match self.0 & STATE_BITS {
+            CLOSED => CircuitState::Closed,
+            OPEN => CircuitState::Open,
+            _ => CircuitState::HalfOpen,
+        }
+    }
+
+    fn next_generation(self, state: u32) -> Self {
+        Self((self.0 & !STATE_BITS).wrapping_add(ONE_GENERATION) | state)
+    }
+
+    fn generations_since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0) / ONE_GENERATION
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct StateMachine {
+    /// The current [`Snapshot`]. It is read without the lock, and written only under it.
+    snapshot: AtomicU32,
+    generation: Mutex<Generation>,
+}
+
+/// What the breaker has seen since its last transition.
+#[derive(Debug, Default)]
+struct Generation {
+    window: Window,
+    /// When the breaker opened, or its probe started. `None` once another call may probe at once.
+    blocked_since: Option<Duration>,
+    /// How many probes have outlasted `reset_timeout` and been replaced, since the breaker turned half open.
+    replaced_probes: u32,
+    /// The thread that is running the probe's body just now.
+    probing_thread: Option<ThreadId>,
+}
+
+impl StateMachine {
+    pub(super) fn in_rate_mode() -> Self {
+        Self { snapshot: AtomicU32::new(RATE_MODE), ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot(self.snapshot.load(Relaxed))
+    }
+
+    /// Admits an attempt as the probe, if it is time for one. A `blocking` probe has its thread until it ends.
+    pub(super) fn admit(
+        &self,
+        settings: &Settings,
+        now: Duration,
+        blocking: bool,
+    ) -> (Option<Snapshot>, Option<Transition>) {
+        let (mut generation, this_thread) = (lock(&self.generation), thread::current().id());
+        // A call that the probe's body makes is part of the probe. Refusing it would fail every probe.
+        if self.snapshot().is_closed() || generation.probing_thread == Some(this_thread) {
+            return (Some(self.snapshot()), None);
+        }
+        if generation.blocked_since.is_some_and(|since| now.saturating_sub(since) < settings.reset_timeout) {
+            return (None, None);
+        }
+        let replaced_probes =
+            if self.snapshot().is_half_open() { generation.replaced_probes.saturating_add(1) } else { 0 };
+        let transition = self.enter(HALF_OPEN, &mut generation, now);
+        generation.replaced_probes = replaced_probes;
+        generation.probing_thread = blocking.then_some(this_thread);
+        (Some(self.snapshot()), transition)
+    }
+
+    /// Notes which thread runs `probe`, unless it has been replaced. Returns the thread that was noted before.
+    pub(super) fn set_probing_thread(&self, probe: Snapshot, thread: Option<ThreadId>) -> Option<ThreadId> {
+        let mut generation = lock(&self.generation);
+        if probe == self.snapshot() && generation.blocked_since.is_some() {
+            mem::replace(&mut generation.probing_thread, thread)
+        } else {
+            None
+        }
+    }
+
+    /// Counts the result of an attempt, unless the breaker has changed state since it was admitted.
+    pub(super) fn record(
+        &self,
+        settings: &Settings,
+        admitted_in: Snapshot,
+        failed: bool,
+        now: Duration,
+    ) -> Option<Transition> {
+        let mut generation = lock(&self.generation);
+        // A replaced probe's success still counts, or a service slower than `reset_timeout` could never close it.
+        let is_replaced_probe = admitted_in.is_half_open()
+            && (1..=generation.replaced_probes).contains(&self.snapshot().generations_since(admitted_in));
+        if admitted_in != self.snapshot() && (failed || !is_replaced_probe) {
+            return None;
+        }
+        if admitted_in.is_half_open() {
+            return self.enter(if failed { OPEN } else { CLOSED }, &mut generation, now);
+        }
+        if generation.window.trips(settings, failed, now) { self.enter(OPEN, &mut generation, now) } else { None }
+    }
+
+    /// Lets the next call probe at once, because `probe` has ended without a result.
+    #[cold]
+    pub(super) fn release_probe(&self, probe: Snapshot) {
+        let mut generation = lock(&self.generation);
+        if probe == self.snapshot() {
+            generation.blocked_since = None;
+            generation.probing_thread = None;
+        }
+    }
+
+    fn enter(&self, state: u32, generation: &mut Generation, now: Duration) -> Option<Transition> {
+        let before = self.snapshot();
+        let after = before.next_generation(state);
+        self.snapshot.store(after.0, Relaxed);
+        *generation = Generation { blocked_since: Some(now), ..Generation::default() };
+        (before.state() != after.state()).then_some((before.state(), after.state()))
+    }
+}

@@ -1,0 +1,54 @@
+//! The recent attempts of a closed breaker, in bounded memory.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::settings::{Settings, Threshold};
+
+/// In rate mode the window slides a tenth at a time.
+const SLICES: u32 = 10;
+
+#[derive(Debug, Default)]
+pub(super) struct Window {
+    /// Oldest first. In count mode each failure is a slice of its own.
+    slices: VecDeque<Slice>,
+}
+
+/// The attempts in one stretch of time.
+#[derive(Debug)]
+struct Slice {
+    started: Duration,
+    attempts: u32,
+    failures: u32,
+}
+
+impl Window {
+    /// Counts an attempt, and says whether it opens the breaker.
+    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
+        let age = |slice: &Slice| now.saturating_sub(slice.started);
+        while self.slices.pop_front_if(|oldest| age(oldest) > settings.open_timeout).is_some() {}
+        let fresh = Slice { started: now, attempts: 1, failures: failed.into() };
+        match settings.threshold {
+            Threshold::Count(failures) => {
+                self.slices.push_back(fresh);
+                self.slices.len() >= failures as usize
+            }
+            Threshold::Rate { share, min_calls } => {
+                match self.slices.back_mut().filter(|newest| age(newest) <= settings.open_timeout / SLICES) {
+                    Some(newest) => {
+                        newest.attempts = newest.attempts.saturating_add(1);
+                        newest.failures = newest.failures.saturating_add(fresh.failures);
+                    }
+                    None => self.slices.push_back(fresh),
+                }
+                failed && {
+                    let attempts = self.total(|slice| slice.attempts);
+                    attempts >= min_calls.into() && self.total(|slice| slice.failures) / attempts >= share
+                }
+            }
+        }
+    }
+
+    fn total(&self, count: fn(&Slice) -> u32) -> f64 {
+        self.slices.iter().map(|slice| f64::from(count(slice))).sum()
+    }
+}

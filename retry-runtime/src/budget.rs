@@ -1,0 +1,150 @@
+//! A limit on retries that many calls share.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use crate::{error::ConfigError, settings::validate, sync::lock, time::Isolated};
+
+/// What one retry costs. Balances count millionths of a retry, so that shares add up exactly.
+const RETRY_COST: u32 = 1_000_000;
+
+/// Limits retries to a share of calls, plus a floor each second. Clones share one budget.
+///
+/// Three attempts triple the load on a service just when it is failing. With the default budget it
+/// gets 20% more, plus 10 retries a second. First attempts are never refused.
+///
+/// ```
+/// use retry_runtime::{RetryBudget, retryable};
+/// use std::sync::LazyLock;
+///
+/// static BUDGET: LazyLock<RetryBudget> = LazyLock::new(RetryBudget::default);
+///
+/// #[retryable(budget = BUDGET)]
+/// fn load() -> std::io::Result<Vec<u8>> {
+///     std::fs::read("/mnt/share/prices")
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct RetryBudget {
+    inner: Arc<Inner>,
+}
+
+#[derive(Debug)]
+struct Inner {
+    earned_per_call: u64,
+    ceiling: u64,
+    floor_per_second: u32,
+    balance: Isolated<Balance>,
+}
+
+#[derive(Debug, Default)]
+struct Balance {
+    earned: AtomicU64,
+    /// When the floor will be full again. Each retry that it pays for moves this later.
+    floor_full_at: Mutex<Duration>,
+}
+
+impl RetryBudget {
+    /// Starts from the defaults: a share of 0.2, a floor of 10 a second and a ceiling of 100.
+    pub fn builder() -> RetryBudgetBuilder {
+        RetryBudgetBuilder { share: 0.2, floor_per_second: 10, ceiling: 100 }
+    }
+
+    /// Adds the share that one call earns.
+    pub(crate) fn count_call(&self) {
+        let Inner { earned_per_call, ceiling, .. } = *self.inner;
+        self.inner.balance.with(|balance| {
+            // A full budget is not written to, so healthy callers do not contend.
+            let earn = |earned: u64| (earned < ceiling).then(|| earned.saturating_add(earned_per_call).min(ceiling));
+            let _full = balance.earned.fetch_update(Relaxed, Relaxed, earn);
+        });
+    }
+
+    /// Pays for one retry, from the floor if it can. Returns false if the budget is spent.
+    pub(crate) fn take_retry(&self, now: Duration) -> bool {
+        self.inner.balance.with(|balance| {
+            balance.take_from_floor(self.inner.floor_per_second, now)
+                || balance.earned.fetch_update(Relaxed, Relaxed, |earned| earned.checked_sub(RETRY_COST.into())).is_ok()
+        })
+    }
+}
+
+impl Balance {
+    fn take_from_floor(&self, per_second: u32, now: Duration) -> bool {
+        const SECOND: Duration = Duration::from_secs(1);
+        let Some(cost) = SECOND.checked_div(per_second) else { return false };
+        let mut full_at = lock(&self.floor_full_at);
+        let later = now.max(*full_at).saturating_add(cost);
+        let allowed = later <= now.saturating_add(SECOND);
+        if allowed {
+            *full_at = later;
+        }
+        allowed
+    }
+}
+
+impl Default for RetryBudget {
+    fn default() -> Self {
+        Self::builder().build_unchecked()
+    }
+}
+
+/// The settings of a [`RetryBudget`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RetryBudgetBuilder {
+    share: f64,
+    floor_per_second: u32,
+    ceiling: u32,
+}
+
+impl RetryBudgetBuilder {
+    /// How many retries each call earns: 0.2 is one for every five calls.
+    pub fn share(mut self, share: f64) -> Self {
+        self.share = share;
+        self
+    }
+
+    /// Retries allowed each second whatever the traffic, so that a quiet client can still retry.
+    pub fn floor_per_second(mut self, retries: u32) -> Self {
+        self.floor_per_second = retries;
+        self
+    }
+
+    /// The most retries that calls can save up, so that a healthy day does not pay for a storm.
+    pub fn ceiling(mut self, retries: u32) -> Self {
+        self.ceiling = retries;
+        self
+    }
+
+    /// Makes the budget.
+    ///
+    /// # Errors
+    ///
+    /// If `share` is not from 0 to 1, or `ceiling` is 0.
+    pub fn build(self) -> Result<RetryBudget, ConfigError> {
+        validate(|problems| {
+            if !(0.0..=1.0).contains(&self.share) {
+                problems.add("share", format!("`share` lies between 0 and 1, not {}; write 0.2 for 20%", self.share));
+            }
+            if self.ceiling == 0 {
+                problems.add("ceiling", "a `ceiling` of 0 lets no call earn a retry; write 1 or more");
+            }
+        })?;
+        Ok(self.build_unchecked())
+    }
+
+    fn build_unchecked(self) -> RetryBudget {
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
+        let earned_per_call = (self.share * f64::from(RETRY_COST)).round() as u64;
+        let ceiling = u64::from(self.ceiling) * u64::from(RETRY_COST);
+        let inner =
+            Inner { earned_per_call, ceiling, floor_per_second: self.floor_per_second, balance: Isolated::default() };
+        RetryBudget { inner: Arc::new(inner) }
+    }
+}

@@ -1,0 +1,123 @@
+//! Before an attempt: what can refuse it.
+
+use std::time::Duration;
+
+use super::{
+    attempt::{Attempt, Deadline},
+    needs::Needs,
+    numbering::Counter,
+    options::Plan,
+    slot::Slot,
+    state::{Call, CallState},
+};
+use crate::{
+    breaker::Permit,
+    decision::{StopReason, is_last_attempt},
+    error::{ConfigError, RetryError},
+    observe::ErrorText,
+    settings::rules,
+    stateful::KeyState,
+};
+
+/// Says that the call has been refused, and has recorded why.
+pub(super) struct Refused;
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Starts an attempt, unless the `stateful` key or the breaker refuses it.
+    #[inline]
+    pub(super) fn admit(&mut self) -> Result<Attempt<'a, N>, Refused> {
+        let options = self.options();
+        if BLOCKING && options.attempt_timeout.is_some() {
+            let message = "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it";
+            return Err(self.refuse(RetryError::Config(ConfigError::new(message))));
+        }
+        let key_state = self.count_under_key()?;
+        let mut permit = Slot::empty();
+        if let Some(breaker) = options.circuit_breaker {
+            let Some(granted) = Permit::acquire(breaker, || self.as_breaker_caller()) else {
+                if let Some(key) = options.stateful {
+                    key.uncount_attempt(self.state.required().now(), key_state);
+                }
+                return Err(self.refuse(RetryError::CircuitOpen));
+            };
+            permit.set(granted);
+        }
+        let attempt = Attempt {
+            number: self.counter.take_number(),
+            permit,
+            deadline: Slot::new(
+                options
+                    .attempt_timeout
+                    .map(|limit| Deadline::new(self.clock(), limit, self.state.get().and_then(CallState::ends))),
+            ),
+            started: Slot::new(options.reset_after().map(|_| self.state.required().now())),
+        };
+        self.set_latest_attempt(self.counter.read(&attempt.number));
+        Ok(attempt)
+    }
+
+    /// Refuses `until` beside a key. The attribute does so when it is compiled, but a template's call only can now.
+    #[inline]
+    pub(super) fn check_until(&mut self) -> Result<(), Refused> {
+        let options = self.options();
+        match (options.until, options.stateful, options.idempotent) {
+            (Some(()), Some(_), _) => self.check_conflicts("stateful"),
+            (Some(()), None, Some(_)) => self.check_conflicts("idempotent"),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_conflicts(&mut self, keyed: &str) -> Result<(), Refused> {
+        let options = self.options();
+        let others = [
+            ("timeout", options.timeout.is_some()),
+            ("budget", options.budget.is_some()),
+            ("until", options.until.is_some()),
+        ];
+        let conflict = others.into_iter().filter(|&(_, set)| set).find_map(|(other, _)| rules::conflict(keyed, other));
+        conflict.map_or(Ok(()), |message| Err(self.refuse(RetryError::Config(ConfigError::new(message)))))
+    }
+
+    /// In a `stateful` call, counts the attempt under its key, and takes up where earlier calls left off.
+    /// Returns the state that the key had.
+    #[inline]
+    fn count_under_key(&mut self) -> Result<KeyState, Refused> {
+        let options = self.options();
+        let Some(key) = options.stateful else { return Ok(KeyState::MayRetry) };
+        self.check_conflicts("stateful")?;
+        let state = self.state.required_mut();
+        let earlier = key.count_attempt(state.now());
+        state.context.attempt = earlier.attempts.max(1);
+        state.context.last_error.clone_from(&earlier.last_error);
+        self.counter = Counter::after(earlier.attempts);
+        self.history.set(earlier.waits);
+
+        let is_exhausted = match earlier.state {
+            KeyState::MayRetry => false,
+            KeyState::Exhausted => true,
+            KeyState::Unreported => {
+                is_last_attempt(earlier.attempts, options.max_attempts())
+                    || !self.ask_policy(None, Duration::ZERO, |policy, retry| policy.can_retry(retry))
+            }
+        };
+        if is_exhausted {
+            key.clear();
+            let last_error = earlier.last_error.as_deref().map(str::to_owned);
+            return Err(self.refuse(RetryError::Exhausted { attempts: earlier.attempts, last_error }));
+        }
+        Ok(earlier.state)
+    }
+
+    /// Records that `error` ends the call, with no further attempt.
+    #[inline]
+    pub(super) fn refuse(&mut self, error: RetryError) -> Refused {
+        let reason = match error {
+            RetryError::CircuitOpen => StopReason::CircuitOpen,
+            RetryError::Exhausted { .. } => StopReason::Exhausted,
+            _ => StopReason::Refused,
+        };
+        self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error));
+        self.runtime_error.set(error);
+        Refused
+    }
+}

@@ -1,0 +1,156 @@
+//! One run of the body, with what belongs to it alone: its number, its deadline and its breaker permit.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+
+use super::{
+    needs::Needs,
+    numbering::Number,
+    slot::{No, Room, Slot},
+};
+use crate::{
+    breaker::Permit,
+    error::RetryError,
+    matching::Subject,
+    time::{Clock, Sleep},
+};
+
+/// An attempt that its call has admitted. It does not borrow the call, so several can be alive at once.
+///
+/// Dropping it without a report, as a panic or a cancellation does, gives its permit back.
+#[must_use]
+pub struct Attempt<'a, N: Needs> {
+    pub(super) number: Number<N::Context>,
+    pub(super) permit: Slot<N::Permit, Permit<'a>>,
+    pub(super) deadline: Slot<N::Deadline, Deadline>,
+    /// When it was admitted, if `reset_after` needs to know.
+    pub(super) started: Slot<N::Context, Duration>,
+}
+
+/// The time limit of an attempt under `attempt_timeout`.
+pub(super) struct Deadline {
+    clock: Clock,
+    attempt_timeout: Duration,
+    /// When the call's own `timeout` ends, which ends the attempt too.
+    call_ends: Option<Duration>,
+    has_passed: bool,
+}
+
+impl Deadline {
+    pub(super) fn new(clock: Clock, attempt_timeout: Duration, call_ends: Option<Duration>) -> Self {
+        Self { clock, attempt_timeout, call_ends, has_passed: false }
+    }
+
+    fn start(&mut self) -> Countdown<'_> {
+        let ends = self.clock.now().saturating_add(self.attempt_timeout).min(self.call_ends.unwrap_or(Duration::MAX));
+        Countdown { deadline: self, ends, timer: None }
+    }
+}
+
+impl<N: Needs> Attempt<'_, N> {
+    /// Runs a sync body. As an `FnOnce`, it may move what it captures.
+    #[inline]
+    pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    /// Runs an async body that cannot have a deadline.
+    #[inline]
+    pub fn run_async<F: Future>(&self, body: F) -> Permitted<'_, N::Permit, F>
+    where
+        N: Needs<Deadline = No>,
+    {
+        Permitted { body, permit: Slot::new(self.permit.get()) }
+    }
+
+    /// Runs an async body, and cancels it with `AttemptTimedOut` if it has a deadline and reaches that.
+    #[inline]
+    pub fn run_with_deadline<F: Future>(&mut self, body: F) -> Timed<'_, N::Deadline, Permitted<'_, N::Permit, F>> {
+        Timed {
+            body: Permitted { body, permit: Slot::new(self.permit.get()) },
+            countdown: Slot::new(self.deadline.get_mut().map(Deadline::start)),
+        }
+    }
+
+    /// This attempt's error, as matchers take it.
+    #[inline]
+    pub fn subject<'a, E>(&self, error: &'a E) -> Subject<'a, E> {
+        static TIMED_OUT: RetryError = RetryError::AttemptTimedOut;
+        Subject { error, runtime_error: self.timed_out().then_some(&TIMED_OUT) }
+    }
+
+    #[inline]
+    pub(super) fn timed_out(&self) -> bool {
+        self.deadline.get().is_some_and(|deadline| deadline.has_passed)
+    }
+}
+
+pin_project! {
+    /// A body under its attempt's permit, so that the calls which a probe makes get through the breaker.
+    pub struct Permitted<'a, R: Room, F> {
+        #[pin]
+        body: F,
+        permit: Slot<R, &'a Permit<'a>>,
+    }
+}
+
+impl<R: Room, F: Future> Future for Permitted<'_, R, F> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        match this.permit.get() {
+            Some(permit) => permit.cover(|| this.body.poll(cx)),
+            None => this.body.poll(cx),
+        }
+    }
+}
+
+pin_project! {
+    /// A body that is cancelled at its attempt's deadline.
+    pub struct Timed<'a, R: Room, F> {
+        #[pin]
+        body: F,
+        countdown: Slot<R, Countdown<'a>>,
+    }
+}
+
+impl<R: Room, F: Future> Future for Timed<'_, R, F> {
+    type Output = Result<F::Output, RetryError>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Poll::Ready(outcome) = this.body.poll(cx) {
+            return Poll::Ready(Ok(outcome));
+        }
+        match this.countdown.get_mut() {
+            Some(countdown) => countdown.poll(cx).map(|()| Err(RetryError::AttemptTimedOut)),
+            None => Poll::Pending,
+        }
+    }
+}
+
+struct Countdown<'a> {
+    deadline: &'a mut Deadline,
+    ends: Duration,
+    /// The timer is only made once the body has had to wait.
+    timer: Option<Sleep>,
+}
+
+impl Countdown<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Deadline { clock, has_passed, .. } = self.deadline;
+        // A body that keeps using up tokio's cooperative budget starves the timer, so the clock is read too.
+        let left = self.ends.saturating_sub(clock.now());
+        *has_passed =
+            left.is_zero() || self.timer.get_or_insert_with(|| clock.timer(left)).as_mut().poll(cx).is_ready();
+        if *has_passed { Poll::Ready(()) } else { Poll::Pending }
+    }
+}

@@ -1,0 +1,58 @@
+//! After the last attempt: what the caller's error and its recovery need from the call.
+
+use super::{needs::Needs, options::Plan, state::Call};
+use crate::{
+    decision::StopReason,
+    error::RetryError,
+    matching::{Covers, ErrorRules},
+};
+
+/// What recovery needs to know about how the attempts ended.
+pub(crate) struct Ending {
+    pub(crate) skips_recovery: bool,
+    pub(crate) in_doubt: bool,
+    pub(crate) runtime_error: Option<RetryError>,
+}
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Turns `error` into an `E` with the template's `map_error`, or gives it back if there is none.
+    #[inline]
+    pub fn map_error(&self, error: RetryError) -> Result<E, RetryError>
+    where
+        P::Kind: Covers<E>,
+    {
+        match self.rules().and_then(|rules| rules.map_error.as_ref()) {
+            Some(map_error) => Ok(map_error(error).into_error()),
+            None => Err(error),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn rules(&self) -> Option<&'a ErrorRules<P::Kind>> {
+        self.options().rules
+    }
+
+    pub(crate) fn ending(&self) -> Ending {
+        let state = self.state.get();
+        Ending {
+            skips_recovery: state.is_some_and(|state| state.skips_recovery),
+            in_doubt: state.is_some_and(|state| state.reason == StopReason::InDoubt),
+            runtime_error: self.runtime_error.get().cloned(),
+        }
+    }
+
+    /// Notes what recovery has returned, and passes it on.
+    pub fn recovered(&mut self, result: Result<T, E>) -> Result<T, E> {
+        let stateful = self.options().stateful;
+        let Some(state) = self.state.get_mut() else { return result };
+        state.context.recovered = result.is_ok();
+        match (stateful, self.runtime_error.get()) {
+            (Some(key), _) if result.is_ok() => key.clear(),
+            (Some(key), Some(&RetryError::Exhausted { attempts, .. })) => {
+                key.restore_exhaustion(state.now(), attempts, state.context.last_error.clone());
+            }
+            _ => {}
+        }
+        result
+    }
+}

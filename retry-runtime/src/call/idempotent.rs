@@ -1,0 +1,50 @@
+//! Around the attempts: claiming the idempotency key, and telling the store how they ended.
+
+use super::{
+    needs::Needs,
+    options::Plan,
+    state::{Call, CallState},
+};
+use crate::{
+    decision::StopReason,
+    error::RetryError,
+    idempotency::{Admission, Completion},
+    time::{Pause, poll_once},
+};
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Whether the idempotency key lets the body run. Without a key, it may.
+    #[inline]
+    pub(super) fn check_key(&mut self) -> Result<Admission<T>, RetryError> {
+        let Some(idempotent) = self.options().idempotent else { return Ok(Admission::Run) };
+        let state = self.state.required_mut();
+        state.context.idempotency_key.get_or_insert_with(|| idempotent.request.key());
+        state.idempotency.admit(idempotent.codec)
+    }
+
+    /// Notes that the attempts have ended, with `value` or without one. Returns whether the store has yet to be told.
+    #[inline]
+    pub(super) fn complete_key(&mut self, value: Option<&T>) -> bool {
+        let Some(idempotent) = self.options().idempotent else { return false };
+        let state = self.state.required_mut();
+        state.skips_recovery |= state.has_lost_lease();
+        state.idempotency.complete(|| match value {
+            Some(value) => Completion::Succeeded((idempotent.codec.encode)(value)),
+            None if state.reason == StopReason::InDoubt => Completion::InDoubt,
+            None => Completion::Failed,
+        });
+        state.idempotency.is_completing()
+    }
+
+    pub(super) fn ask_store(&mut self) -> Pause<'_> {
+        let options = self.options();
+        let Some(idempotent) = options.idempotent else { return Pause::OVER };
+        let CallState { context, idempotency, .. } = self.state.required_mut();
+        let operation = idempotency.ask_store(idempotent.request, &context.clock, context.remaining(), options.stop);
+        if BLOCKING {
+            poll_once(operation);
+            return Pause::OVER;
+        }
+        Pause::until(operation)
+    }
+}

@@ -1,0 +1,44 @@
+//! One call and its attempts: the only place that puts the other modules in order.
+//!
+//! A driver is a loop around a [`Call`]. The attribute expands to one, and templates have one in
+//! `template/driver.rs`:
+//!
+//! ```text
+//! loop {
+//!     attempt = call.next()                        // or: wait, then ask again; or: done; or: refused
+//!     outcome = attempt.run(body)
+//!     call.report(attempt, assessment, outcome)    // done with this result; or: wait, then ask again
+//! }
+//! ```
+
+// What a call is made of.
+mod assessment;
+mod attempt;
+pub(crate) mod needs;
+mod numbering;
+pub(crate) mod options;
+mod plan;
+mod slot;
+mod state;
+mod steps;
+
+// What it does. `protocol` is the way in, and calls the others.
+mod admission;
+mod bare;
+mod ending;
+#[cfg(feature = "idempotency")]
+mod idempotent;
+mod outcome;
+mod protocol;
+mod waiting;
+
+pub(crate) use self::ending::Ending;
+pub use self::{
+    assessment::Assessment,
+    attempt::Attempt,
+    bare::BareCall,
+    plan::LiteralPlan,
+    slot::No,
+    state::Call,
+    steps::{Next, Report},
+};

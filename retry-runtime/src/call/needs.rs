@@ -1,0 +1,97 @@
+//! The state that an option can ask a call to keep.
+//!
+//! Needs are types, so a call has room only for what its options ask for. That keeps a plain function's future at
+//! 56 bytes. Room for everything would add about 350.
+
+use super::slot::{No, Room, Yes};
+
+/// A set of needs, as the slots of a call and of its attempts that have room.
+pub trait Needs {
+    type WaitHistory: Room;
+    type Permit: Room;
+    type Deadline: Room;
+    type RuntimeError: Room;
+    type Context: Room;
+    type LastOutcome: Room;
+    /// Whether there is work to do even if the first attempt succeeds.
+    type FirstAttempt: Room;
+}
+
+macro_rules! needs {
+    ($($(#[$doc:meta])* $name:ident = [$history:ty, $permit:ty, $deadline:ty, $error:ty, $context:ty, $outcome:ty, $first:ty];)*) => {$(
+        $(#[$doc])*
+        pub struct $name;
+
+        impl Needs for $name {
+            type WaitHistory = $history;
+            type Permit = $permit;
+            type Deadline = $deadline;
+            type RuntimeError = $error;
+            type Context = $context;
+            type LastOutcome = $outcome;
+            type FirstAttempt = $first;
+        }
+    )*};
+}
+
+// The columns are the members of `Needs`, in order.
+needs! {
+    /// The option acts only after a failure, and the attempt's number is all that it depends on.
+    Nothing      = [No,  No,  No,  No,  No,  No,  No ];
+    /// The option keeps no state in the call, but acts on entry or on a success.
+    FirstAttempt = [No,  No,  No,  No,  No,  No,  Yes];
+    /// The call remembers its last wait.
+    WaitHistory  = [Yes, No,  No,  No,  No,  No,  No ];
+    /// Each attempt holds a breaker's permit.
+    Permit       = [No,  Yes, No,  No,  No,  No,  Yes];
+    /// Each attempt has a deadline.
+    Deadline     = [No,  No,  Yes, No,  No,  No,  Yes];
+    /// The option can make a `RetryError`, which the call remembers for recovery.
+    RuntimeError = [No,  No,  No,  Yes, No,  No,  Yes];
+    /// The call has a `CallState` from entry on, with its clock and its `RetryContext`.
+    Context      = [No,  No,  No,  No,  Yes, No,  Yes];
+    /// The call can end after a wait, so it keeps the last outcome through the wait. The error must then be `Send`.
+    LastOutcome  = [No,  No,  No,  No,  No,  Yes, Yes];
+    /// For a template, whose options are not known until the program runs.
+    Everything   = [Yes, Yes, Yes, Yes, Yes, Yes, Yes];
+}
+
+/// `Yes` if either room is.
+pub(super) type Either<A, B> = <A as Room>::Or<B>;
+
+/// A pair needs what either half does.
+impl<A: Needs, B: Needs> Needs for (A, B) {
+    type WaitHistory = Either<A::WaitHistory, B::WaitHistory>;
+    type Permit = Either<A::Permit, B::Permit>;
+    type Deadline = Either<A::Deadline, B::Deadline>;
+    type RuntimeError = Either<A::RuntimeError, B::RuntimeError>;
+    type Context = Either<A::Context, B::Context>;
+    type LastOutcome = Either<A::LastOutcome, B::LastOutcome>;
+    type FirstAttempt = Either<A::FirstAttempt, B::FirstAttempt>;
+}
+
+/// What the options that are set need. A template has room for everything, and fills only this much.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ActiveNeeds {
+    pub(crate) first_attempt: bool,
+    pub(super) context: bool,
+    pub(super) last_outcome: bool,
+    pub(super) runtime_error: bool,
+}
+
+impl ActiveNeeds {
+    #[inline]
+    pub(super) fn of<N: Needs>() -> Self {
+        let mut needs = Self::default();
+        needs.add::<N>();
+        needs
+    }
+
+    #[inline]
+    pub(super) fn add<N: Needs>(&mut self) {
+        self.first_attempt |= N::FirstAttempt::IS_YES;
+        self.context |= N::Context::IS_YES;
+        self.last_outcome |= N::LastOutcome::IS_YES;
+        self.runtime_error |= N::RuntimeError::IS_YES;
+    }
+}

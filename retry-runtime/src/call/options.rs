@@ -1,0 +1,183 @@
+//! The table of options: the one place that says what each is, and which state it needs.
+
+use std::{marker::PhantomData, time::Duration};
+
+use super::needs::{
+    ActiveNeeds, Context, Deadline, FirstAttempt, LastOutcome, Needs, Nothing, Permit, RuntimeError, WaitHistory,
+};
+#[cfg(feature = "idempotency")]
+use crate::idempotency::Idempotent;
+use crate::{
+    backoff::{BackOffPolicy, BackOffStep},
+    breaker::CircuitBreaker,
+    budget::RetryBudget,
+    matching::ErrorRules,
+    observe::{Label, Listeners},
+    policy::RetryPolicy,
+    settings::rules::{DEFAULT_ATTEMPTS, UNLIMITED},
+    stateful::StatefulKey,
+    time::{SleeperSource, StopSignal},
+};
+
+/// Without its feature, the option has a type that has no values.
+#[cfg(not(feature = "idempotency"))]
+type Idempotent<'a, T> = (&'a std::convert::Infallible, PhantomData<fn() -> T>);
+
+const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
+
+/// Where a call's options come from. What they borrow lives for `'a`, and `T` is the call's success type.
+///
+/// The attribute's plan is a base with one layer around it for each option that is written. So in the compiled
+/// code an option that is not written is a constant `None`, and costs nothing.
+pub trait Plan<'a, T> {
+    /// The error type that a template's policy and rules are written for.
+    type Kind: 'a;
+    type Needs: Needs;
+
+    fn options(&self) -> Options<'a, T, Self::Kind>;
+
+    /// The wait at a step, for a call whose `backoff` option is not set. Only the attribute has a default backoff.
+    #[inline]
+    fn default_wait(&self, _step: BackOffStep) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// `A, B, C` as `(A, (B, C))`.
+macro_rules! all_of {
+    ($need:ty) => { $need };
+    ($need:ty, $($rest:ty),+) => { ($need, all_of!($($rest),+)) };
+}
+
+/// Makes a field of [`Options`] from each row, and a layer for the attribute to set it with if the row names one.
+macro_rules! options {
+    ($($(#[$doc:meta])* $name:ident: $type:ty, needs [$($need:ty),+] $(, layer $layer:ident)?;)*) => {
+        /// The options of one call. `None` is an option that is not set.
+        pub struct Options<'a, T, Kind> {
+            /// The type name of a closure in the calling function, which gives the default label.
+            pub(crate) caller: &'static str,
+            $($(#[$doc])* pub(crate) $name: Option<$type>,)*
+        }
+
+        impl<T, Kind> Options<'_, T, Kind> {
+            #[inline]
+            pub(crate) fn unset(caller: &'static str) -> Self {
+                Self { caller, $($name: None,)* }
+            }
+
+            #[inline]
+            pub(crate) fn needs(&self) -> ActiveNeeds {
+                let mut needs = ActiveNeeds::default();
+                $(if self.$name.is_some() {
+                    needs.add::<all_of!($($need),+)>();
+                })*
+                needs
+            }
+
+            /// The name of each option that is set and can end a call with a `RetryError`.
+            pub(crate) fn runtime_error_sources(&self) -> Vec<&'static str> {
+                let all = [$((stringify!($name), self.$name.is_some() && ActiveNeeds::of::<all_of!($($need),+)>().runtime_error),)*];
+                all.into_iter().filter_map(|(name, is_source)| is_source.then_some(name)).collect()
+            }
+
+            /// These options without the ones that a first attempt needs.
+            #[inline]
+            pub(crate) fn after_failure_only(self) -> Self {
+                Self { caller: self.caller, $($name: self.$name.filter(|_| !ActiveNeeds::of::<all_of!($($need),+)>().first_attempt),)* }
+            }
+        }
+
+        $(layer!($($layer,)? $name: $type, all_of!($($need),+));)*
+    };
+}
+
+macro_rules! layer {
+    ($name:ident: $type:ty, $needs:ty) => {};
+    ($layer:ident, $name:ident: $type:ty, $needs:ty) => {
+        pub struct $layer<'a, T, P> {
+            inner: P,
+            value: $type,
+            types: PhantomData<(&'a (), fn() -> T)>,
+        }
+
+        impl<'a, T, P> $layer<'a, T, P> {
+            #[inline]
+            pub fn new(inner: P, value: $type) -> Self {
+                Self { inner, value, types: PhantomData }
+            }
+        }
+
+        impl<'a, T, P: Plan<'a, T>> Plan<'a, T> for $layer<'a, T, P> {
+            type Kind = P::Kind;
+            type Needs = (P::Needs, $needs);
+
+            #[inline]
+            fn options(&self) -> Options<'a, T, P::Kind> {
+                Options { $name: Some(self.value), ..self.inner.options() }
+            }
+
+            #[inline]
+            fn default_wait(&self, step: BackOffStep) -> Duration {
+                self.inner.default_wait(step)
+            }
+        }
+    };
+}
+
+options! {
+    label: &'a Label, needs [Nothing], layer WithLabel;
+    max_attempts: u32, needs [Nothing], layer WithMaxAttempts;
+    max_retry_after: Duration, needs [Nothing], layer WithMaxRetryAfter;
+    sleeper: &'a dyn SleeperSource, needs [Nothing], layer WithSleeper;
+    backoff: &'a dyn BackOffPolicy, needs [WaitHistory], layer WithBackoff;
+    /// Set if the backoff has a `reset_after`, for which each attempt is timed.
+    reset_after: (), needs [WaitHistory, Context], layer WithResetAfter;
+    timeout: Duration, needs [Context], layer WithTimeout;
+    listeners: Listeners<'a>, needs [Context], layer WithListeners;
+    /// Set if the body reads the context.
+    context: (), needs [Context], layer WithContext;
+    budget: &'a RetryBudget, needs [FirstAttempt], layer WithBudget;
+    stop: &'a StopSignal, needs [LastOutcome], layer WithStop;
+    circuit_breaker: &'a CircuitBreaker, needs [Permit, RuntimeError], layer WithBreaker;
+    attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout;
+    stateful: &'a StatefulKey, needs [WaitHistory, Context, LastOutcome, RuntimeError], layer WithStateful;
+    idempotent: Idempotent<'a, T>, needs [Context, LastOutcome, RuntimeError], layer WithIdempotent;
+    policy: &'a dyn RetryPolicy<Kind>, needs [Context];
+    /// A template's `include`, `when` and the like. The attribute evaluates its own, into an `Assessment`.
+    rules: &'a ErrorRules<Kind>, needs [Nothing];
+    /// Set if a template's call has an `until`, so that a conflict with it can be refused.
+    until: (), needs [Nothing];
+}
+
+impl<'a, T, Kind> Options<'a, T, Kind> {
+    #[inline]
+    pub(super) fn label(&self) -> Label {
+        self.label.cloned().unwrap_or(Label::Closure(self.caller))
+    }
+
+    /// The policy in force. An attribute's `max_attempts` replaces its template's policy.
+    #[inline]
+    pub(super) fn policy(&self) -> Option<&'a dyn RetryPolicy<Kind>> {
+        self.policy.filter(|_| self.max_attempts.is_none())
+    }
+
+    #[inline]
+    pub(super) fn max_attempts(&self) -> u32 {
+        self.max_attempts.unwrap_or(if self.policy.is_some() { UNLIMITED } else { DEFAULT_ATTEMPTS })
+    }
+
+    #[inline]
+    pub(super) fn max_retry_after(&self) -> Duration {
+        self.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
+    }
+
+    #[inline]
+    pub(super) fn reset_after(&self) -> Option<Duration> {
+        self.reset_after.and(self.backoff)?.resets_after()
+    }
+
+    #[inline]
+    pub(super) fn listeners(&self) -> Listeners<'a> {
+        self.listeners.unwrap_or(Listeners::Borrowed(&[]))
+    }
+}

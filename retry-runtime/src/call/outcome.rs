@@ -1,0 +1,188 @@
+//! After an attempt: who is told, and whether another follows.
+
+use std::time::Duration;
+
+use super::{
+    assessment::{Assessment, Verdict},
+    attempt::Attempt,
+    needs::Needs,
+    options::Plan,
+    slot::Slot,
+    state::{Call, CallState},
+};
+use crate::{
+    decision::{Conditions, FailedAttempt, Retry, StopReason, check_retryable, schedule_retry},
+    matching::{Covers, Subject},
+    observe::{CircuitState, ErrorText, telemetry},
+    stateful::{KeyHistory, KeyState},
+};
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    #[inline]
+    pub(super) fn on_success(&mut self, mut attempt: Attempt<'a, N>) {
+        self.tell_breaker_of_success(&mut attempt);
+        self.set_reason(StopReason::Succeeded);
+        if let Some(key) = self.options().stateful {
+            key.clear();
+        }
+        self.notify_listeners(|listener, context| listener.on_success(context));
+        telemetry::succeeded(|| self.options().label(), self.counter.read(&attempt.number));
+    }
+
+    /// A value that `until` rejects is retried, but the service did answer, so to the breaker it is a success.
+    #[inline]
+    pub(super) fn on_rejected_value(
+        &mut self,
+        mut attempt: Attempt<'a, N>,
+        retry_after: Option<Duration>,
+    ) -> Option<Duration> {
+        self.tell_breaker_of_success(&mut attempt);
+        let failed = FailedAttempt {
+            number: self.counter.read(&attempt.number),
+            retryable: true,
+            in_doubt: false,
+            retry_after,
+            resets_backoff: self.resets_backoff(&attempt),
+        };
+        self.retry_or_give_up(failed, None, ErrorText::Plain("`until` rejected the value"))
+    }
+
+    /// Returns the wait before the next attempt, if there is to be one.
+    #[inline]
+    pub(super) fn on_error(
+        &mut self,
+        mut attempt: Attempt<'a, N>,
+        assessment: Assessment<E>,
+        error: &E,
+    ) -> Option<Duration>
+    where
+        P::Kind: Covers<E>,
+    {
+        let (subject, text) = (attempt.subject(error), (assessment.formatter)(error));
+        self.runtime_error = Slot::new(subject.runtime_error.cloned());
+        #[cfg(feature = "idempotency")]
+        if attempt.timed_out() && self.options().idempotent.is_some() {
+            self.state.required_mut().idempotency.note_timed_out_attempt();
+        }
+        let Verdict { retryable, in_doubt, retry_after } = assessment.verdict(subject, self.options().rules);
+        let for_policy = Some(P::Kind::view(subject));
+        let retryable =
+            retryable && self.ask_policy(for_policy, Duration::ZERO, |policy, retry| policy.is_retryable(retry));
+
+        self.set_last_error(text);
+        self.notify_listeners(|listener, context| listener.on_error(context, &text));
+        // An error that is not retryable says nothing of the service's health, so its permit is only dropped.
+        if let Some(permit) = attempt.permit.take().filter(|_| retryable) {
+            permit.record_failure(|| self.as_breaker_caller());
+        }
+        let failed = FailedAttempt {
+            number: self.counter.read(&attempt.number),
+            retryable,
+            in_doubt,
+            retry_after,
+            resets_backoff: self.resets_backoff(&attempt),
+        };
+        self.retry_or_give_up(failed, for_policy, text)
+    }
+
+    /// Keeps the error's text, if anything can read it later.
+    #[inline]
+    fn set_last_error(&mut self, text: ErrorText<'_>) {
+        let needs = self.options().needs();
+        if needs.context || needs.last_outcome {
+            if self.state.get().is_none() {
+                self.state.set(CallState::new(self.options().label(), self.clock(), self.options().timeout));
+            }
+            self.state.required_mut().context.last_error = Some(text.bounded().into());
+        }
+    }
+
+    #[inline]
+    fn tell_breaker_of_success(&self, attempt: &mut Attempt<'a, N>) {
+        if let Some(permit) = attempt.permit.take() {
+            permit.record_success(|| self.as_breaker_caller());
+        }
+    }
+
+    #[inline]
+    fn resets_backoff(&self, attempt: &Attempt<'a, N>) -> bool {
+        let (Some(started), Some(reset_after)) = (attempt.started.get(), self.options().reset_after()) else {
+            return false;
+        };
+        self.state.required().now().saturating_sub(*started) >= reset_after
+    }
+
+    /// Makes the decision and acts on it. Returns the wait before the next attempt, if there is to be one.
+    #[inline]
+    fn retry_or_give_up(
+        &mut self,
+        failed: FailedAttempt,
+        subject: Option<Subject<'_, P::Kind>>,
+        text: ErrorText<'_>,
+    ) -> Option<Duration> {
+        match self.decide(failed, subject) {
+            Ok(Retry { wait, history }) => {
+                self.counter.pass(failed.number);
+                self.history.set_if_needed(history);
+                self.defer_to_caller(failed.number, KeyState::MayRetry);
+                telemetry::retrying(|| self.options().label(), failed.number, wait, text);
+                self.notify_listeners(|listener, context| listener.on_wait(context, wait));
+                Some(wait)
+            }
+            Err(reason) => {
+                self.stop_retrying(failed.number, reason, text);
+                None
+            }
+        }
+    }
+
+    /// Reads all that the decision depends on, makes it, and pays for a retry.
+    #[inline]
+    fn decide(&self, failed: FailedAttempt, subject: Option<Subject<'_, P::Kind>>) -> Result<Retry, StopReason> {
+        let options = self.options();
+        check_retryable(failed, options.max_attempts())?;
+        let conditions = Conditions {
+            max_retry_after: options.max_retry_after(),
+            history: self.history.get().copied().unwrap_or_default(),
+            circuit_open: options.circuit_breaker.is_some_and(|breaker| breaker.state() != CircuitState::Closed),
+            time_left: options.timeout.and_then(|_| self.state.required().context.remaining()),
+            interruption: self.interruption(),
+        };
+        let retry = schedule_retry(
+            failed,
+            conditions,
+            |step| self.options().backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step)),
+            |wait| self.ask_policy(subject, wait, |policy, retry| policy.can_retry(retry)),
+        )?;
+        // The budget is asked last, so that it pays only for a retry which will be made.
+        if options.budget.is_some_and(|budget| !budget.take_retry(self.clock().now())) {
+            return Err(StopReason::BudgetSpent);
+        }
+        Ok(retry)
+    }
+
+    #[inline]
+    fn stop_retrying(&mut self, attempt: u32, reason: StopReason, text: ErrorText<'_>) {
+        match (self.options().stateful, reason) {
+            (None, _) => {}
+            (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear(),
+            (Some(_), StopReason::Exhausted) => {
+                // The next call with this key is the one that gives up.
+                self.defer_to_caller(attempt, KeyState::Exhausted);
+                return self.set_reason(StopReason::Deferred);
+            }
+            (Some(_), _) => self.defer_to_caller(attempt, KeyState::MayRetry),
+        }
+        self.give_up(attempt, reason, text);
+    }
+
+    /// In a `stateful` call, records the failure under its key. The error then goes to the caller, not to recovery.
+    #[inline]
+    fn defer_to_caller(&mut self, attempt: u32, key_state: KeyState) {
+        let Some(key) = self.options().stateful else { return };
+        let state = self.state.required_mut();
+        let (last_error, waits) = (state.context.last_error.clone(), *self.history.required());
+        key.record_failure(state.now(), KeyHistory { attempts: attempt, state: key_state, last_error, waits });
+        state.skips_recovery = true;
+    }
+}

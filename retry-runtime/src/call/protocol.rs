@@ -1,0 +1,144 @@
+//! The steps that a driver takes: `new`, then `next`, `report` and `wait` until one of them ends the call.
+
+use std::marker::PhantomData;
+
+use super::{
+    admission::Refused,
+    assessment::Assessment,
+    attempt::Attempt,
+    needs::Needs,
+    numbering::Counter,
+    options::Plan,
+    slot::{Slot, Yes},
+    state::{Call, CallState, Held},
+    steps::{Next, Report, Wait},
+};
+#[cfg(feature = "idempotency")]
+use crate::{decision::StopReason, idempotency::Admission};
+use crate::{
+    matching::Covers,
+    observe::RetryContext,
+    time::{Clock, Pause},
+};
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Enters the call.
+    #[inline]
+    pub fn new(plan: P) -> Self
+    where
+        P: Plan<'a, T, Needs = N>,
+    {
+        let options = plan.options();
+        if let Some(budget) = options.budget {
+            budget.count_call();
+        }
+        let mut state = Slot::empty();
+        if options.needs().context {
+            state.set(CallState::new(options.label(), Clock::new(options.sleeper, BLOCKING), options.timeout));
+            options.listeners().iter().for_each(|listener| listener.on_open(&state.required().context));
+        }
+        Self {
+            plan,
+            borrows: PhantomData,
+            counter: Counter::after(0),
+            history: Slot::empty(),
+            runtime_error: Slot::empty(),
+            state,
+            held: Slot::empty(),
+        }
+    }
+
+    /// Says what the driver must do now.
+    #[inline]
+    #[allow(clippy::should_implement_trait, reason = "a call is no iterator: each step needs an answer")]
+    pub fn next(&mut self) -> Next<'a, N, T, E> {
+        match self.held.take() {
+            Some(Held::LastOutcome(outcome)) if self.ends_after_wait() => return self.finish(outcome).into(),
+            #[cfg(feature = "idempotency")]
+            Some(Held::Result(result)) => return self.finish(result).into(),
+            #[cfg(feature = "idempotency")]
+            Some(Held::Refusal) => return self.finish_refused(),
+            Some(Held::LastOutcome(_)) | None => {}
+        }
+        self.proceed().unwrap_or_else(|Refused| self.finish_refused())
+    }
+
+    /// Takes the outcome of an attempt. Unless the call may still end with it, a failed one is dropped here.
+    #[inline]
+    pub fn report(&mut self, attempt: Attempt<'a, N>, assessment: Assessment<E>, outcome: Result<T, E>) -> Report<T, E>
+    where
+        P::Kind: Covers<E>,
+    {
+        self.set_latest_attempt(self.counter.read(&attempt.number));
+        let retry_in = match &outcome {
+            Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
+            Ok(_) => {
+                self.on_success(attempt);
+                None
+            }
+            Err(error) => self.on_error(attempt, assessment, error),
+        };
+        let Some(wait) = retry_in else { return self.finish(outcome) };
+        if self.options().needs().last_outcome {
+            self.held.set(Held::LastOutcome(outcome));
+        }
+        Report::Wait(Wait::Backoff(wait))
+    }
+
+    /// An async driver awaits the pause. A sync call has blocked by the time this returns.
+    #[inline]
+    #[allow(clippy::needless_pass_by_value, reason = "each wait is made once")]
+    pub fn wait(&mut self, wait: Wait) -> Pause<'_> {
+        match wait {
+            Wait::Backoff(duration) => self.back_off(duration),
+            #[cfg(feature = "idempotency")]
+            Wait::Store => self.ask_store(),
+        }
+    }
+
+    /// The context as it stands, for the body or for recovery.
+    pub fn context(&self) -> RetryContext
+    where
+        N: Needs<Context = Yes>,
+    {
+        self.state.required().context.clone()
+    }
+
+    /// The next step of a call that has not ended, unless something refuses it.
+    #[inline]
+    fn proceed(&mut self) -> Result<Next<'a, N, T, E>, Refused> {
+        self.check_until()?;
+        #[cfg(feature = "idempotency")]
+        match self.check_key().map_err(|error| self.refuse(error))? {
+            Admission::Run => {}
+            Admission::AskStore => return Ok(Next::Wait(Wait::Store)),
+            Admission::Replay(value) => {
+                self.set_reason(StopReason::Replayed);
+                return Ok(Next::Done(Ok(value)));
+            }
+        }
+        self.admit().map(Next::Attempt)
+    }
+
+    /// Ends the call with `result`, once the idempotency store has been told.
+    #[inline]
+    fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
+        #[cfg(feature = "idempotency")]
+        if self.complete_key(result.as_ref().ok()) {
+            self.held.set(Held::Result(result));
+            return Report::Wait(Wait::Store);
+        }
+        Report::Done(result)
+    }
+
+    /// Ends a call that has been refused, once the idempotency key has been released.
+    #[inline]
+    fn finish_refused(&mut self) -> Next<'a, N, T, E> {
+        #[cfg(feature = "idempotency")]
+        if self.complete_key(None) {
+            self.held.set(Held::Refusal);
+            return Next::Wait(Wait::Store);
+        }
+        Next::Refused(self.runtime_error.required().clone())
+    }
+}

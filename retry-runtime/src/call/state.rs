@@ -1,0 +1,179 @@
+//! What a call holds, and the small steps that all its phases share.
+
+use std::{marker::PhantomData, thread, time::Duration};
+
+use super::{
+    needs::{Either, Needs},
+    numbering::Counter,
+    options::{Options, Plan},
+    slot::Slot,
+};
+#[cfg(feature = "idempotency")]
+use crate::idempotency::KeyProgress;
+use crate::{
+    backoff::WaitHistory,
+    breaker::Caller,
+    decision::StopReason,
+    error::RetryError,
+    matching::Subject,
+    observe::{ErrorText, Label, RetryContext, RetryListener, telemetry},
+    policy::{ProposedRetry, RetryPolicy},
+    time::{Clock, StopSignal},
+};
+
+/// One call of a function that gives a `Result<T, E>`. `BLOCKING` is true for a sync one.
+///
+/// `N` is always `P::Needs`. As a parameter of its own, it lets the compiler prove that a future is `Send`
+/// without looking through the lifetimes in `P`.
+pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
+    pub(super) plan: P,
+    pub(super) borrows: PhantomData<&'a ()>,
+    /// With `stateful`, it counts the attempts of earlier calls too.
+    pub(super) counter: Counter,
+    pub(super) history: Slot<N::WaitHistory, WaitHistory>,
+    /// The `RetryError` behind the latest error, if the runtime made that error.
+    pub(super) runtime_error: Slot<N::RuntimeError, RetryError>,
+    pub(super) state: Slot<Either<N::Context, N::LastOutcome>, CallState>,
+    pub(super) held: Slot<N::LastOutcome, Held<T, E>>,
+}
+
+/// What a call keeps through a wait, to end with afterwards.
+pub(super) enum Held<T, E> {
+    /// The outcome of the failed attempt, in case no other follows it.
+    LastOutcome(Result<T, E>),
+    /// The call's result, until the store has been told.
+    #[cfg(feature = "idempotency")]
+    Result(Result<T, E>),
+    /// The call has been refused, and the store has yet to be told.
+    #[cfg(feature = "idempotency")]
+    Refusal,
+}
+
+/// What a call keeps if an option needs `Context`, or once it has failed if one needs `LastOutcome`.
+pub(super) struct CallState {
+    /// What the body, listeners and policies are shown. It has the call's clock.
+    pub(super) context: RetryContext,
+    /// What listeners are told if the call ends now.
+    pub(super) reason: StopReason,
+    /// Set if a `stateful` caller is to call again, or if another call may have taken over the idempotency key.
+    pub(super) skips_recovery: bool,
+    #[cfg(feature = "idempotency")]
+    pub(super) idempotency: KeyProgress,
+}
+
+impl CallState {
+    pub(super) fn new(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
+        let context = RetryContext {
+            label,
+            attempt: 1,
+            started: clock.now(),
+            clock,
+            timeout,
+            last_error: None,
+            idempotency_key: None,
+            recovered: false,
+        };
+        Self {
+            context,
+            reason: StopReason::Cancelled,
+            skips_recovery: false,
+            #[cfg(feature = "idempotency")]
+            idempotency: KeyProgress::default(),
+        }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.context.clock.now()
+    }
+
+    /// When `timeout` ends, by the call's clock.
+    pub(super) fn ends(&self) -> Option<Duration> {
+        self.context.timeout.map(|timeout| self.context.started.saturating_add(timeout))
+    }
+
+    pub(super) fn has_lost_lease(&self) -> bool {
+        #[cfg(feature = "idempotency")]
+        return self.idempotency.has_lost_lease();
+        #[cfg(not(feature = "idempotency"))]
+        false
+    }
+}
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    #[inline]
+    pub(super) fn options(&self) -> Options<'a, T, P::Kind> {
+        self.plan.options()
+    }
+
+    #[inline]
+    pub(super) fn clock(&self) -> Clock {
+        Clock::new(self.options().sleeper, BLOCKING)
+    }
+
+    #[inline]
+    pub(super) fn as_breaker_caller(&self) -> Caller<'a> {
+        Caller { sleeper: self.options().sleeper, blocking: BLOCKING, listeners: self.options().listeners() }
+    }
+
+    /// Sets the attempt that the context speaks of.
+    #[inline]
+    pub(super) fn set_latest_attempt(&mut self, number: u32) {
+        if let Some(state) = self.state.get_mut() {
+            state.context.attempt = number;
+        }
+    }
+
+    #[inline]
+    pub(super) fn set_reason(&mut self, reason: StopReason) {
+        if let Some(state) = self.state.get_mut() {
+            state.reason = reason;
+        }
+    }
+
+    #[inline]
+    pub(super) fn give_up(&mut self, attempts: u32, reason: StopReason, text: ErrorText<'_>) {
+        self.set_reason(reason);
+        telemetry::gave_up(|| self.options().label(), attempts, reason, text);
+    }
+
+    /// Tells the listeners of an event, last to first.
+    #[inline]
+    pub(super) fn notify_listeners(&self, event: impl Fn(&dyn RetryListener, &RetryContext)) {
+        if let Some(listeners) = self.options().listeners {
+            listeners.iter().rev().for_each(|listener| event(listener, &self.state.required().context));
+        }
+    }
+
+    /// Puts a question to the template's retry policy. Without a policy, the answer is yes.
+    #[inline]
+    pub(super) fn ask_policy(
+        &self,
+        subject: Option<Subject<'_, P::Kind>>,
+        wait: Duration,
+        question: impl FnOnce(&dyn RetryPolicy<P::Kind>, &ProposedRetry<'_, P::Kind>) -> bool,
+    ) -> bool {
+        let Some(policy) = self.options().policy() else { return true };
+        question(policy, &ProposedRetry { context: &self.state.required().context, subject, wait })
+    }
+
+    /// What has ended the call from outside, before its wait or during it.
+    #[inline]
+    pub(super) fn interruption(&self) -> Option<StopReason> {
+        if self.options().stop.is_some_and(StopSignal::is_stopped) {
+            return Some(StopReason::Stopped);
+        }
+        self.state.get().is_some_and(CallState::has_lost_lease).then_some(StopReason::LeaseLost)
+    }
+}
+
+/// Closing is a drop, so that listeners hear of it after recovery, and after a cancellation too.
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Drop for Call<'a, P, N, T, E, BLOCKING> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(state) = self.state.get()
+            && !thread::panicking()
+        {
+            self.notify_listeners(|listener, context| listener.on_close(context, state.reason));
+        }
+    }
+}

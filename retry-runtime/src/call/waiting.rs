@@ -1,0 +1,65 @@
+//! Between attempts: the wait, and whether the call goes on after it.
+
+use std::time::Duration;
+
+use super::{
+    needs::Needs,
+    options::{Options, Plan},
+    state::Call,
+};
+#[cfg(feature = "test-util")]
+use crate::time::VirtualClock;
+use crate::{
+    decision::StopReason,
+    observe::ErrorText,
+    time::{Clock, Pause, SleeperSource, StopSignal},
+};
+
+/// A turn of the scheduler costs more than a retry, so the first few retries with no delay do not yield.
+const ATTEMPTS_BEFORE_YIELDING: u32 = 3;
+
+impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Starts the wait between two attempts. In a sync call it is over when this returns.
+    #[inline]
+    pub(super) fn back_off(&self, duration: Duration) -> Pause<'static> {
+        #[cfg(feature = "test-util")]
+        if let Some(clock) = VirtualClock::current() {
+            clock.record_wait(duration);
+        }
+        let Options { sleeper, stop, .. } = self.options();
+        if duration.is_zero() {
+            let yields = !BLOCKING && self.counter.attempts_made() >= ATTEMPTS_BEFORE_YIELDING;
+            if yields { Pause::yielding() } else { Pause::OVER }
+        } else if BLOCKING {
+            block::<BLOCKING>(sleeper, duration, stop);
+            Pause::OVER
+        } else {
+            Pause::start(sleeper, duration, stop)
+        }
+    }
+
+    /// Whether the call ends with its last outcome, now that the wait after that is over.
+    pub(super) fn ends_after_wait(&mut self) -> bool {
+        if self.options().stateful.is_some() {
+            self.set_reason(StopReason::Deferred);
+            return true;
+        }
+        let Some(reason) = self.interruption() else { return false };
+        let last_error = self.state.get().and_then(|state| state.context.last_error.clone());
+        self.give_up(
+            self.counter.attempts_made(),
+            reason,
+            ErrorText::Display(&last_error.as_deref().unwrap_or_default()),
+        );
+        true
+    }
+}
+
+/// Blocks the thread for a wait.
+///
+/// The unused parameter has this compiled in the user's crate, where the arguments that are always `None` fold away.
+/// That saves a first success 4 instructions.
+#[cold]
+fn block<const BLOCKING: bool>(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) {
+    drop(Pause::new(&Clock::new(sleeper, true), duration, stop));
+}

@@ -1,0 +1,165 @@
+//! The retry decision: wait this long, or stop for this reason.
+//!
+//! Both its halves are pure functions. Between them the caller reads the clock, the breaker and the stop signal,
+//! which a call that stops at the first half is spared. Where several reasons to stop hold, the first one in this
+//! file is given.
+
+use std::{
+    fmt::{self, Display},
+    time::Duration,
+};
+
+use crate::{
+    backoff::{BackOffStep, WaitHistory},
+    settings::rules::UNLIMITED,
+};
+
+/// An attempt that ended in an error, or in a value that `until` rejected.
+#[derive(Clone, Copy)]
+pub(crate) struct FailedAttempt {
+    pub(crate) number: u32,
+    pub(crate) retryable: bool,
+    /// Whether its effect may have happened.
+    pub(crate) in_doubt: bool,
+    /// The shortest wait that the server has asked for.
+    pub(crate) retry_after: Option<Duration>,
+    /// Whether it ran for the backoff's `reset_after`, so that the waits start again from the first.
+    pub(crate) resets_backoff: bool,
+}
+
+/// How things stand now that the attempt has failed.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    pub(crate) max_retry_after: Duration,
+    pub(crate) history: WaitHistory,
+    /// Whether the call has a breaker, and that is open or half open.
+    pub(crate) circuit_open: bool,
+    /// What is left of `timeout`.
+    pub(crate) time_left: Option<Duration>,
+    /// What has ended the call from outside: its stop signal, or the loss of its lease.
+    pub(crate) interruption: Option<StopReason>,
+}
+
+/// The decision to make another attempt.
+#[derive(Clone, Copy)]
+pub(crate) struct Retry {
+    pub(crate) wait: Duration,
+    /// The history with this wait in it.
+    pub(crate) history: WaitHistory,
+}
+
+/// The first half of the decision: whether `failed` is an attempt to retry at all.
+#[inline]
+pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Result<(), StopReason> {
+    if failed.in_doubt {
+        return Err(StopReason::InDoubt);
+    }
+    if !failed.retryable {
+        return Err(StopReason::NotRetryable);
+    }
+    if is_last_attempt(failed.number, max_attempts) {
+        return Err(StopReason::Exhausted);
+    }
+    Ok(())
+}
+
+/// The second half: how long to wait, unless the `conditions` allow no retry after that wait.
+///
+/// `backoff` and `policy_allows` are the call's two policies.
+#[inline(always)]
+#[allow(clippy::inline_always, reason = "it saves a first success 8 instructions")]
+pub(crate) fn schedule_retry(
+    failed: FailedAttempt,
+    conditions: Conditions,
+    backoff: impl FnOnce(BackOffStep) -> Duration,
+    policy_allows: impl FnOnce(Duration) -> bool,
+) -> Result<Retry, StopReason> {
+    let history = if failed.resets_backoff { WaitHistory::reset_at(failed.number) } else { conditions.history };
+    let chosen = backoff(history.step_after(failed.number));
+    let wait = failed.retry_after.map_or(chosen, |hint| hint.max(chosen));
+
+    if conditions.circuit_open {
+        return Err(StopReason::CircuitOpen);
+    }
+    if !policy_allows(wait) {
+        return Err(StopReason::Exhausted);
+    }
+    if failed.retry_after.is_some_and(|hint| hint > conditions.max_retry_after) {
+        return Err(StopReason::RetryAfterTooLong);
+    }
+    if conditions.time_left.is_some_and(|left| wait >= left) {
+        return Err(StopReason::TimedOut);
+    }
+    if let Some(reason) = conditions.interruption {
+        return Err(reason);
+    }
+    Ok(Retry { wait, history: history.followed_by(chosen) })
+}
+
+/// Whether `max_attempts` allows no attempt after the one with this `number`.
+#[inline]
+pub(crate) fn is_last_attempt(number: u32, max_attempts: u32) -> bool {
+    max_attempts != UNLIMITED && number >= max_attempts
+}
+
+/// Why a call made no further attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// An attempt succeeded.
+    Succeeded,
+    /// The idempotency store already had the result.
+    Replayed,
+    /// The error is not one to retry.
+    NotRetryable,
+    /// `max_attempts`, or the retry policy, allows no more.
+    Exhausted,
+    /// The circuit breaker is open.
+    CircuitOpen,
+    /// The server asked for a wait over `max_retry_after`.
+    RetryAfterTooLong,
+    /// The next attempt could not start within `timeout`.
+    TimedOut,
+    /// The retry budget is spent.
+    BudgetSpent,
+    /// The `StopSignal` was stopped.
+    Stopped,
+    /// The call is `stateful`, so the next attempt is the caller's to make.
+    Deferred,
+    /// The error matches `in_doubt`.
+    InDoubt,
+    /// The claim on the idempotency key was lost.
+    LeaseLost,
+    /// The body could not be started: its idempotency key or its template did not allow it.
+    Refused,
+    /// The future was dropped.
+    Cancelled,
+}
+
+impl StopReason {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Replayed => "replayed",
+            Self::NotRetryable => "not_retryable",
+            Self::Exhausted => "exhausted",
+            Self::CircuitOpen => "circuit_open",
+            Self::RetryAfterTooLong => "retry_after_too_long",
+            Self::TimedOut => "timed_out",
+            Self::BudgetSpent => "budget_spent",
+            Self::Stopped => "stopped",
+            Self::Deferred => "deferred",
+            Self::InDoubt => "in_doubt",
+            Self::LeaseLost => "lease_lost",
+            Self::Refused => "refused",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// The name in logs and metrics, such as `not_retryable`.
+impl Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,27 @@
+//! Leases in the memory store, which need no renewals.
+
+use std::{sync::OnceLock, time::Duration};
+
+/// Lets the memory store see that a holder is alive. Renewals from a real thread could not keep up
+/// with virtual time.
+#[derive(Debug, Default)]
+pub(super) struct Liveness {
+    lease_ends: OnceLock<Duration>,
+}
+
+impl Liveness {
+    /// Notes that the holder has gone, and when its lease ends.
+    pub(super) fn set_end(&self, lease_ends: Duration) {
+        let _already_ended = self.lease_ends.set(lease_ends);
+    }
+
+    /// Whether the claim still stands at `now`.
+    pub(super) fn holds_at(&self, now: Duration) -> bool {
+        self.end().is_none_or(|end| now < end)
+    }
+
+    /// When the lease ends, once the holder has gone.
+    pub(super) fn end(&self) -> Option<Duration> {
+        self.lease_ends.get().copied()
+    }
+}

@@ -1,0 +1,236 @@
+//! Which settings are wrong, and what to write instead.
+//!
+//! The attribute, the builders and serde must agree, and a macro crate can
+//! share no code with its runtime. So this file stands in both crates, byte
+//! for byte; a test compares the two.
+
+use std::time::Duration;
+
+pub(crate) const DEFAULT_ATTEMPTS: u32 = 3;
+/// The `max_attempts` that never runs out.
+pub(crate) const UNLIMITED: u32 = u32::MAX;
+pub(crate) const DEFAULT_DELAY: Duration = Duration::from_secs(1);
+/// The `max_delay` of a growing backoff that sets none.
+pub(crate) const DEFAULT_CAP: Duration = Duration::from_secs(30);
+/// A breaker remembers when each counted failure happened, so the count is bounded.
+pub(crate) const MAX_FAILURES: u32 = 10_000;
+/// A shorter lease would end before it could be renewed.
+pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);
+pub(crate) const MAX_NAME_BYTES: usize = 256;
+
+/// A setting as the checks see it. The value of an expression is not known until the function runs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Given<T> {
+    #[default]
+    Unset,
+    Known(T),
+    #[allow(dead_code, reason = "only the macros meet expressions")]
+    Expression,
+}
+
+impl<T> From<Option<T>> for Given<T> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Unset, Self::Known)
+    }
+}
+
+impl<T> Given<T> {
+    /// The value that was written, or else `default`. `None` if an expression decides it.
+    pub(crate) fn or(self, default: T) -> Option<T> {
+        match self {
+            Self::Unset => Some(default),
+            Self::Known(value) => Some(value),
+            Self::Expression => None,
+        }
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        !matches!(self, Self::Unset)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JitterKind {
+    FullOrEqual,
+    Fraction(f64),
+    Decorrelated,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct BackoffValues {
+    pub(crate) delay: Given<Duration>,
+    pub(crate) max_delay: Given<Duration>,
+    pub(crate) multiplier: Given<f64>,
+    pub(crate) random: Given<bool>,
+    pub(crate) jitter: Given<JitterKind>,
+    pub(crate) reset_after: Given<Duration>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct BreakerValues {
+    pub(crate) failures: Given<u32>,
+    pub(crate) failure_rate: Given<f64>,
+    pub(crate) min_calls: Given<u32>,
+    pub(crate) open_timeout: Given<Duration>,
+    pub(crate) reset_timeout: Given<Duration>,
+}
+
+/// The problems found so far, each as the option to blame and a message. Its methods are the checks.
+#[derive(Default)]
+pub(crate) struct Problems(pub(crate) Vec<(&'static str, String)>);
+
+impl Problems {
+    pub(crate) fn add(&mut self, option: &'static str, message: impl Into<String>) {
+        self.0.push((option, message.into()));
+    }
+
+    pub(crate) fn max_attempts(&mut self, attempts: Given<u32>) {
+        if attempts == Given::Known(0) {
+            self.add("max_attempts", "`max_attempts` counts the first call, so 0 would never run the body; write 1 for no retries, or `unlimited`");
+        }
+    }
+
+    pub(crate) fn positive(&mut self, option: &'static str, duration: Given<Duration>) {
+        if duration == Given::Known(Duration::ZERO) {
+            self.add(option, format!("`{option}` cannot be 0; write a longer time, or leave it out"));
+        }
+    }
+
+    pub(crate) fn backoff(&mut self, values: BackoffValues) {
+        self.positive("reset_after", values.reset_after);
+        let multiplier = match values.multiplier.or(0.0) {
+            Some(m) if !(m == 0.0 || (m.is_finite() && m >= 1.0)) => {
+                self.add("multiplier", format!("`multiplier` must be a finite number of at least 1, not {m}; write 2 to double each wait, or leave it out"));
+                None
+            }
+            valid => valid,
+        };
+        let grows = multiplier.is_some_and(|m| m > 0.0);
+        let decorrelated = values.jitter == Given::Known(JitterKind::Decorrelated);
+        if let Given::Known(JitterKind::Fraction(share)) = values.jitter
+            && !(0.0..=1.0).contains(&share)
+        {
+            self.add("jitter", format!("a `jitter` fraction lies between 0 and 1, not {share}; write 0.5 for ±50%"));
+        }
+        if grows && decorrelated {
+            self.add("multiplier", "`jitter = decorrelated` grows by its own rule; remove `multiplier`");
+        }
+        let range_is_valid = self.delay_range(values, grows || decorrelated);
+        if values.random == Given::Known(true) {
+            if values.jitter.is_set() {
+                self.add("random", "`random` and `jitter` both spread the wait; keep one of them");
+            } else if range_is_valid {
+                self.randomness(values, multiplier);
+            }
+        }
+    }
+
+    /// Checks `delay` against `max_delay`, and returns whether they fit together.
+    fn delay_range(&mut self, values: BackoffValues, grows: bool) -> bool {
+        let Some(delay) = values.delay.or(DEFAULT_DELAY) else { return true };
+        let origin = if values.delay.is_set() { "" } else { " by default" };
+        let (option, message) = match values.max_delay {
+            Given::Known(cap) if cap < delay => (
+                "max_delay",
+                format!(
+                    "`max_delay` ({cap:?}) is below `delay` ({delay:?}{origin}); raise `max_delay` or write a shorter `delay`"
+                ),
+            ),
+            _ if grows && delay.is_zero() => {
+                ("delay", "a `delay` of 0 can never grow; write `delay = 1` or more".to_owned())
+            }
+            _ if values.jitter.is_set() && delay.is_zero() => {
+                ("delay", "a `delay` of 0 leaves `jitter` nothing to spread; write `delay = 1` or more".to_owned())
+            }
+            Given::Known(cap) if grows && cap == delay => (
+                "max_delay",
+                format!(
+                    "`max_delay` equals `delay` ({delay:?}{origin}), so the wait can never grow; raise `max_delay`"
+                ),
+            ),
+            Given::Unset if grows && delay > DEFAULT_CAP => (
+                "delay",
+                format!("`delay` ({delay:?}) is over the default cap of {DEFAULT_CAP:?}; add a larger `max_delay`"),
+            ),
+            _ => return true,
+        };
+        self.add(option, message);
+        false
+    }
+
+    /// Checks that `random = true` has a range to draw from.
+    fn randomness(&mut self, values: BackoffValues, multiplier: Option<f64>) {
+        let Some(multiplier) = multiplier else { return };
+        let unset_cap = if multiplier > 0.0 { DEFAULT_CAP } else { Duration::ZERO };
+        let no_room = match (values.delay.or(DEFAULT_DELAY), values.max_delay.or(unset_cap)) {
+            (Some(delay), Some(cap)) => cap <= delay,
+            (None, Some(cap)) => cap.is_zero(),
+            (_, None) => false,
+        };
+        if no_room || (multiplier > 0.0 && multiplier <= 1.0) {
+            self.add("random", "`random = true` has no range to draw from here; it needs a `multiplier` above 1 or none, and room between `delay` and `max_delay`; to spread a fixed wait write `jitter = 0.5`");
+        }
+    }
+
+    pub(crate) fn breaker(&mut self, values: BreakerValues) {
+        self.positive("open_timeout", values.open_timeout);
+        self.positive("reset_timeout", values.reset_timeout);
+        if let Given::Known(count) = values.failures
+            && !(1..=MAX_FAILURES).contains(&count)
+        {
+            self.add(
+                "failures",
+                format!(
+                    "`failures` must be from 1 to {MAX_FAILURES}, not {count}; for heavy traffic write `failure_rate`"
+                ),
+            );
+        }
+        if let Given::Known(rate) = values.failure_rate
+            && !(rate > 0.0 && rate <= 1.0)
+        {
+            self.add(
+                "failure_rate",
+                format!("`failure_rate` is a share above 0 and up to 1, not {rate}; write 0.5 for 50%"),
+            );
+        }
+        if values.min_calls == Given::Known(0) {
+            self.add("min_calls", "`min_calls` cannot be 0; write 1 or more");
+        }
+        if values.failure_rate.is_set() && values.failures.is_set() {
+            self.add("failures", "a breaker opens on `failures` or on `failure_rate`; keep one of them");
+        }
+        if !values.failure_rate.is_set() && values.min_calls.is_set() {
+            self.add("min_calls", "`min_calls` belongs to `failure_rate`; add `failure_rate = 0.5`, or remove it");
+        }
+    }
+
+    #[allow(dead_code, reason = "the runtime needs it only with `idempotency`")]
+    pub(crate) fn idempotency(&mut self, name: Option<&str>, ttl: Given<Duration>, lease: Given<Duration>) {
+        if name.is_some_and(|name| name.is_empty() || name.len() > MAX_NAME_BYTES) {
+            self.add("name", format!("`name` must be 1 to {MAX_NAME_BYTES} bytes long, such as \"payment\""));
+        }
+        self.positive("ttl", ttl);
+        if matches!(lease, Given::Known(lease) if lease < MIN_LEASE) {
+            self.add("lease", format!("`lease` is too short to renew; write {MIN_LEASE:?} or more"));
+        }
+    }
+}
+
+/// The message that refuses `other` beside `keyed`, which is `stateful` or `idempotent`. `None` if they go together.
+pub(crate) fn conflict(keyed: &str, other: &str) -> Option<String> {
+    let reason = match (keyed, other) {
+        ("stateful", "timeout" | "until" | "budget") => "it makes one attempt in each call",
+        ("idempotent", "until") => "it would store a value that `until` rejected",
+        _ => return None,
+    };
+    Some(format!("`{keyed}` cannot be combined with `{other}`, since {reason}; remove one of them"))
+}
+
+/// Checks a duration written as text, given what the parser made of it.
+#[allow(dead_code, reason = "the runtime needs it only with `serde`")]
+pub(crate) fn duration_text(option: &str, text: &str, parsed: Option<Duration>) -> Result<Duration, String> {
+    // The parser reads `M` as months, which nobody means here.
+    parsed.filter(|_| !text.contains('M')).ok_or_else(|| {
+        format!("`{option}` cannot be {text:?}; write whole milliseconds, or a time such as \"250ms\" or \"1m 30s\" (units: ns, us, ms, s, m, h, d)")
+    })
+}

@@ -1,0 +1,31 @@
+//! Autoderef specialization: choosing code by the traits that a type has, without adding a bound to
+//! the user's signature.
+//!
+//! A question `Q` has a method of the same name on several tiers, each with its own bounds. Each tier
+//! dereferences to the next, so a method call on tier 0 reaches the first tier whose bounds hold.
+//! That only works where the types are known, which is in the code that the macros emit.
+
+use std::{marker::PhantomData, ops::Deref};
+
+/// Holds the answers to the question `Q` that are tried in place `N`, counted from 0.
+pub struct Tier<const N: u8, Q>(PhantomData<fn() -> Q>);
+
+#[inline]
+pub(crate) fn first_tier<Q>() -> Tier<0, Q> {
+    Tier(PhantomData)
+}
+
+macro_rules! deref_to_next_tier {
+    ($($tier:literal)*) => {$(
+        impl<Q> Deref for Tier<$tier, Q> {
+            type Target = Tier<{ $tier + 1 }, Q>;
+
+            #[inline]
+            fn deref(&self) -> &Self::Target {
+                &Tier(PhantomData)
+            }
+        }
+    )*};
+}
+
+deref_to_next_tier!(0 1 2 3 4 5 6 7);

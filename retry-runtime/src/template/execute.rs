@@ -1,0 +1,84 @@
+//! `execute` and `execute_async`: calls that have only the template's options.
+//!
+//! A plain template has nothing to do before a first attempt or after its success, so its `Call` is only made once
+//! that attempt has failed. `Caller` is the user's closure, whose type name gives the default label.
+
+use std::{fmt::Debug, future::ready, pin::Pin};
+
+use super::{
+    driver::drive,
+    hooks::NoHooks,
+    plan::{PlainPlan, TemplatePlan},
+    settings::Settings,
+};
+use crate::{call::Call, matching::Covers, time::poll_once};
+
+#[inline]
+pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
+    settings: &Settings<Kind>,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    let plan = TemplatePlan::<_, Caller>::new(settings);
+    if !settings.is_plain() {
+        return blocking_in_full(plan, operation);
+    }
+    operation().or_else(|error| retry_after_first_failure(plan, error, operation))
+}
+
+#[inline(never)]
+fn blocking_in_full<Caller, Kind: Covers<E>, T, E: Debug>(
+    plan: TemplatePlan<'_, Kind, Caller>,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    let mut call = Call::<_, _, _, _, true>::new(plan);
+    poll_once(drive(&mut call, NoHooks, None, |_| ready(operation())))
+}
+
+#[cold]
+fn retry_after_first_failure<Caller, Kind: Covers<E>, T, E: Debug>(
+    plan: TemplatePlan<'_, Kind, Caller>,
+    error: E,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    let mut call = Call::<_, _, _, _, true>::new(PlainPlan(plan));
+    poll_once(drive(&mut call, NoHooks, Some(error), |_| ready(operation())))
+}
+
+#[inline]
+#[allow(clippy::manual_async_fn, reason = "an `async fn` keeps a second copy of its arguments")]
+pub(super) fn asynchronous<Caller, Kind: Covers<E>, T, E: Debug, Body>(
+    settings: &Settings<Kind>,
+    mut operation: impl FnMut() -> Body,
+) -> impl Future<Output = Result<T, E>>
+where
+    Body: Future<Output = Result<T, E>>,
+{
+    async move {
+        if !settings.is_plain() {
+            return boxed(|| async {
+                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(settings));
+                drive(&mut call, NoHooks, None, |_| operation()).await
+            })
+            .await;
+        }
+        // The first outcome has a block of its own, or the future would track whether its error has been moved.
+        let retries = {
+            let first = operation().await;
+            match first {
+                Ok(value) => return Ok(value),
+                Err(error) => boxed(|| async {
+                    let mut call = Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(settings)));
+                    drive(&mut call, NoHooks, Some(error), |_| operation()).await
+                }),
+            }
+        };
+        retries.await
+    }
+}
+
+/// Puts all but a plain first attempt on the heap, which keeps the caller's future at 40 bytes.
+#[cold]
+#[inline(never)]
+fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(make())
+}

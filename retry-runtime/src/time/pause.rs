@@ -1,0 +1,96 @@
+//! A wait that a stop signal can end early.
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+    thread,
+    time::Duration,
+};
+
+#[cfg(feature = "tokio")]
+use tokio::task::yield_now;
+
+#[cfg(feature = "test-util")]
+use super::virtual_clock::VirtualClock;
+#[cfg(not(feature = "tokio"))]
+use super::yielding::yield_now;
+use super::{
+    blocking::block_on,
+    clock::Clock,
+    sleeper::{Sleep, SleeperSource},
+    stop::StopSignal,
+};
+
+/// A wait in progress. It is boxed, so that the future of a call that never waits has no room for a timer.
+#[must_use]
+pub struct Pause<'a>(Option<Pin<Box<dyn Future<Output = ()> + Send + 'a>>>);
+
+impl<'a> Pause<'a> {
+    /// A pause with nothing left to wait for.
+    pub(crate) const OVER: Self = Self(None);
+
+    /// Waits for `duration` or until `stop`. With a blocking clock, the wait is over when this returns.
+    #[cold]
+    pub(crate) fn new(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) -> Self {
+        if clock.is_blocking() {
+            block_thread(clock, duration, stop);
+            return Self::OVER;
+        }
+        Self(Some(stoppable_timer(clock, duration, stop)))
+    }
+
+    /// Starts an async wait. Making the clock here, and not in the caller, saves a first success 4 instructions.
+    #[cold]
+    pub(crate) fn start(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) -> Self {
+        Self::new(&Clock::new(sleeper, false), duration, stop)
+    }
+
+    /// Waits for `work` to end.
+    pub(crate) fn until(work: impl Future<Output = ()> + Send + 'a) -> Self {
+        Self(Some(Box::pin(work)))
+    }
+
+    /// Takes no time, but gives other tasks a turn. tokio's own yield is the only one that lets its timers run too.
+    pub(crate) fn yielding() -> Self {
+        Self::until(yield_now())
+    }
+}
+
+impl Future for Pause<'_> {
+    type Output = ();
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.as_mut().map_or(Poll::Ready(()), |timer| timer.as_mut().poll(cx))
+    }
+}
+
+fn block_thread(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) {
+    // A virtual timer would queue behind those of the tasks that this thread holds up.
+    #[cfg(feature = "test-util")]
+    if let Some(clock) = VirtualClock::current() {
+        if !stop.is_some_and(StopSignal::is_stopped) {
+            clock.advance(duration);
+        }
+        return;
+    }
+    match stop {
+        _ if clock.has_sleeper() => block_on(stoppable_timer(clock, duration, stop), Duration::MAX),
+        Some(stop) => block_on(stop.stopped(), duration),
+        None => thread::sleep(duration),
+    }
+}
+
+fn stoppable_timer(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) -> Sleep {
+    let timer = clock.timer(duration);
+    match stop {
+        Some(stop) => Box::pin(first_of(stop.stopped(), timer)),
+        None => timer,
+    }
+}
+
+async fn first_of(stopped: impl Future<Output = ()>, mut timer: Sleep) {
+    let mut stopped = pin!(stopped);
+    poll_fn(|cx| if stopped.as_mut().poll(cx).is_ready() { Poll::Ready(()) } else { timer.as_mut().poll(cx) }).await;
+}

@@ -1,0 +1,15 @@
+//! Giving other tasks a turn, on any executor.
+
+use std::{future::poll_fn, mem, task::Poll};
+
+/// Suspends once. Unlike tokio's `yield_now`, it needs no help from a scheduler, so sync code can block on it.
+pub(super) fn yield_now() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
