@@ -63,6 +63,7 @@ fn no_settings_panic_pass_the_cap_or_collapse_to_zero() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` seeds the random waits")]
 fn random_waits_stay_spread_at_the_cap() {
     let rng = &mut StdRng::seed_from_u64(2);
     for _ in 0..300 {
@@ -119,6 +120,7 @@ fn each_range() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` seeds the random waits")]
 fn decorrelated_waits_follow_the_one_before() {
     #[retryable(max_attempts = 200, backoff(delay = 100, max_delay = "1m", jitter = decorrelated))]
     fn fail() -> Result<(), ()> {
@@ -162,6 +164,7 @@ fn durations_as_numbers_strings_and_expressions() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` records a wait of zero")]
 fn a_wrong_expression_is_moved_to_the_nearest_safe_value() {
     #[retryable(max_attempts = attempts, backoff(delay = delay, max_delay = max_delay, multiplier = multiplier))]
     fn fail(attempts: i64, delay: i64, max_delay: i64, multiplier: f64) -> Result<(), ()> {

@@ -123,6 +123,7 @@ fn a_degraded_answer_even_behind_map_error() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` gives each clock a breaker of its own")]
 fn rate_mode_waits_for_min_calls_and_forgets_old_attempts() {
     #[retryable(max_attempts = 1, circuit_breaker(failure_rate = 0.5, min_calls = 4, open_timeout = "10s"))]
     fn attempt(succeeds: bool) -> Result<(), Fault> {

@@ -1,4 +1,6 @@
 //! The library's behaviour, through its public API and on virtual time.
+//!
+//! `tests/default_build` runs these again without the optional features, and sets `cfg(default_build)`.
 
 #![allow(
     clippy::no_effect_underscore_binding,
@@ -9,6 +11,7 @@
 mod backoff;
 mod breaker;
 mod budget;
+#[cfg(not(default_build))]
 mod config;
 mod matching;
 mod observing;
@@ -19,4 +22,5 @@ mod stateful;
 mod support;
 mod template;
 mod time;
+#[cfg(not(default_build))]
 mod virtual_clock;

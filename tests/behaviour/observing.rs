@@ -5,8 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+#[cfg(not(default_build))]
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use retry_runtime::{RetryTemplate, retryable};
+#[cfg(not(default_build))]
 use serde_json::{Value, json};
 
 use crate::support::{Fault, Flaky, Journal, instantly, sent};
@@ -41,6 +43,7 @@ impl Log {
 }
 
 /// The events of `test`, each as its level and fields.
+#[cfg(not(default_build))]
 fn events(test: impl FnOnce()) -> Vec<Value> {
     // With a single subscriber, `tracing` lets a test on another thread switch an event off for good.
     static SECOND: std::sync::LazyLock<tracing::Dispatch> =
@@ -55,6 +58,7 @@ fn events(test: impl FnOnce()) -> Vec<Value> {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn each_retry_and_give_up_is_an_event_without_the_arguments() {
     let label = "behaviour::observing::fetch";
     assert_eq!(
@@ -70,6 +74,7 @@ fn each_retry_and_give_up_is_an_event_without_the_arguments() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn a_breakers_change_is_an_event() {
     let seen = events(|| assert!(guarded().is_err() && guarded().is_err()));
     assert_eq!(
@@ -80,6 +85,7 @@ fn a_breakers_change_is_an_event() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn a_corrected_value_is_an_event() {
     #[retryable(max_attempts = attempts, backoff(multiplier = multiplier), timeout = timeout)]
     fn succeed(attempts: u32, multiplier: f64, timeout: i32) -> Result<(), ()> {
@@ -96,6 +102,7 @@ fn a_corrected_value_is_an_event() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn users_text_stays_text_and_is_bounded() {
     #[retryable(max_attempts = 1, label = label)]
     fn fail(label: &str, error: String) -> Result<(), String> {
@@ -134,6 +141,7 @@ fn the_default_label_is_the_functions_path() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn counters_and_histograms() {
     let recorder = DebuggingRecorder::new();
     metrics::with_local_recorder(&recorder, || {
@@ -203,6 +211,7 @@ fn an_error_is_shown_by_whatever_it_implements() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn a_log_has_each_cause_once() {
     #[retryable(max_attempts = 1)]
     fn load() -> anyhow::Result<()> {

@@ -86,6 +86,7 @@ impl Run<'_> {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` seeds the random waits")]
 fn equal_settings_give_equal_attempts_and_waits_through_every_driver() {
     type Driver = fn(&Run<'_>) -> Result<u32, Fault>;
     let drivers: [Driver; 5] = [
@@ -336,6 +337,7 @@ fn options_beside_a_template_override_it() {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn shared_things_may_come_from_self_while_the_body_changes_it() {
     #[derive(Default)]
     struct Client {
@@ -375,6 +377,7 @@ fn a_templates_attempt_timeout_cancels_async_code_and_refuses_sync_code() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` can skip a wait that a stop signal may end")]
 fn hints_and_stop_through_a_template() {
     let signal = StopSignal::new();
     let template = RetryTemplate::builder().max_retry_after(secs(5)).stop(signal.clone()).build().unwrap();

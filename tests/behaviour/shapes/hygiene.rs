@@ -5,6 +5,7 @@ use retry_runtime::retryable;
 use super::flaky;
 use crate::support::{Fault, Flaky, instantly, sent};
 
+#[cfg(not(default_build))]
 #[no_implicit_prelude]
 #[allow(dead_code, non_camel_case_types)]
 mod bare {
@@ -64,6 +65,7 @@ mod bare {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn without_the_prelude() {
     assert_eq!(sent(bare::Service::call(&flaky(), &crate::support::Journal::default(), "key".into())), Ok(3));
 }

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use retry_runtime::{RetryConfig, retryable, test_util::VirtualClock};
+#[cfg(not(default_build))]
+use retry_runtime::RetryConfig;
+use retry_runtime::{retryable, test_util::VirtualClock};
+#[cfg(not(default_build))]
 use serde_json::{Map, json};
 
 use super::{Row, rows, times};
@@ -61,6 +64,7 @@ fn annotated(row: &Row) -> Result<(), ()> {
     Err(())
 }
 
+#[cfg(not(default_build))]
 fn configured(row: &Row) -> Result<RetryConfig, serde_json::Error> {
     let written = ["delay", "max_delay", "multiplier", "random"].into_iter().filter(|column| row[column] != "-");
     let backoff: Map<_, _> = written.map(|column| (column.to_owned(), json!(row[column]))).collect();
@@ -72,6 +76,7 @@ fn millis(duration: Duration) -> f64 {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn every_row() {
     for row in rows(include_str!("backoff.tsv")) {
         let (settings, config) = (Settings::of(&row), configured(&row));

@@ -95,6 +95,7 @@ fn policies_and_defaults() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` seeds the random waits")]
 fn default_numbers() {
     let range = |backoff: Backoff, number| {
         let waits: Vec<_> =
@@ -128,6 +129,7 @@ impl Bean {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` gives each clock a breaker of its own")]
 fn circuit_timelines() {
     for steps in cases("circuit") {
         let clock = VirtualClock::new();
