@@ -13,7 +13,7 @@ use crate::{backoff::Backoff, time::Pause};
 
 /// A [`Call`] with a simpler type, which cuts the compile-time benchmark by 35%. It decides nothing itself.
 ///
-/// Such a call needs [`Nothing`], so its counter is all that it keeps from one step to the next.
+/// Such a call needs `Nothing`, so its counter is all that it keeps from one step to the next.
 pub struct BareCall<const ATTEMPTS: u32, const BLOCKING: bool, F> {
     backoff: F,
     counter: Counter,

@@ -72,6 +72,7 @@ impl<A: Needs, B: Needs> Needs for (A, B) {
 
 /// What the options that are set need. A template has room for everything, and fills only this much.
 #[derive(Clone, Copy, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "it is a set, with a flag for each member")]
 pub(crate) struct ActiveNeeds {
     pub(crate) first_attempt: bool,
     pub(super) context: bool,

@@ -75,7 +75,7 @@ impl Write for Bounded {
 /// How to get the text of an `E`.
 pub type Formatter<E> = fn(&E) -> ErrorText<'_>;
 
-/// Starts the search for a [`Formatter`]; calling `formatter` on the result ends it. The text comes from `Error`,
+/// Starts the search for a `Formatter`; calling `formatter` on the result ends it. The text comes from `Error`,
 /// else `Display`, else `Debug`, else it is the type's name.
 #[inline]
 pub fn text_of<T, E>(_outcome: &Result<T, E>) -> AsError<E> {

@@ -23,7 +23,7 @@ impl<T, E> Failed<T, E> {
     }
 }
 
-/// Makes a [`RetriedFn`] from types alone, for `#[enable_retry]`, which has a signature but no values.
+/// Makes a `RetriedFn` from types alone, for `#[enable_retry]`, which has a signature but no values.
 pub fn retried_fn_of<T, E, Given>(_: PhantomData<(Result<T, E>, Given)>) -> RetriedFn<T, E, Given> {
     RetriedFn(PhantomData)
 }
