@@ -11,7 +11,7 @@ use super::{
     values::borrowed_key,
 };
 use crate::{
-    options::{Backoff, Written, given},
+    options::{Backoff, Options, Written, given},
     rules::DEFAULT_ATTEMPTS,
     tokens::{error_span, local},
 };
@@ -67,8 +67,7 @@ impl Expansion<'_> {
     /// Adds the `max_attempts` and the backoff that the base cannot hold.
     fn add_schedule(&self, plan: &mut Plan) {
         if let (Some(written), None) = (&self.options.max_attempts, self.attempts_in_base()) {
-            let attempts = plan.bind("max_attempts", &self.count(written));
-            plan.add("WithMaxAttempts", quote!(#attempts));
+            plan.add_evaluated("WithMaxAttempts", &written.key, &self.count(written));
         }
         if let (Some(Written { value: written, .. }), None) = (&self.options.backoff, self.backoff_in_base()) {
             let backoff = plan.bind("backoff", &self.backoff(written));
@@ -81,19 +80,29 @@ impl Expansion<'_> {
 
     /// Adds the options that are a plain value.
     fn add_limits(&self, plan: &mut Plan) {
-        let options = self.options;
-        let limits = [
-            ("WithTimeout", &options.timeout, true),
-            ("WithAttemptTimeout", &options.attempt_timeout, true),
-            ("WithMaxRetryAfter", &options.max_retry_after, false),
-        ];
-        for (layer, setting, must_be_positive) in limits {
-            if let Some(written) = setting {
-                let limit = plan.bind(&written.key.to_string(), &self.duration(written, must_be_positive));
-                plan.add(layer, quote!(#limit));
-            }
+        // Every option is named here, so that a new one does not compile until it has a place in the expansion.
+        #[rustfmt::skip]
+        let Options {
+            timeout, attempt_timeout, max_retry_after, context,
+            // These are added by this file's other functions, and by `shared.rs`.
+            template: _, max_attempts: _, backoff: _, stateful: _, idempotent: _,
+            label: _, circuit_breaker: _, budget: _, stop: _, listeners: _, sleeper: _,
+            // These are evaluated for each attempt, in `attempts.rs` and `arguments.rs`.
+            include: _, exclude: _, when: _, until: _, retry_after: _, retry_after_ok: _, map_error: _, keep: _, clone: _,
+            // These are for `recovery.rs`, or for the macro itself.
+            recover: _, not_recoverable: _, runtime: _, unreadable: _, keys: _,
+        } = self.options;
+
+        if let Some(written) = timeout {
+            plan.add_evaluated("WithTimeout", &written.key, &self.positive_duration(written));
         }
-        if options.context.is_some() {
+        if let Some(written) = attempt_timeout {
+            plan.add_evaluated("WithAttemptTimeout", &written.key, &self.positive_duration(written));
+        }
+        if let Some(written) = max_retry_after {
+            plan.add_evaluated("WithMaxRetryAfter", &written.key, &self.duration(written));
+        }
+        if context.is_some() {
             plan.add("WithContext", quote!(()));
         }
     }

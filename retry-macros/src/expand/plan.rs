@@ -33,6 +33,12 @@ impl Plan {
         self.layers.push((format_ident!("{layer}"), value));
     }
 
+    /// As [`Self::add`], but `value` is evaluated among the `setup` statements, into a local named for `key`.
+    pub(super) fn add_evaluated(&mut self, layer: &str, key: &Ident, value: &TokenStream) {
+        let value = self.bind(&key.to_string(), value);
+        self.add(layer, quote!(#value));
+    }
+
     /// Evaluates `value` into a local, and gives that local.
     pub(super) fn bind(&mut self, name: &str, value: &TokenStream) -> Ident {
         let name = local(name);

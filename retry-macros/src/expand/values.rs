@@ -28,15 +28,15 @@ impl Expansion<'_> {
             Value::Expression(spread) => quote!(#rt::AsJitter::as_jitter(&(#spread))),
         };
         let settings = [
-            setter(&backoff.delay, |written| self.duration(written, false)),
-            setter(&backoff.max_delay, |written| self.duration(written, false)),
+            setter(&backoff.delay, |written| self.duration(written)),
+            setter(&backoff.max_delay, |written| self.duration(written)),
             setter(&backoff.multiplier, |written| self.number(written)),
             setter(&backoff.random, |written| match &written.value {
                 Value::Literal(flag) => quote!(#flag),
                 Value::Expression(flag) => quote!(#flag),
             }),
             setter(&backoff.jitter, jitter),
-            setter(&backoff.reset_after, |written| self.duration(written, true)),
+            setter(&backoff.reset_after, |written| self.positive_duration(written)),
         ];
         let built = quote!(#public::Backoff::fixed() #(#settings)*);
         if backoff.is_literal() {
@@ -51,8 +51,8 @@ impl Expansion<'_> {
             setter(&settings.failures, |written| self.count(written)),
             setter(&settings.failure_rate, |written| self.number(written)),
             setter(&settings.min_calls, |written| self.count(written)),
-            setter(&settings.open_timeout, |written| self.duration(written, false)),
-            setter(&settings.reset_timeout, |written| self.duration(written, false)),
+            setter(&settings.open_timeout, |written| self.duration(written)),
+            setter(&settings.reset_timeout, |written| self.duration(written)),
         ];
         quote!(#(#setters)*)
     }
@@ -72,9 +72,9 @@ impl Expansion<'_> {
             quote!(.store({ use #rt::ShareStore as _; (#store).#share() }))
         });
         let times = [
-            setter(&option.ttl, |written| self.duration(written, true)),
-            setter(&option.lease, |written| self.duration(written, false)),
-            setter(&option.wait, |written| self.duration(written, false)),
+            setter(&option.ttl, |written| self.positive_duration(written)),
+            setter(&option.lease, |written| self.duration(written)),
+            setter(&option.wait, |written| self.duration(written)),
         ];
         let key = option.key.as_ref().map(|written| borrowed_key(&written.value));
         let fingerprint = option
@@ -104,16 +104,22 @@ impl Expansion<'_> {
         }
     }
 
-    pub(super) fn duration(&self, written: &Written<Value<Duration>>, must_be_positive: bool) -> TokenStream {
+    pub(super) fn duration(&self, written: &Written<Value<Duration>>) -> TokenStream {
         let rt = self.runtime;
         match &written.value {
             Value::Literal(time) => {
                 let (seconds, nanos) = (Literal::u64_suffixed(time.as_secs()), time.subsec_nanos());
                 quote!(#rt::duration(#seconds, #nanos))
             }
-            Value::Expression(time) => {
-                self.read(if must_be_positive { "positive" } else { "duration" }, &written.key, time)
-            }
+            Value::Expression(time) => self.read("duration", &written.key, time),
+        }
+    }
+
+    /// A duration that cannot be 0. An expression that gives 0 is raised to 1 ms; `options/check.rs` refuses a literal.
+    pub(super) fn positive_duration(&self, written: &Written<Value<Duration>>) -> TokenStream {
+        match &written.value {
+            Value::Literal(_) => self.duration(written),
+            Value::Expression(time) => self.read("positive", &written.key, time),
         }
     }
 

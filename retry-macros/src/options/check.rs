@@ -41,12 +41,12 @@ fn value<T: Clone>(setting: &Setting<T>, name: &str, unreadable: &[String]) -> G
 
 impl Options {
     pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
-        let limits: [(_, &dyn ToTokens); 3] = [
+        let limits: &[(_, &dyn ToTokens)] = &[
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
             ("attempt_timeout", &self.attempt_timeout),
         ];
-        report(errors, &TokenStream::new(), &limits, |problems| {
+        report(errors, &TokenStream::new(), limits, |problems| {
             problems.max_attempts(given(self.max_attempts.as_ref()));
             problems.positive("timeout", given(self.timeout.as_ref()));
             problems.positive("attempt_timeout", given(self.attempt_timeout.as_ref()));
@@ -99,13 +99,10 @@ impl Options {
     }
 
     fn check_conflicts(&self, errors: &mut Errors) {
-        for keyed in [key(self.stateful.as_ref()), key(self.idempotent.as_ref())].into_iter().flatten() {
-            for other in
-                [key(self.timeout.as_ref()), key(self.until.as_ref()), key(self.budget.as_ref())].into_iter().flatten()
-            {
-                if let Some(message) = rules::conflict(&keyed.to_string(), &other.to_string()) {
-                    errors.at(other, message);
-                }
+        let key_named = |name: &str| self.keys.iter().find(|key| *key == name);
+        for keyed in &self.keys {
+            for (other, message) in rules::conflicts(&keyed.to_string(), |name| key_named(name).is_some()) {
+                errors.at(key_named(other), message);
             }
         }
     }
@@ -161,7 +158,7 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
         },
         reset_after: value(reset_after, "reset_after", unreadable),
     };
-    let options: [(_, &dyn ToTokens); 6] = [
+    let options: &[(_, &dyn ToTokens)] = &[
         ("delay", delay),
         ("max_delay", max_delay),
         ("multiplier", multiplier),
@@ -169,7 +166,7 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
         ("jitter", jitter),
         ("reset_after", reset_after),
     ];
-    report(errors, written, &options, |problems| problems.backoff(values));
+    report(errors, written, options, |problems| problems.backoff(values));
 }
 
 fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors: &mut Errors) {
@@ -181,14 +178,14 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
         open_timeout: value(open_timeout, "open_timeout", unreadable),
         reset_timeout: value(reset_timeout, "reset_timeout", unreadable),
     };
-    let options: [(_, &dyn ToTokens); 5] = [
+    let options: &[(_, &dyn ToTokens)] = &[
         ("failures", failures),
         ("failure_rate", failure_rate),
         ("min_calls", min_calls),
         ("open_timeout", open_timeout),
         ("reset_timeout", reset_timeout),
     ];
-    report(errors, written, &options, |problems| problems.breaker(values));
+    report(errors, written, options, |problems| problems.breaker(values));
 }
 
 fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {

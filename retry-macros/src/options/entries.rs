@@ -35,7 +35,7 @@ impl<T> ToTokens for Written<T> {
 
 /// An option whose key has been read, and whose value comes next.
 pub(super) struct Entry<'a, 'b> {
-    key: Ident,
+    pub(super) key: Ident,
     name: String,
     example: &'static str,
     input: ParseStream<'b>,

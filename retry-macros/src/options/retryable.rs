@@ -50,13 +50,18 @@ pub(crate) struct Options {
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
     /// The options that could not be read. No check reports them again as missing.
-    pub(super) unreadable: Vec<String>,
+    pub(crate) unreadable: Vec<String>,
+    /// The key of each option that has been read.
+    pub(crate) keys: Vec<Ident>,
 }
 
 impl Options {
     pub(crate) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
         let mut options = Self::default();
-        options.unreadable = read_entries(tokens, errors, |key, entry| options.read_one(key, entry));
+        options.unreadable = read_entries(tokens, errors, |key, entry| {
+            let written = entry.key.clone();
+            options.read_one(key, entry).map(|()| options.keys.push(written))
+        });
         options
     }
 

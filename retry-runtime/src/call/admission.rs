@@ -69,13 +69,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     fn check_conflicts(&mut self, keyed: &str) -> Result<(), Refused> {
         let options = self.options();
-        let others = [
-            ("timeout", options.timeout.is_some()),
-            ("budget", options.budget.is_some()),
-            ("until", options.until.is_some()),
-        ];
-        let conflict = others.into_iter().filter(|&(_, set)| set).find_map(|(other, _)| rules::conflict(keyed, other));
-        conflict.map_or(Ok(()), |message| Err(self.refuse(RetryError::Config(ConfigError::new(message)))))
+        let conflict = rules::conflicts(keyed, |other| options.is_set(other)).next();
+        conflict.map_or(Ok(()), |(_, message)| Err(self.refuse(RetryError::Config(ConfigError::new(message)))))
     }
 
     /// In a `stateful` call, counts the attempt under its key, and takes up where earlier calls left off.

@@ -34,26 +34,27 @@ macro_rules! needs {
     )*};
 }
 
-// The columns are the members of `Needs`, in order.
 needs! {
+    //              Wait-    Permit  Deadline  Runtime-  Context  Last-    First-
+    //              History                    Error              Outcome  Attempt
     /// The option acts only after a failure, and the attempt's number is all that it depends on.
-    Nothing      = [No,  No,  No,  No,  No,  No,  No ];
+    Nothing      = [No,      No,     No,       No,       No,      No,      No ];
     /// The option keeps no state in the call, but acts on entry or on a success.
-    FirstAttempt = [No,  No,  No,  No,  No,  No,  Yes];
-    /// The call remembers its last wait.
-    WaitHistory  = [Yes, No,  No,  No,  No,  No,  No ];
+    FirstAttempt = [No,      No,     No,       No,       No,      No,      Yes];
+    /// The call remembers the last wait that its backoff chose.
+    WaitHistory  = [Yes,     No,     No,       No,       No,      No,      No ];
     /// Each attempt holds a breaker's permit.
-    Permit       = [No,  Yes, No,  No,  No,  No,  Yes];
+    Permit       = [No,      Yes,    No,       No,       No,      No,      Yes];
     /// Each attempt has a deadline.
-    Deadline     = [No,  No,  Yes, No,  No,  No,  Yes];
+    Deadline     = [No,      No,     Yes,      No,       No,      No,      Yes];
     /// The option can make a `RetryError`, which the call remembers for recovery.
-    RuntimeError = [No,  No,  No,  Yes, No,  No,  Yes];
-    /// The call has a `CallState` from entry on, with its clock and its `RetryContext`.
-    Context      = [No,  No,  No,  No,  Yes, No,  Yes];
+    RuntimeError = [No,      No,     No,       Yes,      No,      No,      Yes];
+    /// The call has a `CallState` from entry on, with its clock and its `RetryContext`. Attempts may overlap.
+    Context      = [No,      No,     No,       No,       Yes,     No,      Yes];
     /// The call can end after a wait, so it keeps the last outcome through the wait. The error must then be `Send`.
-    LastOutcome  = [No,  No,  No,  No,  No,  Yes, Yes];
+    LastOutcome  = [No,      No,     No,       No,       No,      Yes,     Yes];
     /// For a template, whose options are not known until the program runs.
-    Everything   = [Yes, Yes, Yes, Yes, Yes, Yes, Yes];
+    Everything   = [Yes,     Yes,    Yes,      Yes,      Yes,     Yes,     Yes];
 }
 
 /// `Yes` if either room is.

@@ -74,6 +74,11 @@ macro_rules! options {
                 needs
             }
 
+            #[inline]
+            pub(super) fn is_set(&self, option: &str) -> bool {
+                $((self.$name.is_some() && option == stringify!($name)))||*
+            }
+
             /// The name of each option that is set and can end a call with a `RetryError`.
             pub(crate) fn runtime_error_sources(&self) -> Vec<&'static str> {
                 let all = [$((stringify!($name), self.$name.is_some() && ActiveNeeds::of::<all_of!($($need),+)>().runtime_error),)*];

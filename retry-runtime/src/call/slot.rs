@@ -112,5 +112,8 @@ impl<R: Room, T> Slot<R, T> {
 /// No input leads here: only a wrong row in the table of options, and then at the option's first use.
 #[cold]
 fn missing_need<T>() -> ! {
-    unreachable!("an option uses a `{}`, which its row in call/options.rs does not ask for", std::any::type_name::<T>())
+    unreachable!(
+        "an option uses a `{}`, so its row in call/options.rs must list a need that has one",
+        std::any::type_name::<T>()
+    )
 }

@@ -216,14 +216,21 @@ impl Problems {
     }
 }
 
-/// The message that refuses `other` beside `keyed`, which is `stateful` or `idempotent`. `None` if they go together.
-pub(crate) fn conflict(keyed: &str, other: &str) -> Option<String> {
-    let reason = match (keyed, other) {
-        ("stateful", "timeout" | "until" | "budget") => "it makes one attempt in each call",
-        ("idempotent", "until") => "it would store a value that `until` rejected",
-        _ => return None,
-    };
-    Some(format!("`{keyed}` cannot be combined with `{other}`, since {reason}; remove one of them"))
+/// Options that cannot be combined: one that has a key, another, and the reason.
+const CONFLICTS: [(&str, &str, &str); 4] = [
+    ("stateful", "timeout", "it makes one attempt in each call"),
+    ("stateful", "budget", "it makes one attempt in each call"),
+    ("stateful", "until", "it makes one attempt in each call"),
+    ("idempotent", "until", "it would store a value that `until` rejected"),
+];
+
+/// Each option that cannot stand beside `keyed` and for which `is_set` is true, with the message that refuses it.
+pub(crate) fn conflicts(keyed: &str, is_set: impl Fn(&str) -> bool) -> impl Iterator<Item = (&'static str, String)> {
+    CONFLICTS.into_iter().filter(move |(first, other, _)| *first == keyed && is_set(other)).map(
+        |(keyed, other, reason)| {
+            (other, format!("`{keyed}` cannot be combined with `{other}`, since {reason}; remove one of them"))
+        },
+    )
 }
 
 /// Checks a duration written as text, given what the parser made of it.
