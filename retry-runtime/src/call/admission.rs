@@ -6,8 +6,8 @@ use super::{
     attempt::{Attempt, Deadline},
     needs::Needs,
     numbering::Counter,
-    options::Plan,
-    slot::Slot,
+    options::{Plan, row},
+    slot::{MakesRoomFor, Slot},
     state::{Call, CallState},
 };
 use crate::{
@@ -29,28 +29,30 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let options = self.options();
         if BLOCKING && options.attempt_timeout.is_some() {
             let message = "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it";
-            return Err(self.refuse(RetryError::Config(ConfigError::new(message))));
+            return Err(self.refuse::<row::attempt_timeout>(RetryError::Config(ConfigError::new(message))));
         }
         let key_state = self.count_under_key()?;
         let mut permit = Slot::empty();
         if let Some(breaker) = options.circuit_breaker {
             let Some(granted) = Permit::acquire(breaker, || self.as_breaker_caller()) else {
                 if let Some(key) = options.stateful {
-                    key.uncount_attempt(self.state.required().now(), key_state);
+                    key.uncount_attempt(self.state.required::<row::stateful>().now(), key_state);
                 }
-                return Err(self.refuse(RetryError::CircuitOpen));
+                return Err(self.refuse::<row::circuit_breaker>(RetryError::CircuitOpen));
             };
-            permit.set(granted);
+            permit.set::<row::circuit_breaker>(granted);
         }
         let attempt = Attempt {
             number: self.counter.take_number(),
             permit,
-            deadline: Slot::new(
+            deadline: Slot::new::<row::attempt_timeout>(
                 options
                     .attempt_timeout
                     .map(|limit| Deadline::new(self.clock(), limit, self.state.get().and_then(CallState::ends))),
             ),
-            started: Slot::new(options.reset_after().map(|_| self.state.required().now())),
+            started: Slot::new::<row::reset_after>(
+                options.reset_after().map(|_| self.state.required::<row::reset_after>().now()),
+            ),
         };
         self.set_latest_attempt(self.counter.read(&attempt.number));
         Ok(attempt)
@@ -61,16 +63,16 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     pub(super) fn check_until(&mut self) -> Result<(), Refused> {
         let options = self.options();
         match (options.until, options.stateful, options.idempotent) {
-            (Some(()), Some(_), _) => self.check_conflicts("stateful"),
-            (Some(()), None, Some(_)) => self.check_conflicts("idempotent"),
+            (Some(()), Some(_), _) => self.check_conflicts::<row::stateful>("stateful"),
+            (Some(()), None, Some(_)) => self.check_conflicts::<row::idempotent>("idempotent"),
             _ => Ok(()),
         }
     }
 
-    fn check_conflicts(&mut self, keyed: &str) -> Result<(), Refused> {
+    fn check_conflicts<Row: MakesRoomFor<RetryError>>(&mut self, keyed: &str) -> Result<(), Refused> {
         let options = self.options();
         let conflict = rules::conflicts(keyed, |other| options.is_set(other)).next();
-        conflict.map_or(Ok(()), |(_, message)| Err(self.refuse(RetryError::Config(ConfigError::new(message)))))
+        conflict.map_or(Ok(()), |(_, message)| Err(self.refuse::<Row>(RetryError::Config(ConfigError::new(message)))))
     }
 
     /// In a `stateful` call, counts the attempt under its key, and takes up where earlier calls left off.
@@ -79,13 +81,13 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn count_under_key(&mut self) -> Result<KeyState, Refused> {
         let options = self.options();
         let Some(key) = options.stateful else { return Ok(KeyState::MayRetry) };
-        self.check_conflicts("stateful")?;
-        let state = self.state.required_mut();
+        self.check_conflicts::<row::stateful>("stateful")?;
+        let state = self.state.required_mut::<row::stateful>();
         let earlier = key.count_attempt(state.now());
         state.context.attempt = earlier.attempts.max(1);
         state.context.last_error.clone_from(&earlier.last_error);
         self.counter = Counter::after(earlier.attempts);
-        self.history.set(earlier.waits);
+        self.history.set::<row::stateful>(earlier.waits);
 
         let is_exhausted = match earlier.state {
             KeyState::MayRetry => false,
@@ -98,21 +100,21 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         if is_exhausted {
             key.clear();
             let last_error = earlier.last_error.as_deref().map(str::to_owned);
-            return Err(self.refuse(RetryError::Exhausted { attempts: earlier.attempts, last_error }));
+            return Err(self.refuse::<row::stateful>(RetryError::Exhausted { attempts: earlier.attempts, last_error }));
         }
         Ok(earlier.state)
     }
 
-    /// Records that `error` ends the call, with no further attempt.
+    /// Records that the option `Row` ends the call with `error`, with no further attempt.
     #[inline]
-    pub(super) fn refuse(&mut self, error: RetryError) -> Refused {
+    pub(super) fn refuse<Row: MakesRoomFor<RetryError>>(&mut self, error: RetryError) -> Refused {
         let reason = match error {
             RetryError::CircuitOpen => StopReason::CircuitOpen,
             RetryError::Exhausted { .. } => StopReason::Exhausted,
             _ => StopReason::Refused,
         };
         self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error));
-        self.runtime_error.set(error);
+        self.runtime_error.set::<Row>(error);
         Refused
     }
 }

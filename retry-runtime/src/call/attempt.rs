@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use super::{
     needs::Needs,
     numbering::Number,
-    slot::{No, Room, Slot},
+    slot::{MakesRoomFor, No, Room, Slot, Yes},
 };
 use crate::{
     breaker::Permit,
@@ -31,6 +31,10 @@ pub struct Attempt<'a, N: Needs> {
     /// When it was admitted, if `reset_after` needs to know.
     pub(super) started: Slot<N::Context, Duration>,
 }
+
+impl<Row: Needs<Permit = Yes>> MakesRoomFor<Permit<'_>> for Row {}
+impl<Row: Needs<Deadline = Yes>> MakesRoomFor<Deadline> for Row {}
+impl<Row: Needs<Context = Yes>> MakesRoomFor<Duration> for Row {}
 
 /// The time limit of an attempt under `attempt_timeout`.
 pub(super) struct Deadline {
@@ -65,15 +69,15 @@ impl<N: Needs> Attempt<'_, N> {
     where
         N: Needs<Deadline = No>,
     {
-        Permitted { body, permit: Slot::new(self.permit.get()) }
+        Permitted { body, permit: Slot::if_needed(self.permit.get()) }
     }
 
     /// Runs an async body, and cancels it with `AttemptTimedOut` if it has a deadline and reaches that.
     #[inline]
     pub fn run_with_deadline<F: Future>(&mut self, body: F) -> Timed<'_, N::Deadline, Permitted<'_, N::Permit, F>> {
         Timed {
-            body: Permitted { body, permit: Slot::new(self.permit.get()) },
-            countdown: Slot::new(self.deadline.get_mut().map(Deadline::start)),
+            body: Permitted { body, permit: Slot::if_needed(self.permit.get()) },
+            countdown: Slot::if_needed(self.deadline.get_mut().map(Deadline::start)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     needs::Needs,
-    options::Plan,
+    options::{Plan, row},
     state::{Call, CallState},
 };
 use crate::{
@@ -17,7 +17,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn check_key(&mut self) -> Result<Admission<T>, RetryError> {
         let Some(idempotent) = self.options().idempotent else { return Ok(Admission::Run) };
-        let state = self.state.required_mut();
+        let state = self.state.required_mut::<row::idempotent>();
         state.context.idempotency_key.get_or_insert_with(|| idempotent.request.key());
         state.idempotency.admit(idempotent.codec)
     }
@@ -26,7 +26,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn complete_key(&mut self, value: Option<&T>) -> bool {
         let Some(idempotent) = self.options().idempotent else { return false };
-        let state = self.state.required_mut();
+        let state = self.state.required_mut::<row::idempotent>();
         state.skips_recovery |= state.has_lost_lease();
         state.idempotency.complete(|| match value {
             Some(value) => Completion::Succeeded((idempotent.codec.encode)(value)),
@@ -39,7 +39,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     pub(super) fn ask_store(&mut self) -> Pause<'_> {
         let options = self.options();
         let Some(idempotent) = options.idempotent else { return Pause::OVER };
-        let CallState { context, idempotency, .. } = self.state.required_mut();
+        let CallState { context, idempotency, .. } = self.state.required_mut::<row::idempotent>();
         let operation = idempotency.ask_store(idempotent.request, &context.clock, context.remaining(), options.stop);
         if BLOCKING {
             poll_once(operation);

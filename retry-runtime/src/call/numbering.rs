@@ -29,7 +29,7 @@ impl Counter {
     pub(super) fn take_number<R: Room>(&mut self) -> Number<R> {
         let mut number = Slot::empty();
         if R::IS_YES {
-            number.set(self.0);
+            number.set_if_needed(self.0);
             self.pass(self.0);
         }
         Number(number)

@@ -92,6 +92,14 @@ macro_rules! options {
             }
         }
 
+        /// The needs of each option, under the option's name.
+        #[allow(non_camel_case_types, dead_code, reason = "only the options that use a slot are named")]
+        pub(super) mod row {
+            use super::*;
+
+            $(pub(in crate::call) type $name = all_of!($($need),+);)*
+        }
+
         $(layer!($($layer,)? $name: $type, all_of!($($need),+));)*
     };
 }

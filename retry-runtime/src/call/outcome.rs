@@ -6,7 +6,7 @@ use super::{
     assessment::{Assessment, Verdict},
     attempt::Attempt,
     needs::Needs,
-    options::Plan,
+    options::{Plan, row},
     slot::Slot,
     state::{Call, CallState},
 };
@@ -59,10 +59,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         P::Kind: Covers<E>,
     {
         let (subject, text) = (attempt.subject(error), (assessment.formatter)(error));
-        self.runtime_error = Slot::new(subject.runtime_error.cloned());
+        self.runtime_error = Slot::new::<row::attempt_timeout>(subject.runtime_error.cloned());
         #[cfg(feature = "idempotency")]
         if attempt.timed_out() && self.options().idempotent.is_some() {
-            self.state.required_mut().idempotency.note_timed_out_attempt();
+            self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
         }
         let Verdict { retryable, in_doubt, retry_after } = assessment.verdict(subject, self.options().rules);
         let for_policy = Some(P::Kind::view(subject));
@@ -91,9 +91,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let needs = self.options().needs();
         if needs.context || needs.last_outcome {
             if self.state.get().is_none() {
-                self.state.set(CallState::new(self.options().label(), self.clock(), self.options().timeout));
+                self.state.set_if_needed(CallState::new(self.options().label(), self.clock(), self.options().timeout));
             }
-            self.state.required_mut().context.last_error = Some(text.bounded().into());
+            if let Some(state) = self.state.get_mut() {
+                state.context.last_error = Some(text.bounded().into());
+            }
         }
     }
 
@@ -109,7 +111,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let (Some(started), Some(reset_after)) = (attempt.started.get(), self.options().reset_after()) else {
             return false;
         };
-        self.state.required().now().saturating_sub(*started) >= reset_after
+        self.state.required::<row::reset_after>().now().saturating_sub(*started) >= reset_after
     }
 
     /// Makes the decision and acts on it. Returns the wait before the next attempt, if there is to be one.
@@ -145,7 +147,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             max_retry_after: options.max_retry_after(),
             history: self.history.get().copied().unwrap_or_default(),
             circuit_open: options.circuit_breaker.is_some_and(|breaker| breaker.state() != CircuitState::Closed),
-            time_left: options.timeout.and_then(|_| self.state.required().context.remaining()),
+            time_left: options.timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining()),
             interruption: self.interruption(),
         };
         let retry = schedule_retry(
@@ -180,8 +182,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     fn defer_to_caller(&mut self, attempt: u32, key_state: KeyState) {
         let Some(key) = self.options().stateful else { return };
-        let state = self.state.required_mut();
-        let (last_error, waits) = (state.context.last_error.clone(), *self.history.required());
+        let state = self.state.required_mut::<row::stateful>();
+        let (last_error, waits) = (state.context.last_error.clone(), *self.history.required::<row::stateful>());
         key.record_failure(state.now(), KeyHistory { attempts: attempt, state: key_state, last_error, waits });
         state.skips_recovery = true;
     }

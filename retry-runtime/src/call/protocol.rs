@@ -2,11 +2,13 @@
 
 use std::marker::PhantomData;
 
+#[cfg(feature = "idempotency")]
+use super::options::row;
 use super::{
     admission::Refused,
     assessment::Assessment,
     attempt::Attempt,
-    needs::Needs,
+    needs::{Context, LastOutcome, Needs, RuntimeError},
     numbering::Counter,
     options::Plan,
     slot::{Slot, Yes},
@@ -34,8 +36,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
         let mut state = Slot::empty();
         if options.needs().context {
-            state.set(CallState::new(options.label(), Clock::new(options.sleeper, BLOCKING), options.timeout));
-            options.listeners().iter().for_each(|listener| listener.on_open(&state.required().context));
+            state.set::<Context>(CallState::new(
+                options.label(),
+                Clock::new(options.sleeper, BLOCKING),
+                options.timeout,
+            ));
+            options.listeners().iter().for_each(|listener| listener.on_open(&state.required::<Context>().context));
         }
         Self {
             plan,
@@ -80,7 +86,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         };
         let Some(wait) = retry_in else { return self.finish(outcome) };
         if self.options().needs().last_outcome {
-            self.held.set(Held::LastOutcome(outcome));
+            self.held.set::<LastOutcome>(Held::LastOutcome(outcome));
         }
         Report::Wait(Wait::Backoff(wait))
     }
@@ -101,7 +107,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     where
         N: Needs<Context = Yes>,
     {
-        self.state.required().context.clone()
+        self.state.required::<N>().context.clone()
     }
 
     /// The next step of a call that has not ended, unless something refuses it.
@@ -109,7 +115,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn proceed(&mut self) -> Result<Next<'a, N, T, E>, Refused> {
         self.check_until()?;
         #[cfg(feature = "idempotency")]
-        match self.check_key().map_err(|error| self.refuse(error))? {
+        match self.check_key().map_err(|error| self.refuse::<row::idempotent>(error))? {
             Admission::Run => {}
             Admission::AskStore => return Ok(Next::Wait(Wait::Store)),
             Admission::Replay(value) => {
@@ -125,7 +131,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
         #[cfg(feature = "idempotency")]
         if self.complete_key(result.as_ref().ok()) {
-            self.held.set(Held::Result(result));
+            self.held.set::<row::idempotent>(Held::Result(result));
             return Report::Wait(Wait::Store);
         }
         Report::Done(result)
@@ -136,9 +142,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn finish_refused(&mut self) -> Next<'a, N, T, E> {
         #[cfg(feature = "idempotency")]
         if self.complete_key(None) {
-            self.held.set(Held::Refusal);
+            self.held.set::<row::idempotent>(Held::Refusal);
             return Next::Wait(Wait::Store);
         }
-        Next::Refused(self.runtime_error.required().clone())
+        Next::Refused(self.runtime_error.required::<RuntimeError>().clone())
     }
 }

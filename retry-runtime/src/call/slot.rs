@@ -49,6 +49,12 @@ impl Room for No {
     }
 }
 
+/// Says that a set of needs makes room for a `T`.
+///
+/// Code that depends on a slot names the option that it acts for, as in `slot.required::<row::timeout>()`. If that
+/// option's row in the table leaves out the need, the code does not compile.
+pub(super) trait MakesRoomFor<T> {}
+
 /// An `Option<T>` if `R` is [`Yes`]. If it is [`No`], the slot has no size and is always empty.
 pub(super) struct Slot<R: Room, T>(R::Storage<T>);
 
@@ -58,11 +64,22 @@ impl<R: Room, T> Slot<R, T> {
         Self(R::Storage::default())
     }
 
+    /// A slot for a value that the option `Row` depends on, if that option is set.
     #[inline]
-    pub(super) fn new(value: Option<T>) -> Self {
+    pub(super) fn new<Row: MakesRoomFor<T>>(value: Option<T>) -> Self {
         let mut slot = Self::empty();
         if let Some(value) = value {
-            slot.set(value);
+            slot.set::<Row>(value);
+        }
+        slot
+    }
+
+    /// A slot that holds `value` if it has room.
+    #[inline]
+    pub(super) fn if_needed(value: Option<T>) -> Self {
+        let mut slot = Self::empty();
+        if let Some(value) = value {
+            slot.set_if_needed(value);
         }
         slot
     }
@@ -82,10 +99,10 @@ impl<R: Room, T> Slot<R, T> {
         R::place(&mut self.0)?.take()
     }
 
-    /// Stores a value that an option depends on, so there must be room for it.
+    /// Stores a value that the option `Row` depends on.
     #[inline]
-    pub(super) fn set(&mut self, value: T) {
-        *R::place(&mut self.0).unwrap_or_else(|| missing_need::<T>()) = Some(value);
+    pub(super) fn set<Row: MakesRoomFor<T>>(&mut self, value: T) {
+        *R::place(&mut self.0).unwrap_or_else(|| option_not_set::<Row>()) = Some(value);
     }
 
     /// Stores a value that only some calls read, and drops it in the others.
@@ -96,24 +113,21 @@ impl<R: Room, T> Slot<R, T> {
         }
     }
 
-    /// The value, for an option whose needs make sure that there is one.
+    /// The value, which is there because the option `Row` is set.
     #[inline]
-    pub(super) fn required(&self) -> &T {
-        self.get().unwrap_or_else(|| missing_need::<T>())
+    pub(super) fn required<Row: MakesRoomFor<T>>(&self) -> &T {
+        self.get().unwrap_or_else(|| option_not_set::<Row>())
     }
 
     /// As [`Self::required`], to change the value.
     #[inline]
-    pub(super) fn required_mut(&mut self) -> &mut T {
-        self.get_mut().unwrap_or_else(|| missing_need::<T>())
+    pub(super) fn required_mut<Row: MakesRoomFor<T>>(&mut self) -> &mut T {
+        self.get_mut().unwrap_or_else(|| option_not_set::<Row>())
     }
 }
 
-/// No input leads here: only a wrong row in the table of options, and then at the option's first use.
+/// No input leads here: only code that acts for an option without checking that it is set.
 #[cold]
-fn missing_need<T>() -> ! {
-    unreachable!(
-        "an option uses a `{}`, so its row in call/options.rs must list a need that has one",
-        std::any::type_name::<T>()
-    )
+fn option_not_set<Row>() -> ! {
+    unreachable!("this call has no option that needs `{}`", std::any::type_name::<Row>())
 }

@@ -5,8 +5,8 @@ use std::{marker::PhantomData, thread, time::Duration};
 use super::{
     needs::{Either, Needs},
     numbering::Counter,
-    options::{Options, Plan},
-    slot::Slot,
+    options::{Options, Plan, row},
+    slot::{MakesRoomFor, Slot, Yes},
 };
 #[cfg(feature = "idempotency")]
 use crate::idempotency::KeyProgress;
@@ -36,6 +36,11 @@ pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
     pub(super) state: Slot<Either<N::Context, N::LastOutcome>, CallState>,
     pub(super) held: Slot<N::LastOutcome, Held<T, E>>,
 }
+
+impl<Row: Needs<WaitHistory = Yes>> MakesRoomFor<WaitHistory> for Row {}
+impl<Row: Needs<RuntimeError = Yes>> MakesRoomFor<RetryError> for Row {}
+impl<Row: Needs<Context = Yes>> MakesRoomFor<CallState> for Row {}
+impl<Row: Needs<LastOutcome = Yes>, T, E> MakesRoomFor<Held<T, E>> for Row {}
 
 /// What a call keeps through a wait, to end with afterwards.
 pub(super) enum Held<T, E> {
@@ -140,7 +145,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn notify_listeners(&self, event: impl Fn(&dyn RetryListener, &RetryContext)) {
         if let Some(listeners) = self.options().listeners {
-            listeners.iter().rev().for_each(|listener| event(listener, &self.state.required().context));
+            listeners
+                .iter()
+                .rev()
+                .for_each(|listener| event(listener, &self.state.required::<row::listeners>().context));
         }
     }
 
@@ -153,7 +161,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         question: impl FnOnce(&dyn RetryPolicy<P::Kind>, &ProposedRetry<'_, P::Kind>) -> bool,
     ) -> bool {
         let Some(policy) = self.options().policy() else { return true };
-        question(policy, &ProposedRetry { context: &self.state.required().context, subject, wait })
+        question(policy, &ProposedRetry { context: &self.state.required::<row::policy>().context, subject, wait })
     }
 
     /// What has ended the call from outside, before its wait or during it.
