@@ -146,3 +146,16 @@ fn a_million_stateful_keys_stay_within_the_tables_bound() {
     // The table holds 10,000 keys. All of the million would take over 100 MiB.
     assert!((1 << 20..8 << 20).contains(&used.bytes_max), "{used:?}");
 }
+
+#[test]
+fn a_future_has_no_room_for_a_result_beside_its_running_body() {
+    const LARGE: usize = 4000;
+    #[retryable(template = template)]
+    async fn large(template: &RetryTemplate) -> Result<[u8; LARGE], ()> {
+        let buffer = [0; LARGE];
+        std::future::ready(()).await;
+        Ok(buffer)
+    }
+    let size = size_of_val(&large(&RetryTemplate::default()));
+    assert!((LARGE..2 * LARGE).contains(&size), "{size}");
+}

@@ -1,18 +1,15 @@
 //! The retry decision: wait this long, or stop for this reason.
 //!
-//! Both its halves are pure functions. Between them the caller reads the clock, the breaker and the stop signal,
-//! which a call that stops at the first half is spared. Where several reasons to stop hold, the first one in this
-//! file is given.
+//! It is made in three pure steps: [`check_retryable`], [`Retry::new`] and [`check_conditions`]. The caller asks the
+//! user's policies and reads the clock between them, so a call that stops early does neither. Where several reasons to
+//! stop hold, the one that is checked first is given.
 
 use std::{
     fmt::{self, Display},
     time::Duration,
 };
 
-use crate::{
-    backoff::{BackOffStep, WaitHistory},
-    settings::rules::UNLIMITED,
-};
+use crate::{backoff::WaitHistory, settings::rules::UNLIMITED};
 
 /// An attempt that ended in an error, or in a value that `until` rejected.
 #[derive(Clone, Copy)]
@@ -27,20 +24,15 @@ pub(crate) struct FailedAttempt {
     pub(crate) resets_backoff: bool,
 }
 
-/// How things stand now that the attempt has failed.
-#[derive(Clone, Copy)]
-pub(crate) struct Conditions {
-    pub(crate) max_retry_after: Duration,
-    pub(crate) history: WaitHistory,
-    /// Whether the call has a breaker, and that is open or half open.
-    pub(crate) circuit_open: bool,
-    /// What is left of `timeout`.
-    pub(crate) time_left: Option<Duration>,
-    /// What has ended the call from outside: its stop signal, or the loss of its lease.
-    pub(crate) interruption: Option<StopReason>,
+impl FailedAttempt {
+    /// The history that the next wait follows from, given that of the call so far.
+    #[inline]
+    pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
+        if self.resets_backoff { WaitHistory::reset_at(self.number) } else { so_far }
+    }
 }
 
-/// The decision to make another attempt.
+/// Another attempt, after a wait.
 #[derive(Clone, Copy)]
 pub(crate) struct Retry {
     pub(crate) wait: Duration,
@@ -48,7 +40,29 @@ pub(crate) struct Retry {
     pub(crate) history: WaitHistory,
 }
 
-/// The first half of the decision: whether `failed` is an attempt to retry at all.
+impl Retry {
+    /// The retry of `failed`, for which the backoff has `chosen` a wait. The server's hint can make that longer.
+    #[inline]
+    pub(crate) fn new(failed: FailedAttempt, history: WaitHistory, chosen: Duration) -> Self {
+        Self { wait: failed.retry_after.map_or(chosen, |hint| hint.max(chosen)), history: history.followed_by(chosen) }
+    }
+}
+
+/// How things stand once the wait has been chosen.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions {
+    /// Whether the call has a breaker, and that is open or half open.
+    pub(crate) circuit_open: bool,
+    /// The answer of the template's retry policy, or true if there is none.
+    pub(crate) policy_allows: bool,
+    pub(crate) max_retry_after: Duration,
+    /// What is left of `timeout`.
+    pub(crate) time_left: Option<Duration>,
+    /// What has ended the call from outside: its stop signal, or the loss of its lease.
+    pub(crate) interruption: Option<StopReason>,
+}
+
+/// Whether `failed` is an attempt to retry at all.
 #[inline]
 pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Result<(), StopReason> {
     if failed.in_doubt {
@@ -63,25 +77,17 @@ pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Resul
     Ok(())
 }
 
-/// The second half: how long to wait, unless the `conditions` allow no retry after that wait.
-///
-/// `backoff` and `policy_allows` are the call's two policies.
-#[inline(always)]
-#[allow(clippy::inline_always, reason = "it saves a first success 8 instructions")]
-pub(crate) fn schedule_retry(
+/// Whether the `conditions` allow a retry of `failed` after this `wait`.
+#[inline]
+pub(crate) fn check_conditions(
     failed: FailedAttempt,
+    wait: Duration,
     conditions: Conditions,
-    backoff: impl FnOnce(BackOffStep) -> Duration,
-    policy_allows: impl FnOnce(Duration) -> bool,
-) -> Result<Retry, StopReason> {
-    let history = if failed.resets_backoff { WaitHistory::reset_at(failed.number) } else { conditions.history };
-    let chosen = backoff(history.step_after(failed.number));
-    let wait = failed.retry_after.map_or(chosen, |hint| hint.max(chosen));
-
+) -> Result<(), StopReason> {
     if conditions.circuit_open {
         return Err(StopReason::CircuitOpen);
     }
-    if !policy_allows(wait) {
+    if !conditions.policy_allows {
         return Err(StopReason::Exhausted);
     }
     if failed.retry_after.is_some_and(|hint| hint > conditions.max_retry_after) {
@@ -90,10 +96,7 @@ pub(crate) fn schedule_retry(
     if conditions.time_left.is_some_and(|left| wait >= left) {
         return Err(StopReason::TimedOut);
     }
-    if let Some(reason) = conditions.interruption {
-        return Err(reason);
-    }
-    Ok(Retry { wait, history: history.followed_by(chosen) })
+    conditions.interruption.map_or(Ok(()), Err)
 }
 
 /// Whether `max_attempts` allows no attempt after the one with this `number`.

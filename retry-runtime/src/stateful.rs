@@ -99,7 +99,7 @@ impl StatefulKey {
     /// Records how the key stands now that attempt number `failed.attempts` has failed.
     pub(crate) fn record_failure(&self, now: Duration, failed: KeyHistory) {
         self.update(now, |history| {
-            // Calls with one key can overlap, and a late one must neither revive it nor speak for a newer attempt.
+            // Calls with one key can overlap. A late failure must not undo exhaustion, or report for a newer attempt.
             history.state = match (history.state, failed.state) {
                 (KeyState::Exhausted, _) | (_, KeyState::Exhausted) => KeyState::Exhausted,
                 _ if history.attempts > failed.attempts => KeyState::Unreported,

@@ -15,6 +15,7 @@ mod budget;
 mod config;
 mod matching;
 mod observing;
+mod ordering;
 mod recovery;
 mod shapes;
 mod spring;

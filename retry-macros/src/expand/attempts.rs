@@ -1,4 +1,7 @@
 //! The loop. It speaks the protocol of the runtime's `Call`, which makes every decision.
+//!
+//! Each receiver is borrowed in writing, as in `(&mut call).next()`. Otherwise a blanket trait in the user's scope with
+//! a method of the same name could be found first.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -12,7 +15,7 @@ use crate::{
 };
 
 impl Expansion<'_> {
-    /// The attempt and its outcome have a block of their own, so that neither lives through the wait.
+    /// The attempt and its outcome have a block of their own, so that a future has no room for them while it waits.
     pub(super) fn attempts(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, outcome, result, error, wait] =
             ["call", "attempt", "outcome", "result", "error", "wait"].map(local);
@@ -24,16 +27,20 @@ impl Expansion<'_> {
             .template
             .as_ref()
             .map_or(quote!(report), |template| quote_spanned!(error_span(template)=> report));
-        let pause = if self.is_async { quote!(#call.wait(#wait).await;) } else { quote!(let _ = #call.wait(#wait);) };
+        let pause = if self.is_async {
+            quote!((&mut #call).wait(#wait).await;)
+        } else {
+            quote!(let _ = (&mut #call).wait(#wait);)
+        };
 
         let (call_label, attempt_label) =
             (Lifetime::new("'__retry_call", Span::mixed_site()), Lifetime::new("'__retry_attempt", Span::mixed_site()));
         let admit = if is_bare {
-            quote!(let #attempt = #call.next();)
+            quote!(let #attempt = (&mut #call).next();)
         } else {
             let (mutability, converted) = (self.has_deadline().then(|| quote!(mut)), self.convert(&error));
             quote! {
-                let #mutability #attempt = match #call.next() {
+                let #mutability #attempt = match (&mut #call).next() {
                     #rt::Next::Attempt(#attempt) => #attempt,
                     #rt::Next::Wait(#wait) => break #attempt_label #wait,
                     #rt::Next::Done(#result) => break #call_label #result,
@@ -50,7 +57,7 @@ impl Expansion<'_> {
                         #admit
                         let #outcome = #run;
                         #assess
-                        match #call.#report(#attempt, #assessment, #outcome) {
+                        match (&mut #call).#report(#attempt, #assessment, #outcome) {
                             #rt::Report::Wait(#wait) => #wait,
                             #rt::Report::Done(#result) => break #call_label #result,
                         }
@@ -73,7 +80,7 @@ impl Expansion<'_> {
         quote_spanned!(span=> <#result_type as #rt::IsResult>::#method({ #value }))
     }
 
-    /// Whether an attempt can time out. If this says no and the runtime's table says yes, `run_async` does not compile.
+    /// Whether an attempt can time out. If this says no and the runtime's table says yes, the expansion does not compile.
     fn has_deadline(&self) -> bool {
         self.is_async && (self.options.attempt_timeout.is_some() || self.options.template.is_some())
     }
@@ -87,21 +94,23 @@ impl Expansion<'_> {
             .options
             .context
             .as_ref()
-            .map(|Written { value: name, .. }| quote!(let #context = #call.context(); let #name = &#context;));
+            .map(|Written { value: name, .. }| quote!(let #context = (&#call).context(); let #name = &#context;));
         let run = if !self.is_async {
-            self.cast("into_result", quote!(#attempt.run(|| -> #result_type #block)))
+            self.cast("into_result", quote!((&#attempt).run(|| -> #result_type #block)))
         } else if is_bare {
             self.cast("into_result", quote!(async #block.await))
         } else if self.has_deadline() {
             let (finished, converted) = (self.cast("into_result", quote!(#outcome)), self.convert(&error));
             quote! {
-                match #attempt.run_with_deadline(async #block).await {
+                match (&mut #attempt).run_with_deadline(async #block).await {
                     #rt::Ok(#outcome) => #finished,
                     #rt::Err(#error) => #rt::Err(#converted),
                 }
             }
         } else {
-            self.cast("into_result", quote!(#attempt.run_async(async #block).await))
+            let method =
+                if self.options.circuit_breaker.is_some() { quote!(run_with_permit) } else { quote!(run_async) };
+            self.cast("into_result", quote!((&#attempt).#method(async #block).await))
         };
         if fresh_arguments.is_empty() && bind_context.is_none() {
             run
@@ -150,7 +159,7 @@ impl Expansion<'_> {
                 #rejection
                 #rt::Ok(_) => #assessment,
                 #rt::Err(#error) => {
-                    let #subject = #attempt.subject(#error);
+                    let #subject = (&#attempt).subject(#error);
                     #assessment #answers
                 }
             };
@@ -166,10 +175,10 @@ impl Expansion<'_> {
             (None, Some(option)) => {
                 let (span, rt, unmapped) =
                     (error_span(option), rt.at(error_span(option)), local_at("unmapped", error_span(option)));
-                quote_spanned!(span=> #call.map_error(#error).unwrap_or_else(|#unmapped| #rt::from_retry_error(#unmapped)))
+                quote_spanned!(span=> (&#call).map_error(#error).unwrap_or_else(|#unmapped| #rt::from_retry_error(#unmapped)))
             }
             (None, None) if options.template.is_some() => {
-                quote!(#call.map_error(#error).unwrap_or_else(#rt::missing_map_error))
+                quote!((&#call).map_error(#error).unwrap_or_else(#rt::missing_map_error))
             }
             (None, None) => quote!(#rt::no_runtime_error(&#call, #error)),
         }

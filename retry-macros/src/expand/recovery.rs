@@ -130,7 +130,7 @@ impl Expansion<'_> {
             "run",
             &quote_spanned!(span=> #rt::provide_receiver(&mut #receiver), #error, #taken),
         );
-        let finish = quote_spanned!(span=> #call.recovered(#wiring.finish(#output)));
+        let finish = quote_spanned!(span=> (&mut #call).recovered(#wiring.finish(#output)));
         // A sync handler's output leaves before the await, so it need not be `Send`.
         let wait = if self.is_async {
             quote_spanned! {span=>

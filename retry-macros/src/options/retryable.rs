@@ -98,7 +98,7 @@ impl Options {
         }
     }
 
-    /// The first option written that can end a call with a `RetryError`.
+    /// An option that is written and can end a call with a `RetryError`, if there is one.
     pub(crate) fn runtime_error_source(&self) -> Option<&Ident> {
         key(self.circuit_breaker.as_ref())
             .or(key(self.attempt_timeout.as_ref()))

@@ -27,8 +27,8 @@ pub fn template_plan<Kind, Caller>(template: &RetryTemplate<Kind>, _: Caller) ->
     TemplatePlan::new(&template.settings)
 }
 
-/// The path of the function around the item `__retry_place`. Unlike a closure's name, it is the same
-/// for all generic forms.
+/// The path of the retried function, from the name of an empty `fn __retry_place` that its expansion declares.
+/// Unlike a closure's name, it is the same for all generic forms.
 pub fn path_of<Place>(_: Place) -> &'static str {
     type_name::<Place>().trim_end_matches("::__retry_place").trim_end_matches("::{{closure}}")
 }

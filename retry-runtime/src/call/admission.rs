@@ -51,7 +51,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                     .map(|limit| Deadline::new(self.clock(), limit, self.state.get().and_then(CallState::ends))),
             ),
             started: Slot::new::<row::reset_after>(
-                options.reset_after().map(|_| self.state.required::<row::reset_after>().now()),
+                self.state.get().filter(|_| options.reset_after().is_some()).map(CallState::now),
             ),
         };
         self.set_latest_attempt(self.counter.read(&attempt.number));

@@ -32,7 +32,7 @@ pub(super) struct Verdict {
 }
 
 impl<E> Assessment<E> {
-    /// An assessment in which no option has had its say.
+    /// An assessment with no answers yet.
     #[inline]
     pub fn new(formatter: Formatter<E>) -> Self {
         Self {
@@ -86,7 +86,7 @@ impl<E> Assessment<E> {
         }
     }
 
-    /// Keeping this out of line saves a template with no rules 186 instructions when it fails twice.
+    /// Keeping this out of line saves a template with no rules 191 instructions when it fails twice.
     #[inline(never)]
     fn inherited_verdict<Kind>(mut self, subject: Subject<'_, Kind>, rules: &ErrorRules<Kind>) -> Verdict {
         self.include = self.include.or_else(|| Some(rules.include.as_ref()?.test(subject)));

@@ -63,9 +63,20 @@ impl<N: Needs> Attempt<'_, N> {
         body()
     }
 
-    /// Runs an async body that cannot have a deadline.
+    /// Runs an async body that can have neither a permit nor a deadline.
+    ///
+    /// It is not wrapped, since each wrapper counts against the depth to which rustc proves that a future is `Send`.
     #[inline]
-    pub fn run_async<F: Future>(&self, body: F) -> Permitted<'_, N::Permit, F>
+    pub fn run_async<F: Future>(&self, body: F) -> F
+    where
+        N: Needs<Permit = No, Deadline = No>,
+    {
+        body
+    }
+
+    /// Runs an async body that cannot have a deadline, under its permit if it has one.
+    #[inline]
+    pub fn run_with_permit<F: Future>(&self, body: F) -> Permitted<'_, N::Permit, F>
     where
         N: Needs<Deadline = No>,
     {

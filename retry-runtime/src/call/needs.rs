@@ -1,6 +1,6 @@
 //! The state that an option can ask a call to keep.
 //!
-//! Needs are types, so a call has room only for what its options ask for. That keeps a plain function's future at
+//! Needs are types, so a call has room only for what its options ask for. That keeps the benchmark's future at
 //! 56 bytes. Room for everything would add about 350.
 
 use super::slot::{No, Room, Yes};
@@ -51,7 +51,7 @@ needs! {
     RuntimeError = [No,      No,     No,       Yes,      No,      No,      Yes];
     /// The call has a `CallState` from entry on, with its clock and its `RetryContext`. Attempts may overlap.
     Context      = [No,      No,     No,       No,       Yes,     No,      Yes];
-    /// The call can end after a wait, so it keeps the last outcome through the wait. The error must then be `Send`.
+    /// The call can end after a wait, so it keeps the last outcome through the wait. That must then be `Send`.
     LastOutcome  = [No,      No,     No,       No,       No,      Yes,     Yes];
     /// For a template, whose options are not known until the program runs.
     Everything   = [Yes,     Yes,    Yes,      Yes,      Yes,     Yes,     Yes];

@@ -8,7 +8,7 @@ pub(super) struct Counter(u32);
 
 /// An attempt's own number.
 ///
-/// Only a call that needs `Context` can have attempts that overlap. In any other, `R` is `No` and the number stays
+/// A driver whose attempts overlap must ask for `Context`. In any other call, `R` is `No` and the number stays
 /// in the [`Counter`] until the attempt has failed. That saves an async function 5 instructions on a first success,
 /// and 48 when it fails twice.
 pub(super) struct Number<R: Room>(Slot<R, u32>);

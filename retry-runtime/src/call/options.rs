@@ -36,7 +36,7 @@ pub trait Plan<'a, T> {
 
     fn options(&self) -> Options<'a, T, Self::Kind>;
 
-    /// The wait at a step, for a call whose `backoff` option is not set. Only the attribute has a default backoff.
+    /// The wait at a step, for a call whose `backoff` option is not set: that of a `LiteralPlan`, or else none.
     #[inline]
     fn default_wait(&self, _step: BackOffStep) -> Duration {
         Duration::ZERO
@@ -186,7 +186,7 @@ impl<'a, T, Kind> Options<'a, T, Kind> {
 
     #[inline]
     pub(super) fn reset_after(&self) -> Option<Duration> {
-        self.reset_after.and(self.backoff)?.resets_after()
+        self.backoff?.resets_after()
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use super::{
     state::{Call, CallState},
 };
 use crate::{
-    decision::{Conditions, FailedAttempt, Retry, StopReason, check_retryable, schedule_retry},
+    decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable},
     matching::{Covers, Subject},
     observe::{CircuitState, ErrorText, telemetry},
     stateful::{KeyHistory, KeyState},
@@ -143,19 +143,24 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn decide(&self, failed: FailedAttempt, subject: Option<Subject<'_, P::Kind>>) -> Result<Retry, StopReason> {
         let options = self.options();
         check_retryable(failed, options.max_attempts())?;
+
+        let history = failed.history(self.history.get().copied().unwrap_or_default());
+        let step = history.step_after(failed.number);
+        let chosen = options.backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step));
+        let retry = Retry::new(failed, history, chosen);
+
+        // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
+        let circuit_open = options.circuit_breaker.is_some_and(|breaker| breaker.state() != CircuitState::Closed);
         let conditions = Conditions {
+            circuit_open,
+            policy_allows: circuit_open
+                || self.ask_policy(subject, retry.wait, |policy, retry| policy.can_retry(retry)),
             max_retry_after: options.max_retry_after(),
-            history: self.history.get().copied().unwrap_or_default(),
-            circuit_open: options.circuit_breaker.is_some_and(|breaker| breaker.state() != CircuitState::Closed),
             time_left: options.timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining()),
             interruption: self.interruption(),
         };
-        let retry = schedule_retry(
-            failed,
-            conditions,
-            |step| self.options().backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step)),
-            |wait| self.ask_policy(subject, wait, |policy, retry| policy.can_retry(retry)),
-        )?;
+        check_conditions(failed, retry.wait, conditions)?;
+
         // The budget is asked last, so that it pays only for a retry which will be made.
         if options.budget.is_some_and(|budget| !budget.take_retry(self.clock().now())) {
             return Err(StopReason::BudgetSpent);

@@ -56,9 +56,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// Says what the driver must do now.
     #[inline]
-    #[allow(clippy::should_implement_trait, reason = "a call is no iterator: each step needs an answer")]
+    #[allow(clippy::should_implement_trait, reason = "a call is not an iterator")]
     pub fn next(&mut self) -> Next<'a, N, T, E> {
-        match self.held.take() {
+        match self.held.take().map(|held| *held) {
             Some(Held::LastOutcome(outcome)) if self.ends_after_wait() => return self.finish(outcome).into(),
             #[cfg(feature = "idempotency")]
             Some(Held::Result(result)) => return self.finish(result).into(),
@@ -86,7 +86,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         };
         let Some(wait) = retry_in else { return self.finish(outcome) };
         if self.options().needs().last_outcome {
-            self.held.set::<LastOutcome>(Held::LastOutcome(outcome));
+            self.held.set::<LastOutcome>(Box::new(Held::LastOutcome(outcome)));
         }
         Report::Wait(Wait::Backoff(wait))
     }
@@ -131,7 +131,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
         #[cfg(feature = "idempotency")]
         if self.complete_key(result.as_ref().ok()) {
-            self.held.set::<row::idempotent>(Held::Result(result));
+            self.held.set::<row::idempotent>(Box::new(Held::Result(result)));
             return Report::Wait(Wait::Store);
         }
         Report::Done(result)
@@ -142,7 +142,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn finish_refused(&mut self) -> Next<'a, N, T, E> {
         #[cfg(feature = "idempotency")]
         if self.complete_key(None) {
-            self.held.set::<row::idempotent>(Held::Refusal);
+            self.held.set::<row::idempotent>(Box::new(Held::Refusal));
             return Next::Wait(Wait::Store);
         }
         Next::Refused(self.runtime_error.required::<RuntimeError>().clone())

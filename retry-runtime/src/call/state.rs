@@ -34,13 +34,14 @@ pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
     /// The `RetryError` behind the latest error, if the runtime made that error.
     pub(super) runtime_error: Slot<N::RuntimeError, RetryError>,
     pub(super) state: Slot<Either<N::Context, N::LastOutcome>, CallState>,
-    pub(super) held: Slot<N::LastOutcome, Held<T, E>>,
+    /// It is boxed, or the future would have room for a whole result beside its running body.
+    pub(super) held: Slot<N::LastOutcome, Box<Held<T, E>>>,
 }
 
 impl<Row: Needs<WaitHistory = Yes>> MakesRoomFor<WaitHistory> for Row {}
 impl<Row: Needs<RuntimeError = Yes>> MakesRoomFor<RetryError> for Row {}
 impl<Row: Needs<Context = Yes>> MakesRoomFor<CallState> for Row {}
-impl<Row: Needs<LastOutcome = Yes>, T, E> MakesRoomFor<Held<T, E>> for Row {}
+impl<Row: Needs<LastOutcome = Yes>, T, E> MakesRoomFor<Box<Held<T, E>>> for Row {}
 
 /// What a call keeps through a wait, to end with afterwards.
 pub(super) enum Held<T, E> {
@@ -120,7 +121,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         Caller { sleeper: self.options().sleeper, blocking: BLOCKING, listeners: self.options().listeners() }
     }
 
-    /// Sets the attempt that the context speaks of.
+    /// Sets the number that `RetryContext::attempt` gives.
     #[inline]
     pub(super) fn set_latest_attempt(&mut self, number: u32) {
         if let Some(state) = self.state.get_mut() {
@@ -178,6 +179,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Drop for Call<'a, P, N, T, E, BLOCKING> {
     #[inline]
     fn drop(&mut self) {
+        drop(self.held.take());
         if let Some(state) = self.state.get()
             && !thread::panicking()
         {

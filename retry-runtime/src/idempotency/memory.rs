@@ -36,7 +36,7 @@ struct Records {
 
 struct Entry {
     record: Box<[u8]>,
-    /// When the record expires. A claim is only looked at again then, since its holder knows whether it stands.
+    /// When the record expires. For a claim, it is when to ask `holder` whether the claim still stands.
     expires: Duration,
     /// For a claim, whether its holder lives, and the length of its lease.
     holder: Option<(Arc<Liveness>, Duration)>,

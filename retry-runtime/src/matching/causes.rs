@@ -50,7 +50,7 @@ pub(super) fn links<'a, M: 'a>(found: impl IntoIterator<Item = (usize, &'a M)>, 
     found.into_iter().filter(|(_, link)| test(link)).map(|(depth, _)| 1 << depth).sum()
 }
 
-/// How to reach the chain of an `E`. Using a lookup may need `E: 'static`, but choosing one never does.
+/// How to reach the chain of an `E`. Only the impls ask that `E` be `'static`, so the choice of one adds no bound.
 pub trait CauseLookup<E> {
     /// The depth of the link that [`Self::first`] gives. The error itself is at 0.
     const FIRST_DEPTH: usize = 0;

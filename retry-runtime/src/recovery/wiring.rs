@@ -135,7 +135,7 @@ where
         self.require(failed, index, handler, param_match)
     }
 
-    /// Joins this answer with those for the retried functions that were tried before.
+    /// The handler fits this function, so it fits one, whatever was found for the functions before.
     pub fn or<Before>(&self, _: Before) -> FitsOne {
         FitsOne
     }

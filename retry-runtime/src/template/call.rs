@@ -39,27 +39,37 @@ use crate::{
 /// ```
 #[must_use]
 pub struct RetryCall<'a, T, E, Kind = AnyError> {
-    template: &'a Settings<Kind>,
+    options: CallOptions<'a, T, Kind>,
     hooks: CallHooks<'a, T, E>,
+}
+
+/// What the call's plan is read from. It has no closure of the user's, so those can be dropped before recovery.
+struct CallOptions<'a, T, Kind> {
+    template: &'a Settings<Kind>,
+    has_until: bool,
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
+    success: PhantomData<fn() -> T>,
 }
 
 impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     pub(super) fn new(template: &'a Settings<Kind>) -> Self {
-        Self {
+        let options = CallOptions {
             template,
-            hooks: CallHooks { until: None, retry_after_ok: None, in_doubt: None, map_error: None },
+            has_until: false,
             stateful: None,
             #[cfg(feature = "idempotency")]
             idempotent: None,
-        }
+            success: PhantomData,
+        };
+        Self { options, hooks: CallHooks { until: None, retry_after_ok: None, in_doubt: None, map_error: None } }
     }
 
     /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
     pub fn until(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self {
         self.hooks.until = Some(Box::new(test));
+        self.options.has_until = true;
         self
     }
 
@@ -74,7 +84,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
     pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
-        self.stateful = Some(self.template.stateful.key(&key));
+        self.options.stateful = Some(self.options.template.stateful.key(&key));
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -88,7 +98,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     where
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
-        self.idempotent = Some((request, Codec::of()));
+        self.options.idempotent = Some((request, Codec::of()));
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -109,8 +119,8 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.start::<F, true>();
-        poll_once(drive(&mut call, &self.hooks, None, |call| ready(operation(call.context()))))
+        let mut call = self.options.start::<F, E, true>();
+        poll_once(drive(&mut call, self.hooks, None, |call| ready(operation(call.context()))))
     }
 
     /// As [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async).
@@ -119,8 +129,8 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         F: FnMut(RetryContext) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,
     {
-        let mut call = self.start::<F, false>();
-        drive(&mut call, &self.hooks, None, |call| operation(call.context())).await
+        let mut call = self.options.start::<F, E, false>();
+        drive(&mut call, self.hooks, None, move |call| operation(call.context())).await
     }
 
     /// Calls `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
@@ -136,8 +146,8 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.start::<F, true>();
-        let result = poll_once(drive(&mut call, &self.hooks, None, |call| ready(operation(call.context()))));
+        let mut call = self.options.start::<F, E, true>();
+        let result = poll_once(drive(&mut call, self.hooks, None, |call| ready(operation(call.context()))));
         poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))))
     }
 
@@ -152,25 +162,27 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         Attempt: Future<Output = Result<T, E>>,
         Recovery: Future<Output = Result<T, E>>,
     {
-        let mut call = self.start::<F, false>();
-        let result = drive(&mut call, &self.hooks, None, |call| operation(call.context())).await;
+        let mut call = self.options.start::<F, E, false>();
+        let result = drive(&mut call, self.hooks, None, move |call| operation(call.context())).await;
         recover_from(result, &mut call, recover).await
     }
+}
 
-    fn start<Caller, const BLOCKING: bool>(
+impl<T, Kind> CallOptions<'_, T, Kind> {
+    fn start<Caller, E, const BLOCKING: bool>(
         &self,
-    ) -> Call<'_, CallPlan<'_, T, E, Kind, Caller>, Everything, T, E, BLOCKING> {
+    ) -> Call<'_, CallPlan<'_, T, Kind, Caller>, Everything, T, E, BLOCKING> {
         Call::new(CallPlan { call: self, caller: PhantomData })
     }
 }
 
 /// The template's options, with those of one call. `Caller` is the user's closure, as in a `TemplatePlan`.
-struct CallPlan<'a, T, E, Kind, Caller> {
-    call: &'a RetryCall<'a, T, E, Kind>,
+struct CallPlan<'a, T, Kind, Caller> {
+    call: &'a CallOptions<'a, T, Kind>,
     caller: PhantomData<fn() -> Caller>,
 }
 
-impl<'a, T, E, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, E, Kind, Caller> {
+impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
     type Kind = Kind;
     type Needs = Everything;
 
@@ -178,7 +190,7 @@ impl<'a, T, E, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, E, Kind, Caller> {
     fn options(&self) -> Options<'a, T, Kind> {
         Options {
             context: Some(()),
-            until: self.call.hooks.until.as_ref().map(|_| ()),
+            until: self.call.has_until.then_some(()),
             stateful: self.call.stateful.as_ref(),
             #[cfg(feature = "idempotency")]
             idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),
@@ -207,6 +219,6 @@ where
 
 impl<T, E, Kind> fmt::Debug for RetryCall<'_, T, E, Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RetryCall").field("template", &self.template).finish_non_exhaustive()
+        f.debug_struct("RetryCall").field("template", &self.options.template).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,7 @@
 //! `execute` and `execute_async`: calls that have only the template's options.
 //!
-//! A plain template has nothing to do before a first attempt or after its success, so its `Call` is only made once
-//! that attempt has failed. `Caller` is the user's closure, whose type name gives the default label.
+//! A template is *plain* if it has nothing to do before a first attempt or after its success. Its `Call` is only made
+//! once that attempt has failed. `Caller` is the user's closure, whose type name gives the default label.
 
 use std::{fmt::Debug, future::ready, pin::Pin};
 

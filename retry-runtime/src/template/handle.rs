@@ -18,7 +18,7 @@ use crate::matching::{AnyError, Covers};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// A plain `RetryTemplate` serves every error type. One that looks at errors, or makes its own, is
+/// A `RetryTemplate` with no type argument serves every error type. One that looks at errors, or makes its own, is
 /// a `RetryTemplate<E>` from [`builder_for`](Self::builder_for):
 ///
 /// ```

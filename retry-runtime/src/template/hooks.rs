@@ -42,7 +42,7 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
 }
 
-impl<T, E: Debug> Hooks<T, E> for &CallHooks<'_, T, E> {
+impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
     fn assess(&self, attempt: &Attempt<'_, impl Needs>, outcome: &Result<T, E>) -> Assessment<E> {
         let assessment = NoHooks.assess(attempt, outcome);
         match (outcome, &self.until, &self.in_doubt) {

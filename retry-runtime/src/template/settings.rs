@@ -89,7 +89,7 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain
     }
 
-    /// Every option is named here, so that a new one does not compile until a template has its answer.
+    /// Every option is named here, so that a new one does not compile until templates set it or leave it out.
     #[inline]
     pub(super) fn options<T>(&self, caller: &'static str) -> Options<'_, T, Kind> {
         Options {

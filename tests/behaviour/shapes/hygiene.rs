@@ -122,3 +122,37 @@ fn a_runtime_under_another_path() {
     }
     assert_eq!(instantly(|| fetch(&Flaky::down())), Ok(30));
 }
+
+#[test]
+fn a_blanket_trait_in_scope_captures_no_step_of_the_loop() {
+    macro_rules! blanket_traits {
+        ($($name:ident: $receiver:ty { $($method:ident)* })*) => {$(
+            #[allow(dead_code)]
+            trait $name: Sized {
+                $(fn $method(self: $receiver) {})*
+            }
+            impl<T> $name for T {}
+        )*};
+    }
+    blanket_traits! {
+        ByReference: &Self { next report wait recovered run_with_deadline }
+        ByValue: Self { run run_async run_with_permit subject context map_error when exclude }
+    }
+    #[retryable]
+    fn bare(service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    #[retryable(context = _ctx, circuit_breaker(failures = 9), when = |_| true, exclude = Fault::Denied)]
+    async fn guarded(service: &Flaky) -> Result<u32, Fault> {
+        service.call_async().await
+    }
+    #[retryable(attempt_timeout = 500, recover = fallback)]
+    async fn limited(service: &Flaky) -> Result<u32, Fault> {
+        service.call_async().await
+    }
+    #[retry_runtime::recover]
+    fn fallback() -> u32 {
+        0
+    }
+    assert_eq!([instantly(|| bare(&flaky())), sent(guarded(&flaky())), sent(limited(&flaky()))], [Ok(3), Ok(3), Ok(3)]);
+}
