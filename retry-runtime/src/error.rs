@@ -1,6 +1,6 @@
 //! The errors that the runtime itself makes.
 
-use std::{error::Error, fmt, io};
+use std::{error::Error, fmt, io, panic::AssertUnwindSafe, sync::Arc};
 
 /// A failure that comes from the runtime, not from the body.
 ///
@@ -81,26 +81,109 @@ impl From<RetryError> for io::Error {
     }
 }
 
-/// Why an idempotency store could not do what was asked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoreError {
+/// Why an idempotency store could not do what was asked. Two are equal if their text is.
+#[derive(Clone)]
+pub struct StoreError(Box<StoreErrorParts>);
+
+/// They are boxed so that a `RetryError`, which many futures have room for, stays small.
+#[derive(Clone)]
+struct StoreErrorParts {
+    kind: StoreErrorKind,
     message: String,
+    source: Option<Arc<Source>>,
+}
+
+/// It is only ever read, so a panic cannot leave it broken.
+type Source = AssertUnwindSafe<Box<dyn Error + Send + Sync>>;
+
+/// What a [`StoreError`] comes down to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StoreErrorKind {
+    /// The store cannot be reached, or takes no writes at present.
+    Unavailable,
+    /// The store did not answer in time, and may have made the swap all the same.
+    TimedOut,
+    /// This process has more work for the store than it can take, or cannot start a thread for it.
+    Overloaded,
+    /// The store has no room for a new key.
+    Full,
+    /// The store has refused the password, or the user lacks a permission.
+    Denied,
+    /// The store's settings do not fit its server, such as a database that does not exist.
+    Misconfigured,
+    /// The key, its name or its fingerprint is not valid.
+    InvalidKey,
+    /// The key's record cannot be read, or its result could not be stored.
+    InvalidRecord,
+    /// A claim ended while its call was still using it.
+    LeaseLost,
+    /// Anything else.
+    Other,
 }
 
 impl StoreError {
-    /// An error with this text. It reaches callers and logs, so leave credentials out.
+    /// An error with this text, of the kind `Other`. The text reaches callers and logs, so leave credentials out.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string() }
+        Self(Box::new(StoreErrorParts { kind: StoreErrorKind::Other, message: message.to_string(), source: None }))
+    }
+
+    #[cfg(feature = "idempotency")]
+    pub(crate) fn of(kind: StoreErrorKind, message: impl fmt::Display) -> Self {
+        Self::new(message).with_kind(kind)
+    }
+
+    /// The same error, of this kind.
+    #[must_use]
+    pub fn with_kind(mut self, kind: StoreErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// The same error, with this as its [`source`](Error::source). That too must hold no credential or key.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
+    }
+
+    /// What it comes down to, for choosing a status code or an alert.
+    #[must_use]
+    pub fn kind(&self) -> StoreErrorKind {
+        self.0.kind
+    }
+}
+
+impl PartialEq for StoreError {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.message == other.0.message
+    }
+}
+
+impl Eq for StoreError {}
+
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("StoreError");
+        fields.field("kind", &self.0.kind).field("message", &self.0.message);
+        if let Some(source) = &self.0.source {
+            fields.field("source", &source.0);
+        }
+        fields.finish()
     }
 }
 
 impl fmt::Display for StoreError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
-impl Error for StoreError {}
+impl Error for StoreError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.source.as_deref().map(|source| &*source.0 as _)
+    }
+}
 
 /// Settings that cannot work. The message names each wrong option and says what to write.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -36,9 +36,10 @@
 //! | `tracing` | | an event for each retry, give-up and change of a breaker |
 //! | `metrics` | | counters and histograms for the same |
 //! | `serde` | | `RetryConfig`, for settings from files and the environment |
-//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait |
+//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait; with `idempotency`, `test_util::check_store` |
 //! | `idempotency` | | `idempotent(..)` and the memory store |
-//! | `redis` | | `idempotency::RedisStore` |
+//! | `redis` | | `idempotency::RedisStore`, for one server |
+//! | `redis-sentinel`, `redis-cluster` | | `RedisStore::sentinel` and `RedisStore::cluster` |
 
 #![warn(missing_docs)]
 #![allow(clippy::unused_self, reason = "the methods of a `Tier` are found through `self`")]
@@ -102,12 +103,17 @@ mod config;
 #[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 pub mod __private;
 
-/// Virtual time for your tests.
+/// Virtual time for your tests, and the suite for an idempotency store.
 #[cfg(feature = "test-util")]
 pub mod test_util {
+    #[cfg(feature = "idempotency")]
+    pub use crate::idempotency::check::{check_store, check_store_async};
     pub use crate::time::VirtualClock;
 }
 
+/// The `redis` crate, in the version whose `Client` a `RedisStore` takes.
+#[cfg(feature = "redis")]
+pub use redis;
 #[cfg(feature = "macros")]
 pub use retry_macros::{enable_retry, matcher, recover, retryable};
 
@@ -118,7 +124,7 @@ pub use crate::{
     breaker::{CircuitBreaker, CircuitBreakerBuilder},
     budget::{RetryBudget, RetryBudgetBuilder},
     decision::StopReason,
-    error::{ConfigError, RetryError, StoreError},
+    error::{ConfigError, RetryError, StoreError, StoreErrorKind},
     matching::{AnyError, Covers, Matcher},
     observe::{CircuitChange, CircuitState, RetryContext, RetryListener},
     policy::RetryPolicy,

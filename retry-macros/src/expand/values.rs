@@ -67,10 +67,13 @@ impl Expansion<'_> {
                 quote!(#rt::default_name(#path))
             }
         };
-        let store = option.store.as_ref().map(|Written { value: store, .. }| {
-            let share = quote_spanned!(error_span(store)=> share_idempotency_store);
-            quote!(.store({ use #rt::ShareStore as _; (#store).#share() }))
-        });
+        let mut builder = quote!(#public::idempotency::Idempotency::builder(#name));
+        if let Some(Written { value: store, .. }) = &option.store {
+            let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
+            let (found, share) = (local("store"), quote_spanned!(error_span(store)=> share_idempotency_store));
+            builder =
+                quote!(#rt::with_store(#builder, match &(#store) { #found => #rt::#search(#found).#share(#found) }));
+        }
         let times = [
             setter(&option.ttl, |written| self.positive_duration(written)),
             setter(&option.lease, |written| self.duration(written)),
@@ -82,7 +85,7 @@ impl Expansion<'_> {
             .as_ref()
             .map(|Written { value, .. }| quote_spanned!(error_span(value)=> .fingerprint(&(#value))));
         quote! {
-            #rt::request(&#expressions.idempotency(#public::idempotency::Idempotency::builder(#name) #store #(#times)*), #key) #fingerprint
+            #rt::request(&#expressions.idempotency(#builder #(#times)*), #key) #fingerprint
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use super::bounds::IsResult;
 use crate::{
-    idempotency::{Codec, Idempotency, IdempotencyKey, IdempotencyStore, Idempotent, KeyedRequest, Storable},
+    idempotency::{Codec, Idempotency, IdempotencyKey, Idempotent, KeyedRequest, Storable},
     settings::rules::MAX_NAME_BYTES,
 };
 
@@ -29,12 +29,3 @@ pub fn default_name(path: &str) -> String {
     }
     path.to_owned()
 }
-
-/// Clones a store. As a method, it finds the store behind any references and `LazyLock`s.
-pub trait ShareStore: IdempotencyStore + Clone {
-    fn share_idempotency_store(&self) -> Self {
-        self.clone()
-    }
-}
-
-impl<S: IdempotencyStore + Clone> ShareStore for S {}

@@ -7,6 +7,8 @@ mod expressions;
 mod features;
 #[cfg(feature = "idempotency")]
 mod idempotent;
+#[cfg(feature = "idempotency")]
+mod stores;
 
 pub use std::{
     clone::Clone,
@@ -18,9 +20,9 @@ pub use std::{
     result::Result::{Err, Ok},
 };
 
-#[cfg(feature = "idempotency")]
-pub use self::idempotent::*;
 pub use self::{attempts::*, bounds::*, entry::*, expressions::*};
+#[cfg(feature = "idempotency")]
+pub use self::{idempotent::*, stores::*};
 pub use crate::{
     __require_idempotency as require_idempotency, __require_timer as require_timer,
     call::{Assessment, BareCall, Call, LiteralPlan, Next, Report, options::*},

@@ -6,9 +6,8 @@ use super::{
     state::{Call, CallState},
 };
 use crate::{
-    decision::StopReason,
     error::RetryError,
-    idempotency::{Admission, Completion},
+    idempotency::{Admission, Codec, Completion},
     time::{Pause, poll_once},
 };
 
@@ -22,18 +21,21 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         state.idempotency.admit(idempotent.codec)
     }
 
-    /// Notes that the attempts have ended, with `value` or without one. Returns whether the store has yet to be told.
+    /// Notes an outcome that the store must have, before a listener or a policy can panic.
     #[inline]
-    pub(super) fn complete_key(&mut self, value: Option<&T>) -> bool {
-        let Some(idempotent) = self.options().idempotent else { return false };
+    pub(super) fn secure_outcome(&mut self, completion: impl FnOnce(Codec<T>) -> Completion) {
+        let Some(idempotent) = self.options().idempotent else { return };
         let state = self.state.required_mut::<row::idempotent>();
         state.skips_recovery |= state.has_lost_lease();
-        state.idempotency.complete(|| match value {
-            Some(value) => Completion::Succeeded((idempotent.codec.encode)(value)),
-            None if state.reason == StopReason::InDoubt => Completion::InDoubt,
-            None => Completion::Failed,
-        });
-        state.idempotency.is_completing()
+        state.idempotency.complete(|| completion(idempotent.codec));
+    }
+
+    /// Notes that the attempts have ended, in a failure unless [`Self::secure_outcome`] has said otherwise.
+    /// Returns whether the store has yet to be told.
+    #[inline]
+    pub(super) fn complete_key(&mut self) -> bool {
+        self.secure_outcome(|_| Completion::Failed);
+        self.options().idempotent.is_some() && self.state.required::<row::idempotent>().idempotency.is_completing()
     }
 
     pub(super) fn ask_store(&mut self) -> Pause<'_> {

@@ -10,6 +10,8 @@ use super::{
     slot::Slot,
     state::{Call, CallState},
 };
+#[cfg(feature = "idempotency")]
+use crate::idempotency::Completion;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable},
     matching::{Covers, Subject},
@@ -19,7 +21,10 @@ use crate::{
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
     #[inline]
-    pub(super) fn on_success(&mut self, mut attempt: Attempt<'a, N>) {
+    #[cfg_attr(not(feature = "idempotency"), allow(unused_variables))]
+    pub(super) fn on_success(&mut self, mut attempt: Attempt<'a, N>, value: &T) {
+        #[cfg(feature = "idempotency")]
+        self.secure_outcome(|codec| Completion::Succeeded((codec.encode)(value)));
         self.tell_breaker_of_success(&mut attempt);
         self.set_reason(StopReason::Succeeded);
         if let Some(key) = self.options().stateful {
@@ -65,6 +70,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
         }
         let Verdict { retryable, in_doubt, retry_after } = assessment.verdict(subject, self.options().rules);
+        #[cfg(feature = "idempotency")]
+        if in_doubt {
+            self.secure_outcome(|_| Completion::InDoubt);
+        }
         let for_policy = Some(P::Kind::view(subject));
         let retryable =
             retryable && self.ask_policy(for_policy, Duration::ZERO, |policy, retry| policy.is_retryable(retry));

@@ -78,8 +78,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         self.set_latest_attempt(self.counter.read(&attempt.number));
         let retry_in = match &outcome {
             Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
-            Ok(_) => {
-                self.on_success(attempt);
+            Ok(value) => {
+                self.on_success(attempt, value);
                 None
             }
             Err(error) => self.on_error(attempt, assessment, error),
@@ -130,7 +130,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
         #[cfg(feature = "idempotency")]
-        if self.complete_key(result.as_ref().ok()) {
+        if self.complete_key() {
             self.held.set::<row::idempotent>(Box::new(Held::Result(result)));
             return Report::Wait(Wait::Store);
         }
@@ -141,7 +141,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     fn finish_refused(&mut self) -> Next<'a, N, T, E> {
         #[cfg(feature = "idempotency")]
-        if self.complete_key(None) {
+        if self.complete_key() {
             self.held.set::<row::idempotent>(Box::new(Held::Refusal));
             return Next::Wait(Wait::Store);
         }

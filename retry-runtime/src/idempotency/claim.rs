@@ -1,100 +1,148 @@
 //! A key that this call holds, and how it is given up.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{mem, sync::Arc, time::Duration};
 
 use super::{
+    codec::Encoded,
+    dispatch::{Link, Reply},
+    ending,
+    handle::Reach,
     lease::Lease,
     record::State,
-    store::{IdempotencyStore, Swap, Swapped, retry_store_operation},
-    workers::OPERATIONS,
+    renewal::Renewals,
 };
-use crate::{error::StoreError, observe::telemetry, time::Clock};
+use crate::{
+    error::StoreError,
+    observe::telemetry,
+    time::{Clock, block_on},
+};
 
 /// The right to run the body for one key.
 ///
-/// Dropping it, as a panic or a cancellation does, leaves the claim to stand until its lease ends.
+/// It always knows what the store should be told if the call ended now, and a drop tells it that. So a panic or a
+/// cancellation loses nothing that is known.
 pub(crate) struct Claim {
     lease: Arc<Lease>,
     clock: Clock,
     claimed: Duration,
+    /// Set if the store is outside this process.
+    remote: Option<(Arc<dyn Link>, Renewals)>,
+    ending: Ending,
     /// Set if an attempt has timed out. It may yet have its effect, so the key is not released when the call fails.
     had_timed_out_attempt: bool,
 }
 
-/// How the attempts under a claim ended. A success has the encoded result.
+enum Ending {
+    /// The body has had no effect, so the key is free again.
+    Release,
+    /// The body may have had its effect, so the claim stands until its lease ends.
+    Lapse,
+    Save(Vec<u8>),
+}
+
+/// How the attempts under a claim ended.
 pub(crate) enum Completion {
-    Succeeded(Result<Vec<u8>, StoreError>),
+    Succeeded(Result<Encoded, StoreError>),
     InDoubt,
     Failed,
 }
 
+/// A write that ends a claim.
+enum Writing {
+    Over(Result<(), StoreError>),
+    Awaiting(Reply<()>),
+}
+
 impl Claim {
-    pub(super) fn new(lease: Arc<Lease>, clock: Clock, claimed: Duration) -> Self {
-        Self { lease, clock, claimed, had_timed_out_attempt: false }
+    pub(super) fn new(
+        lease: Arc<Lease>,
+        clock: Clock,
+        claimed: Duration,
+        remote: Option<(Arc<dyn Link>, Renewals)>,
+    ) -> Self {
+        Self { lease, clock, claimed, remote, ending: Ending::Release, had_timed_out_attempt: false }
     }
 
     pub(super) fn is_lost(&self) -> bool {
         self.lease.is_lost()
     }
 
+    pub(super) fn note_start_of_body(&mut self) {
+        self.ending = Ending::Lapse;
+    }
+
     pub(super) fn note_timed_out_attempt(&mut self) {
         self.had_timed_out_attempt = true;
     }
 
-    /// Saves the result or releases the key. Whatever goes wrong is logged, and the caller keeps its own result.
-    pub(super) async fn finish(self, completion: Completion) {
-        let settings = self.lease.settings.clone();
-        let log = |operation, error: &StoreError| telemetry::store_failed(settings.name(), operation, error);
-        let owner = self.lease.owner;
-        let record = match completion {
-            Completion::Succeeded(Ok(result)) => Some(owner.record(State::Done { result: &result })),
+    pub(super) fn complete(&mut self, completion: Completion) {
+        let (owner, settings) = (self.lease.owner, &self.lease.settings);
+        let problem;
+        (self.ending, problem) = match completion {
+            // A result that cannot be read back is kept all the same, since a later version of its type may read it.
+            Completion::Succeeded(Ok(Encoded { result, replay_error })) => {
+                (Ending::Save(owner.record(State::Done(result.as_slice()))), replay_error)
+            }
             Completion::Succeeded(Err(error)) => {
-                log("encode", &error);
-                Some(owner.record(State::Unstorable { cause: &error.to_string() }))
+                (Ending::Save(owner.record(State::Unstorable { cause: &error.to_string() })), Some(error))
             }
-            Completion::InDoubt => Some(owner.record(State::InDoubt { ttl: settings.ttl() })),
-            Completion::Failed if self.had_timed_out_attempt => return,
-            Completion::Failed => None,
+            Completion::InDoubt => (Ending::Save(owner.record(State::InDoubt { ttl: settings.ttl() })), None),
+            Completion::Failed if self.had_timed_out_attempt => (Ending::Lapse, None),
+            Completion::Failed => (Ending::Release, None),
         };
-        let operation = if record.is_some() { "save" } else { "release" };
-        let (clock, now, requested_at) = (self.clock.clone(), self.clock.now(), Instant::now());
-        // The job owns the claim, so that the lease is renewed until the store has answered.
-        let job = move || {
-            let Lease { settings, .. } = &*self.lease;
-            let swap = Swap {
-                replacement: record.as_deref(),
-                ttl: settings.ttl(),
-                holder: None,
-                ..self.lease.claim_swap(now)
-            };
-            let answer = retry_store_operation(settings.store(), &swap, requested_at);
-            drop(self);
-            answer
+        if let Some(error) = problem {
+            telemetry::store_failed(settings.name(), "encode", &error);
+        }
+    }
+
+    /// Saves the result or releases the key. Whatever goes wrong is logged, and the caller keeps its own result.
+    pub(super) async fn finish(mut self) {
+        let Some((operation, writing)) = self.start_writing() else { return };
+        let written = match writing {
+            Writing::Over(written) => written,
+            Writing::Awaiting(reply) => self.clock.wait_for(reply).await,
         };
-        match run_store_job(settings.store(), &clock, job).await {
-            Ok(Swapped::Done) => {}
-            Ok(Swapped::Refused(_)) => {
-                log(operation, &StoreError::new("the lease was lost, and another call has the key"));
+        self.log(operation, written);
+    }
+
+    /// Starts the write that is due, if one is, and gives its name.
+    fn start_writing(&mut self) -> Option<(&'static str, Writing)> {
+        let record = match mem::replace(&mut self.ending, Ending::Lapse) {
+            Ending::Lapse => return None,
+            Ending::Release => None,
+            Ending::Save(record) => Some(record),
+        };
+        let (record, now) = (record.as_deref(), self.clock.now());
+        let writing = match self.lease.settings.store() {
+            Reach::InProcess(swap) => Writing::Over(ending::outcome(swap(&self.lease.final_swap(record, now)))),
+            Reach::Remote(store) => {
+                // The renewals stop only once the write has started, so the store's threads are there for it.
+                let remote = self.remote.take();
+                // A body that has forked needs the link of the process that it is now in.
+                let link = remote.as_ref().map(|(link, _)| link).filter(|link| !link.dispatcher().is_inherited());
+                let link = link.cloned().unwrap_or_else(|| Arc::clone(store).open());
+                Writing::Awaiting(ending::write(&link, &self.lease, record, now))
             }
-            Err(error) => log(operation, &error),
+        };
+        Some((ending::operation_name(record), writing))
+    }
+
+    fn log(&self, operation: &'static str, written: Result<(), StoreError>) {
+        if let Err(error) = written {
+            telemetry::store_failed(self.lease.settings.name(), operation, &error);
         }
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.lease.end(self.claimed, self.clock.now());
+        // A sync call that panics may take the process with it, so it waits for its save as usual.
+        let waits = self.clock.is_blocking() && matches!(self.ending, Ending::Save(_));
+        match self.start_writing() {
+            Some((operation, Writing::Over(written))) => self.log(operation, written),
+            Some((operation, Writing::Awaiting(reply))) if waits => self.log(operation, block_on(reply)),
+            Some((_, Writing::Awaiting(_))) | None => {}
+        }
+        self.lease.abandon(self.claimed, self.clock.now());
     }
-}
-
-/// Runs `job` on this thread, or on a worker if it would block an executor.
-pub(super) async fn run_store_job<R: Send + 'static>(
-    store: &dyn IdempotencyStore,
-    clock: &Clock,
-    job: impl FnOnce() -> Result<R, StoreError> + Send + 'static,
-) -> Result<R, StoreError> {
-    if clock.is_blocking() || store.is_in_process() { job() } else { OPERATIONS.run(job).await }
 }

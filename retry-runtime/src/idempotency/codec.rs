@@ -1,15 +1,20 @@
-//! Results and fingerprints as CBOR, which keeps floats, wide integers and maps with any keys.
+//! Results as bytes.
+//!
+//! CBOR keeps floats, wide integers and maps with any keys. But some types come back only from JSON, such as an
+//! `IpAddr` under `#[serde(flatten)]`, so each result is read back before it is saved.
 
-use std::io;
+use std::{
+    any::type_name,
+    fmt, io,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
-use ciborium::Value;
 use serde::{Serialize, de::DeserializeOwned};
-use sha2::{Digest, Sha256};
 
-use super::record::Fingerprint;
-use crate::error::StoreError;
+use super::record::{Encoding, StoredResult};
+use crate::error::{StoreError, StoreErrorKind};
 
-const MAX_RESULT_BYTES: usize = 1 << 20;
+pub(super) const MAX_RESULT_BYTES: usize = 1 << 20;
 
 #[diagnostic::on_unimplemented(
     message = "`idempotent` stores the result, so `{Self}` must implement `Serialize` and `Deserialize`",
@@ -22,8 +27,8 @@ impl<T: Serialize + DeserializeOwned> Storable for T {}
 
 /// Carries `T`'s serde bounds to code that is generic over every `T`.
 pub struct Codec<T> {
-    pub(crate) encode: fn(&T) -> Result<Vec<u8>, StoreError>,
-    pub(crate) decode: fn(&[u8]) -> Result<T, StoreError>,
+    pub(crate) encode: fn(&T) -> Result<Encoded, StoreError>,
+    pub(crate) decode: fn(StoredResult<&[u8]>) -> Result<T, StoreError>,
 }
 
 impl<T> Clone for Codec<T> {
@@ -43,29 +48,104 @@ impl<T> Codec<T> {
     }
 }
 
-pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, StoreError> {
+/// A result that is ready to be saved.
+pub(crate) struct Encoded {
+    pub(super) result: StoredResult<Vec<u8>>,
+    /// The error that each replay of it will end with, if it cannot be read back.
+    pub(super) replay_error: Option<StoreError>,
+}
+
+impl Encoded {
+    pub(super) fn into_replayable(self) -> Result<StoredResult<Vec<u8>>, StoreError> {
+        self.replay_error.map_or(Ok(self.result), Err)
+    }
+}
+
+/// Encodes `value` as CBOR, unless only JSON brings it back as it is.
+pub(super) fn encode<T: Storable>(value: &T) -> Result<Encoded, StoreError> {
+    // The body has had its effect by now, so a panic in the type's serde code must not lose the record of that.
+    catch_unwind(AssertUnwindSafe(|| choose_encoding(value)))
+        .unwrap_or_else(|_| Err(invalid("the result cannot be stored: its `Serialize` or `Deserialize` panicked")))
+}
+
+fn choose_encoding<T: Storable>(value: &T) -> Result<Encoded, StoreError> {
+    let cbor = encode_as_cbor(value)?;
+    let replayed = decode::<T>(cbor.as_slice());
+    // CBOR can also give another value without an error, such as `None` for a flattened `Option`.
+    let is_whole = replayed.as_ref().is_ok_and(|replayed| Tally::of_json(replayed) == Tally::of_json(value));
+    if !is_whole && let Some(result) = encode_as_json(value) {
+        return Ok(Encoded { result, replay_error: None });
+    }
+    Ok(Encoded { result: cbor, replay_error: replayed.err() })
+}
+
+pub(super) fn encode_as_cbor<T: Serialize + ?Sized>(value: &T) -> Result<StoredResult<Vec<u8>>, StoreError> {
     let mut bytes = BoundedBuffer(Vec::new());
     match ciborium::into_writer(value, &mut bytes) {
-        Ok(()) => Ok(bytes.0),
-        Err(ciborium::ser::Error::Io(_)) => {
-            Err(StoreError::new(format_args!("the result is over {MAX_RESULT_BYTES} bytes")))
-        }
+        Ok(()) => Ok(StoredResult { encoding: Encoding::Cbor, bytes: bytes.0 }),
+        Err(ciborium::ser::Error::Io(_)) => Err(invalid(format_args!("the result is over {MAX_RESULT_BYTES} bytes"))),
         Err(ciborium::ser::Error::Value(cause)) => {
-            Err(StoreError::new(format_args!("the result cannot be serialized: {cause}")))
+            Err(invalid(format_args!("the result cannot be serialized: {cause}")))
         }
     }
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+/// The value as JSON, if it comes back from that as it is.
+fn encode_as_json<T: Storable>(value: &T) -> Option<StoredResult<Vec<u8>>> {
+    let mut bytes = BoundedBuffer(Vec::new());
+    serde_json::to_writer(&mut bytes, value).ok()?;
+    let replayed: T = serde_json::from_slice(&bytes.0).ok()?;
+    // JSON writes NaN as it writes `None`, which only CBOR can tell apart.
+    let is_whole =
+        Tally::of_json(&replayed) == Tally::of_json(value) && Tally::of_cbor(&replayed) == Tally::of_cbor(value);
+    is_whole.then_some(StoredResult { encoding: Encoding::Json, bytes: bytes.0 })
+}
+
+/// Serde's own messages can quote the stored data, which must stay out of logs.
+fn decode<T: DeserializeOwned>(result: StoredResult<&[u8]>) -> Result<T, StoreError> {
+    let unreadable = || invalid(format_args!("the stored result cannot be read as `{}`", type_name::<T>()));
+    let Encoding::Cbor = result.encoding else { return serde_json::from_slice(result.bytes).map_err(|_| unreadable()) };
     // The buffer must have room for the longest string in the result.
-    let mut scratch = vec![0; bytes.len()];
-    // Serde's own message can quote the stored data, which must stay out of logs.
-    ciborium::de::from_reader_with_buffer(bytes, &mut scratch).map_err(|error| match error {
-        ciborium::de::Error::RecursionLimitExceeded => {
-            StoreError::new("the stored result is nested more than 256 deep")
-        }
-        _ => StoreError::new(format_args!("the stored result cannot be read as `{}`", std::any::type_name::<T>())),
+    let mut scratch = vec![0; result.bytes.len()];
+    ciborium::de::from_reader_with_buffer(result.bytes, &mut scratch).map_err(|error| match error {
+        ciborium::de::Error::RecursionLimitExceeded => invalid("the stored result is nested more than 256 deep"),
+        _ => unreadable(),
     })
+}
+
+fn invalid(message: impl fmt::Display) -> StoreError {
+    StoreError::of(StoreErrorKind::InvalidRecord, message)
+}
+
+/// How often each byte occurs in a value's encoding.
+///
+/// It compares a value with its replay, which need not be `PartialEq`, and whose hash maps and sets have another order.
+#[derive(PartialEq)]
+struct Tally([u32; 256]);
+
+impl Tally {
+    fn of_json(value: &impl Serialize) -> Option<Self> {
+        let mut tally = Self([0; 256]);
+        serde_json::to_writer(&mut tally, value).ok().map(|()| tally)
+    }
+
+    fn of_cbor(value: &impl Serialize) -> Option<Self> {
+        let mut tally = Self([0; 256]);
+        ciborium::into_writer(value, &mut tally).ok().map(|()| tally)
+    }
+}
+
+impl io::Write for Tally {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for &byte in bytes {
+            self.0[usize::from(byte)] += 1;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A buffer that refuses to grow past [`MAX_RESULT_BYTES`].
@@ -82,36 +162,4 @@ impl io::Write for BoundedBuffer {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// SHA-256 of the value's CBOR, which is normalized so that every process gets the same.
-pub(super) fn fingerprint<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
-    let mut value = Value::serialized(value)
-        .map_err(|error| StoreError::new(format_args!("the fingerprint cannot be serialized: {error}")))?;
-    normalize(&mut value);
-    Ok(Sha256::digest(bytes_of(&value)).into())
-}
-
-fn normalize(value: &mut Value) {
-    match value {
-        // -0.0 equals 0.0.
-        Value::Float(float) => *float += 0.0,
-        Value::Tag(_, inner) => normalize(inner),
-        Value::Array(items) => items.iter_mut().for_each(normalize),
-        // A `HashMap` has another order in each process.
-        Value::Map(entries) => {
-            for (key, value) in entries.iter_mut() {
-                normalize(key);
-                normalize(value);
-            }
-            entries.sort_by_cached_key(|(key, _)| bytes_of(key));
-        }
-        _ => {}
-    }
-}
-
-fn bytes_of(value: &Value) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).expect("a `Value` can always be written to memory");
-    bytes
 }

@@ -2,17 +2,25 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::{error::StoreError, settings::rules::MAX_NAME_BYTES};
+use crate::{
+    error::{StoreError, StoreErrorKind},
+    observe::telemetry,
+    settings::rules::MAX_NAME_BYTES,
+};
 
-const MAX_KEY_BYTES: usize = 1024;
+pub(super) const MAX_KEY_BYTES: usize = 1024;
 
-/// What can be an idempotency key: anything that is `Display`, or a tuple of two to four such parts.
+/// What can be an idempotency key: one part, or a tuple of two to four. A part is anything that is `Display`, or an
+/// `Option` of that.
+///
+/// Use an `Option` for whatever a client sends: `None` and an empty `Some` are refused, and `Some(x)` is the same key
+/// as `x`. Any other empty part is valid, and logs a warning.
 ///
 /// Parts are joined by `:`, and a `:` or `\` inside a part gets a `\` before it. The text must be 1
 /// to 1024 bytes. `Shape` is inferred. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an idempotency key",
-    label = "a key is `Display`, or a tuple of two to four parts that are"
+    label = "a key is `Display` or an `Option` of that, or a tuple of two to four such parts"
 )]
 pub trait IdempotencyKey<Shape> {
     #[doc(hidden)]
@@ -25,6 +33,10 @@ pub struct KeyText {
     text: String,
     escaping: bool,
     has_content: bool,
+    /// The number of the first `Option` part that has no text, counted from 1.
+    missing_part: Option<usize>,
+    /// The same for the other parts.
+    empty_part: Option<usize>,
 }
 
 impl Write for KeyText {
@@ -44,57 +56,127 @@ impl Write for KeyText {
 }
 
 impl KeyText {
-    fn parts(&mut self, parts: &[&dyn Display]) -> fmt::Result {
-        self.escaping = true;
-        for (index, part) in parts.iter().enumerate() {
-            if index > 0 {
-                self.text.push(':');
-            }
-            write!(self, "{part}")?;
+    fn part<Kind>(&mut self, number: usize, part: &(impl Part<Kind> + ?Sized)) -> fmt::Result {
+        if number > 1 {
+            self.text.push(':');
+        }
+        let start = self.text.len();
+        part.write_part(self)?;
+        if self.text.len() == start {
+            if part.is_optional() { &mut self.missing_part } else { &mut self.empty_part }.get_or_insert(number);
         }
         Ok(())
     }
 }
 
-/// The `Shape` of a key with `N` parts. It keeps the impls for tuples apart from the one for `Display`.
-pub struct Parts<const N: usize>;
+/// One part of a key. `Kind` keeps the impl for `Option`s apart from the one for `Display`.
+pub trait Part<Kind> {
+    fn is_optional(&self) -> bool;
+    fn write_part(&self, text: &mut KeyText) -> fmt::Result;
+}
 
-#[diagnostic::do_not_recommend]
-impl<K: Display + ?Sized> IdempotencyKey<Parts<1>> for K {
-    fn write(&self, text: &mut KeyText) -> fmt::Result {
+pub struct Plain;
+pub struct Optional;
+
+impl<P: Display + ?Sized> Part<Plain> for P {
+    fn is_optional(&self) -> bool {
+        false
+    }
+
+    fn write_part(&self, text: &mut KeyText) -> fmt::Result {
         write!(text, "{self}")
     }
 }
 
+impl<P: AsOption + ?Sized> Part<Optional> for P {
+    fn is_optional(&self) -> bool {
+        true
+    }
+
+    fn write_part(&self, text: &mut KeyText) -> fmt::Result {
+        self.as_option().map_or(Ok(()), |value| write!(text, "{value}"))
+    }
+}
+
+/// An `Option` behind any number of references.
+pub trait AsOption {
+    fn as_option(&self) -> Option<&dyn Display>;
+}
+
+impl<T: Display> AsOption for Option<T> {
+    fn as_option(&self) -> Option<&dyn Display> {
+        self.as_ref().map(|value| value as _)
+    }
+}
+
+impl<O: AsOption> AsOption for &O {
+    fn as_option(&self) -> Option<&dyn Display> {
+        O::as_option(self)
+    }
+}
+
+/// The `Shape` of a key is a tuple of its parts' kinds, which keeps these impls apart.
+#[diagnostic::do_not_recommend]
+impl<K: Part<Kind> + ?Sized, Kind> IdempotencyKey<(Kind,)> for K {
+    fn write(&self, text: &mut KeyText) -> fmt::Result {
+        text.part(1, self)
+    }
+}
+
 macro_rules! tuples {
-    ($($count:literal: $($part:ident $index:tt)*;)*) => {$(
+    ($($($part:ident $kind:ident $index:tt)*;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<$($part: Display),*> IdempotencyKey<Parts<$count>> for ($($part),*) {
+        impl<$($part: Part<$kind>, $kind),*> IdempotencyKey<($($kind),*)> for ($($part),*) {
             fn write(&self, text: &mut KeyText) -> fmt::Result {
-                text.parts(&[$(&self.$index),*])
+                text.escaping = true;
+                $(text.part($index + 1, &self.$index)?;)*
+                Ok(())
             }
         }
     )*};
 }
 
 tuples! {
-    2: A 0 B 1;
-    3: A 0 B 1 C 2;
-    4: A 0 B 1 C 2 D 3;
+    A KindA 0 B KindB 1;
+    A KindA 0 B KindB 1 C KindC 2;
+    A KindA 0 B KindB 1 C KindC 2 D KindD 3;
 }
 
-pub(super) fn text<Shape>(key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
+/// The key as its call sees it. `name` is for the warning about an empty part.
+pub(super) fn text<Shape>(name: &str, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
     let mut text = KeyText::default();
     if key.write(&mut text).is_err() || text.text.len() > MAX_KEY_BYTES {
-        return Err(StoreError::new(format_args!("the key is over {MAX_KEY_BYTES} bytes")));
+        return Err(invalid(format_args!("the key is over {MAX_KEY_BYTES} bytes")));
     }
-    if text.has_content { Ok(text.text) } else { Err(StoreError::new("the key is empty")) }
+    match (text.missing_part, text.empty_part) {
+        (Some(_), _) if !text.escaping => return Err(invalid("the key is missing or empty")),
+        (Some(part), _) => return Err(invalid(format_args!("part {part} of the key is missing or empty"))),
+        _ if !text.has_content => return Err(invalid("the key is empty")),
+        (None, Some(part)) => telemetry::empty_key_part(name, part),
+        (None, None) => {}
+    }
+    Ok(text.text)
 }
 
 /// The key in the store. The name's length comes first, so no two pairs give the same text.
 pub(super) fn scoped(name: &str, key: &str) -> Result<String, StoreError> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
-        return Err(StoreError::new(format_args!("the name must be 1 to {MAX_NAME_BYTES} bytes")));
+        return Err(invalid(format_args!("the name must be 1 to {MAX_NAME_BYTES} bytes")));
     }
     Ok(format!("{}:{name}:{key}", name.len()))
+}
+
+/// The key in the store, from a key that is not text yet.
+pub(super) fn stored<Shape>(name: &str, key: &impl IdempotencyKey<Shape>) -> Result<String, StoreError> {
+    scoped(name, &text(name, key)?)
+}
+
+/// The name that [`scoped`] has put into a key.
+pub(super) fn name_in(scoped: &str) -> &str {
+    let name = scoped.split_once(':').and_then(|(length, rest)| rest.get(..length.parse().ok()?));
+    name.unwrap_or_default()
+}
+
+fn invalid(message: impl Display) -> StoreError {
+    StoreError::of(StoreErrorKind::InvalidKey, message)
 }

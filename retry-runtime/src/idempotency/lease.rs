@@ -1,52 +1,47 @@
-//! Keeping a claim alive for as long as its holder is.
+//! One call's hold on one key, and the swaps that take, keep and end it.
 
 use std::{
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use super::{
-    liveness::Liveness,
-    record::{Owner, State},
-    request::Idempotency,
-    store::{Swap, Swapped},
-    workers::{RENEWALS, Ticket},
-};
-use crate::{error::StoreError, observe::telemetry, sync::lock, time::Clock};
+use rand::{TryRng, rngs::SysRng};
 
-/// A lease is renewed this often, so two renewals in a row can fail before it ends.
+use super::{
+    key,
+    liveness::Liveness,
+    record::{Owner, State, Token},
+    request::{Idempotency, KeyedRequest},
+    swap::{LONGEST_TIME, Priority, Swap},
+};
+use crate::{error::StoreError, sync::lock};
+
+/// A lease is renewed this often, which leaves two thirds of it for a store that is down to come back.
 const RENEWALS_PER_LEASE: u32 = 3;
 
-/// One call's hold on one key.
 pub(super) struct Lease {
     pub(super) settings: Idempotency,
     pub(super) owner: Owner,
     key: String,
     /// The record that says this call is running.
     claim: Vec<u8>,
-    liveness: Arc<Liveness>,
-    renewal: Mutex<Renewal>,
-}
-
-#[derive(Default)]
-struct Renewal {
-    next: Option<Ticket>,
-    /// When the last claim or renewal that the store accepted was sent.
-    confirmed: Option<Instant>,
-    lost: bool,
-    ended: bool,
+    /// It stands in for renewals if the store is in this process.
+    liveness: Option<Arc<Liveness>>,
+    /// When the claim ends unless it is renewed, once a store outside this process has confirmed it.
+    ends: Mutex<Option<Instant>>,
 }
 
 impl Lease {
-    pub(super) fn new(settings: Idempotency, key: String, owner: Owner) -> Self {
-        Self {
-            settings,
-            owner,
-            key,
-            claim: owner.record(State::Running),
-            liveness: Arc::default(),
-            renewal: Mutex::default(),
-        }
+    pub(super) fn new(request: &KeyedRequest) -> Result<Self, StoreError> {
+        let settings = request.settings.clone();
+        let key = key::scoped(settings.name(), request.key.as_ref().map_err(StoreError::clone)?)?;
+        let mut token = Token::default();
+        SysRng
+            .try_fill_bytes(&mut token)
+            .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+        let owner = Owner { token, fingerprint: request.fingerprint.clone().transpose()? };
+        let liveness = settings.is_in_process().then(Arc::default);
+        Ok(Self { settings, owner, key, claim: owner.record(State::Running), liveness, ends: Mutex::default() })
     }
 
     /// The swap that takes the key if it is free or already ours.
@@ -56,69 +51,55 @@ impl Lease {
             expected: &self.claim,
             accepts_absent: true,
             replacement: Some(&self.claim),
-            ttl: self.settings.lease(),
+            ttl: self.length(),
             now,
-            holder: self.settings.store().is_in_process().then_some(&self.liveness),
+            holder: self.liveness.as_ref(),
+            priority: lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Holder { lease_ends }),
         }
     }
 
-    fn renewal_period(&self) -> Duration {
-        self.claim_swap(Duration::ZERO).ttl() / RENEWALS_PER_LEASE
+    /// An absent key is not taken again: someone else may have run and released meanwhile.
+    pub(super) fn renewal_swap(&self, now: Duration) -> Swap<'_> {
+        Swap { accepts_absent: false, ..self.claim_swap(now) }
     }
 
-    pub(super) fn is_due_for_renewal(&self, sent: Instant) -> bool {
-        sent.elapsed() >= self.renewal_period()
+    /// The swap that leaves `record` under the key, or frees it.
+    pub(super) fn final_swap<'a>(&'a self, record: Option<&'a [u8]>, now: Duration) -> Swap<'a> {
+        Swap { replacement: record, ttl: self.settings.ttl(), holder: None, ..self.claim_swap(now) }
     }
 
-    pub(super) fn keep_alive(self: &Arc<Self>, confirmed: Instant) -> Result<(), StoreError> {
-        if self.settings.store().is_in_process() {
-            return Ok(());
-        }
-        lock(&self.renewal).confirmed = Some(confirmed);
-        self.schedule_renewal(confirmed)
+    pub(super) fn length(&self) -> Duration {
+        self.settings.lease().min(LONGEST_TIME)
     }
 
-    fn schedule_renewal(self: &Arc<Self>, from: Instant) -> Result<(), StoreError> {
-        let mut renewal = lock(&self.renewal);
-        if !renewal.ended {
-            let lease = Arc::clone(self);
-            renewal.next = Some(RENEWALS.schedule(from + self.renewal_period(), move || lease.renew())?);
-        }
-        Ok(())
+    pub(super) fn renewal_period(&self) -> Duration {
+        self.length() / RENEWALS_PER_LEASE
     }
 
-    fn renew(self: &Arc<Self>) {
-        let sent = Instant::now();
-        // An absent key is not taken again: someone else may have run and released meanwhile.
-        let swap = Swap { accepts_absent: false, ..self.claim_swap(Clock::new(None, true).now()) };
-        let renewed = match self.settings.store().swap(&swap) {
-            Ok(Swapped::Done) => self.keep_alive(sent),
-            Ok(Swapped::Refused(_)) => {
-                let mut renewal = lock(&self.renewal);
-                renewal.lost = true;
-                if renewal.ended { Ok(()) } else { Err(StoreError::new("the lease was lost")) }
-            }
-            Err(error) => self.schedule_renewal(sent).and(Err(error)),
-        };
-        if let Err(error) = renewed {
-            telemetry::store_failed(self.settings.name(), "renew", &error);
-        }
+    /// Notes that the store has taken a claim or a renewal which was sent at `sent`.
+    pub(super) fn confirm(&self, sent: Instant) {
+        *lock(&self.ends) = Some(sent + self.length());
+    }
+
+    /// Notes that the store no longer has the claim.
+    pub(super) fn lose(&self) {
+        *lock(&self.ends) = Some(Instant::now());
+    }
+
+    /// When the claim ends in a store outside this process, at the earliest.
+    pub(super) fn ends(&self) -> Instant {
+        lock(&self.ends).unwrap_or_else(Instant::now)
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        let renewal = lock(&self.renewal);
-        renewal.lost || renewal.confirmed.is_some_and(|confirmed| confirmed.elapsed() >= self.settings.lease())
+        lock(&self.ends).is_some_and(|ends| Instant::now() >= ends)
     }
 
-    /// Stops the renewals. A claim that is left behind stands for one lease from its last renewal.
-    pub(super) fn end(&self, claimed: Duration, now: Duration) {
-        let lease = self.settings.lease();
-        let since_renewal = now.saturating_sub(claimed).as_nanos() % (lease / RENEWALS_PER_LEASE).as_nanos();
-        self.liveness.set_end(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(lease));
-        let mut renewal = lock(&self.renewal);
-        renewal.ended = true;
-        if let Some(ticket) = renewal.next.take() {
-            RENEWALS.cancel(ticket);
-        }
+    /// Tells a store in this process that the holder has gone. The claim then stands for as long as it would have
+    /// with renewals: one lease from the last.
+    pub(super) fn abandon(&self, claimed: Duration, now: Duration) {
+        let Some(liveness) = &self.liveness else { return };
+        let since_renewal = now.saturating_sub(claimed).as_nanos() % self.renewal_period().as_nanos();
+        liveness.set_end(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(self.length()));
     }
 }

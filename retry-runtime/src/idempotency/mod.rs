@@ -22,31 +22,51 @@
 //! the side effect and the save, or a Redis failover. So pass
 //! [`idempotency_key`](crate::RetryContext::idempotency_key) on to any service that takes one.
 
+// One call's steps.
 mod acquire;
 mod claim;
-mod codec;
-mod key;
+mod claiming;
+mod ending;
 mod lease;
-mod liveness;
-mod memory;
 mod progress;
-mod record;
+mod renewal;
+mod request;
+
+// The stores, and how they are reached.
+mod adapter;
+#[cfg(feature = "test-util")]
+pub(crate) mod check;
+mod dispatch;
+mod handle;
+mod memory;
 #[cfg(feature = "redis")]
 mod redis;
-mod request;
+mod route;
+mod settle;
 mod store;
-mod workers;
+mod tries;
+
+// What is stored.
+mod codec;
+mod fingerprint;
+mod key;
+mod liveness;
+mod record;
+mod swap;
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
 pub(crate) use self::{
     claim::Completion,
     codec::{Codec, Storable},
+    handle::StoreHandle,
     progress::{Admission, Idempotent, KeyProgress},
 };
 pub use self::{
     key::IdempotencyKey,
     memory::MemoryStore,
     request::{Idempotency, IdempotencyBuilder, KeyedRequest},
-    store::{IdempotencyStore, Settlement, Swap, Swapped},
+    settle::Settlement,
+    store::{AsyncIdempotencyStore, IdempotencyStore, flush},
+    swap::{Swap, Swapped},
 };

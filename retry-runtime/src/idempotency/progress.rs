@@ -34,7 +34,7 @@ pub(crate) enum KeyProgress {
     Unclaimed,
     Answered(Result<Acquired, RetryError>),
     Claimed(Claim),
-    Completing(Claim, Completion),
+    Completed(Claim),
 }
 
 /// Whether a call may run its body.
@@ -49,32 +49,37 @@ impl KeyProgress {
     /// Reads the store's answer to the claim, if there is one yet.
     pub(crate) fn admit<T>(&mut self, codec: Codec<T>) -> Result<Admission<T>, RetryError> {
         match mem::take(self) {
-            Self::Answered(Ok(Acquired::Claimed(claim))) | Self::Claimed(claim) => {
+            Self::Answered(Ok(Acquired::Claimed(mut claim))) | Self::Claimed(mut claim) => {
+                claim.note_start_of_body();
                 *self = Self::Claimed(claim);
                 Ok(Admission::Run)
             }
-            Self::Answered(Ok(Acquired::Stored(bytes))) => {
-                (codec.decode)(&bytes).map(Admission::Replay).map_err(RetryError::Store)
+            Self::Answered(Ok(Acquired::Stored(result))) => {
+                (codec.decode)(result.as_slice()).map(Admission::Replay).map_err(RetryError::Store)
             }
             Self::Answered(Err(error)) => Err(error),
-            waiting @ (Self::Unclaimed | Self::Completing(..)) => {
+            waiting @ (Self::Unclaimed | Self::Completed(_)) => {
                 *self = waiting;
                 Ok(Admission::AskStore)
             }
         }
     }
 
-    /// Notes how the attempts ended, if this call holds the key. [`Self::ask_store`] then tells the store.
+    /// Notes how the attempts ended, if this call holds the key. [`Self::ask_store`] then tells the store, or else a
+    /// drop does.
     pub(crate) fn complete(&mut self, completion: impl FnOnce() -> Completion) {
         *self = match mem::take(self) {
-            Self::Claimed(claim) => Self::Completing(claim, completion()),
+            Self::Claimed(mut claim) => {
+                claim.complete(completion());
+                Self::Completed(claim)
+            }
             other => other,
         };
     }
 
     /// Whether the store has yet to be told how the attempts ended.
     pub(crate) fn is_completing(&self) -> bool {
-        matches!(self, Self::Completing(..))
+        matches!(self, Self::Completed(_))
     }
 
     /// Makes the store operation that is due: the claim, or the save or release that ends it.
@@ -87,8 +92,8 @@ impl KeyProgress {
     ) {
         *self = match mem::take(self) {
             Self::Unclaimed => Self::Answered(acquire(request, clock, time_left, stop).await),
-            Self::Completing(claim, completion) => {
-                claim.finish(completion).await;
+            Self::Completed(claim) => {
+                claim.finish().await;
                 Self::Unclaimed
             }
             other => other,

@@ -5,11 +5,12 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    codec,
+    fingerprint,
+    handle::{Reach, StoreHandle},
     key::{self, IdempotencyKey},
     memory::MemoryStore,
     record::Fingerprint,
-    store::IdempotencyStore,
+    store::{AsyncIdempotencyStore, IdempotencyStore},
 };
 use crate::{
     error::{ConfigError, StoreError},
@@ -42,7 +43,7 @@ pub struct Idempotency {
 #[derive(Debug)]
 struct Inner {
     name: String,
-    store: Arc<dyn IdempotencyStore>,
+    store: StoreHandle,
     ttl: Duration,
     lease: Duration,
     wait: Duration,
@@ -60,22 +61,26 @@ impl Idempotency {
         }
     }
 
-    /// One call's key. If it is empty or too long, that call ends with `RetryError::Store`.
+    /// One call's key. If it is empty, lacks a part or is too long, that call ends with `RetryError::Store`.
     #[allow(clippy::needless_pass_by_value, reason = "a reference to a tuple is no key, so callers need not borrow")]
     pub fn request<Shape>(&self, key: impl IdempotencyKey<Shape>) -> KeyedRequest {
         self.request_by_ref(&key)
     }
 
     pub(crate) fn request_by_ref<Shape>(&self, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
-        KeyedRequest { settings: self.clone(), key: key::text(key), fingerprint: None }
+        KeyedRequest { settings: self.clone(), key: key::text(self.name(), key), fingerprint: None }
     }
 
     pub(super) fn name(&self) -> &str {
         &self.inner.name
     }
 
-    pub(super) fn store(&self) -> &dyn IdempotencyStore {
-        &*self.inner.store
+    pub(super) fn store(&self) -> &Reach {
+        &self.inner.store.0
+    }
+
+    pub(super) fn is_in_process(&self) -> bool {
+        matches!(self.store(), Reach::InProcess(_))
     }
 
     pub(super) fn ttl(&self) -> Duration {
@@ -96,7 +101,7 @@ impl Idempotency {
 #[must_use]
 pub struct IdempotencyBuilder {
     name: String,
-    store: Option<Arc<dyn IdempotencyStore>>,
+    store: Option<StoreHandle>,
     ttl: Duration,
     lease: Duration,
     wait: Duration,
@@ -104,8 +109,17 @@ pub struct IdempotencyBuilder {
 
 impl IdempotencyBuilder {
     /// Where the records live: [`MemoryStore::shared`] by default.
-    pub fn store(mut self, store: impl IdempotencyStore) -> Self {
-        self.store = Some(Arc::new(store));
+    pub fn store(self, store: impl IdempotencyStore) -> Self {
+        self.store_handle(StoreHandle::of_blocking(store, None))
+    }
+
+    /// As [`store`](Self::store), for a store whose driver is async. It serves sync calls too.
+    pub fn async_store(self, store: impl AsyncIdempotencyStore) -> Self {
+        self.store_handle(StoreHandle::of_async(store, None))
+    }
+
+    pub(crate) fn store_handle(mut self, store: StoreHandle) -> Self {
+        self.store = Some(store);
         self
     }
 
@@ -145,7 +159,7 @@ impl IdempotencyBuilder {
 
     /// Makes the settings, with a lease that is too short raised to the least.
     pub(crate) fn build_unchecked(self) -> Idempotency {
-        let store = self.store.unwrap_or_else(|| Arc::new(MemoryStore::shared()));
+        let store = self.store.unwrap_or_else(|| StoreHandle::of_blocking(MemoryStore::shared(), None));
         Idempotency {
             inner: Arc::new(Inner {
                 name: self.name,
@@ -171,7 +185,7 @@ impl KeyedRequest {
     ///
     /// Maps may be in any order, but serde shows a set as a list: use a `BTreeSet`, not a `HashSet`.
     pub fn fingerprint(mut self, request: &(impl Serialize + ?Sized)) -> Self {
-        self.fingerprint = Some(codec::fingerprint(request));
+        self.fingerprint = Some(fingerprint::of(request));
         self
     }
 

@@ -1,27 +1,28 @@
-//! The trait for stores.
+//! The traits for stores: one for drivers that block, and one for async drivers.
 
-use std::{
-    fmt,
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fmt, future::ready, sync::Arc};
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     codec,
+    dispatch::Operation,
     key::{self, IdempotencyKey},
-    liveness::Liveness,
-    record::{self, State},
+    route::{Route, Way},
+    settle::{Settlement, settle},
+    swap::{Swap, Swapped},
 };
-use crate::{error::StoreError, time::Clock};
+use crate::{
+    error::StoreError,
+    time::{block_on, poll_once},
+};
 
 /// Where idempotency records live: bytes under a key, with one atomic operation.
 ///
 /// The runtime builds claiming, renewing, completing and releasing on [`swap`](Self::swap), and owns
-/// the record format. The attribute clones its `store` for each call, so make yours a cheap handle or
-/// put it in an `Arc`.
+/// the record format. The attribute clones its `store` for each call, so put yours in an `Arc`, by which the
+/// runtime also tells it from others. For an async driver, implement [`AsyncIdempotencyStore`] in place of this.
+/// `test_util::check_store` tests either kind.
 ///
 /// ```
 /// use retry_runtime::{StoreError, idempotency::{IdempotencyStore, Swap, Swapped}};
@@ -49,17 +50,23 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     /// In one atomic step: if the swap [accepts](Swap::accepts) the key's current record, replaces
     /// it. An expired record counts as absent.
     ///
-    /// This may block, since async callers run it on a pool of threads, but it must have a deadline.
+    /// This may block, since it runs on threads that are this store's alone, 64 at most. The runtime stops waiting
+    /// for it after 5 s, but only a deadline of its own gives the thread back.
     ///
     /// # Errors
     ///
-    /// If the store is down or full. The runtime then tries the same swap twice more.
+    /// If the store is down or full. The runtime then tries the same swap again.
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError>;
 
     /// Whether this is a [`MemoryStore`](super::MemoryStore), which neither blocks nor needs renewals.
     #[doc(hidden)]
     fn is_in_process(&self) -> bool {
         false
+    }
+
+    #[doc(hidden)]
+    fn __route(&self) -> Route {
+        if self.is_in_process() { Route(Way::InProcess) } else { Route::of_users_store::<Self>() }
     }
 
     /// Settles a key that is in doubt: the effect did happen, and later calls get `result`,
@@ -78,7 +85,8 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        settle(self, &key::scoped(name, &key::text(&key)?)?, Some(&codec::encode(result)?))
+        let (key, result) = (key::stored(name, &key)?, codec::encode_as_cbor(result)?);
+        poll_once(settle(&key, Some(result), true, |operation| ready(self.swap(&operation.swap()))))
     }
 
     /// Settles a key that is in doubt: the effect did not happen, and the next call runs the body.
@@ -91,154 +99,146 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        settle(self, &key::scoped(name, &key::text(&key)?)?, None)
+        let key = key::stored(name, &key)?;
+        poll_once(settle(&key, None, true, |operation| ready(self.swap(&operation.swap()))))
     }
 }
 
-macro_rules! forward_store {
-    ($($handle:ty),*) => {$(
-        impl<S: IdempotencyStore + ?Sized> IdempotencyStore for $handle {
-            fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-                S::swap(self, swap)
-            }
-            fn is_in_process(&self) -> bool {
-                S::is_in_process(self)
-            }
-        }
-    )*};
+/// Blocks until each save that `store` has pending is made or given up. Call it before the process exits.
+///
+/// A `RedisStore` has this as a method, and an async store has [`flush_async`](AsyncIdempotencyStore::flush_async).
+///
+/// # Errors
+///
+/// If one of those saves was given up, which happens once its lease has ended.
+// As a method of the trait, this would take the place of a store's own `flush` wherever that store is in an `Arc`.
+pub fn flush(store: &(impl IdempotencyStore + ?Sized)) -> Result<(), StoreError> {
+    block_on(store.__route().flush())
 }
 
-forward_store!(Box<S>, Arc<S>);
+/// An [`IdempotencyStore`] whose driver is async.
+///
+/// The attribute's `store` takes either kind, and so do sync and async functions. For a template, give it to
+/// [`async_store`](super::IdempotencyBuilder::async_store).
+///
+/// ```
+/// use retry_runtime::{StoreError, idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped}};
+/// use std::time::Duration;
+///
+/// /// A store that is a millisecond away.
+/// struct Distant(MemoryStore);
+///
+/// impl AsyncIdempotencyStore for Distant {
+///     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+///         # let sleep = |_| async {};
+///         sleep(Duration::from_millis(1)).await;
+///         self.0.swap_async(swap).await
+///     }
+/// }
+/// ```
+pub trait AsyncIdempotencyStore: Send + Sync + 'static {
+    /// As [`IdempotencyStore::swap`].
+    ///
+    /// The future is polled on a thread of this store's, in the context of the caller's tokio runtime if there is
+    /// one, and must not block. Up to 256 run at once, and one that takes over 5 s is dropped.
+    ///
+    /// # Errors
+    ///
+    /// If the store is down or full. The runtime then tries the same swap again.
+    fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send;
+
+    #[doc(hidden)]
+    fn __async_route(&self) -> Route {
+        Route::of_users_store::<Self>()
+    }
+
+    /// Waits until each save that this store has pending is made or given up. Await it before the process exits.
+    ///
+    /// # Errors
+    ///
+    /// If one of those saves was given up, which happens once its lease has ended.
+    fn flush_async(&self) -> impl Future<Output = Result<(), StoreError>> + Send {
+        self.__async_route().flush()
+    }
+
+    /// As [`IdempotencyStore::settle_as_done`].
+    ///
+    /// # Errors
+    ///
+    /// If the store is down, the key or the record is not valid, or `result` could not be replayed.
+    fn settle_as_done_async<Shape>(
+        &self,
+        name: &str,
+        key: impl IdempotencyKey<Shape>,
+        result: &(impl Serialize + DeserializeOwned),
+    ) -> impl Future<Output = Result<Settlement, StoreError>> + Send {
+        let key = key::stored(name, &key);
+        let result = codec::encode(result).and_then(codec::Encoded::into_replayable);
+        async move { settle(&key?, Some(result?), false, |operation| swap_in(self, operation)).await }
+    }
+
+    /// As [`IdempotencyStore::settle_as_failed`].
+    ///
+    /// # Errors
+    ///
+    /// If the store is down, or the key or the record is not valid.
+    fn settle_as_failed_async<Shape>(
+        &self,
+        name: &str,
+        key: impl IdempotencyKey<Shape>,
+    ) -> impl Future<Output = Result<Settlement, StoreError>> + Send {
+        let key = key::stored(name, &key);
+        async move { settle(&key?, None, false, |operation| swap_in(self, operation)).await }
+    }
+}
+
+async fn swap_in(
+    store: &(impl AsyncIdempotencyStore + ?Sized),
+    operation: Arc<Operation>,
+) -> Result<Swapped, StoreError> {
+    store.swap_async(&operation.swap()).await
+}
+
+impl<S: IdempotencyStore + ?Sized> IdempotencyStore for Box<S> {
+    fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        S::swap(self, swap)
+    }
+
+    fn is_in_process(&self) -> bool {
+        S::is_in_process(self)
+    }
+
+    fn __route(&self) -> Route {
+        S::__route(self)
+    }
+}
+
+impl<S: IdempotencyStore + ?Sized> IdempotencyStore for Arc<S> {
+    fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        S::swap(self, swap)
+    }
+
+    fn is_in_process(&self) -> bool {
+        S::is_in_process(self)
+    }
+
+    fn __route(&self) -> Route {
+        S::__route(self).inside(self)
+    }
+}
+
+impl<S: AsyncIdempotencyStore> AsyncIdempotencyStore for Arc<S> {
+    fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send {
+        S::swap_async(self, swap)
+    }
+
+    fn __async_route(&self) -> Route {
+        S::__async_route(self).inside(self)
+    }
+}
 
 impl fmt::Debug for dyn IdempotencyStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("dyn IdempotencyStore")
     }
-}
-
-/// A conditional write of one key.
-#[derive(Clone, Copy)]
-pub struct Swap<'a> {
-    pub(super) key: &'a str,
-    pub(super) expected: &'a [u8],
-    pub(super) accepts_absent: bool,
-    pub(super) replacement: Option<&'a [u8]>,
-    pub(super) ttl: Duration,
-    /// The caller's clock, by which the memory store's records expire.
-    pub(super) now: Duration,
-    /// Set when the replacement is a claim that gets no renewals.
-    pub(super) holder: Option<&'a Arc<Liveness>>,
-}
-
-impl Swap<'_> {
-    /// The key, scoped by its name. It is users' text, so bind it as a parameter.
-    #[must_use]
-    pub fn key(&self) -> &str {
-        self.key
-    }
-
-    /// Whether the swap goes ahead when the key holds `current`.
-    #[must_use]
-    pub fn accepts(&self, current: Option<&[u8]>) -> bool {
-        current.map_or(self.accepts_absent, |record| record == self.expected)
-    }
-
-    /// The one record that it accepts, for a store that compares on its server. With
-    /// `accepts(None)`, this is the whole condition.
-    #[must_use]
-    pub fn expected(&self) -> &[u8] {
-        self.expected
-    }
-
-    /// The record to write, or `None` to delete the key.
-    #[must_use]
-    pub fn replacement(&self) -> Option<&[u8]> {
-        self.replacement
-    }
-
-    /// How long the new record lives, by the store's clock: from 1 ms to 100 years.
-    #[must_use]
-    pub fn ttl(&self) -> Duration {
-        self.ttl.clamp(Duration::from_millis(1), Duration::from_hours(24 * 365 * 100))
-    }
-}
-
-/// Shows neither the key nor the records, which hold users' data.
-impl fmt::Debug for Swap<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Swap").field("ttl", &self.ttl).finish_non_exhaustive()
-    }
-}
-
-/// What became of a [`Swap`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Swapped {
-    /// It was accepted and made.
-    Done,
-    /// It was not accepted. The key holds this record, or none.
-    Refused(Option<Vec<u8>>),
-}
-
-/// What became of settling a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use = "a mistyped name or key settles nothing"]
-#[non_exhaustive]
-pub enum Settlement {
-    /// The key was in doubt, and is settled.
-    Made,
-    /// Nothing was changed: the key is settled already, has expired, or was never in doubt.
-    NotInDoubt,
-}
-
-/// No try starts later than this after an operation was requested, however long it has queued.
-const OPERATION_DEADLINE: Duration = Duration::from_secs(5);
-const PAUSES_BETWEEN_TRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(250)];
-
-/// Makes a swap, with more tries if the store fails. Every swap can be repeated, since a lost reply
-/// leaves the key holding either what was expected or the replacement.
-pub(super) fn retry_store_operation(
-    store: &(impl IdempotencyStore + ?Sized),
-    swap: &Swap<'_>,
-    requested_at: Instant,
-) -> Result<Swapped, StoreError> {
-    let mut answer = Err(StoreError::new("too many operations are waiting for the store"));
-    let pauses = if store.is_in_process() { &[][..] } else { &PAUSES_BETWEEN_TRIES };
-    for &pause in [Duration::ZERO].iter().chain(pauses) {
-        if answer.is_ok() || requested_at.elapsed() + pause > OPERATION_DEADLINE {
-            break;
-        }
-        thread::sleep(pause);
-        answer = store.swap(swap);
-    }
-    match answer {
-        Ok(Swapped::Refused(current)) if current.as_deref() == swap.replacement && swap.replacement.is_some() => {
-            Ok(Swapped::Done)
-        }
-        answer => answer,
-    }
-}
-
-fn settle(store: &impl IdempotencyStore, key: &str, result: Option<&[u8]>) -> Result<Settlement, StoreError> {
-    let now = Clock::new(None, false).now();
-    // No record is empty, so this swap only reads.
-    let read = Swap {
-        key,
-        expected: &[],
-        accepts_absent: false,
-        replacement: Some(&[]),
-        ttl: Duration::ZERO,
-        now,
-        holder: None,
-    };
-    let Swapped::Refused(Some(current)) = retry_store_operation(store, &read, Instant::now())? else {
-        return Ok(Settlement::NotInDoubt);
-    };
-    let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(Settlement::NotInDoubt) };
-    let settled = result.map(|result| owner.record(State::Done { result }));
-    let write = Swap { expected: &current, accepts_absent: true, replacement: settled.as_deref(), ttl, ..read };
-    Ok(match retry_store_operation(store, &write, Instant::now())? {
-        Swapped::Done => Settlement::Made,
-        Swapped::Refused(_) => Settlement::NotInDoubt,
-    })
 }

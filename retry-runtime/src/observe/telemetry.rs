@@ -88,6 +88,38 @@ pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::e
     }
 }
 
+/// Reports a result or an in-doubt marker that will never be saved.
+#[cfg(feature = "idempotency")]
+pub(crate) fn save_lost(name: &str, error: &crate::error::StoreError) {
+    #[cfg(feature = "tracing")]
+    tracing::error!(target: "retry", name, error = error.to_string(), "giving up a save; its key can run again");
+    #[cfg(feature = "metrics")]
+    metrics::counter!("retry_store_lost_saves_total", &labelled("name", name)).increment(1);
+}
+
+#[cfg(feature = "idempotency")]
+pub(crate) fn store_nearly_full(name: &str, records: usize, bytes: usize) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", name, records, bytes, "the memory store is nearly full");
+    #[cfg(feature = "metrics")]
+    count_warning(name, "nearly_full");
+}
+
+/// Reports an empty part by its number, since the others come from the arguments.
+#[cfg(feature = "idempotency")]
+pub(crate) fn empty_key_part(name: &str, part: usize) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", name, part, "an idempotency key has an empty part; if it may be missing, make it an `Option`");
+    #[cfg(feature = "metrics")]
+    count_warning(name, "empty_key_part");
+}
+
+#[cfg(all(feature = "idempotency", feature = "metrics"))]
+fn count_warning(name: &str, warning: &'static str) {
+    let [name] = labelled("name", name);
+    metrics::counter!("retry_store_warnings_total", &[name, ("warning", warning.to_owned())]).increment(1);
+}
+
 /// One metric label. The first use also describes all the metrics to the recorder.
 #[cfg(feature = "metrics")]
 fn labelled(key: &'static str, value: &str) -> [(&'static str, String); 1] {
@@ -100,6 +132,8 @@ fn labelled(key: &'static str, value: &str) -> [(&'static str, String); 1] {
         describe_counter!("retry_late_successes_total", "Calls that succeeded after a retry");
         describe_counter!("retry_circuit_changes_total", "Changes of a circuit breaker's state");
         describe_counter!("retry_store_failures_total", "Failed operations of an idempotency store");
+        describe_counter!("retry_store_lost_saves_total", "Saves to an idempotency store that were given up");
+        describe_counter!("retry_store_warnings_total", "Keys with an empty part, and memory stores nearly full");
         describe_histogram!("retry_wait_seconds", Unit::Seconds, "Waits between attempts");
         describe_histogram!("retry_attempts", Unit::Count, "Attempts of calls whose first did not succeed");
     });

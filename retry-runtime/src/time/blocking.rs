@@ -16,8 +16,20 @@ impl Wake for Unpark {
     }
 }
 
+/// Parks the thread until `future` ends.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future = pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
 /// Parks the thread until `future` ends or `limit` has passed.
-pub(super) fn block_on(future: impl Future<Output = ()>, limit: Duration) {
+pub(super) fn block_on_within(future: impl Future<Output = ()>, limit: Duration) {
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     let mut future = pin!(future);
     let started = Instant::now();

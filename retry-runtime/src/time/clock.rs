@@ -41,6 +41,12 @@ impl Clock {
         Self::new(None, self.blocking)
     }
 
+    /// Awaits `future`, or in a sync call blocks the thread on it.
+    #[cfg(feature = "idempotency")]
+    pub(crate) async fn wait_for<F: Future>(&self, future: F) -> F::Output {
+        if self.blocking { super::blocking::block_on(future) } else { future.await }
+    }
+
     pub(crate) fn now(&self) -> Duration {
         match &self.sleeper {
             Some(sleeper) => sleeper.now(),

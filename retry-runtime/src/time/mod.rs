@@ -16,6 +16,8 @@ mod virtual_timer;
 #[cfg(any(feature = "test-util", not(feature = "tokio")))]
 mod yielding;
 
+#[cfg(feature = "idempotency")]
+pub(crate) use self::blocking::block_on;
 #[cfg(feature = "test-util")]
 pub use self::virtual_clock::VirtualClock;
 pub use self::{

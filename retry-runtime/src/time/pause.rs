@@ -16,7 +16,7 @@ use super::virtual_clock::VirtualClock;
 #[cfg(not(feature = "tokio"))]
 use super::yielding::yield_now;
 use super::{
-    blocking::block_on,
+    blocking::{block_on, block_on_within},
     clock::Clock,
     sleeper::{Sleep, SleeperSource},
     stop::StopSignal,
@@ -76,8 +76,8 @@ fn block_thread(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) {
         return;
     }
     match stop {
-        _ if clock.has_sleeper() => block_on(stoppable_timer(clock, duration, stop), Duration::MAX),
-        Some(stop) => block_on(stop.stopped(), duration),
+        _ if clock.has_sleeper() => block_on(stoppable_timer(clock, duration, stop)),
+        Some(stop) => block_on_within(stop.stopped(), duration),
         None => thread::sleep(duration),
     }
 }

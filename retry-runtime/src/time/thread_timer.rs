@@ -4,7 +4,7 @@
 
 use std::{thread, time::Duration};
 
-use super::{blocking::block_on, sleeper::Sleep, stop::StopSignal};
+use super::{blocking::block_on_within, sleeper::Sleep, stop::StopSignal};
 
 /// Ends the timer's thread when the wait is cancelled.
 struct StopOnDrop(StopSignal);
@@ -19,7 +19,7 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
     let done = StopOnDrop(StopSignal::new());
     let signal = done.0.clone();
     let wait = move || {
-        block_on(signal.stopped(), duration);
+        block_on_within(signal.stopped(), duration);
         signal.stop();
     };
     if thread::Builder::new().name("retry-timer".into()).spawn(wait.clone()).is_err() {

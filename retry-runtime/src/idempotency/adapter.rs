@@ -1,0 +1,106 @@
+//! Links to users' own stores, which give them the same queue, deadlines and isolation as ours.
+
+use std::{
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::{Duration, Instant},
+};
+
+use futures_channel::oneshot;
+
+use super::{
+    dispatch::{
+        Dispatcher, DriverKind, Lane, Link, OpenLink, Operation, Pass, StoreIdentity, Try, lane_of, store_panicked,
+    },
+    store::{AsyncIdempotencyStore, IdempotencyStore},
+    swap::Answer,
+};
+use crate::error::{StoreError, StoreErrorKind};
+
+const TRY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct UsersStore<D> {
+    pub(super) driver: D,
+    pub(super) identity: StoreIdentity,
+    /// The address of the user's value, if this is a clone of it.
+    pub(super) kept_at: Option<usize>,
+}
+
+/// One of the two ways to call a user's store.
+pub(super) trait Driver: Send + Sync + Sized + 'static {
+    const KIND: DriverKind;
+
+    /// Hands the store one try. `pass` is held for as long as the store is busy with it.
+    fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> impl Future<Output = Answer> + Send;
+}
+
+pub(super) struct UsersLink<D> {
+    pub(super) store: Arc<UsersStore<D>>,
+    pub(super) lane: Arc<Lane>,
+}
+
+impl<D: Driver> OpenLink for UsersStore<D> {
+    fn open(self: Arc<Self>) -> Arc<dyn Link> {
+        let lane = lane_of(self.identity, self.kept_at.unwrap_or(Arc::as_ptr(&self).addr()), D::KIND);
+        Arc::new(UsersLink { store: self, lane })
+    }
+}
+
+impl<D: Driver> Link for UsersLink<D> {
+    fn dispatcher(&self) -> &Dispatcher {
+        &self.lane.dispatcher
+    }
+
+    fn try_swap<'a>(&'a self, operation: &'a Arc<Operation>, start_by: Instant) -> Try<'a> {
+        Box::pin(async move {
+            let pass = self.dispatcher().queue(&self.lane.gate, operation, 1, start_by).await?;
+            operation.note_asked();
+            let answer = self.dispatcher().until(Instant::now() + TRY_TIMEOUT, D::call(self, operation, pass)).await;
+            let answer = answer.unwrap_or_else(|| {
+                let message = format!("the store did not answer within {TRY_TIMEOUT:?}");
+                Err(StoreError::of(StoreErrorKind::TimedOut, message))
+            });
+            if !answer.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::TimedOut) {
+                operation.note_answered();
+            }
+            answer
+        })
+    }
+}
+
+pub(super) struct BlockingDriver<S>(pub(super) S);
+
+impl<S: IdempotencyStore> Driver for BlockingDriver<S> {
+    const KIND: DriverKind = DriverKind::Blocking;
+
+    async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        let (store, lane, operation) = (Arc::clone(&link.store), Arc::clone(&link.lane), Arc::clone(operation));
+        link.dispatcher().run_blocking(move || {
+            if !reply.is_canceled() {
+                let _too_late = reply.send(store.driver.0.swap(&operation.swap()));
+            }
+            // The lane is held too, so that it does not go to another store while this one hangs in it.
+            drop((pass, lane));
+        })?;
+        answer.await.unwrap_or_else(|_| Err(store_panicked()))
+    }
+}
+
+pub(super) struct AsyncDriver<S>(pub(super) S);
+
+impl<S: AsyncIdempotencyStore> Driver for AsyncDriver<S> {
+    const KIND: DriverKind = DriverKind::Async;
+
+    async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, _pass: Pass) -> Answer {
+        let mut answer = pin!(async { link.store.driver.0.swap_async(&operation.swap()).await });
+        poll_fn(|cx| {
+            catch_unwind(AssertUnwindSafe(|| answer.as_mut().poll(cx)))
+                .unwrap_or_else(|_| Poll::Ready(Err(store_panicked())))
+        })
+        .await
+    }
+}

@@ -1,0 +1,190 @@
+//! All that runs one store's operations in one process.
+
+use std::{
+    future::pending,
+    pin::Pin,
+    process,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    task::{Context, Poll},
+    time::Instant,
+};
+
+use futures_channel::oneshot;
+
+use super::{
+    executor::{Executor, Urgency},
+    gate::{Gate, Pass},
+    operation::Operation,
+    pending::{PendingWrite, PendingWrites},
+    workers::Workers,
+};
+use crate::error::{StoreError, StoreErrorKind};
+
+/// Past this many unanswered claims, another is refused at once.
+const MAX_NEWCOMERS: usize = 100_000;
+
+pub(in crate::idempotency) struct Dispatcher {
+    executor: Arc<Executor>,
+    workers: Arc<Workers>,
+    pending: Arc<PendingWrites>,
+    newcomers: Arc<AtomicUsize>,
+    process_id: u32,
+}
+
+/// What a task has to tell its caller. It ends with an error if the task could not start, or has panicked.
+#[must_use]
+pub(in crate::idempotency) struct Reply<T> {
+    receiver: oneshot::Receiver<Result<T, StoreError>>,
+    refusal: Option<StoreError>,
+}
+
+/// Counts a task among the newcomers until it is dropped.
+struct Newcomer(Arc<AtomicUsize>);
+
+impl Dispatcher {
+    pub(in crate::idempotency) fn new() -> Self {
+        let executor = Arc::<Executor>::default();
+        Self {
+            workers: Arc::new(Workers::new(Arc::clone(&executor))),
+            executor,
+            pending: Arc::default(),
+            newcomers: Arc::default(),
+            process_id: process::id(),
+        }
+    }
+
+    /// Whether a parent process made this, and so has its threads.
+    pub(in crate::idempotency) fn is_inherited(&self) -> bool {
+        self.process_id != process::id()
+    }
+
+    /// Starts a task, which runs to its end whatever becomes of the caller. Only a newcomer can be one too many.
+    pub(in crate::idempotency) fn spawn(
+        &self,
+        urgency: Urgency,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let Urgency::Newcomer = urgency else { return self.executor.spawn(urgency, task) };
+        let (earlier, counted) = (self.newcomers.fetch_add(1, SeqCst), Newcomer(Arc::clone(&self.newcomers)));
+        if earlier >= MAX_NEWCOMERS {
+            return Err(overloaded());
+        }
+        // The task is boxed first, or the future around it would have room for it twice.
+        let task = Box::pin(task);
+        self.executor.spawn(urgency, async move {
+            task.await;
+            drop(counted);
+        })
+    }
+
+    /// Starts a task that replies to its caller, and may go on afterwards.
+    pub(in crate::idempotency) fn ask<T, Task: Future<Output = ()> + Send + 'static>(
+        &self,
+        urgency: Urgency,
+        task: impl FnOnce(oneshot::Sender<Result<T, StoreError>>) -> Task,
+    ) -> Reply<T> {
+        let (sender, receiver) = oneshot::channel();
+        Reply { receiver, refusal: self.spawn(urgency, task(sender)).err() }
+    }
+
+    /// Starts a task, and replies with its output.
+    #[cfg(any(feature = "redis", feature = "test-util"))]
+    pub(in crate::idempotency) fn run<T: Send + 'static>(
+        &self,
+        urgency: Urgency,
+        task: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> Reply<T> {
+        self.ask(urgency, |reply| async move {
+            let _caller_has_gone = reply.send(task.await);
+        })
+    }
+
+    /// Runs work that blocks on a thread of this store's.
+    pub(in crate::idempotency) fn run_blocking(&self, job: impl FnOnce() + Send + 'static) -> Result<(), StoreError> {
+        self.workers.run(job)
+    }
+
+    /// For this dispatcher's tasks: the output of `future`, or `None` if `deadline` comes first.
+    pub(in crate::idempotency) fn until<F: Future>(
+        &self,
+        deadline: Instant,
+        future: F,
+    ) -> impl Future<Output = Option<F::Output>> {
+        self.executor.until(deadline, future)
+    }
+
+    /// For this dispatcher's tasks: waits in real time.
+    pub(in crate::idempotency) async fn sleep_until(&self, deadline: Instant) {
+        self.until(deadline, pending::<()>()).await;
+    }
+
+    /// For this dispatcher's tasks: waits for the operation's turn at `gate`, but not past `start_by`.
+    pub(in crate::idempotency) async fn queue(
+        &self,
+        gate: &Arc<Gate>,
+        operation: &Operation,
+        weight: usize,
+        start_by: Instant,
+    ) -> Result<Pass, StoreError> {
+        let pass = self.until(start_by, gate.enter(operation.priority(), weight)).await;
+        let pass = pass.and_then(Result::ok).filter(|_| Instant::now() < start_by).ok_or_else(overloaded)?;
+        operation.note_sent();
+        Ok(pass)
+    }
+
+    pub(in crate::idempotency) fn begin_write(&self, has_record: bool) -> PendingWrite {
+        self.pending.begin(has_record)
+    }
+
+    /// Waits for the saves and releases that are pending now in any of `dispatchers`.
+    pub(in crate::idempotency) fn flush(dispatchers: &[&Self]) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let flushes: Vec<_> = dispatchers.iter().map(|dispatcher| dispatcher.pending.flush()).collect();
+        async {
+            let mut lost_saves = 0;
+            for flush in flushes {
+                lost_saves += flush.await;
+            }
+            if lost_saves == 0 {
+                return Ok(());
+            }
+            let message = format!("{lost_saves} of the pending saves had to be given up, so those keys can run again");
+            Err(StoreError::of(StoreErrorKind::LeaseLost, message))
+        }
+    }
+}
+
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        if !self.is_inherited() {
+            self.executor.close();
+            self.workers.close();
+        }
+    }
+}
+
+impl<T> Future for Reply<T> {
+    type Output = Result<T, StoreError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.receiver)
+            .poll(cx)
+            .map(|reply| reply.unwrap_or_else(|_| Err(self.refusal.take().unwrap_or_else(store_panicked))))
+    }
+}
+
+impl Drop for Newcomer {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+fn overloaded() -> StoreError {
+    StoreError::of(StoreErrorKind::Overloaded, "too many operations are waiting for the store")
+}
+
+pub(in crate::idempotency) fn store_panicked() -> StoreError {
+    StoreError::new("the store panicked")
+}

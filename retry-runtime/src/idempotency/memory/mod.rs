@@ -1,0 +1,95 @@
+//! The store in this process's memory.
+
+mod rooms;
+mod table;
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
+
+use self::{rooms::Rooms, table::Size};
+use super::{
+    key,
+    route::{Route, Way},
+    store::{AsyncIdempotencyStore, IdempotencyStore},
+    swap::{Swap, Swapped},
+};
+use crate::{error::StoreError, observe::telemetry, sync::lock, time::PerFunction};
+
+/// Idempotency records for one process. Clones share them.
+///
+/// It is bounded, and never evicts a live record: it logs a warning when it is 80% full, and when it is full, calls
+/// with a new key end with `RetryError::Store`. Records expire by the system's clock, or in tests by a virtual or
+/// paused one.
+#[derive(Clone)]
+pub struct MemoryStore {
+    limit: Size,
+    has_room_for_each_name: bool,
+    rooms: Arc<Mutex<Rooms>>,
+}
+
+impl MemoryStore {
+    /// An empty store for 1,000,000 records or 256 MiB of keys and records.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::with_limits(1_000_000, 256 << 20)
+    }
+
+    /// An empty store that takes no new key once it has this many records or bytes. A call that
+    /// already holds its key can always save its result.
+    #[must_use]
+    pub fn with_limits(max_records: usize, max_bytes: usize) -> Self {
+        let limit = Size { records: max_records, bytes: max_bytes };
+        Self { limit, has_room_for_each_name: false, rooms: Arc::new(Mutex::new(Rooms::new(limit))) }
+    }
+
+    /// The store that `idempotent(..)` uses when it is given none.
+    ///
+    /// Each `name` has the room of a [`new`](Self::new) store to itself, and all names together have 8 times that.
+    #[must_use]
+    pub fn shared() -> Self {
+        static SHARED: PerFunction<MemoryStore> = PerFunction::empty();
+        (*SHARED.get(|| Self { has_room_for_each_name: true, ..Self::new() })).clone()
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore")
+            .field("max_records", &self.limit.records)
+            .field("max_bytes", &self.limit.bytes)
+            .finish_non_exhaustive()
+    }
+}
+
+impl IdempotencyStore for MemoryStore {
+    fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        let name = key::name_in(swap.key);
+        let (answer, crowded) = lock(&self.rooms).swap(if self.has_room_for_each_name { name } else { "" }, swap);
+        if let Some(Size { records, bytes }) = crowded {
+            telemetry::store_nearly_full(name, records, bytes);
+        }
+        answer
+    }
+
+    fn is_in_process(&self) -> bool {
+        true
+    }
+}
+
+impl AsyncIdempotencyStore for MemoryStore {
+    async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        self.swap(swap)
+    }
+
+    fn __async_route(&self) -> Route {
+        Route(Way::InProcess)
+    }
+}

@@ -1,0 +1,102 @@
+//! One try of a swap on Redis: finding the server, queueing for it, and following where it points.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::{
+    batch::{Request, TimeLimit},
+    errors::{self, redis_error},
+    node,
+    router::{Deployment, Router},
+    script::{self, Preamble, Verdict},
+};
+use crate::{
+    error::StoreErrorKind,
+    idempotency::{
+        dispatch::{Dispatcher, Link, Operation, Try},
+        swap::Answer,
+    },
+};
+
+/// A try can need the script and a redirection on each of several nodes. More than this is a loop.
+const MAX_SENDS: usize = 8;
+
+/// The threads and connections of a store and its clones in one process.
+pub(super) struct Connections {
+    dispatcher: Arc<Dispatcher>,
+    router: Router,
+}
+
+impl Connections {
+    pub(super) fn new(deployment: &Deployment) -> Arc<Self> {
+        let dispatcher = Arc::new(Dispatcher::new());
+        Arc::new(Self { router: Router::new(deployment, &dispatcher), dispatcher })
+    }
+}
+
+/// What each clone of a store can set for itself.
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) prefix: Arc<str>,
+    pub(super) timeout: Duration,
+    pub(super) min_replicas: u32,
+}
+
+pub(super) struct RedisLink {
+    pub(super) connections: Arc<Connections>,
+    pub(super) settings: Settings,
+}
+
+impl Link for RedisLink {
+    fn dispatcher(&self) -> &Dispatcher {
+        &self.connections.dispatcher
+    }
+
+    fn try_swap<'a>(&'a self, operation: &'a Arc<Operation>, start_by: Instant) -> Try<'a> {
+        Box::pin(async move {
+            let answer = self.send(operation, start_by).await;
+            if answer.as_ref().is_err_and(|error| error.kind() != StoreErrorKind::Overloaded) {
+                self.connections.router.suspect(self.settings.timeout);
+            }
+            answer
+        })
+    }
+}
+
+impl RedisLink {
+    async fn send(&self, operation: &Arc<Operation>, start_by: Instant) -> Answer {
+        let (router, swap) = (&self.connections.router, operation.swap());
+        let key = format!("{}{}", self.settings.prefix, swap.key());
+        let mut limit = TimeLimit::starting_now(self.settings.timeout);
+        let mut node = router.primary_of(&key, limit).await?;
+
+        // The queue has `start_by` for its deadline, so that a save which has had to wait still gets a whole try.
+        let queued = Instant::now();
+        let _pass = self.dispatcher().queue(&node.gate, operation, node::weight(swap.replacement()), start_by).await?;
+        limit.deadline += queued.elapsed();
+
+        // A release that is lost only keeps its key blocked for a lease, so it waits for no replica.
+        let min_replicas = swap.replacement().map_or(0, |_| self.settings.min_replicas);
+        let mut preamble = Preamble::default();
+        for _ in 0..MAX_SENDS {
+            let commands = script::commands(&key, &swap, preamble);
+            let request = Request { commands, min_replicas, operation: Some(Arc::clone(operation)), limit };
+            let error = match script::read(node.send(request).await?, preamble)? {
+                Verdict::Answered(swapped) => return Ok(swapped),
+                Verdict::Failed(error) => error,
+            };
+            if error.code() == "NOSCRIPT" {
+                preamble.load = true;
+                continue;
+            }
+            node = router.redirected_to(&node, &error).ok_or_else(|| errors::of_reply(&error))?;
+            preamble = Preamble { load: false, asking: error.code() == "ASK" };
+            if !preamble.asking {
+                router.suspect(self.settings.timeout);
+            }
+        }
+        Err(redis_error(StoreErrorKind::Unavailable, "the servers keep redirecting the key, or losing the script"))
+    }
+}

@@ -1,0 +1,17 @@
+//! The store on Redis.
+
+mod batch;
+#[cfg(feature = "redis-cluster")]
+mod cluster;
+mod errors;
+mod link;
+mod node;
+mod router;
+mod script;
+#[cfg(feature = "redis-sentinel")]
+mod sentinel;
+mod store;
+#[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
+mod topology;
+
+pub use self::store::RedisStore;

@@ -1,0 +1,100 @@
+//! A swap as Redis commands, and their replies as an answer.
+
+use std::sync::LazyLock;
+
+use redis::{Script, ServerError, Value};
+
+use super::errors;
+use crate::{
+    error::StoreError,
+    idempotency::swap::{Swap, Swapped},
+};
+
+/// The swap as one atomic step. Its arguments are the expected record, whether an absent key will do, the
+/// replacement, and its lifetime in milliseconds, which is 0 to delete.
+///
+/// - A key that holds the replacement is written again, so the script can be repeated, and `WAIT` covers a repeat too.
+/// - Deleting an absent key fails on a replica, whose word that a claim is gone must not be taken.
+/// - A server that is out of memory lets a script go on once it has written. So after a `PEXPIRE`, which it always
+///   allows, a call that holds its key can still renew and save.
+const SOURCE: &str = "
+    local key, replacement, lifetime = KEYS[1], ARGV[3], ARGV[4]
+    local current = redis.call('GET', key)
+    if not current and ARGV[2] == '0' then
+        redis.call('DEL', key)
+        return {0, false}
+    elseif current and current ~= ARGV[1] and (lifetime == '0' or current ~= replacement) then
+        return {0, current}
+    elseif lifetime == '0' then
+        redis.call('DEL', key)
+    elseif redis.pcall('SET', key, replacement, 'PX', lifetime).err then
+        if current then redis.pcall('PEXPIRE', key, lifetime) end
+        redis.call('SET', key, replacement, 'PX', lifetime)
+    end
+    return {1, false}";
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
+
+/// What must be sent before the script, as an earlier reply has shown.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Preamble {
+    /// The server does not have the script.
+    pub(super) load: bool,
+    /// The key's slot is moving to this node of a cluster.
+    pub(super) asking: bool,
+}
+
+/// Commands as bytes for the wire.
+pub(super) struct Commands {
+    pub(super) packed: Vec<u8>,
+    pub(super) count: usize,
+}
+
+impl Commands {
+    pub(super) fn of(commands: impl IntoIterator<Item = redis::Cmd>) -> Self {
+        let mut all = Self { packed: Vec::new(), count: 0 };
+        for command in commands {
+            command.write_packed_command(&mut all.packed);
+            all.count += 1;
+        }
+        all
+    }
+}
+
+pub(super) fn command(name: &str, arguments: impl redis::ToRedisArgs) -> redis::Cmd {
+    let mut command = redis::cmd(name);
+    command.arg(arguments);
+    command
+}
+
+pub(super) fn commands(key: &str, swap: &Swap<'_>, preamble: Preamble) -> Commands {
+    let lifetime = swap.replacement().map_or(0, |_| swap.ttl().as_millis()).to_string();
+    let arguments = (swap.expected(), swap.accepts(None), swap.replacement().unwrap_or_default(), lifetime);
+    let load = preamble.load.then(|| command("SCRIPT", ("LOAD", SOURCE)));
+    let asking = preamble.asking.then(|| redis::cmd("ASKING"));
+    Commands::of([load, asking, Some(command("EVALSHA", (SCRIPT.get_hash(), 1, key, arguments)))].into_iter().flatten())
+}
+
+/// What the server has said to a swap.
+pub(super) enum Verdict {
+    Answered(Swapped),
+    Failed(ServerError),
+}
+
+pub(super) fn read(mut replies: Vec<Value>, preamble: Preamble) -> Result<Verdict, StoreError> {
+    let last = replies.pop();
+    let names = [preamble.load.then_some("SCRIPT LOAD"), preamble.asking.then_some("ASKING")];
+    for (name, reply) in names.into_iter().flatten().zip(&replies) {
+        if let Value::ServerError(error) = reply {
+            return Err(errors::of_command(name, error));
+        }
+    }
+    match last {
+        Some(Value::ServerError(error)) => Ok(Verdict::Failed(error)),
+        reply => match reply.map(redis::from_redis_value::<(bool, Option<Vec<u8>>)>) {
+            Some(Ok((true, _))) => Ok(Verdict::Answered(Swapped::Done)),
+            Some(Ok((false, current))) => Ok(Verdict::Answered(Swapped::Refused(current))),
+            _ => Err(errors::unexpected_reply("EVALSHA")),
+        },
+    }
+}

@@ -1,0 +1,116 @@
+//! The one operation that a store has.
+
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use super::liveness::Liveness;
+use crate::error::StoreError;
+
+/// No record lives longer, and no deadline lies further off, so that adding a duration to the time cannot overflow.
+pub(super) const LONGEST_TIME: Duration = Duration::from_hours(24 * 365 * 100);
+
+/// What a store answers to a [`Swap`].
+pub(super) type Answer = Result<Swapped, StoreError>;
+
+/// A conditional write of one key.
+#[derive(Clone, Copy)]
+pub struct Swap<'a> {
+    pub(super) key: &'a str,
+    pub(super) expected: &'a [u8],
+    pub(super) accepts_absent: bool,
+    pub(super) replacement: Option<&'a [u8]>,
+    pub(super) ttl: Duration,
+    /// The caller's clock, by which the memory store's records expire.
+    pub(super) now: Duration,
+    /// Set when the replacement is a claim that gets no renewals.
+    pub(super) holder: Option<&'a Arc<Liveness>>,
+    /// It travels with the swap, so that it holds behind a user's store that wraps one of ours.
+    pub(super) priority: Priority,
+}
+
+/// Which swaps go first when a store is busy. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    /// A renewal, a save or a release. If the lease ends first, the key can run twice.
+    Holder { lease_ends: Instant },
+    /// A claim, or anything else that is safe to refuse.
+    Newcomer,
+}
+
+impl<'a> Swap<'a> {
+    /// A swap that changes nothing, and is refused with the key's record. It expects an empty one, which none is.
+    pub(super) fn reading(key: &'a str, now: Duration) -> Self {
+        Self {
+            key,
+            expected: &[],
+            accepts_absent: false,
+            replacement: Some(&[]),
+            ttl: Duration::ZERO,
+            now,
+            holder: None,
+            priority: Priority::Newcomer,
+        }
+    }
+}
+
+impl Swap<'_> {
+    /// The key, scoped by its name. It is users' text, so bind it as a parameter.
+    #[must_use]
+    pub fn key(&self) -> &str {
+        self.key
+    }
+
+    /// Whether the swap goes ahead when the key holds `current`.
+    #[must_use]
+    pub fn accepts(&self, current: Option<&[u8]>) -> bool {
+        current.map_or(self.accepts_absent, |record| record == self.expected)
+    }
+
+    /// The one record that it accepts, for a store that compares on its server. With
+    /// `accepts(None)`, this is the whole condition.
+    #[must_use]
+    pub fn expected(&self) -> &[u8] {
+        self.expected
+    }
+
+    /// The record to write, or `None` to delete the key.
+    #[must_use]
+    pub fn replacement(&self) -> Option<&[u8]> {
+        self.replacement
+    }
+
+    /// How long the new record lives, by the store's clock: from 1 ms to 100 years.
+    #[must_use]
+    pub fn ttl(&self) -> Duration {
+        self.ttl.clamp(Duration::from_millis(1), LONGEST_TIME)
+    }
+
+    /// Counts the swap as made if the key holds its replacement already, as it does when only a reply was lost.
+    /// That is what lets every swap be repeated.
+    pub(super) fn allowing_repeats(&self, swapped: Swapped) -> Swapped {
+        match swapped {
+            Swapped::Refused(Some(current)) if self.replacement == Some(&current) => Swapped::Done,
+            other => other,
+        }
+    }
+}
+
+/// Shows neither the key nor the records, which hold users' data.
+impl fmt::Debug for Swap<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Swap").field("ttl", &self.ttl).finish_non_exhaustive()
+    }
+}
+
+/// What became of a [`Swap`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Swapped {
+    /// It was accepted and made.
+    Done,
+    /// It was not accepted. The key holds this record, or none.
+    Refused(Option<Vec<u8>>),
+}
