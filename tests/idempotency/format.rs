@@ -13,9 +13,9 @@ use crate::support::{IN_PROGRESS, PayError, store_error};
 
 /// A store for one key, which shows its bytes.
 #[derive(Default)]
-struct Slot {
+pub struct Slot {
     key: Mutex<String>,
-    record: Mutex<Option<Vec<u8>>>,
+    pub record: Mutex<Option<Vec<u8>>>,
 }
 
 impl IdempotencyStore for Slot {

@@ -2,10 +2,17 @@
 
 mod data;
 mod format;
+mod json;
+mod key_parts;
+mod logs;
 mod memory;
+mod own_stores;
+mod panics;
 mod races;
 #[cfg(feature = "redis")]
 mod redis;
+mod room;
+mod suite;
 mod support;
 mod table;
 
@@ -46,6 +53,8 @@ on_both_stores! {
     table::a_store_that_fails_after_the_body_costs_the_caller_nothing, paused = false;
     table::a_result_that_cannot_be_stored_is_returned_once, paused = true;
     table::the_template_does_the_same, paused = true;
+    panics::a_listener_that_panics_loses_no_outcome, paused = true;
+    panics::serde_code_that_panics_does_not_free_the_key, paused = true;
     races::sixty_four_threads_run_the_body_once, paused = false;
     races::sixty_four_tasks_run_the_body_once, paused = false;
     data::values_come_back_whole, paused = true;

@@ -1,0 +1,67 @@
+//! Parts of a key that may be missing.
+
+use retry_runtime::{
+    RetryError, RetryTemplate, StoreErrorKind,
+    idempotency::{Idempotency, IdempotencyKey, IdempotencyStore, MemoryStore, Settlement},
+    retryable,
+};
+
+use crate::{
+    logs::logged,
+    support::{PayError, store_error},
+};
+
+#[retryable(context = ctx, idempotent(key = (account, header), store = store, name = "pay"))]
+fn pay(store: &MemoryStore, account: u32, header: Option<&str>, receipt: u32) -> Result<(u32, String), PayError> {
+    Ok((receipt, ctx.idempotency_key().unwrap().to_owned()))
+}
+
+#[retryable(idempotent(key = (account, header), store = store, name = "pay"))]
+fn pay_plainly(store: &MemoryStore, account: u32, header: &str, receipt: u32) -> Result<(u32, String), PayError> {
+    Ok((receipt, String::new()))
+}
+
+/// The key's text, or why it is refused.
+fn text<Shape>(key: impl IdempotencyKey<Shape>) -> Result<String, String> {
+    let request = Idempotency::builder("pay").store(MemoryStore::new()).build().unwrap().request(key);
+    let template = RetryTemplate::default();
+    let call = template.call().idempotent(request, |error| match error {
+        RetryError::Store(error) if error.kind() == StoreErrorKind::InvalidKey => error.to_string(),
+        other => panic!("{other:?}"),
+    });
+    call.execute(|context| Ok(context.idempotency_key().unwrap().to_owned()))
+}
+
+#[test]
+fn none_and_an_empty_some_are_refused_before_the_body() {
+    let store = MemoryStore::new();
+    for header in [None, Some("")] {
+        assert_eq!(store_error(pay(&store, 7, header, 1)), "part 2 of the key is missing or empty");
+    }
+    assert_eq!(text(None::<u32>).unwrap_err(), "the key is missing or empty");
+    assert_eq!(text(Some("")).unwrap_err(), "the key is missing or empty");
+    assert_eq!(text((None::<u32>, Some(""), 1)).unwrap_err(), "part 1 of the key is missing or empty");
+    assert_eq!(text((1, "", 3, &&None::<String>)).unwrap_err(), "part 4 of the key is missing or empty");
+}
+
+#[test]
+fn some_is_the_same_key_as_its_value() {
+    let store = MemoryStore::new();
+    let first = Ok((1, r"7:a\:b".to_owned()));
+    assert_eq!([pay(&store, 7, Some("a:b"), 1), pay_plainly(&store, 7, "a:b", 2)], [first.clone(), first]);
+    assert_eq!(text(Some("a:b")), text("a:b"));
+    assert_eq!(text((Some(1), &Some("b".to_owned()), 'c', Some("d"))).unwrap(), "1:b:c:d");
+    assert_eq!(store.settle_as_failed("pay", (7, Some("a:b"))), Ok(Settlement::NotInDoubt));
+}
+
+#[test]
+fn an_empty_plain_part_is_valid_with_a_warning_that_shows_no_other_part() {
+    let store = MemoryStore::new();
+    let log = logged(|| {
+        assert_eq!(pay_plainly(&store, 4711, "", 1).unwrap().0, 1);
+        assert_eq!(pay_plainly(&store, 4711, "order", 2).unwrap().0, 2);
+    });
+    let warning = "WARN retry: an idempotency key has an empty part; if it may be missing, make it an `Option`";
+    assert_eq!(log, [format!(r#"{warning} name="pay" part=2"#)]);
+    assert_eq!(pay_plainly(&store, 4711, "", 3).unwrap().0, 1);
+}

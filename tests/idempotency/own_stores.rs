@@ -1,0 +1,273 @@
+//! Users' own stores, of both kinds: how they are found, kept apart, ordered and flushed.
+
+use std::{
+    error::Error,
+    io,
+    panic::{RefUnwindSafe, UnwindSafe},
+    sync::{Arc, LazyLock, Mutex},
+    time::Duration,
+};
+
+use retry_runtime::{
+    RetryError, RetryTemplate, StoreError, StoreErrorKind,
+    idempotency::{self, AsyncIdempotencyStore, Idempotency, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
+    retryable,
+};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
+
+use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, store_error};
+
+/// An async store that needs tokio's timer. Each swap takes a permit, and they are logged as they arrive.
+#[derive(Clone)]
+struct Distant {
+    records: MemoryStore,
+    permits: Arc<Semaphore>,
+    /// For each swap, whether it was a claim.
+    arrivals: Arc<Mutex<Vec<bool>>>,
+}
+
+impl Distant {
+    fn new() -> Self {
+        Self::with_permits(1 << 20)
+    }
+
+    fn with_permits(permits: usize) -> Self {
+        Self { records: MemoryStore::new(), permits: Arc::new(Semaphore::new(permits)), arrivals: Arc::default() }
+    }
+
+    fn note(&self, swap: &Swap<'_>) {
+        self.arrivals.lock().unwrap().push(swap.replacement() == Some(swap.expected()) && swap.accepts(None));
+    }
+
+    async fn arrivals_reach(&self, count: usize) {
+        while self.arrivals.lock().unwrap().len() < count {
+            sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+impl AsyncIdempotencyStore for Distant {
+    async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        self.note(swap);
+        self.permits.acquire().await.unwrap().forget();
+        sleep(Duration::from_millis(1)).await;
+        self.records.swap_async(swap).await
+    }
+}
+
+/// The same as a blocking store. It is a handle, with no `Arc` around it.
+#[derive(Clone)]
+struct Slow(Distant);
+
+impl IdempotencyStore for Slow {
+    fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        self.0.note(swap);
+        smol::block_on(self.0.permits.acquire()).unwrap().forget();
+        self.0.records.swap(swap)
+    }
+}
+
+#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE, in_doubt = PayError::Timeout))]
+async fn pay(store: &Distant, key: u32, body: impl AsyncFn() -> Result<u32, PayError>) -> Result<u32, PayError> {
+    body().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_async_store_claims_renews_saves_and_releases() {
+    let store = Distant::new();
+    let blocking = pay(&store, 1, async || {
+        std::thread::sleep(LEASE * 2);
+        assert_eq!(pay(&store, 1, async || Ok(2)).await, Err(IN_PROGRESS));
+        Ok(1)
+    });
+    assert_eq!([blocking.await, pay(&store, 1, async || Ok(2)).await], [Ok(1), Ok(1)]);
+    assert_eq!(pay(&store, 2, async || Err(PayError::Declined)).await, Err(PayError::Declined));
+    assert_eq!(pay(&store, 2, async || Ok(2)).await, Ok(2));
+
+    for key in [3, 4] {
+        assert_eq!(pay(&store, key, async || Err(PayError::Timeout)).await, Err(PayError::Timeout));
+    }
+    let settled = [store.settle_as_done_async("pay", 3, &9).await, store.settle_as_failed_async("pay", 4).await];
+    assert_eq!(settled, [Ok(Settlement::Made), Ok(Settlement::Made)]);
+    assert_eq!([pay(&store, 3, async || Ok(1)).await, pay(&store, 4, async || Ok(1)).await], [Ok(9), Ok(1)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_attribute_and_the_template_take_an_async_store_in_sync_and_async_code() {
+    static STORE: LazyLock<Arc<Distant>> = LazyLock::new(|| Arc::new(Distant::new()));
+    #[retryable(idempotent(key = 1, store = STORE, name = "pay"))]
+    fn from_static(receipt: u32) -> Result<u32, PayError> {
+        Ok(receipt)
+    }
+    #[retryable(idempotent(key = 1, store = store, name = "pay"))]
+    async fn generic(store: &&(impl AsyncIdempotencyStore + Clone), receipt: u32) -> Result<u32, PayError> {
+        Ok(receipt)
+    }
+    let payments = Idempotency::builder("pay").async_store(Arc::clone(&STORE)).build().unwrap();
+    let template = RetryTemplate::default();
+    let call = || template.call().idempotent(payments.request(1), PayError::from);
+    assert_eq!([from_static(1), generic(&&*STORE, 2).await], [Ok(1), Ok(1)]);
+    assert_eq!([call().execute(|_| Ok(3)), call().execute_async(async |_| Ok(4)).await], [Ok(1), Ok(1)]);
+}
+
+#[test]
+fn a_store_of_both_kinds_is_used_as_the_kind_of_its_function() {
+    #[derive(Clone)]
+    struct Both;
+    impl IdempotencyStore for Both {
+        fn swap(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
+            Err(StoreError::new("blocking"))
+        }
+    }
+    impl AsyncIdempotencyStore for Both {
+        async fn swap_async(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
+            Err(StoreError::new("async"))
+        }
+    }
+    #[retryable(idempotent(key = 1, store = Both, name = "pay"))]
+    fn pay() -> Result<(), PayError> {
+        Ok(())
+    }
+    #[retryable(idempotent(key = 1, store = &Arc::new(Both), name = "pay"))]
+    async fn pay_async() -> Result<(), PayError> {
+        Ok(())
+    }
+    assert_eq!([store_error(pay()), store_error(smol::block_on(pay_async()))], ["blocking", "async"]);
+}
+
+#[test]
+fn a_store_that_panics_is_a_store_that_fails() {
+    #[retryable(idempotent(key = 1, store = store, name = "pay"))]
+    fn pay_blocking(store: &Slow) -> Result<(), PayError> {
+        Ok(())
+    }
+    let store = Distant::new();
+    store.permits.close();
+    assert_eq!(store_error(smol::block_on(pay(&store, 1, async || Ok(1)))), "the store panicked");
+    assert_eq!(store_error(pay_blocking(&Slow(store))), "the store panicked");
+}
+
+#[retryable(idempotent(key = key, store = store, name = "pay"))]
+async fn pay_when_open(store: &Slow, key: usize, bank: &Semaphore) -> Result<usize, PayError> {
+    let _closed = bank.acquire().await;
+    Ok(key)
+}
+
+/// Starts a call for each key. The store and the bank are leaked, so that each call sees them at one address.
+fn start(
+    store: &'static Slow,
+    keys: std::ops::Range<usize>,
+    bank: &'static Semaphore,
+) -> JoinSet<Result<usize, PayError>> {
+    keys.map(|key| pay_when_open(store, key, bank)).collect()
+}
+
+fn leak<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
+#[tokio::test]
+async fn a_handle_that_hangs_holds_up_no_other_of_its_type() {
+    let (hung, healthy, bank) =
+        (leak(Slow(Distant::with_permits(0))), leak(Slow(Distant::new())), leak(Semaphore::new(100)));
+    let stuck = start(hung, 0..100, bank);
+    hung.0.arrivals_reach(32).await;
+    assert!(start(healthy, 0..100, bank).join_all().await.iter().all(Result::is_ok));
+    assert_eq!(healthy.0.arrivals.lock().unwrap().len(), 200, "each claim and each save");
+    assert_eq!(hung.0.arrivals.lock().unwrap().len(), 32, "claims get half of a store's threads");
+    hung.0.permits.add_permits(1000);
+    assert!(stuck.join_all().await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn saves_go_before_the_claims_that_were_waiting() {
+    let (store, bank) = (leak(Slow(Distant::with_permits(200))), leak(Semaphore::new(0)));
+    let holders = start(store, 0..200, bank);
+    store.0.arrivals_reach(200).await;
+    let newcomers = start(store, 200..400, leak(Semaphore::new(200)));
+    store.0.arrivals_reach(232).await;
+    sleep(Duration::from_millis(100)).await;
+    bank.close();
+    store.0.arrivals_reach(264).await;
+    sleep(Duration::from_millis(100)).await;
+
+    // Each permit lets one swap end, which admits one more.
+    for arrivals in 265..=432 {
+        store.0.permits.add_permits(1);
+        store.0.arrivals_reach(arrivals).await;
+    }
+    assert_eq!(store.0.arrivals.lock().unwrap()[232..432], [false; 200]);
+    store.0.permits.add_permits(1000);
+    assert!(holders.join_all().await.iter().chain(&newcomers.join_all().await).all(Result::is_ok));
+}
+
+#[test]
+fn a_save_is_tried_again_after_its_caller_has_its_result() {
+    #[retryable(idempotent(key = 1, store = store, name = "pay", lease = lease))]
+    fn pay(store: &Arc<Plugged>, lease: Duration, charges: &Charges) -> Result<u32, PayError> {
+        store.set_down(true);
+        Ok(charges.make())
+    }
+    let plugged = || Plugged::new(&(Arc::new(MemoryStore::new()) as Store));
+    let (store, stays_down, charges) = (plugged(), plugged(), Charges::default());
+    assert_eq!([pay(&store, LEASE * 30, &charges), pay(&stays_down, LEASE * 2, &charges)], [Ok(1), Ok(2)]);
+    store.set_down(false);
+    assert_eq!(idempotency::flush(&store), Ok(()), "it waits for no other store");
+    assert_eq!(pay(&store, LEASE, &charges), Ok(1));
+    assert_eq!(idempotency::flush(&stays_down).unwrap_err().kind(), StoreErrorKind::LeaseLost);
+    assert!(stays_down.refused.count() > 5);
+}
+
+#[tokio::test]
+async fn a_store_that_never_answers_has_a_deadline() {
+    let hung = Distant::with_permits(0);
+    let Err(PayError::Retry(RetryError::Store(error))) = pay(&hung, 1, async || panic!("the body ran")).await else {
+        panic!()
+    };
+    assert_eq!(
+        (error.to_string().as_str(), error.kind()),
+        ("the store did not answer within 5s", StoreErrorKind::TimedOut)
+    );
+    hung.permits.add_permits(10);
+    assert_eq!(hung.flush_async().await, Ok(()));
+    assert_eq!(*hung.arrivals.lock().unwrap(), [true, false], "the claim may have landed, so it is released");
+}
+
+#[test]
+fn a_stores_own_flush_is_not_shadowed() {
+    struct Journal;
+    impl Journal {
+        #[allow(clippy::unused_self, reason = "it must be a method")]
+        fn flush(&self) -> &'static str {
+            "its own"
+        }
+    }
+    impl IdempotencyStore for Journal {
+        fn swap(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
+            Ok(Swapped::Done)
+        }
+    }
+    assert_eq!(Arc::new(Journal).flush(), "its own");
+}
+
+#[test]
+fn an_error_keeps_its_kind_and_source_on_its_way_to_the_caller() {
+    #[derive(Clone)]
+    struct Down;
+    impl IdempotencyStore for Down {
+        fn swap(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
+            Err(StoreError::new("down").with_kind(StoreErrorKind::Unavailable).with_source(io::Error::other("reset")))
+        }
+    }
+    #[retryable(idempotent(key = 1, store = Down, name = "pay"))]
+    fn pay() -> Result<(), RetryError> {
+        Ok(())
+    }
+    fn unwind_safe<T: UnwindSafe + RefUnwindSafe>(value: T) -> T {
+        value
+    }
+    let Err(RetryError::Store(error)) = unwind_safe(pay()) else { panic!() };
+    assert_eq!(error.kind(), StoreErrorKind::Unavailable);
+    assert_eq!(error.source().unwrap().downcast_ref::<io::Error>().unwrap().to_string(), "reset");
+    assert_eq!((StoreError::new("down").kind(), StoreError::new("down")), (StoreErrorKind::Other, error));
+}

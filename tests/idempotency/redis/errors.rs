@@ -1,0 +1,87 @@
+//! Each thing that can be wrong with a server says what it is.
+
+use std::error::Error;
+
+use retry_runtime::{RetryError, StoreError, StoreErrorKind, idempotency::RedisStore, retryable};
+
+use super::{Server, server::store_at};
+
+#[retryable(idempotent(key = "secret-order", store = store, name = "pay"))]
+fn pay(store: &RedisStore) -> Result<u32, RetryError> {
+    Ok(1)
+}
+
+#[track_caller]
+fn assert_refused(store: &RedisStore, kind: StoreErrorKind, cause: &str) -> StoreError {
+    let Err(RetryError::Store(error)) = pay(store) else { panic!("it was not refused") };
+    let shown = format!("{error} {error:?} {:?}", error.source().map(ToString::to_string));
+    assert!(error.kind() == kind && error.to_string().contains(cause), "{shown}");
+    assert!(!shown.contains("secret") && !shown.contains("sesame"), "{shown}");
+    error
+}
+
+fn as_shop(server: &Server, rules: &str, database: u32) -> RedisStore {
+    let user = ["ACL", "SETUSER", "shop", "reset", "on", ">sesame"];
+    server.command::<()>(&user.into_iter().chain(rules.split(' ')).collect::<Vec<_>>());
+    server.command::<()>(&["SCRIPT", "FLUSH"]);
+    store_at(&format!("redis://shop:sesame@127.0.0.1:{}/{database}", server.port))
+}
+
+const HINTED: &str = "~retry:* +evalsha +script|load +get +set +del +select";
+
+#[test]
+fn the_permissions_in_the_hint_are_enough_and_each_missing_one_is_said_to_be() {
+    let server = Server::start();
+    let hint =
+        "it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on the store's keys, and SELECT for a database other than 0";
+    for lacking in ["-evalsha", "-get", "-set", "-select", "resetkeys ~other:*"] {
+        assert_refused(&as_shop(&server, &format!("{HINTED} {lacking}"), 1), StoreErrorKind::Denied, hint);
+    }
+    assert_refused(
+        &as_shop(&server, &format!("{HINTED} -script"), 1),
+        StoreErrorKind::Denied,
+        "permission for SCRIPT LOAD",
+    );
+    assert_refused(&as_shop(&server, HINTED, 2).with_min_replicas(1), StoreErrorKind::Denied, "permission for WAIT");
+    assert_eq!(pay(&as_shop(&server, HINTED, 1)), Ok(1));
+}
+
+#[test]
+fn a_password_that_is_missing_or_wrong() {
+    let server = Server::with("requirepass open-sesame");
+    for (login, rest) in
+        [("", ""), ("", "/1"), (":sesame@", ""), ("nobody:sesame@", ""), (":sesame@", "?protocol=resp3")]
+    {
+        let store = store_at(&format!("redis://{login}127.0.0.1:{}{rest}", server.port));
+        assert_refused(&store, StoreErrorKind::Denied, "the password is missing or wrong");
+    }
+}
+
+#[test]
+fn a_database_that_does_not_exist() {
+    let server = Server::start();
+    let cause = "the server has no database with the number in the URL";
+    assert_refused(&store_at(&format!("{}/99", server.url())), StoreErrorKind::Misconfigured, cause);
+}
+
+#[test]
+fn a_server_that_is_full_or_takes_no_writes() {
+    let full = assert_refused(&Server::with("maxmemory 1").store(), StoreErrorKind::Full, "out of memory");
+    assert_eq!(full.source().unwrap().downcast_ref::<redis::RedisError>().unwrap().code(), Some("OOM"));
+
+    let primary = Server::with("min-replicas-to-write 2");
+    assert_refused(&primary.store(), StoreErrorKind::Unavailable, "`min-replicas-to-write`");
+    let replica = Server::with(&format!("replicaof 127.0.0.1 {}", primary.port));
+    super::server::wait_until("the replica has loaded", || {
+        replica.command::<String>(&["INFO"]).contains("master_link_status:up")
+    });
+    assert_refused(&replica.store(), StoreErrorKind::Unavailable, "a read-only replica");
+}
+
+#[test]
+fn a_server_that_is_down() {
+    let mut server = Server::start();
+    server.kill();
+    let error = assert_refused(&server.store(), StoreErrorKind::Unavailable, "refused");
+    assert!(error.source().unwrap().downcast_ref::<redis::RedisError>().unwrap().is_connection_refusal());
+}

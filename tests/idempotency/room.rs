@@ -1,0 +1,77 @@
+//! How the memory store's room is shared, and what it says as it fills.
+
+use std::time::Duration;
+
+use retry_runtime::{RetryError, StoreErrorKind, idempotency::MemoryStore, retryable, test_util::VirtualClock};
+
+use crate::logs::logged;
+
+/// A result of 1 MiB: 256 of them fill a room.
+#[retryable(idempotent(key = key, name = name, ttl = "1h"))]
+fn report(name: &str, key: u32) -> Result<Megabyte, RetryError> {
+    Ok(Megabyte(vec![0; (1 << 20) - 5]))
+}
+
+/// Bytes that are written and read in one piece, which keeps a debug build quick.
+#[derive(Debug)]
+struct Megabyte(Vec<u8>);
+
+impl serde::Serialize for Megabyte {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.serialize_unit() } else { serializer.serialize_bytes(&self.0) }
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Megabyte {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde::de::IgnoredAny::deserialize(deserializer).map(|_| Self(Vec::new()))
+    }
+}
+
+/// Stores reports under `name` until one is refused, and gives their number.
+fn fill(name: &str, first_key: u32) -> usize {
+    let is_stored = |key: &u32| match report(name, *key) {
+        Err(RetryError::Store(error)) if error.kind() == StoreErrorKind::Full => false,
+        other => other.map(|_| true).unwrap(),
+    };
+    (first_key..first_key + 300).take_while(is_stored).count()
+}
+
+#[test]
+fn one_function_cannot_use_up_anothers_room_in_the_default_store() {
+    let clock = VirtualClock::new();
+    let log = logged(|| assert_eq!(clock.run(|| [fill("greedy", 0), fill("other", 0)]), [256, 256]));
+    let warnings: Vec<_> =
+        log.iter().filter_map(|line| line.strip_prefix("WARN retry: the memory store is nearly full ")).collect();
+    let named: Vec<_> = warnings.iter().map(|fields| fields.split_once(" bytes=").unwrap().0).collect();
+    assert_eq!(named, [r#"name="greedy" records=205"#, r#"name="other" records=205"#]);
+
+    assert!(clock.run(|| report("greedy", 0)).is_ok(), "a full room still replays");
+    clock.advance(Duration::from_hours(1));
+    assert_eq!(clock.run(|| fill("greedy", 1000)), 256);
+}
+
+#[test]
+fn names_that_are_made_at_run_time_share_eight_rooms() {
+    let clock = VirtualClock::new();
+    let fill_names =
+        |names: std::ops::Range<u32>| names.take_while(|name| report(&name.to_string(), 1).is_ok()).count();
+    assert!((2040..=2048).contains(&clock.run(|| fill_names(0..3000))));
+    // None of those names is used again, and their room comes back all the same.
+    clock.advance(Duration::from_hours(1));
+    assert_eq!(clock.run(|| fill_names(3000..3500)), 500);
+}
+
+#[test]
+fn a_store_warns_once_each_time_that_it_becomes_nearly_full() {
+    #[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"))]
+    fn pay(store: &MemoryStore, key: u32) -> Result<(), RetryError> {
+        Ok(())
+    }
+    let (store, clock) = (MemoryStore::with_limits(100, usize::MAX), VirtualClock::new());
+    let warnings =
+        |keys: std::ops::Range<u32>| logged(|| clock.run(|| keys.for_each(|key| pay(&store, key).unwrap()))).len();
+    assert_eq!([warnings(0..79), warnings(79..80), warnings(80..100)], [0, 1, 0]);
+    clock.advance(Duration::from_hours(1));
+    assert_eq!([warnings(100..179), warnings(179..200)], [0, 1]);
+}

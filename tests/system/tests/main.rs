@@ -1,0 +1,13 @@
+//! What needs `unsafe`, a process of its own, or other features of the `redis` crate than the main suite has.
+
+mod child;
+mod fork;
+mod lost_saves;
+#[path = "../../support/network.rs"]
+mod network;
+#[path = "../../support/server.rs"]
+mod server;
+mod shop;
+mod threads;
+#[cfg(any(feature = "native-tls", feature = "rustls"))]
+mod tls;

@@ -1,0 +1,15 @@
+//! Idempotency with thousands of calls at once, through latency, outages and failovers, on real servers.
+
+#![cfg(feature = "redis")]
+
+mod cluster;
+mod deadlines;
+mod fleet;
+mod load;
+#[path = "../support/network.rs"]
+mod network;
+mod outages;
+mod sentinel;
+#[path = "../support/server.rs"]
+mod server;
+mod shop;
