@@ -21,6 +21,7 @@ pages! {
     performance: "performance.md",
     production: "production.md",
     recovery: "recovery.md",
+    stores: "stores.md",
     template: "template.md",
     testing: "testing.md",
 }

@@ -152,3 +152,14 @@ fn large_results_that_finish_together_are_all_saved() {
         }
     });
 }
+
+#[test]
+fn a_server_that_takes_one_connection_serves_every_call_on_it() {
+    alone(async {
+        let server = Server::with("maxclients 1");
+        let network = Network::before(server.port, ROUND_TRIP);
+        let shop = Shop::new(store_at(&network.url()), DEFAULT_LEASE, 2000);
+        assert_eq!(shop.start_all().await.finish().await, []);
+        shop.assert_all_saved().await;
+    });
+}

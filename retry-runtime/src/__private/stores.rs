@@ -41,7 +41,7 @@ impl<S: AsyncIdempotencyStore + Clone> KindOf<S> for Async {
 }
 
 /// Tries `S` as the kind `Preferred`.
-pub struct StoreSearch<Preferred, Other, S: ?Sized>(PhantomData<fn(&S) -> (Preferred, Other)>);
+pub struct StoreSearch<Preferred, Other, S: ?Sized>(PhantomData<(Preferred, Other, S)>);
 
 /// Tries `S` as the kind `Other`.
 pub struct SecondChoice<Preferred, Other, S: ?Sized>(PhantomData<StoreSearch<Preferred, Other, S>>);

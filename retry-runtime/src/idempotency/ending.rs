@@ -40,24 +40,23 @@ pub(super) fn outcome(answer: Answer) -> Result<(), StoreError> {
 
 /// Starts the write. The reply comes once it is made, has failed its quick tries, or has taken [`START_WITHIN`].
 pub(super) fn write(link: &Arc<dyn Link>, lease: &Arc<Lease>, record: FinalRecord<'_>, now: Duration) -> Reply<()> {
-    let pending = link.dispatcher().begin_write(record.is_some());
+    let is_save = record.is_some();
+    let pending = link.dispatcher().begin_write(is_save);
     let operation = Operation::new(&lease.final_swap(record, now));
     let (own_link, lease, requested) = (Arc::clone(link), Arc::clone(lease), Instant::now());
     link.dispatcher().ask(Urgency::Holder, |reply| async move {
         let caller = Caller { reply: Mutex::new(Some(reply)), lease: &lease, operation: &operation };
         let mut writing = pin!(keep_trying(&*own_link, &caller, requested + lease.length()));
-        let written = match own_link.dispatcher().until(requested + START_WITHIN, &mut writing).await {
-            Some(written) => written,
-            None => {
-                caller.tell(Ok(()));
-                writing.await
-            }
+        let written = if let Some(written) = own_link.dispatcher().until(requested + START_WITHIN, &mut writing).await {
+            written
+        } else {
+            // Nothing has failed yet, so the caller has nothing to log.
+            caller.tell(Ok(()));
+            writing.await
         };
         match &written {
             Ok(()) => pending.succeed(),
-            Err(error) if operation.swap().replacement().is_some() => {
-                telemetry::save_lost(lease.settings.name(), error)
-            }
+            Err(error) if is_save => telemetry::save_lost(lease.settings.name(), error),
             Err(_) => {}
         }
         caller.tell(written);

@@ -5,7 +5,8 @@
 //! timer of the dispatcher's.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::VecDeque,
+    mem,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -15,7 +16,7 @@ use futures_channel::oneshot;
 use redis::{Client, Connection, ConnectionInfo, RedisResult, io::tcp::socket2::TcpKeepalive};
 
 use super::{
-    batch::{Batch, Queued, Replies, Request},
+    batch::{Batch, Queued, Replies, Request, TimeLimit},
     errors,
 };
 use crate::{
@@ -26,8 +27,10 @@ use crate::{
 
 /// Each carries one batch at a time. With several, a request seldom has to wait for another's round trip.
 const MAX_CONNECTIONS: usize = 8;
-/// Senders that hang past their deadline are replaced, until there are this many.
-const MAX_SENDERS: usize = 256;
+/// A handshake may take this long even when a try may not, so that a slow one still serves the next try.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Another handshake starts beside one that is overdue, until there are this many.
+const MAX_HANDSHAKES: usize = 256;
 
 /// How much may be on its way to one server. A swap counts as 1, and 1 more for each KiB of its record.
 const WINDOW: usize = 8192;
@@ -49,12 +52,12 @@ pub(super) struct Node {
 struct State {
     queue: VecDeque<Queued>,
     idle: Vec<Connection>,
-    /// The deadline of the batch that each sender has, by its number.
-    senders: BTreeMap<u64, Instant>,
-    senders_started: u64,
+    /// How many connections are carrying a batch.
+    busy: usize,
     /// Set while a sender is on its way to the queue, and will take whatever is added.
     is_sender_due: bool,
-    last_success: Option<Instant>,
+    /// When each handshake that is going on becomes overdue.
+    handshakes: Vec<Instant>,
 }
 
 pub(super) fn weight(record: Option<&[u8]>) -> usize {
@@ -89,92 +92,101 @@ impl Node {
 
     fn enqueue(self: &Arc<Self>, queued: Queued) -> Result<(), StoreError> {
         let mut state = lock(&self.state);
-        while state.queue.pop_front_if(|oldest| oldest.reply.is_canceled()).is_some() {}
         state.queue.push_back(queued);
-        self.start_sender(&mut state)
+        self.serve_queue(&mut state)
     }
 
-    /// Starts a sender for what is in the queue, if there is room for one.
-    fn start_sender(self: &Arc<Self>, state: &mut State) -> Result<(), StoreError> {
-        if state.is_sender_due || !state.has_room_for_sender() {
-            return Ok(());
+    /// Has the queue sent on an idle connection, or else makes another connection if there is room for one.
+    ///
+    /// They are made one at a time, since a TLS handshake takes much of a core, and the queue does not wait for it.
+    fn serve_queue(self: &Arc<Self>, state: &mut State) -> Result<(), StoreError> {
+        while state.queue.pop_front_if(|oldest| oldest.reply.is_canceled()).is_some() {}
+        let Some(newest) = state.queue.back().filter(|_| !state.is_sender_due) else { return Ok(()) };
+        let node = Arc::clone(self);
+        if !state.idle.is_empty() {
+            self.dispatcher.run_blocking(move || {
+                lock(&node.state).is_sender_due = false;
+                node.send_batches();
+            })?;
+            state.is_sender_due = true;
+        } else if state.has_room_for_handshake() {
+            let limit = newest.request.limit;
+            self.dispatcher.run_blocking(move || node.connect(limit))?;
+            state.handshakes.push(limit.deadline);
         }
-        state.senders_started += 1;
-        let (node, number) = (Arc::clone(self), state.senders_started);
-        self.dispatcher.run_blocking(move || node.send_batches(number))?;
-        state.is_sender_due = true;
         Ok(())
     }
 
-    fn send_batches(self: &Arc<Self>, number: u64) {
-        let mut is_new = true;
-        while let Some((mut batch, idle)) = self.take_batch(number, is_new) {
-            is_new = false;
-            // rustls panics while connecting if it has no crypto provider.
-            let exchanged = catch_unwind(AssertUnwindSafe(|| self.exchange(&mut batch, idle)));
-            let exchanged = exchanged.map_err(|_| store_panicked()).and_then(|exchanged| {
-                exchanged.map_err(|error| {
-                    if error.is_timeout() { errors::timed_out(batch.limit.timeout) } else { errors::redacted(&error) }
-                })
-            });
+    fn connect(self: &Arc<Self>, limit: TimeLimit) {
+        let connected = guarded(limit, || {
+            Client::open(self.info.clone())?.get_connection_with_timeout(limit.timeout.max(HANDSHAKE_TIMEOUT))
+        });
+        let mut state = lock(&self.state);
+        if let Some(position) = state.handshakes.iter().position(|deadline| *deadline == limit.deadline) {
+            state.handshakes.swap_remove(position);
+        }
+        match connected {
+            Ok(connection) if state.connections() < MAX_CONNECTIONS => state.idle.push(connection),
+            // An overdue failure says nothing of the server as it is now, and other connections can serve the queue.
+            Err(error) if state.connections() == 0 && Instant::now() < limit.deadline => {
+                let refused = mem::take(&mut state.queue);
+                drop(state);
+                return refused.into_iter().for_each(|queued| drop(queued.reply.send(Err(error.clone()))));
+            }
+            Err(_) if state.connections() > 0 => return,
+            Ok(_) | Err(_) => {}
+        }
+        drop(state);
+        self.send_batches();
+    }
+
+    /// Sends batches for as long as there are requests and an idle connection.
+    fn send_batches(self: &Arc<Self>) {
+        while let Some((mut batch, mut connection)) = self.take_batch() {
+            let exchanged = guarded(batch.limit, || batch.exchange(&mut connection));
             // The connection is back before any caller goes on, so that its next request finds it.
-            let failure = self.put_back(exchanged).err();
-            batch.deliver(failure.as_ref());
+            let mut state = lock(&self.state);
+            state.busy -= 1;
+            match exchanged {
+                Ok(()) => state.idle.push(connection),
+                // After a restart the idle ones are dead too, and each would cost a try.
+                Err(_) => state.idle.clear(),
+            }
+            drop(state);
+            batch.deliver(exchanged.err().as_ref());
         }
     }
 
-    /// The sender's next batch, and a connection if one is idle. Without a batch the sender ends.
-    fn take_batch(self: &Arc<Self>, number: u64, is_new: bool) -> Option<(Batch, Option<Connection>)> {
+    fn take_batch(self: &Arc<Self>) -> Option<(Batch, Connection)> {
         let mut state = lock(&self.state);
-        state.is_sender_due &= !is_new;
-        state.senders.remove(&number);
-        // A sender that was overdue may have been replaced.
-        if state.timely_senders() >= MAX_CONNECTIONS {
-            return None;
-        }
-        let (mut members, mut bytes) = (Vec::new(), 0);
-        while let Some(next) = state.queue.pop_front_if(|_| bytes < BATCH_BYTES) {
+        let (mut members, mut bytes, has_connection) = (Vec::new(), 0, !state.idle.is_empty());
+        while let Some(next) = state.queue.pop_front_if(|_| has_connection && bytes < BATCH_BYTES) {
             bytes += next.request.commands.packed.len();
             members.push(next);
         }
-        let batch = Batch::of(members)?;
-        state.senders.insert(number, batch.limit.deadline);
-        if !state.queue.is_empty() {
-            // This cannot fail, since a thread exists.
-            let _ = self.start_sender(&mut state);
-        }
-        Some((batch, state.idle.pop()))
-    }
-
-    fn exchange(&self, batch: &mut Batch, idle: Option<Connection>) -> RedisResult<Connection> {
-        let connect = || Client::open(self.info.clone())?.get_connection_with_timeout(batch.limit.left());
-        let mut connection = idle.map_or_else(connect, Ok)?;
-        batch.exchange(&mut connection)?;
-        Ok(connection)
-    }
-
-    fn put_back(&self, exchanged: Result<Connection, StoreError>) -> Result<(), StoreError> {
-        let mut state = lock(&self.state);
-        // After a restart the idle ones are dead too, and each would cost a try.
-        let connection = exchanged.inspect_err(|_| state.idle.clear())?;
-        state.last_success = Some(Instant::now());
-        if state.idle.len() < MAX_CONNECTIONS {
-            state.idle.push(connection);
-        }
-        Ok(())
+        let taken = Batch::of(members).and_then(|batch| Some((batch, state.idle.pop()?)));
+        state.busy += usize::from(taken.is_some());
+        // This cannot fail, since it runs on one of the store's threads.
+        let _ = self.serve_queue(&mut state);
+        taken
     }
 }
 
 impl State {
-    fn timely_senders(&self) -> usize {
-        let now = Instant::now();
-        self.senders.values().filter(|deadline| **deadline > now).count()
+    fn connections(&self) -> usize {
+        self.idle.len() + self.busy
     }
 
-    /// While a server hangs, one sender at a time finds out whether it is back.
-    fn has_room_for_sender(&self) -> bool {
+    fn has_room_for_handshake(&self) -> bool {
         let now = Instant::now();
-        let hangs = self.senders.values().any(|&deadline| deadline <= now && Some(deadline) > self.last_success);
-        self.senders.len() < MAX_SENDERS && self.timely_senders() < if hangs { 1 } else { MAX_CONNECTIONS }
+        self.connections() < MAX_CONNECTIONS
+            && self.handshakes.len() < MAX_HANDSHAKES
+            && self.handshakes.iter().all(|deadline| *deadline <= now)
     }
+}
+
+/// Calls into the `redis` crate, where rustls panics if it has no crypto provider.
+fn guarded<T>(limit: TimeLimit, call: impl FnOnce() -> RedisResult<T>) -> Result<T, StoreError> {
+    let result = catch_unwind(AssertUnwindSafe(call)).map_err(|_| store_panicked())?;
+    result.map_err(|error| if error.is_timeout() { errors::timed_out(limit.timeout) } else { errors::redacted(&error) })
 }

@@ -38,7 +38,7 @@ impl SentinelSettings {
 
 pub(super) struct Sentinels {
     service: String,
-    sentinels: Vec<Arc<Node>>,
+    informants: Vec<Arc<Node>>,
     servers: Nodes,
 }
 
@@ -46,7 +46,7 @@ impl Sentinels {
     pub(super) fn new(settings: &SentinelSettings, dispatcher: &Arc<Dispatcher>) -> Self {
         Self {
             service: settings.service.clone(),
-            sentinels: settings.sentinels.iter().map(|info| Node::new(info.clone(), dispatcher)).collect(),
+            informants: settings.sentinels.iter().map(|info| Node::new(info.clone(), dispatcher)).collect(),
             servers: Nodes::new(settings.primary.clone(), dispatcher),
         }
     }
@@ -58,7 +58,7 @@ impl Directory for Sentinels {
     const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
     fn informants(&self, _: Option<&Arc<Node>>) -> Vec<Arc<Node>> {
-        self.sentinels.clone()
+        self.informants.clone()
     }
 
     /// The first reply has the epoch. It has an address too, but the second changes sooner in a failover.

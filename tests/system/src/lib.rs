@@ -1,5 +1,7 @@
 //! What needs `unsafe`, a process of its own, or other features of the `redis` crate than the main suite has.
 
+#![cfg(test)]
+
 mod child;
 mod fork;
 mod lost_saves;

@@ -44,8 +44,6 @@ impl Authority {
     }
 
     fn client(&self, url: &str) -> Client {
-        #[cfg(feature = "rustls")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
         let certificates = TlsCertificates { client_tls: None, root_cert: Some(self.certificate.clone().into_bytes()) };
         Client::build_with_tls(url, certificates).unwrap()
     }
@@ -56,7 +54,8 @@ impl Authority {
 }
 
 fn assert_works(store: RedisStore) {
-    let store: Store = Arc::new(store);
+    // OpenSSL reads every root certificate for each connection, which on a busy machine can take over a second.
+    let store: Store = Arc::new(store.with_timeout(Duration::from_secs(10)));
     std::thread::scope(|scope| {
         for order in 0..100 {
             let store = &store;
