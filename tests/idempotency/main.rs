@@ -12,6 +12,7 @@ mod races;
 #[cfg(feature = "redis")]
 mod redis;
 mod room;
+mod slow_stores;
 mod suite;
 mod support;
 mod table;

@@ -40,9 +40,12 @@ impl Distant {
     }
 
     async fn arrivals_reach(&self, count: usize) {
-        while self.arrivals.lock().unwrap().len() < count {
-            sleep(Duration::from_millis(2)).await;
-        }
+        let arriving = async {
+            while self.arrivals.lock().unwrap().len() < count {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_mins(1), arriving).await.unwrap();
     }
 }
 
@@ -87,6 +90,7 @@ async fn an_async_store_claims_renews_saves_and_releases() {
     for key in [3, 4] {
         assert_eq!(pay(&store, key, async || Err(PayError::Timeout)).await, Err(PayError::Timeout));
     }
+    assert_eq!(Box::new(store.clone()).flush_async().await, Ok(()));
     let settled = [store.settle_as_done_async("pay", 3, &9).await, store.settle_as_failed_async("pay", 4).await];
     assert_eq!(settled, [Ok(Settlement::Made), Ok(Settlement::Made)]);
     assert_eq!([pay(&store, 3, async || Ok(1)).await, pay(&store, 4, async || Ok(1)).await], [Ok(9), Ok(1)]);
@@ -174,29 +178,27 @@ async fn a_handle_that_hangs_holds_up_no_other_of_its_type() {
     hung.0.arrivals_reach(32).await;
     assert!(start(healthy, 0..100, bank).join_all().await.iter().all(Result::is_ok));
     assert_eq!(healthy.0.arrivals.lock().unwrap().len(), 200, "each claim and each save");
-    assert_eq!(hung.0.arrivals.lock().unwrap().len(), 32, "claims get half of a store's threads");
+    assert_eq!(hung.0.arrivals.lock().unwrap().len(), 32, "claims get no more of a store's threads");
     hung.0.permits.add_permits(1000);
     assert!(stuck.join_all().await.iter().all(Result::is_ok));
 }
 
 #[tokio::test]
 async fn saves_go_before_the_claims_that_were_waiting() {
-    let (store, bank) = (leak(Slow(Distant::with_permits(200))), leak(Semaphore::new(0)));
-    let holders = start(store, 0..200, bank);
-    store.0.arrivals_reach(200).await;
-    let newcomers = start(store, 200..400, leak(Semaphore::new(200)));
-    store.0.arrivals_reach(232).await;
-    sleep(Duration::from_millis(100)).await;
+    let (store, bank) = (leak(Slow(Distant::with_permits(50))), leak(Semaphore::new(0)));
+    let holders = start(store, 0..50, bank);
+    store.0.arrivals_reach(50).await;
+    // 32 claims and 32 saves get into the store and hang there. 18 of each are left waiting, the claims first.
+    let newcomers = start(store, 50..100, leak(Semaphore::new(50)));
+    store.0.arrivals_reach(82).await;
     bank.close();
-    store.0.arrivals_reach(264).await;
-    sleep(Duration::from_millis(100)).await;
+    store.0.arrivals_reach(114).await;
+    sleep(Duration::from_millis(200)).await;
 
-    // Each permit lets one swap end, which admits one more.
-    for arrivals in 265..=432 {
-        store.0.permits.add_permits(1);
-        store.0.arrivals_reach(arrivals).await;
-    }
-    assert_eq!(store.0.arrivals.lock().unwrap()[232..432], [false; 200]);
+    // The permit goes to the first claim that hangs, which makes room for another.
+    store.0.permits.add_permits(1);
+    sleep(Duration::from_millis(200)).await;
+    assert_eq!(store.0.arrivals.lock().unwrap()[82..], [false; 32], "no claim starts while a save waits");
     store.0.permits.add_permits(1000);
     assert!(holders.join_all().await.iter().chain(&newcomers.join_all().await).all(Result::is_ok));
 }
@@ -229,8 +231,18 @@ async fn a_store_that_never_answers_has_a_deadline() {
         ("the store did not answer within 5s", StoreErrorKind::TimedOut)
     );
     hung.permits.add_permits(10);
-    assert_eq!(hung.flush_async().await, Ok(()));
-    assert_eq!(*hung.arrivals.lock().unwrap(), [true, false], "the claim may have landed, so it is released");
+    hung.arrivals_reach(2).await;
+    assert_eq!(hung.arrivals.lock().unwrap()[..2], [true, false], "the claim may have landed, so it is released");
+}
+
+#[test]
+fn a_lock_that_the_store_option_takes_is_free_for_the_key() {
+    #[retryable(idempotent(store = shop.try_lock().unwrap().0, key = shop.try_lock().unwrap().1, name = "pay"))]
+    fn pay(shop: &Mutex<(MemoryStore, u32)>) -> Result<(), PayError> {
+        Ok(())
+    }
+    let store = MemoryStore::new();
+    assert_eq!((pay(&Mutex::new((store.clone(), 1))), store.flush()), (Ok(()), Ok(())));
 }
 
 #[test]

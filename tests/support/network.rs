@@ -7,7 +7,7 @@ use std::{
     net::{Shutdown, TcpListener, TcpStream},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize, Ordering::SeqCst},
         mpsc,
     },
     thread,
@@ -18,6 +18,9 @@ use std::{
 pub struct Network {
     pub port: u16,
     round_trip: Mutex<Duration>,
+    /// For each connection and direction, or 0 for no limit.
+    bytes_per_second: AtomicU32,
+    server_port: AtomicU16,
     is_frozen: AtomicBool,
     /// Connections are numbered from 0, and those below this carry nothing any more.
     first_living: AtomicUsize,
@@ -29,13 +32,18 @@ impl Network {
     pub fn before(server_port: u16, round_trip: Duration) -> Arc<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let network = Arc::new(Self { port, round_trip: Mutex::new(round_trip), ..Self::default() });
+        let network = Arc::new(Self {
+            port,
+            round_trip: Mutex::new(round_trip),
+            server_port: server_port.into(),
+            ..Self::default()
+        });
         let shared = Arc::clone(&network);
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let number = shared.connections.fetch_add(1, SeqCst);
                 // A server that is down closes the client's connection.
-                let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else { continue };
+                let Ok(server) = TcpStream::connect(("127.0.0.1", shared.server_port.load(SeqCst))) else { continue };
                 shared.relay(number, client.try_clone().unwrap(), server.try_clone().unwrap());
                 shared.relay(number, server, client);
             }
@@ -53,6 +61,15 @@ impl Network {
 
     pub fn set_round_trip(&self, round_trip: Duration) {
         *self.round_trip.lock().unwrap() = round_trip;
+    }
+
+    pub fn limit_each_connection(&self, bytes_per_second: u32) {
+        self.bytes_per_second.store(bytes_per_second, SeqCst);
+    }
+
+    /// New connections go to another server, as when a name moves in a failover.
+    pub fn lead_to(&self, server_port: u16) {
+        self.server_port.store(server_port, SeqCst);
     }
 
     /// While it is frozen, connections are accepted and bytes are held back.
@@ -90,6 +107,10 @@ impl Network {
             let is_forgotten = || number < network.first_living.load(SeqCst);
             for (due, bytes) in on_the_way {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
+                let at_one_byte_per_second = Duration::from_secs(bytes.len() as u64);
+                thread::sleep(
+                    at_one_byte_per_second.checked_div(network.bytes_per_second.load(SeqCst)).unwrap_or_default(),
+                );
                 while network.is_frozen.load(SeqCst) {
                     thread::sleep(Duration::from_millis(5));
                 }

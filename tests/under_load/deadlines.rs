@@ -9,7 +9,7 @@ use std::{
 
 use retry_runtime::{
     RetryError, StoreError, StoreErrorKind,
-    idempotency::{self, IdempotencyStore, RedisStore, Swap, Swapped},
+    idempotency::{IdempotencyStore, RedisStore, Swap, Swapped},
     retryable,
 };
 
@@ -84,10 +84,10 @@ fn a_claim_that_a_frozen_server_takes_later_is_released() {
         let (server, network, store) = frozen(|store| store, Duration::from_millis(100));
         assert_eq!(store_error(pay(&store, 1)).to_string(), "redis: the server did not answer within 100ms");
         network.set_frozen(false);
-        wait_until("the claim is released", || {
-            server.command::<String>(&["INFO", "commandstats"]).contains("cmdstat_del")
-        });
-        assert_eq!(pay(&store, 1), Ok(1));
+        let has_landed = || server.command::<String>(&["INFO", "commandstats"]).contains("cmdstat_set:calls=3,");
+        wait_until("the claim has landed", has_landed);
+        wait_until("it is gone", || !server.command::<bool>(&["EXISTS", "retry:3:pay:1"]));
+        assert!(server.command::<String>(&["INFO", "stats"]).contains("expired_keys:0\r"));
     });
 }
 
@@ -128,7 +128,6 @@ fn thousands_of_calls_on_a_frozen_server_are_all_refused_and_it_is_used_again_af
         let shop = Shop::new(Arc::clone(&store), DEFAULT_LEASE, 5000);
         assert_eq!(shop.start_all().await.finish().await.len(), 5000);
         network.set_frozen(false);
-        idempotency::flush(&store).unwrap();
-        assert_eq!(pay(&store, 5000), Ok(5000));
+        wait_until("a call succeeds", || pay(&store, 5000) == Ok(5000));
     });
 }

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use retry_runtime::{
     RetryError, StoreErrorKind,
-    idempotency::{self, AsyncIdempotencyStore, IdempotencyStore},
+    idempotency::{self, AsyncIdempotencyStore, IdempotencyStore, RedisStore},
     retryable,
 };
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{sync::Barrier, task::JoinSet, time::sleep};
 
 use crate::{
     network::Network,
@@ -99,7 +99,7 @@ fn a_thousand_long_calls_keep_their_leases_in_a_store_of_the_users_own() {
 #[test]
 fn a_store_of_the_users_own_refuses_the_keys_that_it_could_not_renew() {
     alone(async {
-        // With 64 threads and 200 ms for each swap, it can renew some 300 leases in a second.
+        // With 64 threads for renewals and 200 ms for each, it can renew some 300 leases in a second.
         let (_server, network) = distant_server();
         network.set_round_trip(Duration::from_millis(200));
         let store = Arc::new(Blocking(store_at(&network.url())));
@@ -135,21 +135,57 @@ fn connections_that_are_cut_again_and_again_lose_no_result() {
     });
 }
 
-#[test]
-fn large_results_that_finish_together_are_all_saved() {
-    #[retryable(idempotent(key = order, store = store, name = "report"))]
-    async fn report(store: idempotency::RedisStore, order: u8, letter: &str) -> Result<String, RetryError> {
-        Ok(letter.repeat(300_000))
+#[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "report", lease = "3s"))]
+async fn report(store: RedisStore, order: u32, letter: &str, ready: Arc<Barrier>) -> Result<Report, RetryError> {
+    ready.wait().await;
+    Ok(Report(letter.repeat(250_000)))
+}
+
+/// Its text is left out of JSON, where a debug build would spend longer on it than the network does.
+#[derive(serde::Deserialize)]
+struct Report(String);
+
+impl serde::Serialize for Report {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.serialize_unit() } else { serializer.serialize_str(&self.0) }
     }
+}
+
+#[test]
+fn large_results_on_a_slow_link_keep_their_keys_until_they_are_saved_and_are_all_replayed() {
     alone(async {
-        let (_server, network) = distant_server();
+        let (server, network) = distant_server();
+        network.limit_each_connection(1_000_000);
         let store = store_at(&network.url());
-        let first = (0..100).map(|order| report(store.clone(), order, "a")).collect::<JoinSet<_>>().join_all().await;
-        assert!(first.iter().all(Result::is_ok));
-        store.flush_async().await.unwrap();
-        for order in 0..100 {
-            assert!(report(store.clone(), order, "b").await.unwrap() == "a".repeat(300_000));
+        let (together, at_once) = (Arc::new(Barrier::new(201)), Arc::new(Barrier::new(1)));
+        let calls: JoinSet<_> =
+            (0..200).map(|order| report(store.clone(), order, "a", Arc::clone(&together))).collect();
+        together.wait().await;
+        // The 50 MB take two leases at least.
+        let same = store.clone();
+        let saving = tokio::spawn(async move { (calls.join_all().await, same.flush_async().await) });
+        while !saving.is_finished() {
+            assert_eq!(server.command::<u32>(&["DBSIZE"]), 200);
+            sleep(Duration::from_millis(20)).await;
         }
+        let (results, flushed) = saving.await.unwrap();
+        assert!(results.iter().all(Result::is_ok) && flushed.is_ok());
+
+        // A store that has not learned the link's speed is asked for all of them at once.
+        let store = store_at(&network.url());
+        let replay = |order| {
+            let (store, at_once) = (store.clone(), Arc::clone(&at_once));
+            async move {
+                for _ in 0..8 {
+                    if let Ok(Report(text)) = report(store.clone(), order, "b", Arc::clone(&at_once)).await {
+                        return text.starts_with('a');
+                    }
+                }
+                false
+            }
+        };
+        let replayed = (0..200).map(replay).collect::<JoinSet<_>>().join_all().await;
+        assert_eq!(replayed.into_iter().filter(|is_replayed| *is_replayed).count(), 200);
     });
 }
 

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 
 use crate::{
     network::Network,
-    server::{Server, store_at},
+    server::{Server, store_at, wait_until},
     shop::{Blocking, DEFAULT_LEASE, Paid, ROUND_TRIP, Shop, alone, store_error, take_turn},
 };
 
@@ -56,6 +56,26 @@ fn a_read_only_replica() {
     let port = silent.local_addr().unwrap().port().to_string();
     let demote = |server: &mut Server| server.command(&["REPLICAOF", "127.0.0.1", &port]);
     alone(finish_in_outage(Server::start(), demote, |server| server.command(&["REPLICAOF", "NO", "ONE"])));
+}
+
+#[test]
+fn a_name_that_moves_to_the_new_primary_while_the_old_one_keeps_its_connections() {
+    alone(async {
+        let old = Server::start();
+        let new = Server::with(&format!("replicaof 127.0.0.1 {}", old.port));
+        let network = Network::before(old.port, ROUND_TRIP);
+        let store = store_at(&network.url());
+        let shop = Shop::new(store.clone(), Duration::from_secs(10), 1000);
+        wait_until("the replica is in step", || old.replicas_online() == 1);
+        let running = shop.start_all().await;
+        wait_until("the replica has the claims", || new.command::<u32>(&["DBSIZE"]) == 1000);
+        new.command::<()>(&["REPLICAOF", "NO", "ONE"]);
+        old.command::<()>(&["REPLICAOF", "127.0.0.1", &new.port.to_string()]);
+        network.lead_to(new.port);
+        assert_eq!(running.finish().await, []);
+        store.flush_async().await.unwrap();
+        shop.assert_all_saved().await;
+    });
 }
 
 #[test]

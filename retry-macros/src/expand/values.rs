@@ -71,8 +71,13 @@ impl Expansion<'_> {
         if let Some(Written { value: store, .. }) = &option.store {
             let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
             let (found, share) = (local("store"), quote_spanned!(error_span(store)=> share_idempotency_store));
-            builder =
-                quote!(#rt::with_store(#builder, match &(#store) { #found => #rt::#search(#found).#share(#found) }));
+            // The `let` ends the expression's temporaries, such as a lock's guard, before the key is evaluated.
+            builder = quote! {
+                #rt::with_store(#builder, {
+                    let #found = match &(#store) { #found => #rt::#search(#found).#share(#found) };
+                    #found
+                })
+            };
         }
         let times = [
             setter(&option.ttl, |written| self.positive_duration(written)),

@@ -116,12 +116,11 @@ impl Claim {
         let writing = match self.lease.settings.store() {
             Reach::InProcess(swap) => Writing::Over(ending::outcome(swap(&self.lease.final_swap(record, now)))),
             Reach::Remote(store) => {
-                // The renewals stop only once the write has started, so the store's threads are there for it.
-                let remote = self.remote.take();
+                let (link, renewals) = self.remote.take().unzip();
                 // A body that has forked needs the link of the process that it is now in.
-                let link = remote.as_ref().map(|(link, _)| link).filter(|link| !link.dispatcher().is_inherited());
-                let link = link.cloned().unwrap_or_else(|| Arc::clone(store).open());
-                Writing::Awaiting(ending::write(&link, &self.lease, record, now))
+                let link = link.filter(|link| !link.dispatcher().is_inherited());
+                let link = link.unwrap_or_else(|| Arc::clone(store).open());
+                Writing::Awaiting(ending::write(&link, &self.lease, record, now, renewals))
             }
         };
         Some((ending::operation_name(record), writing))

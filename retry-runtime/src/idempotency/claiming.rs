@@ -9,12 +9,11 @@ use std::{
 use super::{
     claim::Claim,
     dispatch::{Link, Operation, Urgency},
-    ending,
     handle::Reach,
     lease::Lease,
     renewal::Renewals,
-    swap::{Answer, LONGEST_TIME, Swapped},
-    tries::{self, START_WITHIN},
+    swap::{Answer, LONGEST_TIME, Priority, Swap, Swapped},
+    tries::{self, QUICK_TRIES, START_WITHIN},
 };
 use crate::{error::StoreError, time::Clock};
 
@@ -52,6 +51,7 @@ pub(super) async fn claim(
         // A claim that nobody receives is dropped, which frees the key. Its try is not cut short, or the release
         // could overtake it.
         match own_link.dispatcher().until(deadline, &mut claiming).await {
+            Some(Err(_)) if Instant::now() >= deadline => drop(reply.send(Ok(Claimed::TooLate))),
             Some(claimed) => drop(reply.send(claimed)),
             None => drop((reply.send(Ok(Claimed::TooLate)), claiming.await)),
         }
@@ -66,32 +66,50 @@ async fn claim_remotely(
     now: Duration,
     start_by: Instant,
 ) -> Result<Claimed, StoreError> {
-    let mut operation = Operation::new(&lease.claim_swap(now));
+    let (mut operation, requested) = (Operation::new(&lease.claim_swap(now)), Instant::now());
     let mut answer = try_quickly(&**link, &operation, start_by).await;
     let was_claimed = answer == Ok(Swapped::Done);
-    // After a slow answer the body would start with too little of the lease left.
-    if was_claimed && operation.last_sent().elapsed() >= lease.renewal_period() {
+    // After a slow answer the body could start with too little of the lease left.
+    if was_claimed && requested.elapsed() >= lease.renewal_period() {
         lease.confirm(operation.last_sent());
-        operation = Operation::new(&lease.claim_swap(operation.swap().now));
+        operation = Operation::new(&lease.claim_swap(now.saturating_add(requested.elapsed())));
         answer = try_quickly(&**link, &operation, Instant::now() + START_WITHIN).await;
     }
-    let (sent, now) = (operation.last_sent(), operation.swap().now);
     match answer {
         Ok(Swapped::Done) => {
-            lease.confirm(sent);
+            lease.confirm(operation.last_sent());
             // Renewals start here, since the caller's future may not be polled again for a while.
-            let renewals = Renewals::start(link, &lease, sent, now)?;
+            let renewals = Renewals::start(link, &lease, now.saturating_add(requested.elapsed()))?;
             Ok(Claimed::Ours(Claim::new(lease, clock, now, Some((Arc::clone(link), renewals)))))
         }
         Ok(Swapped::Refused(record)) => Ok(Claimed::Taken(record.unwrap_or_default())),
         Err(error) => {
-            // A claim that has landed unheard would block the key for a lease, though no body runs.
             if was_claimed || operation.may_have_landed() {
-                lease.confirm(sent);
-                drop(ending::write(link, &lease, None, now));
+                let withdrawing = withdraw(Arc::clone(link), lease, now);
+                let _too_many_newcomers = link.dispatcher().spawn(Urgency::Newcomer, withdrawing);
             }
             Err(error)
         }
+    }
+}
+
+/// Deletes a claim that may have landed unheard, and would block the key for a lease though no body runs.
+///
+/// That harms nobody else, so this takes none of the room that is kept for holders.
+async fn withdraw(link: Arc<dyn Link>, lease: Arc<Lease>, now: Duration) {
+    let deletion =
+        Swap { accepts_absent: false, replacement: None, priority: Priority::Newcomer, ..lease.claim_swap(now) };
+    let (deletion, lapses) = (Operation::new(&deletion), Instant::now() + lease.length());
+    let (mut tries, mut times_absent) = (0, 0);
+    while times_absent < QUICK_TRIES && Instant::now() < lapses {
+        match link.try_swap(&deletion, lapses).await {
+            // The claim may be only just behind, on another connection to a server that has thawed.
+            Ok(Swapped::Refused(None)) => times_absent += 1,
+            Ok(_) => return,
+            Err(_) => {}
+        }
+        tries += 1;
+        link.dispatcher().sleep_until(Instant::now() + tries::pause_after(tries)).await;
     }
 }
 

@@ -11,6 +11,7 @@ use futures_channel::oneshot;
 use super::{
     dispatch::{Link, Operation, Reply, Urgency},
     lease::Lease,
+    renewal::Renewals,
     swap::{Answer, Swapped},
     tries::{QUICK_TRIES, START_WITHIN, holder_retries_at, holder_starts_by},
 };
@@ -39,14 +40,23 @@ pub(super) fn outcome(answer: Answer) -> Result<(), StoreError> {
 }
 
 /// Starts the write. The reply comes once it is made, has failed its quick tries, or has taken [`START_WITHIN`].
-pub(super) fn write(link: &Arc<dyn Link>, lease: &Arc<Lease>, record: FinalRecord<'_>, now: Duration) -> Reply<()> {
+///
+/// The `renewals` go on meanwhile, since a large result may queue or travel for longer than the lease.
+pub(super) fn write(
+    link: &Arc<dyn Link>,
+    lease: &Arc<Lease>,
+    record: FinalRecord<'_>,
+    now: Duration,
+    renewals: Option<Renewals>,
+) -> Reply<()> {
+    lease.begin_ending();
     let is_save = record.is_some();
     let pending = link.dispatcher().begin_write(is_save);
     let operation = Operation::new(&lease.final_swap(record, now));
     let (own_link, lease, requested) = (Arc::clone(link), Arc::clone(lease), Instant::now());
     link.dispatcher().ask(Urgency::Holder, |reply| async move {
         let caller = Caller { reply: Mutex::new(Some(reply)), lease: &lease, operation: &operation };
-        let mut writing = pin!(keep_trying(&*own_link, &caller, requested + lease.length()));
+        let mut writing = pin!(keep_trying(&*own_link, &caller, renewals));
         let written = if let Some(written) = own_link.dispatcher().until(requested + START_WITHIN, &mut writing).await {
             written
         } else {
@@ -63,17 +73,23 @@ pub(super) fn write(link: &Arc<dyn Link>, lease: &Arc<Lease>, record: FinalRecor
     })
 }
 
-/// Tries until the store has answered, or `give_up_at` has come. No renewal follows the request, so by then the
-/// lease is over.
-async fn keep_trying(link: &dyn Link, caller: &Caller<'_>, give_up_at: Instant) -> Result<(), StoreError> {
-    let mut failures = 0;
+/// Tries until the store has answered, or has failed for the length of a lease and the lease is over.
+async fn keep_trying(link: &dyn Link, caller: &Caller<'_>, mut renewals: Option<Renewals>) -> Result<(), StoreError> {
+    let (mut failures, mut first_failure) = (0, None);
     loop {
-        let is_last_chance = Instant::now() >= give_up_at;
+        let has_failed_for_a_lease =
+            first_failure.is_some_and(|first: Instant| first.elapsed() >= caller.lease.length());
+        if has_failed_for_a_lease {
+            // A store that takes renewals and never the save would otherwise keep this, and `flush`, going for ever.
+            drop(renewals.take());
+        }
+        let is_last_chance = has_failed_for_a_lease && caller.lease.ends() <= Instant::now();
         let error = match link.try_swap(caller.operation, holder_starts_by()).await {
-            Err(error) => error,
             Ok(swapped) => return outcome(Ok(caller.operation.swap().allowing_repeats(swapped))),
+            Err(error) => error,
         };
         failures += 1;
+        first_failure.get_or_insert_with(Instant::now);
         if failures >= QUICK_TRIES && is_last_chance {
             return Err(error);
         }

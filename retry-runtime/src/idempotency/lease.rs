@@ -1,7 +1,10 @@
 //! One call's hold on one key, and the swaps that take, keep and end it.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::{Duration, Instant},
 };
 
@@ -29,6 +32,7 @@ pub(super) struct Lease {
     liveness: Option<Arc<Liveness>>,
     /// When the claim ends unless it is renewed, once a store outside this process has confirmed it.
     ends: Mutex<Option<Instant>>,
+    is_ending: AtomicBool,
 }
 
 impl Lease {
@@ -41,7 +45,15 @@ impl Lease {
             .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
         let owner = Owner { token, fingerprint: request.fingerprint.clone().transpose()? };
         let liveness = settings.is_in_process().then(Arc::default);
-        Ok(Self { settings, owner, key, claim: owner.record(State::Running), liveness, ends: Mutex::default() })
+        Ok(Self {
+            settings,
+            owner,
+            key,
+            claim: owner.record(State::Running),
+            liveness,
+            ends: Mutex::default(),
+            is_ending: AtomicBool::new(false),
+        })
     }
 
     /// The swap that takes the key if it is free or already ours.
@@ -54,7 +66,7 @@ impl Lease {
             ttl: self.length(),
             now,
             holder: self.liveness.as_ref(),
-            priority: lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Holder { lease_ends }),
+            priority: lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Renewal { lease_ends }),
         }
     }
 
@@ -65,7 +77,8 @@ impl Lease {
 
     /// The swap that leaves `record` under the key, or frees it.
     pub(super) fn final_swap<'a>(&'a self, record: Option<&'a [u8]>, now: Duration) -> Swap<'a> {
-        Swap { replacement: record, ttl: self.settings.ttl(), holder: None, ..self.claim_swap(now) }
+        let priority = lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Save { lease_ends });
+        Swap { replacement: record, ttl: self.settings.ttl(), holder: None, priority, ..self.claim_swap(now) }
     }
 
     pub(super) fn length(&self) -> Duration {
@@ -74,6 +87,11 @@ impl Lease {
 
     pub(super) fn renewal_period(&self) -> Duration {
         self.length() / RENEWALS_PER_LEASE
+    }
+
+    pub(super) fn renewal_due(&self) -> Instant {
+        let ends = self.ends();
+        ends.checked_sub(self.renewal_period() * (RENEWALS_PER_LEASE - 1)).unwrap_or(ends)
     }
 
     /// Notes that the store has taken a claim or a renewal which was sent at `sent`.
@@ -93,6 +111,15 @@ impl Lease {
 
     pub(super) fn is_lost(&self) -> bool {
         lock(&self.ends).is_some_and(|ends| Instant::now() >= ends)
+    }
+
+    /// Notes that the save or the release has begun.
+    pub(super) fn begin_ending(&self) {
+        self.is_ending.store(true, SeqCst);
+    }
+
+    pub(super) fn is_ending(&self) -> bool {
+        self.is_ending.load(SeqCst)
     }
 
     /// Tells a store in this process that the holder has gone. The claim then stands for as long as it would have

@@ -1,17 +1,16 @@
 //! Keeping a claim alive for as long as its holder is.
 
 use std::{
-    future::poll_fn,
-    pin::{Pin, pin},
+    future::pending,
+    pin::pin,
     sync::Arc,
-    task::Poll,
     time::{Duration, Instant},
 };
 
 use futures_channel::oneshot;
 
 use super::{
-    dispatch::{Link, Operation, Urgency},
+    dispatch::{Link, Operation, Try, Urgency},
     lease::Lease,
     swap::Swapped,
     tries::{holder_retries_at, holder_starts_by},
@@ -19,7 +18,11 @@ use super::{
 use crate::{
     error::{StoreError, StoreErrorKind},
     observe::telemetry,
+    time::first_of,
 };
+
+/// A renewal that has hung for this share of the lease gets another beside it. Two such fit before the lease ends.
+const PATIENCE_PER_LEASE: u32 = 4;
 
 /// The renewals of one lease, which stop when this is dropped.
 pub(super) struct Renewals {
@@ -27,52 +30,78 @@ pub(super) struct Renewals {
 }
 
 impl Renewals {
-    /// Starts to renew a claim that was sent at `sent`, when the caller's clock read `now`.
-    pub(super) fn start(
-        link: &Arc<dyn Link>,
-        lease: &Arc<Lease>,
-        sent: Instant,
-        now: Duration,
-    ) -> Result<Self, StoreError> {
-        let (stop, mut stopped) = oneshot::channel();
-        let (own_link, lease) = (Arc::clone(link), Arc::clone(lease));
+    /// Starts to renew a claim that the store has confirmed. The caller's clock reads `now`.
+    pub(super) fn start(link: &Arc<dyn Link>, lease: &Arc<Lease>, now: Duration) -> Result<Self, StoreError> {
+        let (stop, stopped) = oneshot::channel();
+        let (own_link, lease, started) = (Arc::clone(link), Arc::clone(lease), Instant::now());
         link.dispatcher().spawn(Urgency::Holder, async move {
-            let mut renewing = pin!(keep_renewing(&*own_link, &lease, sent, now));
-            // The stop is looked at first, since a renewal that crosses its own call's save is refused.
-            poll_fn(|cx| match Pin::new(&mut stopped).poll(cx) {
-                Poll::Ready(_) => Poll::Ready(()),
-                Poll::Pending => renewing.as_mut().poll(cx),
-            })
-            .await;
+            let renewer = Renewer { link: &*own_link, lease: &lease, started: (started, now) };
+            first_of(async { stopped.await.unwrap_or(()) }, renewer.keep_renewing()).await;
         })?;
         Ok(Self { _stop: stop })
     }
 }
 
-async fn keep_renewing(link: &dyn Link, lease: &Lease, claimed: Instant, now: Duration) {
-    let log = |error: &StoreError| telemetry::store_failed(lease.settings.name(), "renew", error);
-    let (mut due, mut failures) = (claimed + lease.renewal_period(), 0);
-    loop {
-        link.dispatcher().sleep_until(due).await;
-        let renewal = Operation::new(&lease.renewal_swap(now.saturating_add(claimed.elapsed())));
-        match link.try_swap(&renewal, holder_starts_by()).await {
-            Ok(Swapped::Done) => {
-                lease.confirm(renewal.last_sent());
-                (due, failures) = (renewal.last_sent() + lease.renewal_period(), 0);
-            }
-            Ok(Swapped::Refused(_)) => {
-                lease.lose();
-                log(&StoreError::of(StoreErrorKind::LeaseLost, "the lease was lost"));
-                // The task stays, which keeps the store's threads for the save.
-                return std::future::pending().await;
-            }
-            Err(error) => {
-                failures += 1;
-                if failures == 1 {
-                    log(&error);
+struct Renewer<'a> {
+    link: &'a dyn Link,
+    lease: &'a Lease,
+    /// When it started, in real time and by the caller's clock.
+    started: (Instant, Duration),
+}
+
+impl Renewer<'_> {
+    async fn keep_renewing(&self) {
+        let (mut due, mut failures) = (self.lease.renewal_due(), 0);
+        loop {
+            self.link.dispatcher().sleep_until(due).await;
+            match self.renew().await {
+                Ok(Swapped::Done) => (due, failures) = (self.lease.renewal_due(), 0),
+                Ok(Swapped::Refused(_)) => {
+                    self.lease.lose();
+                    self.log(&StoreError::of(StoreErrorKind::LeaseLost, "the lease was lost"));
+                    // The task stays, which keeps the store's threads for the save.
+                    return pending().await;
                 }
-                due = holder_retries_at(failures, lease.ends());
+                Err(error) => {
+                    failures += 1;
+                    if failures == 1 {
+                        self.log(&error);
+                    }
+                    due = holder_retries_at(failures, self.lease.ends());
+                }
             }
+        }
+    }
+
+    /// Makes one try, and more beside it if it hangs, since its own time limit may be longer than the lease.
+    fn renew(&self) -> Try<'_> {
+        Box::pin(async move {
+            let renewal =
+                Operation::new(&self.lease.renewal_swap(self.started.1.saturating_add(self.started.0.elapsed())));
+            let mut first = pin!(async {
+                let answer = self.link.try_swap(&renewal, holder_starts_by()).await;
+                if answer == Ok(Swapped::Done) {
+                    self.lease.confirm(renewal.last_sent());
+                }
+                answer
+            });
+            loop {
+                let patience = self.lease.length() / PATIENCE_PER_LEASE;
+                match self.link.dispatcher().until(Instant::now() + patience, &mut first).await {
+                    Some(answer) => return answer,
+                    None if self.lease.is_lost() => return first.await,
+                    None if renewal.may_have_landed() => return first_of(first, self.renew()).await,
+                    // It is still in the queue, where another would only make the queue longer.
+                    None => {}
+                }
+            }
+        })
+    }
+
+    /// Once the save has begun, that reports for itself, and a renewal which crosses it is refused.
+    fn log(&self, error: &StoreError) {
+        if !self.lease.is_ending() {
+            telemetry::store_failed(self.lease.settings.name(), "renew", error);
         }
     }
 }

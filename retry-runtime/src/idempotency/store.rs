@@ -50,7 +50,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     /// In one atomic step: if the swap [accepts](Swap::accepts) the key's current record, replaces
     /// it. An expired record counts as absent.
     ///
-    /// This may block, since it runs on threads that are this store's alone, 64 at most. The runtime stops waiting
+    /// This may block, since it runs on threads that are this store's alone, 128 at most. The runtime stops waiting
     /// for it after 5 s, but only a deadline of its own gives the thread back.
     ///
     /// # Errors
@@ -106,7 +106,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
 
 /// Blocks until each save that `store` has pending is made or given up. Call it before the process exits.
 ///
-/// A `RedisStore` has this as a method, and an async store has [`flush_async`](AsyncIdempotencyStore::flush_async).
+/// Our own stores have this as a method, and an async store has [`flush_async`](AsyncIdempotencyStore::flush_async).
 ///
 /// # Errors
 ///
@@ -140,7 +140,10 @@ pub trait AsyncIdempotencyStore: Send + Sync + 'static {
     /// As [`IdempotencyStore::swap`].
     ///
     /// The future is polled on a thread of this store's, in the context of the caller's tokio runtime if there is
-    /// one, and must not block. Up to 256 run at once, and one that takes over 5 s is dropped.
+    /// one, and must not block. Up to 512 run at once, and one that takes over 5 s is dropped.
+    ///
+    /// The runtime that has the driver's sockets and timers must keep running, or leases cannot be renewed. So if a
+    /// body blocks, or a sync function is called from async code, that runtime needs another thread.
     ///
     /// # Errors
     ///
@@ -224,6 +227,16 @@ impl<S: IdempotencyStore + ?Sized> IdempotencyStore for Arc<S> {
 
     fn __route(&self) -> Route {
         S::__route(self).inside(self)
+    }
+}
+
+impl<S: AsyncIdempotencyStore> AsyncIdempotencyStore for Box<S> {
+    fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send {
+        S::swap_async(self, swap)
+    }
+
+    fn __async_route(&self) -> Route {
+        S::__async_route(self)
     }
 }
 

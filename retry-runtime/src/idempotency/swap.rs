@@ -31,11 +31,16 @@ pub struct Swap<'a> {
     pub(super) priority: Priority,
 }
 
-/// Which swaps go first when a store is busy. The least goes first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Which swaps go first when a store is busy. If a holder's lease ends while it waits, its key can run twice.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Priority {
-    /// A renewal, a save or a release. If the lease ends first, the key can run twice.
-    Holder { lease_ends: Instant },
+    Renewal {
+        lease_ends: Instant,
+    },
+    /// A holder's save, or its release.
+    Save {
+        lease_ends: Instant,
+    },
     /// A claim, or anything else that is safe to refuse.
     Newcomer,
 }

@@ -16,10 +16,10 @@ mod virtual_timer;
 #[cfg(any(feature = "test-util", not(feature = "tokio")))]
 mod yielding;
 
-#[cfg(feature = "idempotency")]
-pub(crate) use self::blocking::block_on;
 #[cfg(feature = "test-util")]
 pub use self::virtual_clock::VirtualClock;
+#[cfg(feature = "idempotency")]
+pub(crate) use self::{blocking::block_on, pause::first_of};
 pub use self::{
     blocking::poll_once,
     isolated::PerFunction,

@@ -90,7 +90,12 @@ fn stoppable_timer(clock: &Clock, duration: Duration, stop: Option<&StopSignal>)
     }
 }
 
-async fn first_of(stopped: impl Future<Output = ()>, mut timer: Sleep) {
-    let mut stopped = pin!(stopped);
-    poll_fn(|cx| if stopped.as_mut().poll(cx).is_ready() { Poll::Ready(()) } else { timer.as_mut().poll(cx) }).await;
+/// The output of whichever ends first. `preferred` is polled first.
+pub(crate) async fn first_of<T>(preferred: impl Future<Output = T>, other: impl Future<Output = T>) -> T {
+    let (mut preferred, mut other) = (pin!(preferred), pin!(other));
+    poll_fn(|cx| match preferred.as_mut().poll(cx) {
+        Poll::Pending => other.as_mut().poll(cx),
+        ready @ Poll::Ready(_) => ready,
+    })
+    .await
 }

@@ -44,13 +44,16 @@ impl Operation {
     }
 
     pub(in crate::idempotency) fn swap(&self) -> Swap<'_> {
+        // Real time is kept out of the others, since their caller's clock may be a virtual one.
+        let waited =
+            if matches!(self.priority, Priority::Renewal { .. }) { self.made.0.elapsed() } else { Duration::ZERO };
         Swap {
             key: &self.key,
             expected: &self.expected,
             accepts_absent: self.accepts_absent,
             replacement: self.replacement.as_deref(),
             ttl: self.ttl,
-            now: self.made.1.saturating_add(self.made.0.elapsed()),
+            now: self.made.1.saturating_add(waited),
             holder: None,
             priority: self.priority,
         }

@@ -41,11 +41,11 @@ pub(in crate::idempotency) enum DriverKind {
 }
 
 impl DriverKind {
-    /// How many operations a store may be given at once. Each of a blocking one takes a thread.
-    fn max_in_flight(self) -> usize {
+    /// The width of the store's gate. Each operation of a blocking store takes a thread.
+    fn gate_width(self) -> usize {
         match self {
-            Self::Blocking => 64,
-            Self::Async => 256,
+            Self::Blocking => 32,
+            Self::Async => 128,
         }
     }
 }
@@ -58,7 +58,7 @@ pub(in crate::idempotency) struct Lane {
 
 impl Lane {
     pub(in crate::idempotency) fn new(driver: DriverKind) -> Arc<Self> {
-        Arc::new(Self { dispatcher: Dispatcher::new(), gate: Gate::new(driver.max_in_flight()) })
+        Arc::new(Self { dispatcher: Dispatcher::new(), gate: Gate::new(driver.gate_width()) })
     }
 }
 

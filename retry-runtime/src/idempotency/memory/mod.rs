@@ -12,7 +12,7 @@ use self::{rooms::Rooms, table::Size};
 use super::{
     key,
     route::{Route, Way},
-    store::{AsyncIdempotencyStore, IdempotencyStore},
+    store::{self, AsyncIdempotencyStore, IdempotencyStore},
     swap::{Swap, Swapped},
 };
 use crate::{error::StoreError, observe::telemetry, sync::lock, time::PerFunction};
@@ -51,6 +51,15 @@ impl MemoryStore {
     pub fn shared() -> Self {
         static SHARED: PerFunction<MemoryStore> = PerFunction::empty();
         (*SHARED.get(|| Self { has_room_for_each_name: true, ..Self::new() })).clone()
+    }
+
+    /// Returns at once, since each save is made before its call ends. It lets this store stand in for a `RedisStore`.
+    ///
+    /// # Errors
+    ///
+    /// Never.
+    pub fn flush(&self) -> Result<(), StoreError> {
+        store::flush(self)
     }
 }
 

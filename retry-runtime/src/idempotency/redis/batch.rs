@@ -1,6 +1,7 @@
 //! Many requests in one round trip on one connection.
 
 use std::{
+    collections::VecDeque,
     io,
     sync::Arc,
     time::{Duration, Instant},
@@ -55,28 +56,30 @@ pub(super) struct Queued {
 }
 
 pub(super) struct Batch {
-    members: Vec<Queued>,
-    /// The replies for the first members, as far as they have been read.
-    replies: Vec<Replies>,
+    /// Those that have not had their replies yet.
+    members: VecDeque<Queued>,
+    /// The replies for the first of those, as far as they have been read.
+    replies: VecDeque<Replies>,
     /// That of the member with the most time left.
     pub(super) limit: TimeLimit,
+    /// Set if a reply has shown that this connection should not be used again.
+    pub(super) needs_new_connection: bool,
 }
 
 impl Batch {
-    pub(super) fn of(members: Vec<Queued>) -> Option<Self> {
+    pub(super) fn of(members: VecDeque<Queued>) -> Option<Self> {
         let limit = members.iter().map(|member| member.request.limit).max_by_key(|limit| limit.deadline)?;
-        Some(Self { members, replies: Vec::new(), limit })
+        Some(Self { members, replies: VecDeque::new(), limit, needs_new_connection: false })
     }
 
     /// Sends every request that is still wanted, and reads the replies. After an error the connection is unusable.
     pub(super) fn exchange(&mut self, connection: &mut Connection) -> RedisResult<()> {
         self.members.retain(Queued::commit_to_sending);
-        if self.members.is_empty() {
+        let Some(min_replicas) = self.members.iter().map(|member| member.request.min_replicas).max() else {
             return Ok(());
-        }
+        };
         let mut packed =
             self.members.iter().map(|member| &*member.request.commands.packed).collect::<Vec<_>>().concat();
-        let min_replicas = self.members.iter().map(|member| member.request.min_replicas).max().unwrap_or(0);
         if min_replicas > 0 {
             // The other half of the time is for the reply, so that the caller hears why it has failed.
             let patience = (self.limit.left() / 2).as_millis().max(1).to_string();
@@ -85,38 +88,60 @@ impl Batch {
         connection.set_write_timeout(Some(self.limit.left()))?;
         connection.send_packed_command(&packed)?;
         connection.set_read_timeout(Some(self.limit.left()))?;
+        if min_replicas > 0 { self.read_confirmed(connection) } else { self.read_as_they_come(connection) }
+    }
 
-        let mut replies = Vec::with_capacity(self.members.len());
-        for member in &self.members {
-            let values = (0..member.request.commands.count).map(|_| next_reply(connection, self.limit));
-            let values = values.collect::<RedisResult<_>>()?;
-            // Without a `WAIT`, what has been read stands even if the rest never comes.
-            if min_replicas == 0 { &mut self.replies } else { &mut replies }.push(Ok(values));
-        }
-        if min_replicas > 0 {
-            let waited = next_reply(connection, self.limit)?;
-            let confirmed = self.members.iter().zip(replies);
-            self.replies = confirmed.map(|(member, values)| member.request.confirm(values?, &waited)).collect();
+    /// Large replies may not all arrive in time, so none waits for the rest. Only the last is left to [`Self::deliver`].
+    fn read_as_they_come(&mut self, connection: &mut Connection) -> RedisResult<()> {
+        while let Some(member) = self.members.front() {
+            let replies = Ok(self.read(connection, member.request.commands.count)?);
+            if self.members.len() == 1 {
+                self.replies.push_back(replies);
+                break;
+            }
+            if let Some(member) = self.members.pop_front() {
+                member.answer(replies);
+            }
         }
         Ok(())
     }
 
-    /// Gives each member its replies, or else `failure`.
-    pub(super) fn deliver(self, failure: Option<&StoreError>) {
-        let mut replies = self.replies.into_iter();
-        for Queued { request, reply } in self.members {
-            let Some(replies) = replies.next().or_else(|| failure.cloned().map(Err)) else { continue };
-            let is_answered = replies.is_ok();
-            // A reply that comes too late leaves the swap in doubt, for all that its caller knows.
-            if let Some(operation) = request.operation.filter(|_| is_answered && !reply.is_canceled()) {
-                operation.note_answered();
-            }
-            let _too_late = reply.send(replies);
+    /// No reply counts until that to the `WAIT` has come.
+    fn read_confirmed(&mut self, connection: &mut Connection) -> RedisResult<()> {
+        let counts: Vec<_> = self.members.iter().map(|member| member.request.commands.count).collect();
+        let replies = counts.into_iter().map(|count| self.read(connection, count)).collect::<RedisResult<Vec<_>>>()?;
+        let waited = next_reply(connection, self.limit)?;
+        self.replies =
+            self.members.iter().zip(replies).map(|(member, values)| member.request.confirm(values, &waited)).collect();
+        Ok(())
+    }
+
+    fn read(&mut self, connection: &mut Connection, count: usize) -> RedisResult<Vec<Value>> {
+        let values = (0..count).map(|_| next_reply(connection, self.limit)).collect::<RedisResult<Vec<_>>>()?;
+        self.needs_new_connection |= values
+            .iter()
+            .any(|value| matches!(value, Value::ServerError(error) if errors::needs_new_connection(error)));
+        Ok(values)
+    }
+
+    /// Gives each member that is left its replies, or the failure of the exchange.
+    pub(super) fn deliver(self, exchanged: Result<(), StoreError>) {
+        match exchanged {
+            Ok(()) => self.members.into_iter().zip(self.replies).for_each(|(member, replies)| member.answer(replies)),
+            Err(error) => self.members.into_iter().for_each(|member| member.answer(Err(error.clone()))),
         }
     }
 }
 
 impl Queued {
+    pub(super) fn answer(self, replies: Replies) {
+        // A reply that comes too late leaves the swap in doubt, for all that its caller knows.
+        if let Some(operation) = self.request.operation.filter(|_| replies.is_ok() && !self.reply.is_canceled()) {
+            operation.note_answered();
+        }
+        let _too_late = self.reply.send(replies);
+    }
+
     /// Whether to send it. The note comes first, so that a caller who leaves now either stops it or knows of it.
     fn commit_to_sending(&self) -> bool {
         let operation = self.request.operation.as_ref();

@@ -33,6 +33,13 @@ pub(super) fn of_command(command: &str, error: &ServerError) -> StoreError {
     of_reply(error)
 }
 
+/// Whether another connection might get another answer. A server's name can have moved to a new primary, and a
+/// password that has been turned on is only sent in a handshake.
+pub(super) fn needs_new_connection(error: &ServerError) -> bool {
+    matches!(error.code(), "READONLY" | "MASTERDOWN" | "NOAUTH")
+        || (error.code() == "ERR" && error.details().is_some_and(|text| text.contains("READONLY")))
+}
+
 pub(super) fn of_reply(error: &ServerError) -> StoreError {
     redacted(&error.clone().into())
 }

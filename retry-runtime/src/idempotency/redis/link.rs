@@ -8,7 +8,7 @@ use std::{
 use super::{
     batch::{Request, TimeLimit},
     errors::{self, redis_error},
-    node,
+    node::{self, Node},
     router::{Deployment, Router},
     script::{self, Preamble, Verdict},
 };
@@ -67,21 +67,35 @@ impl Link for RedisLink {
 
 impl RedisLink {
     async fn send(&self, operation: &Arc<Operation>, start_by: Instant) -> Answer {
-        let (router, swap) = (&self.connections.router, operation.swap());
+        let swap = operation.swap();
         let key = format!("{}{}", self.settings.prefix, swap.key());
         let mut limit = TimeLimit::starting_now(self.settings.timeout);
-        let mut node = router.primary_of(&key, limit).await?;
+        let node = self.connections.router.primary_of(&key, limit).await?;
 
         // The queue has `start_by` for its deadline, so that a save which has had to wait still gets a whole try.
         let queued = Instant::now();
-        let _pass = self.dispatcher().queue(&node.gate, operation, node::weight(swap.replacement()), start_by).await?;
-        limit.deadline += queued.elapsed();
+        let pass = self.dispatcher().queue(&node.gate, operation, node::weight(swap.replacement()), start_by).await?;
+        let started = Instant::now();
+        limit.deadline += started - queued;
 
+        let answer = self.follow(node, &key, operation, limit).await;
+        match &answer {
+            Err(error) if error.kind() == StoreErrorKind::TimedOut => pass.narrow_gate(started),
+            // Twice as much would still be answered in time.
+            Ok(_) if started.elapsed() < limit.timeout * 2 / 5 => pass.widen_gate(),
+            _ => {}
+        }
+        answer
+    }
+
+    /// Sends the swap to `node`, and on to wherever that points.
+    async fn follow(&self, mut node: Arc<Node>, key: &str, operation: &Arc<Operation>, limit: TimeLimit) -> Answer {
+        let (router, swap) = (&self.connections.router, operation.swap());
         // A release that is lost only keeps its key blocked for a lease, so it waits for no replica.
         let min_replicas = swap.replacement().map_or(0, |_| self.settings.min_replicas);
         let mut preamble = Preamble::default();
         for _ in 0..MAX_SENDS {
-            let commands = script::commands(&key, &swap, preamble);
+            let commands = script::commands(key, &swap, preamble);
             let request = Request { commands, min_replicas, operation: Some(Arc::clone(operation)), limit };
             let error = match script::read(node.send(request).await?, preamble)? {
                 Verdict::Answered(swapped) => return Ok(swapped),

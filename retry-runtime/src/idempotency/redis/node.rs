@@ -32,8 +32,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Another handshake starts beside one that is overdue, until there are this many.
 const MAX_HANDSHAKES: usize = 256;
 
-/// How much may be on its way to one server. A swap counts as 1, and 1 more for each KiB of its record.
-const WINDOW: usize = 8192;
+/// The width of a server's gate. A swap counts as 1, and 1 more for each KiB of its record.
+const GATE_WIDTH: usize = 4096;
 const BYTES_PER_WEIGHT: usize = 1024;
 /// A batch takes no further request once it has this many bytes.
 const BATCH_BYTES: usize = 1 << 20;
@@ -72,10 +72,10 @@ impl Node {
             tcp = tcp.set_keepalive(TcpKeepalive::new().with_time(KEEPALIVE));
         }
         let (info, dispatcher) = (info.set_tcp_settings(tcp), Arc::clone(dispatcher));
-        Arc::new(Self { info, gate: Gate::new(WINDOW), dispatcher, state: Mutex::default() })
+        Arc::new(Self { info, gate: Gate::new(GATE_WIDTH), dispatcher, state: Mutex::default() })
     }
 
-    #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
+    #[cfg(feature = "redis-cluster")]
     pub(super) fn info(&self) -> &ConnectionInfo {
         &self.info
     }
@@ -131,7 +131,7 @@ impl Node {
             Err(error) if state.connections() == 0 && Instant::now() < limit.deadline => {
                 let refused = mem::take(&mut state.queue);
                 drop(state);
-                return refused.into_iter().for_each(|queued| drop(queued.reply.send(Err(error.clone()))));
+                return refused.into_iter().for_each(|queued| queued.answer(Err(error.clone())));
             }
             Err(_) if state.connections() > 0 => return,
             Ok(_) | Err(_) => {}
@@ -147,22 +147,23 @@ impl Node {
             // The connection is back before any caller goes on, so that its next request finds it.
             let mut state = lock(&self.state);
             state.busy -= 1;
-            match exchanged {
-                Ok(()) => state.idle.push(connection),
-                // After a restart the idle ones are dead too, and each would cost a try.
-                Err(_) => state.idle.clear(),
+            if exchanged.is_ok() && !batch.needs_new_connection {
+                state.idle.push(connection);
+            } else {
+                // After a restart or a failover the idle ones are no better, and each would cost a try.
+                state.idle.clear();
             }
             drop(state);
-            batch.deliver(exchanged.err().as_ref());
+            batch.deliver(exchanged);
         }
     }
 
     fn take_batch(self: &Arc<Self>) -> Option<(Batch, Connection)> {
         let mut state = lock(&self.state);
-        let (mut members, mut bytes, has_connection) = (Vec::new(), 0, !state.idle.is_empty());
+        let (mut members, mut bytes, has_connection) = (VecDeque::new(), 0, !state.idle.is_empty());
         while let Some(next) = state.queue.pop_front_if(|_| has_connection && bytes < BATCH_BYTES) {
             bytes += next.request.commands.packed.len();
-            members.push(next);
+            members.push_back(next);
         }
         let taken = Batch::of(members).and_then(|batch| Some((batch, state.idle.pop()?)));
         state.busy += usize::from(taken.is_some());

@@ -138,7 +138,8 @@ impl RedisStore {
     }
 
     /// Blocks until each pending save is made or given up. Call it, or
-    /// [`flush_async`](AsyncIdempotencyStore::flush_async), before the process exits.
+    /// [`flush_async`](AsyncIdempotencyStore::flush_async), before the process exits. If calls reach this store
+    /// through one of your own, flush that one.
     ///
     /// # Errors
     ///
