@@ -1,6 +1,7 @@
 //! The store in this process's memory.
 
 mod rooms;
+mod shards;
 mod table;
 
 use std::{

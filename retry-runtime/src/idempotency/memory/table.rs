@@ -1,17 +1,13 @@
 //! Records by key and by expiry.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use super::shards::ShardedMap;
 use crate::idempotency::{liveness::Liveness, swap::Swap};
 
-/// Both indexes are trees, which grow a node at a time. A hash table stops all callers to move its entries.
 #[derive(Default)]
 pub(super) struct Table {
-    by_key: BTreeMap<Arc<str>, Entry>,
+    by_key: ShardedMap<Entry>,
     soonest_first: BTreeSet<(Duration, Arc<str>)>,
     bytes: usize,
 }
@@ -41,7 +37,7 @@ impl Size {
 
 impl Table {
     pub(super) fn size(&self) -> Size {
-        Size { records: self.by_key.len(), bytes: self.bytes }
+        Size { records: self.soonest_first.len(), bytes: self.bytes }
     }
 
     /// The key's record, unless that has expired.
