@@ -10,7 +10,7 @@ use super::expansion::Expansion;
 use crate::{
     options::{Backoff, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
     rules::DEFAULT_DELAY,
-    tokens::{error_span, local, ungroup},
+    tokens::{error_span, local, local_at, ungroup},
 };
 
 impl Expansion<'_> {
@@ -70,7 +70,8 @@ impl Expansion<'_> {
         let mut builder = quote!(#public::idempotency::Idempotency::builder(#name));
         if let Some(Written { value: store, .. }) = &option.store {
             let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
-            let (found, share) = (local("store"), quote_spanned!(error_span(store)=> share_idempotency_store));
+            let span = error_span(store);
+            let (found, share) = (local_at("store", span), quote_spanned!(span=> share_idempotency_store));
             // The `let` ends the expression's temporaries, such as a lock's guard, before the key is evaluated.
             builder = quote! {
                 #rt::with_store(#builder, {

@@ -2,6 +2,7 @@
 //!
 //! As in `specialization.rs`, a method call goes down a chain of types until one has the method. Here the chain is: the
 //! type as the kind that the function prefers, then as the other kind, then the same for what it dereferences to.
+//! At its end is a method that can never be called, whose bound words the error.
 
 use std::{marker::PhantomData, ops::Deref};
 
@@ -12,12 +13,12 @@ pub fn with_store(builder: IdempotencyBuilder, store: StoreHandle) -> Idempotenc
 }
 
 /// Starts the search for a sync function. It prefers a blocking driver, since it may have no runtime.
-pub fn blocking_store_in<S: ?Sized>(_: &S) -> StoreSearch<Blocking, Async, S> {
-    StoreSearch(PhantomData)
+pub fn blocking_store_in<S: ?Sized>(_: &S) -> FirstChoice<Blocking, Async, S> {
+    FirstChoice(PhantomData)
 }
 
-pub fn async_store_in<S: ?Sized>(_: &S) -> StoreSearch<Async, Blocking, S> {
-    StoreSearch(PhantomData)
+pub fn async_store_in<S: ?Sized>(_: &S) -> FirstChoice<Async, Blocking, S> {
+    FirstChoice(PhantomData)
 }
 
 pub struct Blocking;
@@ -40,36 +41,83 @@ impl<S: AsyncIdempotencyStore + Clone> KindOf<S> for Async {
     }
 }
 
-/// Tries `S` as the kind `Preferred`.
-pub struct StoreSearch<Preferred, Other, S: ?Sized>(PhantomData<(Preferred, Other, S)>);
+/// A count as a type: `()` is 0, and `(N,)` is one more than `N`.
+type MaxDerefs = ((((((((((((),),),),),),),),),),),);
 
-/// Tries `S` as the kind `Other`.
-pub struct SecondChoice<Preferred, Other, S: ?Sized>(PhantomData<StoreSearch<Preferred, Other, S>>);
+/// A type that can be dereferenced `Count` times.
+pub trait Derefs<Count> {
+    type Target: ?Sized;
+}
 
-impl<Preferred: KindOf<S>, Other, S> StoreSearch<Preferred, Other, S> {
-    pub fn share_idempotency_store(&self, store: &S) -> StoreHandle {
+impl<S: ?Sized> Derefs<()> for S {
+    type Target = S;
+}
+
+impl<S: Deref<Target: Derefs<Count>> + ?Sized, Count> Derefs<(Count,)> for S {
+    type Target = <S::Target as Derefs<Count>>::Target;
+}
+
+/// Tries `S`, dereferenced `Done` times, as the kind `Preferred`. `Left` more dereferences are to be tried.
+pub struct FirstChoice<Preferred, Other, S: ?Sized, Done = (), Left = MaxDerefs>(
+    PhantomData<(Preferred, Other, Done, Left, S)>,
+);
+
+/// Tries the same as the kind `Other`.
+pub struct SecondChoice<Preferred, Other, S: ?Sized, Done, Left>(PhantomData<(Preferred, Other, Done, Left, S)>);
+
+pub struct NoStore;
+
+impl<Preferred: KindOf<Store>, Other, S: Derefs<Done, Target = Store> + ?Sized, Store, Done, Left>
+    FirstChoice<Preferred, Other, S, Done, Left>
+{
+    pub fn share_idempotency_store(&self, store: &Store) -> StoreHandle {
         Preferred::handle(store)
     }
 }
 
-impl<Preferred, Other: KindOf<S>, S> SecondChoice<Preferred, Other, S> {
-    pub fn share_idempotency_store(&self, store: &S) -> StoreHandle {
+impl<Preferred, Other: KindOf<Store>, S: Derefs<Done, Target = Store> + ?Sized, Store, Done, Left>
+    SecondChoice<Preferred, Other, S, Done, Left>
+{
+    pub fn share_idempotency_store(&self, store: &Store) -> StoreHandle {
         Other::handle(store)
     }
 }
 
-impl<Preferred, Other, S: ?Sized> Deref for StoreSearch<Preferred, Other, S> {
-    type Target = SecondChoice<Preferred, Other, S>;
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the `store` of `idempotent`",
+    label = "a store is `Clone`, and an `IdempotencyStore` or an `AsyncIdempotencyStore`",
+    note = "put a store of your own in an `Arc`; for Redis, keep a `RedisStore::new(client)`"
+)]
+pub trait UsableStore {
+    fn handle(&self) -> StoreHandle;
+}
+
+impl NoStore {
+    pub fn share_idempotency_store(&self, store: &(impl UsableStore + ?Sized)) -> StoreHandle {
+        store.handle()
+    }
+}
+
+impl<Preferred, Other, S: ?Sized, Done, Left> Deref for FirstChoice<Preferred, Other, S, Done, Left> {
+    type Target = SecondChoice<Preferred, Other, S, Done, Left>;
 
     fn deref(&self) -> &Self::Target {
         &SecondChoice(PhantomData)
     }
 }
 
-impl<Preferred, Other, S: Deref + ?Sized> Deref for SecondChoice<Preferred, Other, S> {
-    type Target = StoreSearch<Preferred, Other, S::Target>;
+impl<Preferred, Other, S: ?Sized, Done, Left> Deref for SecondChoice<Preferred, Other, S, Done, (Left,)> {
+    type Target = FirstChoice<Preferred, Other, S, (Done,), Left>;
 
     fn deref(&self) -> &Self::Target {
-        &StoreSearch(PhantomData)
+        &FirstChoice(PhantomData)
+    }
+}
+
+impl<Preferred, Other, S: ?Sized, Done> Deref for SecondChoice<Preferred, Other, S, Done, ()> {
+    type Target = NoStore;
+
+    fn deref(&self) -> &NoStore {
+        &NoStore
     }
 }

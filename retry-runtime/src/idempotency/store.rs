@@ -46,6 +46,10 @@ use crate::{
 ///     }
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `IdempotencyStore`",
+    note = "an `AsyncIdempotencyStore` has its own `async_store`, `flush_async` and `check_store_async`"
+)]
 pub trait IdempotencyStore: Send + Sync + 'static {
     /// In one atomic step: if the swap [accepts](Swap::accepts) the key's current record, replaces
     /// it. An expired record counts as absent.

@@ -32,8 +32,7 @@ const HINTED: &str = "~retry:* +evalsha +script|load +get +set +del +select";
 #[test]
 fn the_permissions_in_the_hint_are_enough_and_each_missing_one_is_said_to_be() {
     let server = Server::start();
-    let hint =
-        "it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on the store's keys, and SELECT for a database other than 0";
+    let hint = "it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on keys with the store's prefix, and SELECT for a database other than 0";
     for lacking in ["-evalsha", "-get", "-set", "-select", "resetkeys ~other:*"] {
         assert_refused(&as_shop(&server, &format!("{HINTED} {lacking}"), 1), StoreErrorKind::Denied, hint);
     }

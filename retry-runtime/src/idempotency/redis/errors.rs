@@ -7,8 +7,8 @@ use redis::{ErrorKind, RedisError, ServerError};
 
 use crate::error::{StoreError, StoreErrorKind};
 
-const PERMISSIONS: &str = "the user lacks a permission; it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on the \
-                           store's keys, and SELECT for a database other than 0";
+const PERMISSIONS: &str = "the user lacks a permission; it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on \
+                           keys with the store's prefix, and SELECT for a database other than 0; see `ACL LOG`";
 
 pub(super) fn redis_error(kind: StoreErrorKind, cause: impl Display) -> StoreError {
     StoreError::of(kind, format_args!("redis: {cause}"))
@@ -86,7 +86,7 @@ fn classify(error: &RedisError) -> Option<(StoreErrorKind, &'static str)> {
     Some(match code {
         "OOM" => (Full, "the server is out of memory: it has reached its `maxmemory`"),
         "WRONGTYPE" => (InvalidRecord, "the key holds another program's value"),
-        "NOAUTH" | "WRONGPASS" => (Denied, "the password is missing or wrong"),
+        "NOAUTH" | "WRONGPASS" => (Denied, "the password is missing or wrong, or the user name is"),
         "NOPERM" => (Denied, PERMISSIONS),
         "READONLY" | "MASTERDOWN" => (Unavailable, "the server is a read-only replica"),
         "LOADING" => (Unavailable, "the server is loading its data"),

@@ -1,0 +1,25 @@
+use retry_runtime::{
+    StoreError,
+    idempotency::{AsyncIdempotencyStore, Swap, Swapped},
+    retryable,
+};
+
+pub struct NotClone;
+
+impl AsyncIdempotencyStore for NotClone {
+    async fn swap_async(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
+        Ok(Swapped::Done)
+    }
+}
+
+#[retryable(idempotent(key = order, store = table, name = "pay"))]
+pub async fn pay(table: &NotClone, order: u32) -> std::io::Result<()> {
+    Ok(())
+}
+
+#[retryable(idempotent(key = order, store = "redis://127.0.0.1", name = "pay"))]
+pub fn refund(order: u32) -> std::io::Result<()> {
+    Ok(())
+}
+
+fn main() {}
