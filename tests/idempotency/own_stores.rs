@@ -184,6 +184,30 @@ async fn a_handle_that_hangs_holds_up_no_other_of_its_type() {
 }
 
 #[tokio::test]
+async fn a_handle_that_is_cloned_for_each_call_has_a_bounded_number_of_claims_in_flight() {
+    /// Stores are counted by type, so no other test may use this one.
+    #[derive(Clone)]
+    struct Handle(Slow);
+    impl IdempotencyStore for Handle {
+        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+            self.0.swap(swap)
+        }
+    }
+    #[retryable(idempotent(key = key, store = store, name = "pay"))]
+    async fn pay(store: Handle, key: usize) -> Result<usize, PayError> {
+        Ok(key)
+    }
+    let store = Distant::with_permits(0);
+    let calls: JoinSet<_> = (0..200).map(|key| pay(Handle(Slow(store.clone())), key)).collect();
+    // The first 32 clones pass for stores of their own, and the rest share the room of one more.
+    store.arrivals_reach(64).await;
+    sleep(Duration::from_millis(200)).await;
+    assert_eq!(store.arrivals.lock().unwrap().len(), 64);
+    store.permits.add_permits(1000);
+    assert!(calls.join_all().await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
 async fn saves_go_before_the_claims_that_were_waiting() {
     let (store, bank) = (leak(Slow(Distant::with_permits(50))), leak(Semaphore::new(0)));
     let holders = start(store, 0..50, bank);
