@@ -15,7 +15,6 @@ use crate::{idempotency::swap::Priority, sync::lock};
 /// A newcomer also waits for as long as any renewal or save does, and renewals have twice the room. So a store that is
 /// busy takes on no more keys than it can renew.
 pub(in crate::idempotency) struct Gate {
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     full_width: usize,
     state: Mutex<State>,
 }
@@ -94,7 +93,8 @@ impl Gate {
             }
         };
         let width = state.width;
-        admit(&mut state, RENEWALS, 2 * width);
+        // Renewals are small, and so are their answers, so they keep their room when the gate narrows.
+        admit(&mut state, RENEWALS, 2 * self.full_width);
         admit(&mut state, SAVES, width);
         let holders_are_waiting = !(state.renewals.waiting.is_empty() && state.saves.waiting.is_empty());
         admit(&mut state, NEWCOMERS, if holders_are_waiting { 0 } else { width });

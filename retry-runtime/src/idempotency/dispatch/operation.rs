@@ -45,8 +45,7 @@ impl Operation {
 
     pub(in crate::idempotency) fn swap(&self) -> Swap<'_> {
         // Real time is kept out of the others, since their caller's clock may be a virtual one.
-        let waited =
-            if matches!(self.priority, Priority::Renewal { .. }) { self.made.0.elapsed() } else { Duration::ZERO };
+        let waited = if self.is_renewal() { self.made.0.elapsed() } else { Duration::ZERO };
         Swap {
             key: &self.key,
             expected: &self.expected,
@@ -61,6 +60,10 @@ impl Operation {
 
     pub(super) fn priority(&self) -> Priority {
         self.priority
+    }
+
+    pub(in crate::idempotency) fn is_renewal(&self) -> bool {
+        matches!(self.priority, Priority::Renewal { .. })
     }
 
     /// When the latest try left the queue. A lease that it has won began no earlier.

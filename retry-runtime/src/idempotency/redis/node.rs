@@ -27,6 +27,8 @@ use crate::{
 
 /// Each carries one batch at a time. With several, a request seldom has to wait for another's round trip.
 const MAX_CONNECTIONS: usize = 8;
+/// The last connection is kept for renewals, which must not wait behind large results on a slow link.
+const CONNECTIONS_FOR_OTHERS: usize = MAX_CONNECTIONS - 1;
 /// A handshake may take this long even when a try may not, so that a slow one still serves the next try.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Another handshake starts beside one that is overdue, until there are this many.
@@ -50,7 +52,8 @@ pub(super) struct Node {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Queued>,
+    renewals: VecDeque<Queued>,
+    others: VecDeque<Queued>,
     idle: Vec<Connection>,
     /// How many connections are carrying a batch.
     busy: usize,
@@ -92,7 +95,8 @@ impl Node {
 
     fn enqueue(self: &Arc<Self>, queued: Queued) -> Result<(), StoreError> {
         let mut state = lock(&self.state);
-        state.queue.push_back(queued);
+        let is_renewal = queued.request.operation.as_ref().is_some_and(|operation| operation.is_renewal());
+        if is_renewal { &mut state.renewals } else { &mut state.others }.push_back(queued);
         self.serve_queue(&mut state)
     }
 
@@ -100,8 +104,11 @@ impl Node {
     ///
     /// They are made one at a time, since a TLS handshake takes much of a core, and the queue does not wait for it.
     fn serve_queue(self: &Arc<Self>, state: &mut State) -> Result<(), StoreError> {
-        while state.queue.pop_front_if(|oldest| oldest.reply.is_canceled()).is_some() {}
-        let Some(newest) = state.queue.back().filter(|_| !state.is_sender_due) else { return Ok(()) };
+        for queue in [&mut state.renewals, &mut state.others] {
+            while queue.pop_front_if(|oldest| oldest.reply.is_canceled()).is_some() {}
+        }
+        let newest = state.renewals.back().or(state.others.back().filter(|_| state.busy < CONNECTIONS_FOR_OTHERS));
+        let Some(newest) = newest.filter(|_| !state.is_sender_due) else { return Ok(()) };
         let node = Arc::clone(self);
         if !state.idle.is_empty() {
             self.dispatcher.run_blocking(move || {
@@ -129,9 +136,9 @@ impl Node {
             Ok(connection) if state.connections() < MAX_CONNECTIONS => state.idle.push(connection),
             // An overdue failure says nothing of the server as it is now, and other connections can serve the queue.
             Err(error) if state.connections() == 0 && Instant::now() < limit.deadline => {
-                let refused = mem::take(&mut state.queue);
+                let refused = mem::take(&mut state.renewals).into_iter().chain(mem::take(&mut state.others));
                 drop(state);
-                return refused.into_iter().for_each(|queued| queued.answer(Err(error.clone())));
+                return refused.for_each(|queued| queued.answer(Err(error.clone())));
             }
             Err(_) if state.connections() > 0 => return,
             Ok(_) | Err(_) => {}
@@ -160,12 +167,8 @@ impl Node {
 
     fn take_batch(self: &Arc<Self>) -> Option<(Batch, Connection)> {
         let mut state = lock(&self.state);
-        let (mut members, mut bytes, has_connection) = (VecDeque::new(), 0, !state.idle.is_empty());
-        while let Some(next) = state.queue.pop_front_if(|_| has_connection && bytes < BATCH_BYTES) {
-            bytes += next.request.commands.packed.len();
-            members.push_back(next);
-        }
-        let taken = Batch::of(members).and_then(|batch| Some((batch, state.idle.pop()?)));
+        let taken = if state.idle.is_empty() { None } else { Batch::of(state.take_requests()) };
+        let taken = taken.and_then(|batch| Some((batch, state.idle.pop()?)));
         state.busy += usize::from(taken.is_some());
         // This cannot fail, since it runs on one of the store's threads.
         let _ = self.serve_queue(&mut state);
@@ -174,6 +177,16 @@ impl Node {
 }
 
 impl State {
+    /// What the next batch carries, with the renewals first.
+    fn take_requests(&mut self) -> VecDeque<Queued> {
+        let (mut requests, mut bytes) = (mem::take(&mut self.renewals), 0);
+        while let Some(next) = self.others.pop_front_if(|_| self.busy < CONNECTIONS_FOR_OTHERS && bytes < BATCH_BYTES) {
+            bytes += next.request.commands.packed.len();
+            requests.push_back(next);
+        }
+        requests
+    }
+
     fn connections(&self) -> usize {
         self.idle.len() + self.busy
     }
