@@ -2,6 +2,7 @@
 
 #![allow(clippy::ref_option, reason = "`Setting<T>` names an `Option`, and is passed by that name")]
 
+mod durations;
 mod enable;
 mod errors;
 mod expand;

@@ -46,14 +46,31 @@ impl Retry {
     pub(crate) fn new(failed: FailedAttempt, history: WaitHistory, chosen: Duration) -> Self {
         Self { wait: failed.retry_after.map_or(chosen, |hint| hint.max(chosen)), history: history.followed_by(chosen) }
     }
+
+    /// Moves a random backoff's range up from `shortest` to the server's `hint`, so that callers who were given the
+    /// same hint do not return together. Where the hint fits in the `time_left`, so does the wait.
+    pub(crate) fn spread_after(
+        self,
+        hint: Duration,
+        chosen: Duration,
+        shortest: Duration,
+        time_left: Option<Duration>,
+    ) -> Self {
+        if hint <= shortest {
+            return self;
+        }
+        let room = time_left.unwrap_or(Duration::MAX).saturating_sub(hint);
+        let spread = chosen.saturating_sub(shortest).as_nanos().checked_rem(room.as_nanos()).unwrap_or(0);
+        Self { wait: hint.saturating_add(Duration::from_nanos(spread.try_into().unwrap_or(u64::MAX))), ..self }
+    }
 }
 
 /// How things stand once the wait has been chosen.
 #[derive(Clone, Copy)]
 pub(crate) struct Conditions {
-    /// Whether the call has a breaker, and that is open or half open.
+    /// Whether the call has a breaker that would refuse its next attempt.
     pub(crate) circuit_open: bool,
-    /// The answer of the template's retry policy, or true if there is none.
+    /// The answer of the template's retry policy, or true if it was not asked.
     pub(crate) policy_allows: bool,
     pub(crate) max_retry_after: Duration,
     /// What is left of `timeout`.
@@ -84,11 +101,11 @@ pub(crate) fn check_conditions(
     wait: Duration,
     conditions: Conditions,
 ) -> Result<(), StopReason> {
-    if conditions.circuit_open {
-        return Err(StopReason::CircuitOpen);
-    }
     if !conditions.policy_allows {
         return Err(StopReason::Exhausted);
+    }
+    if conditions.circuit_open {
+        return Err(StopReason::CircuitOpen);
     }
     if failed.retry_after.is_some_and(|hint| hint > conditions.max_retry_after) {
         return Err(StopReason::RetryAfterTooLong);

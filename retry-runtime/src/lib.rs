@@ -34,7 +34,8 @@
 //! | `macros` | yes | the attributes and `matcher!` |
 //! | `tokio` | yes | tokio's timer for async code; without it, give a [`Sleeper`] |
 //! | `tracing` | | an event for each retry, give-up and change of a breaker |
-//! | `metrics` | | counters and histograms for the same |
+//! | `metrics` | | counters and histograms for the same, for exporters on `metrics` 0.24 and 0.25 |
+//! | `metrics-024`, `metrics-025` | | those for one of the two versions |
 //! | `serde` | | `RetryConfig`, for settings from files and the environment |
 //! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait; with `idempotency`, `test_util::check_store` |
 //! | `idempotency` | | `idempotent(..)` and the memory store |

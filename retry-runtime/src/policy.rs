@@ -87,6 +87,8 @@ pub struct ProposedRetry<'a, E = AnyError> {
     pub(crate) context: &'a RetryContext,
     pub(crate) subject: Option<Subject<'a, E>>,
     pub(crate) wait: Duration,
+    /// The breaker that stands in front of the call's attempts.
+    pub(crate) breaker: Option<&'a CircuitBreaker>,
 }
 
 impl<E> ProposedRetry<'_, E> {
@@ -227,8 +229,9 @@ impl<E> RetryPolicy<E> for Timeout {
 }
 
 impl<E> RetryPolicy<E> for CircuitBreaker {
-    fn can_retry(&self, _: &ProposedRetry<'_, E>) -> bool {
-        self.state() == CircuitState::Closed
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+        // The call asks its own breaker apart from the policy, or an open circuit would pass for the end of its attempts.
+        retry.breaker.is_some_and(|breaker| breaker.is_same(self)) || self.state() == CircuitState::Closed
     }
 
     fn circuit_breaker(&self) -> Option<&CircuitBreaker> {

@@ -224,6 +224,60 @@ fn the_calls_that_a_probe_makes_are_part_of_it() {
 }
 
 #[test]
+fn a_call_inside_a_probe_neither_frees_its_place_nor_closes_the_breaker() {
+    #[retryable(max_attempts = 1, circuit_breaker = breaker)]
+    async fn probe(breaker: &CircuitBreaker, inner: fn(&CircuitBreaker)) -> Result<(), Fault> {
+        inner(breaker);
+        smol::future::yield_now().await;
+        succeed(breaker)?;
+        Err(Fault::Busy)
+    }
+    let inner_calls: [fn(&CircuitBreaker); 3] = [
+        |breaker| assert_eq!(succeed(breaker), Ok(())),
+        |breaker| assert_eq!(call(breaker, || Err(Fault::Denied)), Err(Fault::Denied)),
+        |breaker| drop(Running::start(breaker).unwrap()),
+    ];
+    for inner in inner_calls {
+        when_due_for_a_probe(|breaker, _| {
+            let neighbour = async { (breaker.state(), succeed(breaker)) };
+            let results = smol::block_on(smol::future::zip(probe(breaker, inner), neighbour));
+            assert_eq!((results, breaker.state()), ((Err(Fault::Busy), (HalfOpen, REFUSED)), Open));
+        });
+    }
+}
+
+#[test]
+fn a_call_inside_a_probe_can_poll_until_its_value_is_ready() {
+    #[retryable(until = |calls| *calls == 3, circuit_breaker = breaker)]
+    fn poll(breaker: &CircuitBreaker, service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    when_due_for_a_probe(|breaker, _| {
+        let service = Flaky::failing(0);
+        assert_eq!(call(breaker, || poll(breaker, &service).map(drop)), Ok(()));
+        assert_eq!((service.calls(), breaker.state()), (3, Closed));
+    });
+}
+
+#[test]
+fn a_listener_that_panics_as_the_probe_starts_frees_its_place() {
+    struct Panics;
+    impl retry_runtime::RetryListener for Panics {
+        fn on_circuit_change(&self, _: &retry_runtime::CircuitChange<'_>) {
+            panic!("in the listener");
+        }
+    }
+    #[retryable(circuit_breaker = breaker, listeners = Panics)]
+    async fn probe(breaker: &CircuitBreaker) -> Result<(), Fault> {
+        Ok(())
+    }
+    when_due_for_a_probe(|breaker, _| {
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| smol::block_on(probe(breaker)))).is_err());
+        assert_eq!((breaker.state(), succeed(breaker), breaker.state()), (HalfOpen, Ok(()), Closed));
+    });
+}
+
+#[test]
 fn a_probe_that_has_lost_its_place_lets_no_call_through() {
     #[retryable(max_attempts = 1, circuit_breaker = breaker)]
     async fn slow(breaker: &CircuitBreaker) -> Result<(), Fault> {

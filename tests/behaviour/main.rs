@@ -21,6 +21,8 @@ mod shapes;
 mod spring;
 mod stateful;
 mod support;
+#[cfg(not(default_build))]
+mod telemetry;
 mod template;
 mod time;
 #[cfg(not(default_build))]

@@ -230,3 +230,16 @@ fn a_matcher_without_macros() {
     let busy = retry_runtime::Matcher::from_fn(|fault| *fault == Fault::Busy);
     assert_eq!([Fault::Busy, Fault::Denied].map(|fault| busy.matches(&fault)), [true, false]);
 }
+
+#[test]
+fn an_anyhow_context_value_is_no_cause_but_a_predicate_finds_it() {
+    #[retryable(include = Fault::Busy)]
+    fn by_matcher() -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("down").context(Fault::Busy))
+    }
+    #[retryable(when = |error| error.downcast_ref() == Some(&Fault::Busy))]
+    fn by_predicate() -> anyhow::Result<()> {
+        Err(anyhow::anyhow!("down").context(Fault::Busy).context("loading"))
+    }
+    assert_eq!([by_matcher, by_predicate].map(|call| crate::support::timed(call).1.len()), [0, 2]);
+}

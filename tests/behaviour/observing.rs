@@ -44,7 +44,7 @@ impl Log {
 
 /// The events of `test`, each as its level and fields.
 #[cfg(not(default_build))]
-fn events(test: impl FnOnce()) -> Vec<Value> {
+pub fn events(test: impl FnOnce()) -> Vec<Value> {
     // With a single subscriber, `tracing` lets a test on another thread switch an event off for good.
     static SECOND: std::sync::LazyLock<tracing::Dispatch> =
         std::sync::LazyLock::new(|| tracing_subscriber::registry().into());

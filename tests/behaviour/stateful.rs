@@ -1,6 +1,14 @@
 //! Stateful retry, beyond Spring's timelines.
 
-use retry_runtime::{CircuitBreaker, RetryError, RetryTemplate, retryable, test_util::VirtualClock};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use retry_runtime::{
+    Backoff, CircuitBreaker, RetryError, RetryTemplate,
+    policy::{Composite, Simple},
+    retryable,
+    test_util::VirtualClock,
+};
+use smol::future::{poll_once, yield_now};
 
 use crate::support::{Fault, Flaky, Journal, instantly, secs, sent};
 
@@ -129,4 +137,121 @@ fn a_recovery_that_fails_is_tried_again_without_the_body() {
     let (letters, deliveries) = (Flaky::failing(2), Flaky::down());
     let results = instantly(|| [(); 5].map(|()| consume(&letters, "q".into(), "1".into(), &deliveries).is_ok()));
     assert_eq!((results, deliveries.calls()), ([false, false, false, true, false], 2));
+}
+
+#[test]
+fn a_policy_exhausts_a_key_though_each_failure_opens_the_breaker() {
+    let breaker = || CircuitBreaker::builder().failures(1).build().unwrap();
+    let builder = || RetryTemplate::builder_for().map_error(Fault::from);
+    for builder in [
+        builder().max_attempts(3).circuit_breaker(breaker()),
+        builder().policy(Simple::new(3)).circuit_breaker(breaker()),
+        builder().policy(Composite::pessimistic().with(Simple::new(3)).with(breaker())),
+    ] {
+        let (template, service, clock) = (builder.build().unwrap(), Flaky::down(), VirtualClock::new());
+        let results = [(); 4].map(|()| {
+            clock.advance(secs(20));
+            clock.run(|| template.call().stateful(1, Fault::from).execute(|_| service.call().map(drop)))
+        });
+        assert_eq!(results.map(|result| exhaustion(result).map(|(attempts, _)| attempts)), [None, None, None, Some(3)]);
+    }
+}
+
+#[test]
+fn an_open_breaker_in_a_policy_does_not_exhaust_a_key_whose_attempt_panicked() {
+    let breaker = CircuitBreaker::builder().failures(1).build().unwrap();
+    let policy = Composite::pessimistic().with(Simple::new(3)).with(breaker);
+    let template = RetryTemplate::builder_for().policy(policy).map_error(Fault::from).build().unwrap();
+    let deliver = |key, body: fn() -> Result<(), Fault>| template.call().stateful(key, Fault::from).execute(|_| body());
+    assert!(catch_unwind(AssertUnwindSafe(|| deliver(1, || panic!("poison")))).is_err());
+    assert_eq!(deliver(2, || Err(Fault::Busy)), Err(Fault::Busy));
+    assert_eq!(deliver(1, || Ok(())), Err(RetryError::CircuitOpen.into()));
+}
+
+#[test]
+fn a_recovery_that_panics_or_is_cancelled_leaves_the_key_exhausted() {
+    #[retryable(stateful(key = panics), backoff(delay = 0), recover = dead_letter)]
+    async fn consume(panics: bool, service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    #[retry_runtime::recover(RetryError::Exhausted)]
+    async fn dead_letter(_: &RetryError, panics: bool) -> u32 {
+        assert!(!panics, "in recovery");
+        std::future::pending().await
+    }
+    for panics in [true, false] {
+        let service = Flaky::down();
+        let deliver = || catch_unwind(|| smol::block_on(poll_once(consume(panics, &service))));
+        let ended = (0..20).filter(|_| matches!(deliver(), Ok(Some(_)))).count();
+        assert_eq!((service.calls(), ended), (3, 3));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn overlapping_calls_share_the_limit() {
+    // The calls overlap in their bodies, or only in the waits after them.
+    for turns_in_body in [2, 0] {
+        let template = RetryTemplate::builder().backoff(Backoff::fixed()).build().unwrap();
+        let service = std::sync::Arc::new(Flaky::down());
+        let deliver = || {
+            let (template, service) = (template.clone(), std::sync::Arc::clone(&service));
+            tokio::spawn(async move {
+                let body = async |_| {
+                    for _ in 0..turns_in_body {
+                        yield_now().await;
+                    }
+                    service.call().map(drop)
+                };
+                exhaustion(template.call().stateful(1, Fault::from).execute_async(body).await)
+                    .map(|(attempts, _)| attempts)
+            })
+        };
+        let mut endings = Vec::new();
+        for call in [(); 40].map(|()| deliver()) {
+            endings.push(call.await.unwrap());
+        }
+        assert_eq!((service.calls(), &endings[3..]), (3, &[Some(3); 37][..]));
+        assert_eq!([deliver().await.unwrap(), deliver().await.unwrap()], [Some(3), None]);
+    }
+}
+
+#[test]
+fn threads_that_race_for_a_key_share_the_limit() {
+    const THREADS: usize = 12;
+    let template = RetryTemplate::builder().policy(Simple::new(3)).build().unwrap();
+    for key in 0..50 {
+        let (start, answered, service) =
+            (std::sync::Barrier::new(THREADS), std::sync::Barrier::new(THREADS), Flaky::down());
+        let contend = || {
+            start.wait();
+            // A body lasts until every other thread has had its answer.
+            let body = |_| {
+                answered.wait();
+                service.call().map(drop)
+            };
+            if exhaustion(template.call().stateful(key, Fault::from).execute(body)).is_some() {
+                answered.wait();
+            }
+        };
+        std::thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(contend))));
+        assert_eq!(service.calls(), 3);
+    }
+}
+
+#[test]
+fn the_capacity_can_be_set_and_is_inherited() {
+    #[retryable(stateful(key = key, capacity = 10_001), max_attempts = 1)]
+    fn roomy(key: u32) -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    #[retryable(stateful(key = key), template = template)]
+    fn inheriting(key: u32, template: &RetryTemplate) -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    let exhausted =
+        |call: &dyn Fn(u32) -> _, keys| (0..keys).chain(0..keys).filter_map(|key| exhaustion(call(key))).count();
+    assert_eq!(exhausted(&roomy, 10_001), 10_001);
+    let template = RetryTemplate::builder().max_attempts(1).stateful_capacity(2).build().unwrap();
+    assert_eq!([2, 3].map(|keys| exhausted(&|key| inheriting(key, &template), keys)), [2, 0]);
+    assert!(RetryTemplate::builder().stateful_capacity(0).build().is_err());
 }

@@ -9,7 +9,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use retry_runtime::{RetryError, StopSignal, parse_retry_after, retryable, test_util::VirtualClock};
+use retry_runtime::{
+    Backoff, Jitter, RetryError, RetryTemplate, StopSignal, parse_retry_after, retryable, test_util::VirtualClock,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::support::{Fault, Flaky, Journal, ms, secs, timed};
@@ -131,6 +133,44 @@ fn a_hint_obeys_max_retry_after_and_the_timeout() {
 }
 
 #[test]
+fn callers_with_one_hint_are_spread_after_it_by_as_much_as_the_backoff_spreads_them() {
+    macro_rules! throttled {
+        ($($options:tt)*) => {{
+            #[retryable(max_attempts = 2, retry_after = Fault::hint, $($options)*)]
+            fn throttled(hint: Option<Duration>) -> Result<(), Fault> {
+                Err(Fault::SlowDown { hint })
+            }
+            &throttled as &dyn Fn(_) -> _
+        }};
+    }
+    let backoff = std::sync::Arc::new(Backoff::fixed().delay(secs(4)).jitter(Jitter::Equal));
+    let template =
+        RetryTemplate::builder_for().backoff(backoff).max_attempts(2).retry_after(Fault::hint).build().unwrap();
+    let through_template = |hint| template.execute(|| Err(Fault::SlowDown { hint }));
+    for (call, hint, low, high) in [
+        (throttled!(backoff(delay = "4s", jitter = full)), 30, 30, 34),
+        (throttled!(backoff(delay = "4s", jitter = equal)), 30, 30, 32),
+        (throttled!(backoff(delay = "4s", jitter = 0.5)), 30, 30, 34),
+        (throttled!(backoff(delay = "4s", jitter = decorrelated)), 30, 30, 38),
+        (throttled!(backoff(delay = "4s", multiplier = 2, random = true)), 30, 30, 34),
+        (throttled!(backoff(delay = "4s", max_delay = "9s")), 30, 30, 35),
+        (throttled!(backoff(delay = "4s", jitter = equal)), 3, 3, 5),
+        (throttled!(backoff(delay = "4s", jitter = equal)), 1, 2, 4),
+        (throttled!(backoff(delay = "4s", jitter = full), timeout = "31s"), 30, 30, 31),
+        (&through_template, 30, 30, 32),
+    ] {
+        let clock = VirtualClock::new();
+        clock.run(|| (0..400).for_each(|_| assert!(call(Some(secs(hint))).is_err())));
+        let (waits, quarter) = (clock.waits(), secs(high - low) / 4);
+        assert!(waits.len() == 400 && waits.iter().all(|wait| (secs(low)..=secs(high)).contains(wait)), "{waits:?}");
+        for start in (0..4).map(|index| secs(low) + quarter * index) {
+            let count = waits.iter().filter(|wait| (start..start + quarter).contains(wait)).count();
+            assert!((60..140).contains(&count), "{count} waits from {start:?}, for a hint of {hint}");
+        }
+    }
+}
+
+#[test]
 fn until_retries_an_ok_and_returns_the_last() {
     #[retryable(max_attempts = 4, until = |calls| *calls >= wanted, retry_after_ok = |calls| Some(secs((*calls).into()) * 2))]
     fn poll(service: &Flaky, wanted: u32) -> Result<u32, Fault> {
@@ -147,7 +187,12 @@ fn retry_after_headers() {
     assert_eq!(parse_retry_after(" 7 "), Some(secs(7)));
     assert_eq!(parse_retry_after("99999999999999999999999"), Some(Duration::MAX));
     assert_eq!(parse_retry_after("Sunday, 06-Nov-94 08:49:37 GMT"), Some(Duration::ZERO));
-    assert_eq!(["", "-1", "+1", "1.5", "1s", "tomorrow"].map(parse_retry_after), [None; 6]);
+    assert_eq!(["", "-1", "+1", ".", "1.2.3", "1e3", "inf", "1s", "tomorrow"].map(parse_retry_after), [None; 9]);
+    assert_eq!(
+        ["1.5", "12.0", "12.", ".25"].map(parse_retry_after),
+        [1500, 12_000, 12_000, 250].map(|time| Some(ms(time)))
+    );
+    assert_eq!(parse_retry_after(&format!("{}.5", "9".repeat(400))), Some(Duration::MAX));
 }
 
 #[test]
@@ -283,4 +328,42 @@ fn async_code_outside_tokio_still_waits() {
         service.call_async().await
     }
     assert_eq!(smol::block_on(fetch(&Flaky::failing(2))), Ok(3));
+}
+
+#[tokio::test]
+async fn a_zero_wait_wakes_another_executor_inside_a_tokio_thread() {
+    #[retryable(max_attempts = 9, backoff(delay = 0), sleeper = smol::Timer::after)]
+    async fn with_sleeper(service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    #[retryable(max_attempts = 9, backoff(delay = 0))]
+    async fn without_sleeper(service: &Flaky) -> Result<u32, Fault> {
+        service.call()
+    }
+    struct Woken(AtomicBool);
+    impl std::task::Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, SeqCst);
+        }
+    }
+    fn is_woken(call: impl Future) -> bool {
+        let woken = Arc::new(Woken(AtomicBool::new(false)));
+        let polled = std::pin::pin!(call).poll(&mut std::task::Context::from_waker(&Arc::clone(&woken).into()));
+        polled.is_pending() && woken.0.load(SeqCst)
+    }
+    let in_task =
+        tokio::spawn(async { [is_woken(with_sleeper(&Flaky::down())), is_woken(without_sleeper(&Flaky::down()))] });
+    assert_eq!(in_task.await.unwrap(), [true; 2]);
+}
+
+#[test]
+fn a_tokio_runtime_without_timers_still_waits() {
+    #[retryable(backoff(delay = 20), attempt_timeout = "1h")]
+    async fn fetch(service: &Flaky) -> Result<u32, Fault> {
+        service.call_async().await
+    }
+    let (runtime, started) =
+        (tokio::runtime::Builder::new_current_thread().build().unwrap(), std::time::Instant::now());
+    assert_eq!(runtime.block_on(fetch(&Flaky::failing(1))), Ok(2));
+    assert!(started.elapsed() >= ms(20));
 }

@@ -115,7 +115,11 @@ impl Expansion<'_> {
     }
 
     fn add_stateful(&self, plan: &mut Plan) {
-        let Some(key) = self.options.stateful.as_ref().and_then(|option| option.value.key.as_ref()) else { return };
+        let Some(Written { value: option, .. }) = &self.options.stateful else { return };
+        let Some(key) = &option.key else { return };
+        if let Some(written) = &option.capacity {
+            plan.add_evaluated("WithStatefulCapacity", &written.key, &self.count(written));
+        }
         let (rt, key) = (self.runtime, borrowed_key(&key.value));
         let table = self.per_function(&quote!(#rt::StatefulTable), &quote!(#rt::Default::default));
         let key = plan.bind("key", &quote!(#table.key(#key)));

@@ -147,6 +147,7 @@ impl Expansion<'_> {
         quote_spanned! {span=>
             #cfgs #rt::Some(#index) => #label {
                 let (#error, #taken, #rest) = #wiring.deliver(#failed, #arguments);
+                (&mut #call).start_recovery();
                 let #returned = #run;
                 #wait
                 #finish

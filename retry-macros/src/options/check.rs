@@ -5,7 +5,7 @@ use quote::ToTokens;
 
 use super::{
     entries::Written,
-    nested::{Backoff, Breaker, BreakerSettings, Idempotent},
+    nested::{Backoff, Breaker, BreakerSettings, Idempotent, Stateful},
     retryable::{Options, key},
     value::{Jitter, Setting, given},
 };
@@ -60,12 +60,8 @@ impl Options {
         if let Some(idempotent) = &self.idempotent {
             check_idempotent(idempotent, errors);
         }
-        if let Some(stateful) = self
-            .stateful
-            .as_ref()
-            .filter(|stateful| stateful.value.key.is_none() && stateful.value.unreadable.is_empty())
-        {
-            errors.at(stateful, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
+        if let Some(stateful) = &self.stateful {
+            check_stateful(stateful, errors);
         }
         if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
             errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
@@ -186,6 +182,14 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
         ("reset_timeout", reset_timeout),
     ];
     report(errors, written, options, |problems| problems.breaker(values));
+}
+
+fn check_stateful(written: &Written<Stateful>, errors: &mut Errors) {
+    let Stateful { key, capacity, unreadable } = &written.value;
+    if key.is_none() && unreadable.is_empty() {
+        errors.at(written, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
+    }
+    report(errors, written, &[("capacity", capacity)], |problems| problems.stateful_capacity(given(capacity.as_ref())));
 }
 
 fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {

@@ -1,6 +1,6 @@
 //! What to say about an option that does not exist.
 
-use super::keys::{BackoffKey, BreakerKey, IdempotentKey, Key, OptionList, RetryableKey};
+use super::keys::{BackoffKey, BreakerKey, IdempotentKey, Key, OptionList, RetryableKey, StatefulKey};
 
 /// Names from Spring Retry, resilience4j and other crates, in lower case and without underscores, each with ours.
 const FOREIGN_NAMES: &[(&[&str], &str)] = &[
@@ -19,7 +19,7 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
 /// Names that leave out the first call, so that their value is one less than `max_attempts`.
 const COUNTS_OF_RETRIES: &[&str] = &["maxretries", "retries", "times", "maxtimes"];
 
-const NESTED: [OptionList; 3] = [BackoffKey::LIST, BreakerKey::LIST, IdempotentKey::LIST];
+const NESTED: [OptionList; 4] = [BackoffKey::LIST, BreakerKey::LIST, IdempotentKey::LIST, StatefulKey::LIST];
 
 fn normalized(name: &str) -> String {
     name.replace('_', "").to_lowercase()

@@ -97,6 +97,7 @@ keys! {
 
     StatefulKey in "stateful" {
         Key => "key", "key = message.id";
+        Capacity => "capacity", "capacity = 100_000";
     }
 
     IdempotentKey in "idempotent" {

@@ -95,6 +95,7 @@ impl Breaker {
 #[derive(Default)]
 pub(crate) struct Stateful {
     pub(crate) key: Option<Written<Expr>>,
+    pub(crate) capacity: Setting<u32>,
     pub(super) unreadable: Vec<String>,
 }
 
@@ -103,6 +104,7 @@ impl Stateful {
         let mut this = Self::default();
         this.unreadable = read_entries(tokens, errors, |key, entry| match key {
             StatefulKey::Key => entry.assign(&mut this.key, Expr::parse),
+            StatefulKey::Capacity => entry.convert(&mut this.capacity, Expr::parse, value::count),
         });
         this
     }

@@ -6,8 +6,9 @@ use syn::{Expr, ExprLit, ExprUnary, Lit, UnOp};
 
 use super::entries::Written;
 use crate::{
+    durations,
     errors::refuse,
-    rules::{self, Given, UNLIMITED},
+    rules::{Given, UNLIMITED},
     tokens::{spelling, ungroup},
 };
 
@@ -125,12 +126,7 @@ pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>>
             .base10_parse()
             .map(Duration::from_millis)
             .map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX)),
-        Lit::Str(text) => {
-            let text = text.value();
-            let parsed =
-                text.trim().parse().map(Duration::from_millis).ok().or_else(|| humantime::parse_duration(&text).ok());
-            rules::duration_text(option, &text, parsed)
-        }
+        Lit::Str(text) => durations::parse(option, &text.value()),
         Lit::Int(_) | Lit::Float(_) if !is_numeric_type(literal.suffix()) => {
             Err(format!("a unit goes inside quotes; write `{option} = \"{}\"`", spelling(literal)))
         }

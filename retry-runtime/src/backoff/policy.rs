@@ -25,6 +25,14 @@ pub trait BackOffPolicy: Send + Sync + 'static {
     /// The wait at this step.
     fn wait(&self, step: BackOffStep) -> Duration;
 
+    /// For a policy that draws its waits at random, the shortest that it could draw at this step.
+    ///
+    /// After a longer `retry_after` hint, a call waits for the hint and then for as much as its draw was above this.
+    /// With the default of `None`, all calls that are given one hint return at the same moment.
+    fn shortest_wait(&self, _step: BackOffStep) -> Option<Duration> {
+        None
+    }
+
     /// How long an attempt must run for the steps to start again from 1. By default they never do.
     fn resets_after(&self) -> Option<Duration> {
         None
@@ -45,6 +53,9 @@ macro_rules! forward_backoff {
         impl<B: BackOffPolicy + ?Sized> BackOffPolicy for $handle {
             fn wait(&self, step: BackOffStep) -> Duration {
                 B::wait(self, step)
+            }
+            fn shortest_wait(&self, step: BackOffStep) -> Option<Duration> {
+                B::shortest_wait(self, step)
             }
             fn resets_after(&self) -> Option<Duration> {
                 B::resets_after(self)

@@ -24,6 +24,11 @@ impl BackOffPolicy for Backoff {
         self.constant().unwrap_or_else(|| varying_wait(self, step))
     }
 
+    fn shortest_wait(&self, step: BackOffStep) -> Option<Duration> {
+        let (low, high) = range(self, step);
+        (low < high).then_some(low)
+    }
+
     #[inline]
     fn resets_after(&self) -> Option<Duration> {
         self.reset_after
@@ -58,6 +63,12 @@ impl Backoff {
 }
 
 fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
+    let (low, high) = range(backoff, step);
+    random::between(low, high)
+}
+
+/// The shortest and the longest wait at a step.
+fn range(backoff: &Backoff, step: BackOffStep) -> (Duration, Duration) {
     let delay = backoff.delay.unwrap_or(DEFAULT_DELAY);
     let multiplier = (backoff.multiplier > 0.0).then(|| backoff.multiplier.clamp(1.0, f64::MAX));
     let grows = multiplier.is_some() || backoff.jitter == Some(Jitter::Decorrelated);
@@ -85,7 +96,7 @@ fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
         (None, None) => (delay, max_delay.unwrap_or(delay)),
         (Some(Jitter::Fraction(_)), _) | (None, Some(_)) => (base, base),
     };
-    random::between(low.max(Duration::from_nanos(1)).min(high), high)
+    (low.max(Duration::from_nanos(1)).min(high), high)
 }
 
 /// Moves a range below `cap`, keeping its proportions. Cutting it off would make all callers wait exactly `cap`.

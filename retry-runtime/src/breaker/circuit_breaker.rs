@@ -60,6 +60,19 @@ impl CircuitBreaker {
         self.snapshot().state()
     }
 
+    /// Whether a call on this thread that has just failed may try again: the breaker is closed, or the call is part
+    /// of the probe.
+    #[inline]
+    pub(crate) fn allows_retry(&self) -> bool {
+        let snapshot = self.snapshot();
+        snapshot.is_closed() || (snapshot.is_half_open() && self.machine(StateMachine::is_inside_probe))
+    }
+
+    /// Whether the two are clones of one breaker.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.inner, &other.inner)
+    }
+
     #[inline]
     pub(super) fn snapshot(&self) -> Snapshot {
         self.machine(StateMachine::snapshot)

@@ -29,7 +29,9 @@ const OPEN: u32 = 0b001;
 const HALF_OPEN: u32 = 0b010;
 /// Set in a breaker with a `failure_rate`. Reading that here, and not in the settings, saves a success 3 instructions.
 const RATE_MODE: u32 = 0b100;
-const ONE_GENERATION: u32 = 0b1000;
+/// Set only in the snapshot of an attempt that the probe's body has started. It is never the breaker's own.
+const INSIDE_PROBE: u32 = 0b1000;
+const ONE_GENERATION: u32 = 0b1_0000;
 
 impl Snapshot {
     #[inline]
@@ -40,6 +42,12 @@ impl Snapshot {
     #[inline]
     pub(super) fn is_half_open(self) -> bool {
         self.0 & HALF_OPEN != 0
+    }
+
+    /// Whether the attempt that was admitted in this snapshot is the probe itself.
+    #[inline]
+    pub(super) fn is_probe(self) -> bool {
+        self.0 & (HALF_OPEN | INSIDE_PROBE) == HALF_OPEN
     }
 
     /// Whether a success must be recorded. In count mode only a probe's matters.
@@ -103,9 +111,12 @@ impl StateMachine {
         blocking: bool,
     ) -> (Option<Snapshot>, Option<Transition>) {
         let (mut generation, this_thread) = (lock(&self.generation), thread::current().id());
-        // A call that the probe's body makes is part of the probe. Refusing it would fail every probe.
-        if self.snapshot().is_closed() || generation.probing_thread == Some(this_thread) {
+        if self.snapshot().is_closed() {
             return (Some(self.snapshot()), None);
+        }
+        // A call that the probe's body makes is part of the probe. Refusing it would fail every probe.
+        if generation.probing_thread == Some(this_thread) {
+            return (Some(Snapshot(self.snapshot().0 | INSIDE_PROBE)), None);
         }
         if generation.blocked_since.is_some_and(|since| now.saturating_sub(since) < settings.reset_timeout) {
             return (None, None);
@@ -116,6 +127,11 @@ impl StateMachine {
         generation.replaced_probes = replaced_probes;
         generation.probing_thread = blocking.then_some(this_thread);
         (Some(self.snapshot()), transition)
+    }
+
+    /// Whether this thread is running the probe's body just now.
+    pub(super) fn is_inside_probe(&self) -> bool {
+        lock(&self.generation).probing_thread == Some(thread::current().id())
     }
 
     /// Notes which thread runs `probe`, unless it has been replaced. Returns the thread that was noted before.
@@ -136,7 +152,11 @@ impl StateMachine {
         failed: bool,
         now: Duration,
     ) -> Option<Transition> {
-        let mut generation = lock(&self.generation);
+        // A failure inside the probe shows that the service is still down. Only the whole probe can show that it is back.
+        if admitted_in.0 & INSIDE_PROBE != 0 && !failed {
+            return None;
+        }
+        let (mut generation, admitted_in) = (lock(&self.generation), Snapshot(admitted_in.0 & !INSIDE_PROBE));
         // A replaced probe's success still counts, or a service slower than `reset_timeout` could never close it.
         let is_replaced_probe = admitted_in.is_half_open()
             && (1..=generation.replaced_probes).contains(&self.snapshot().generations_since(admitted_in));

@@ -57,7 +57,7 @@ impl<'a> Permit<'a> {
     #[inline]
     fn record(self, failed: bool, caller: impl FnOnce() -> Caller<'a>) {
         let Self { breaker, admitted_in } = self;
-        // Recording a probe's result ends the probe, so there is nothing left to release.
+        // Passing the fields, and not the permit, keeps it out of memory on the way to a success.
         mem::forget(self);
         record(breaker, admitted_in, failed, caller());
     }
@@ -65,7 +65,7 @@ impl<'a> Permit<'a> {
     /// Runs one poll of an async attempt. If it is the probe, the calls that it makes get through the breaker too.
     #[inline]
     pub(crate) fn cover<R>(&self, poll: impl FnOnce() -> R) -> R {
-        if !self.admitted_in.is_half_open() {
+        if !self.admitted_in.is_probe() {
             return poll();
         }
         let set_probing_thread =
@@ -81,7 +81,7 @@ impl<'a> Permit<'a> {
 impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.admitted_in.is_half_open() {
+        if self.admitted_in.is_probe() {
             self.breaker.machine(|machine| machine.release_probe(self.admitted_in));
         }
     }
@@ -91,12 +91,17 @@ impl Drop for Permit<'_> {
 fn admit_probe(breaker: &CircuitBreaker, caller: Caller<'_>) -> Option<Snapshot> {
     let now = caller.now();
     let (admitted_in, transition) = breaker.machine(|machine| machine.admit(breaker.settings(), now, caller.blocking));
+    // If a listener panics, dropping this frees the probe's place.
+    let permit = Permit { breaker, admitted_in: admitted_in? };
     announce(breaker, transition, caller.listeners);
+    mem::forget(permit);
     admitted_in
 }
 
 #[cold]
 fn record(breaker: &CircuitBreaker, admitted_in: Snapshot, failed: bool, caller: Caller<'_>) {
+    // If the user's clock panics, dropping this frees the probe's place. Once the result is in, there is none to free.
+    let _permit = Permit { breaker, admitted_in };
     let now = caller.now();
     let transition = breaker.machine(|machine| machine.record(breaker.settings(), admitted_in, failed, now));
     announce(breaker, transition, caller.listeners);

@@ -14,9 +14,9 @@ use crate::{
     breaker::Permit,
     decision::{StopReason, is_last_attempt},
     error::{ConfigError, RetryError},
-    observe::ErrorText,
+    observe::{ErrorText, telemetry},
     settings::rules,
-    stateful::KeyState,
+    stateful::{Evictions, KeyHistory, KeyState},
 };
 
 /// Says that the call has been refused, and has recorded why.
@@ -31,17 +31,14 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             let message = "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it";
             return Err(self.refuse::<row::attempt_timeout>(RetryError::Config(ConfigError::new(message))));
         }
-        let key_state = self.count_under_key()?;
-        let mut permit = Slot::empty();
-        if let Some(breaker) = options.circuit_breaker {
-            let Some(granted) = Permit::acquire(breaker, || self.as_breaker_caller()) else {
-                if let Some(key) = options.stateful {
-                    key.uncount_attempt(self.state.required::<row::stateful>().now(), key_state);
-                }
-                return Err(self.refuse::<row::circuit_breaker>(RetryError::CircuitOpen));
-            };
-            permit.set::<row::circuit_breaker>(granted);
-        }
+        // Another call with the same key can get in between the first step and the last, and then all are taken again.
+        let permit = loop {
+            let earlier = self.check_stateful_key()?;
+            let permit = self.acquire_permit()?;
+            if earlier.is_none_or(|earlier| self.count_under_key(&earlier)) {
+                break permit;
+            }
+        };
         let attempt = Attempt {
             number: self.counter.take_number(),
             permit,
@@ -75,15 +72,23 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         conflict.map_or(Ok(()), |(_, message)| Err(self.refuse::<Row>(RetryError::Config(ConfigError::new(message)))))
     }
 
-    /// In a `stateful` call, counts the attempt under its key, and takes up where earlier calls left off.
-    /// Returns the state that the key had.
     #[inline]
-    fn count_under_key(&mut self) -> Result<KeyState, Refused> {
+    fn acquire_permit(&mut self) -> Result<Slot<N::Permit, Permit<'a>>, Refused> {
+        let Some(breaker) = self.options().circuit_breaker else { return Ok(Slot::empty()) };
+        match Permit::acquire(breaker, || self.as_breaker_caller()) {
+            Some(permit) => Ok(Slot::new::<row::circuit_breaker>(Some(permit))),
+            None => Err(self.refuse::<row::circuit_breaker>(RetryError::CircuitOpen)),
+        }
+    }
+
+    /// In a `stateful` call, takes up where earlier calls left off, and gives their history. Refuses an exhausted key.
+    #[inline]
+    fn check_stateful_key(&mut self) -> Result<Option<KeyHistory>, Refused> {
         let options = self.options();
-        let Some(key) = options.stateful else { return Ok(KeyState::MayRetry) };
+        let Some(key) = options.stateful else { return Ok(None) };
         self.check_conflicts::<row::stateful>("stateful")?;
         let state = self.state.required_mut::<row::stateful>();
-        let earlier = key.count_attempt(state.now());
+        let earlier = key.look_up(state.now());
         state.context.attempt = earlier.attempts.max(1);
         state.context.last_error.clone_from(&earlier.last_error);
         self.counter = Counter::after(earlier.attempts);
@@ -98,11 +103,22 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             }
         };
         if is_exhausted {
-            key.clear();
             let last_error = earlier.last_error.as_deref().map(str::to_owned);
             return Err(self.refuse::<row::stateful>(RetryError::Exhausted { attempts: earlier.attempts, last_error }));
         }
-        Ok(earlier.state)
+        Ok(Some(earlier))
+    }
+
+    /// Counts the attempt under its `stateful` key. Returns false if the key no longer has the `earlier` history.
+    fn count_under_key(&self, earlier: &KeyHistory) -> bool {
+        let options = self.options();
+        let Some(key) = options.stateful else { return true };
+        let (capacity, now) = (options.stateful_capacity(), self.state.required::<row::stateful>().now());
+        let Some(Evictions { count, is_warning_due }) = key.count_attempt(earlier, capacity, now) else { return false };
+        if count > 0 {
+            telemetry::stateful_keys_evicted(&options.label(), count, capacity, is_warning_due);
+        }
+        true
     }
 
     /// Records that the option `Row` ends the call with `error`, with no further attempt.

@@ -1,5 +1,7 @@
 //! The protocol for the commonest function: one whose plan has no layers, and that has no recovery.
 
+use std::mem;
+
 use super::{
     assessment::Assessment,
     attempt::Attempt,
@@ -9,20 +11,21 @@ use super::{
     state::Call,
     steps::{Next, Report, Wait},
 };
-use crate::{backoff::Backoff, time::Pause};
+use crate::{backoff::Backoff, observe::Progress, time::Pause};
 
 /// A [`Call`] with a simpler type, which cuts the compile-time benchmark by 33%. It decides nothing itself.
 ///
-/// Such a call needs `Nothing`, so its counter is all that it keeps from one step to the next.
+/// Such a call needs `Nothing`, so its counter and its progress are all that it keeps from one step to the next.
 pub struct BareCall<const ATTEMPTS: u32, const BLOCKING: bool, F> {
     backoff: F,
     counter: Counter,
+    progress: Progress,
 }
 
 impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareCall<ATTEMPTS, BLOCKING, F> {
     #[inline]
     pub fn new(backoff: F) -> Self {
-        Self { backoff, counter: Counter::after(0) }
+        Self { backoff, counter: Counter::after(0), progress: Progress::UNDER_WAY }
     }
 
     /// Nothing can refuse or delay an attempt of this call, so the answer is always one.
@@ -65,6 +68,17 @@ impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareC
         call.counter = self.counter;
         let answer = step(&mut call);
         self.counter = call.counter;
+        self.progress = mem::replace(&mut call.progress, Progress::ENDED);
         answer
+    }
+}
+
+#[cfg(any(feature = "tracing", feature = "metrics-024", feature = "metrics-025"))]
+impl<const ATTEMPTS: u32, const BLOCKING: bool, F> Drop for BareCall<ATTEMPTS, BLOCKING, F> {
+    #[inline]
+    fn drop(&mut self) {
+        if !BLOCKING {
+            self.progress.on_drop(crate::observe::Label::of::<F>);
+        }
     }
 }

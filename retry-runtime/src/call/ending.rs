@@ -5,6 +5,7 @@ use crate::{
     decision::StopReason,
     error::RetryError,
     matching::{Covers, ErrorRules},
+    observe::{Progress, telemetry},
 };
 
 /// What recovery needs to know about how the attempts ended.
@@ -41,18 +42,25 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
     }
 
+    /// Notes that a recover function is about to run. Unless it returns a value, an exhausted key stays so.
+    #[inline]
+    pub fn start_recovery(&mut self) {
+        self.progress = Progress::UNDER_WAY;
+        if let Some(key) = self.options().stateful {
+            key.set_ends_round(false);
+        }
+    }
+
     /// Notes what recovery has returned, and passes it on.
     pub fn recovered(&mut self, result: Result<T, E>) -> Result<T, E> {
-        let stateful = self.options().stateful;
-        let Some(state) = self.state.get_mut() else { return result };
-        state.context.recovered = result.is_ok();
-        match (stateful, self.runtime_error.get()) {
-            (Some(key), _) if result.is_ok() => key.clear(),
-            (Some(key), Some(&RetryError::Exhausted { attempts, .. })) => {
-                key.restore_exhaustion(state.now(), attempts, state.context.last_error.clone());
-            }
-            _ => {}
+        self.progress = Progress::ENDED;
+        if let Some(key) = self.options().stateful {
+            key.set_ends_round(result.is_ok());
         }
+        if let Some(state) = self.state.get_mut() {
+            state.context.recovered = result.is_ok();
+        }
+        telemetry::recovered(|| self.options().label(), result.is_ok());
         result
     }
 }

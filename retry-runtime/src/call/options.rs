@@ -24,6 +24,7 @@ use crate::{
 type Idempotent<'a, T> = (&'a std::convert::Infallible, PhantomData<fn() -> T>);
 
 const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
+const DEFAULT_STATEFUL_CAPACITY: u32 = 10_000;
 
 /// Where a call's options come from. What they borrow lives for `'a`, and `T` is the call's success type.
 ///
@@ -40,6 +41,12 @@ pub trait Plan<'a, T> {
     #[inline]
     fn default_wait(&self, _step: BackOffStep) -> Duration {
         Duration::ZERO
+    }
+
+    /// The start of the range that [`Self::default_wait`] draws from, if it is random.
+    #[inline]
+    fn shortest_default_wait(&self, _step: BackOffStep) -> Option<Duration> {
+        None
     }
 }
 
@@ -133,6 +140,11 @@ macro_rules! layer {
             fn default_wait(&self, step: BackOffStep) -> Duration {
                 self.inner.default_wait(step)
             }
+
+            #[inline]
+            fn shortest_default_wait(&self, step: BackOffStep) -> Option<Duration> {
+                self.inner.shortest_default_wait(step)
+            }
         }
     };
 }
@@ -141,6 +153,7 @@ options! {
     label: &'a Label, needs [Nothing], layer WithLabel;
     max_attempts: u32, needs [Nothing], layer WithMaxAttempts;
     max_retry_after: Duration, needs [Nothing], layer WithMaxRetryAfter;
+    stateful_capacity: u32, needs [Nothing], layer WithStatefulCapacity;
     sleeper: &'a dyn SleeperSource, needs [Nothing], layer WithSleeper;
     backoff: &'a dyn BackOffPolicy, needs [WaitHistory], layer WithBackoff;
     /// Set if the backoff has a `reset_after`, for which each attempt is timed.
@@ -164,7 +177,7 @@ options! {
 
 impl<'a, T, Kind> Options<'a, T, Kind> {
     #[inline]
-    pub(super) fn label(&self) -> Label {
+    pub(crate) fn label(&self) -> Label {
         self.label.cloned().unwrap_or(Label::Closure(self.caller))
     }
 
@@ -182,6 +195,11 @@ impl<'a, T, Kind> Options<'a, T, Kind> {
     #[inline]
     pub(super) fn max_retry_after(&self) -> Duration {
         self.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
+    }
+
+    #[inline]
+    pub(super) fn stateful_capacity(&self) -> u32 {
+        self.stateful_capacity.unwrap_or(DEFAULT_STATEFUL_CAPACITY)
     }
 
     #[inline]

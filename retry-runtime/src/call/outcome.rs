@@ -15,7 +15,7 @@ use crate::idempotency::Completion;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable},
     matching::{Covers, Subject},
-    observe::{CircuitState, ErrorText, telemetry},
+    observe::{ErrorText, telemetry},
     stateful::{KeyHistory, KeyState},
 };
 
@@ -25,11 +25,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     pub(super) fn on_success(&mut self, mut attempt: Attempt<'a, N>, value: &T) {
         #[cfg(feature = "idempotency")]
         self.secure_outcome(|codec| Completion::Succeeded((codec.encode)(value)));
-        self.tell_breaker_of_success(&mut attempt);
-        self.set_reason(StopReason::Succeeded);
+        // The key comes before the breaker, whose listeners may panic.
         if let Some(key) = self.options().stateful {
             key.clear();
         }
+        self.tell_breaker_of_success(&mut attempt);
+        self.set_reason(StopReason::Succeeded);
         self.notify_listeners(|listener, context| listener.on_success(context));
         telemetry::succeeded(|| self.options().label(), self.counter.read(&attempt.number));
     }
@@ -156,16 +157,24 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let history = failed.history(self.history.get().copied().unwrap_or_default());
         let step = history.step_after(failed.number);
         let chosen = options.backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step));
-        let retry = Retry::new(failed, history, chosen);
+        let mut retry = Retry::new(failed, history, chosen);
+        if let Some(hint) = failed.retry_after {
+            let shortest = options
+                .backoff
+                .map_or_else(|| self.plan.shortest_default_wait(step), |backoff| backoff.shortest_wait(step));
+            retry = shortest.map_or(retry, |shortest| retry.spread_after(hint, chosen, shortest, self.time_left()));
+        }
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
-        let circuit_open = options.circuit_breaker.is_some_and(|breaker| breaker.state() != CircuitState::Closed);
+        let circuit_open = options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry());
+        // A `stateful` key outlasts the open circuit, so it must learn whether this was its last attempt.
+        let needs_policy = !circuit_open || options.stateful.is_some();
         let conditions = Conditions {
             circuit_open,
-            policy_allows: circuit_open
+            policy_allows: !needs_policy
                 || self.ask_policy(subject, retry.wait, |policy, retry| policy.can_retry(retry)),
             max_retry_after: options.max_retry_after(),
-            time_left: options.timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining()),
+            time_left: self.time_left(),
             interruption: self.interruption(),
         };
         check_conditions(failed, retry.wait, conditions)?;
@@ -175,6 +184,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             return Err(StopReason::BudgetSpent);
         }
         Ok(retry)
+    }
+
+    #[inline]
+    fn time_left(&self) -> Option<Duration> {
+        self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining())
     }
 
     #[inline]

@@ -29,6 +29,11 @@ impl<'a, T, const ATTEMPTS: u32, F: Fn() -> Backoff + Copy> Plan<'a, T> for Lite
     fn default_wait(&self, step: BackOffStep) -> Duration {
         (self.0)().constant().unwrap_or_else(|| varying_wait(self.0, step.number()))
     }
+
+    #[inline]
+    fn shortest_default_wait(&self, step: BackOffStep) -> Option<Duration> {
+        (self.0)().shortest_wait(step)
+    }
 }
 
 /// Keeping this arithmetic out of the loop saves a first success 8 instructions.

@@ -18,8 +18,9 @@ use super::{
 #[cfg(feature = "idempotency")]
 use crate::{decision::StopReason, idempotency::Admission};
 use crate::{
+    error::RetryError,
     matching::Covers,
-    observe::RetryContext,
+    observe::{Progress, RetryContext},
     time::{Clock, Pause},
 };
 
@@ -47,6 +48,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             plan,
             borrows: PhantomData,
             counter: Counter::after(0),
+            progress: Progress::UNDER_WAY,
             history: Slot::empty(),
             runtime_error: Slot::empty(),
             state,
@@ -120,6 +122,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             Admission::AskStore => return Ok(Next::Wait(Wait::Store)),
             Admission::Replay(value) => {
                 self.set_reason(StopReason::Replayed);
+                self.progress = Progress::ENDED;
                 return Ok(Next::Done(Ok(value)));
             }
         }
@@ -134,6 +137,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             self.held.set::<row::idempotent>(Box::new(Held::Result(result)));
             return Report::Wait(Wait::Store);
         }
+        self.progress = Progress::ENDED;
         Report::Done(result)
     }
 
@@ -145,6 +149,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             self.held.set::<row::idempotent>(Box::new(Held::Refusal));
             return Next::Wait(Wait::Store);
         }
-        Next::Refused(self.runtime_error.required::<RuntimeError>().clone())
+        self.progress = Progress::ENDED;
+        let error = self.runtime_error.required::<RuntimeError>().clone();
+        if let (Some(key), RetryError::Exhausted { .. }) = (self.options().stateful, &error) {
+            key.set_ends_round(true);
+        }
+        Next::Refused(error)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     decision::StopReason,
     error::RetryError,
     matching::Subject,
-    observe::{ErrorText, Label, RetryContext, RetryListener, telemetry},
+    observe::{ErrorText, Label, Progress, RetryContext, RetryListener, telemetry},
     policy::{ProposedRetry, RetryPolicy},
     time::{Clock, StopSignal},
 };
@@ -30,6 +30,7 @@ pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
     pub(super) borrows: PhantomData<&'a ()>,
     /// With `stateful`, it counts the attempts of earlier calls too.
     pub(super) counter: Counter,
+    pub(super) progress: Progress,
     pub(super) history: Slot<N::WaitHistory, WaitHistory>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
     pub(super) runtime_error: Slot<N::RuntimeError, RetryError>,
@@ -162,7 +163,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         question: impl FnOnce(&dyn RetryPolicy<P::Kind>, &ProposedRetry<'_, P::Kind>) -> bool,
     ) -> bool {
         let Some(policy) = self.options().policy() else { return true };
-        question(policy, &ProposedRetry { context: &self.state.required::<row::policy>().context, subject, wait })
+        let context = &self.state.required::<row::policy>().context;
+        question(policy, &ProposedRetry { context, subject, wait, breaker: self.options().circuit_breaker })
     }
 
     /// What has ended the call from outside, before its wait or during it.
@@ -180,6 +182,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Drop for Call<'a,
     #[inline]
     fn drop(&mut self) {
         drop(self.held.take());
+        if !BLOCKING {
+            self.progress.on_drop(|| self.options().label());
+        }
         if let Some(state) = self.state.get()
             && !thread::panicking()
         {

@@ -1,8 +1,8 @@
-//! The keys of a config file.
+//! The settings that a config file holds.
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::scalar::{Reader, Scalar};
+use super::{document::Table, reader::Reader};
 use crate::{
     backoff::{BackOffPolicy, Backoff},
     breaker::{BreakerNumbers, CircuitBreaker},
@@ -13,9 +13,10 @@ use crate::{
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
-/// The keys, their spellings and their defaults are the attribute's: `max_attempts`, `timeout`,
-/// `attempt_timeout`, `max_retry_after`, and the tables `backoff` and `circuit_breaker`. Any number
-/// may come as a string. An unknown key or a wrong value fails the deserialization, by name.
+/// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
+/// `max_retry_after`, and the tables `backoff`, `circuit_breaker` and `stateful`. A key may be spelled
+/// `max-attempts`, `maxAttempts` or `MAX_ATTEMPTS` too, any number may come as a string, and `"none"` unsets
+/// any key. An unknown key or a wrong value fails the deserialization, by name.
 ///
 /// ```
 /// use retry_runtime::RetryConfig;
@@ -33,6 +34,8 @@ pub struct RetryConfig {
     limits: Limits,
     backoff: Backoff,
     breaker: Option<BreakerNumbers>,
+    /// The top-level keys that are `"none"`, and so unset what a builder has.
+    unset: Vec<&'static str>,
 }
 
 impl RetryConfig {
@@ -49,16 +52,19 @@ impl RetryConfig {
 }
 
 impl<E> RetryTemplateBuilder<E> {
-    /// Takes the backoff from `config`, and each other setting that it has. A breaker that it
+    /// Takes the backoff from `config`, and each other setting that it has or unsets. A breaker that it
     /// describes is named by the label set so far.
     pub fn config(mut self, config: &RetryConfig) -> Self {
         let (theirs, ours) = (config.limits, self.settings.limits);
+        let keeps = |key| !config.unset.contains(&key);
         self.settings.limits = Limits {
-            max_attempts: theirs.max_attempts.or(ours.max_attempts),
-            timeout: theirs.timeout.or(ours.timeout),
-            attempt_timeout: theirs.attempt_timeout.or(ours.attempt_timeout),
-            max_retry_after: theirs.max_retry_after.or(ours.max_retry_after),
+            max_attempts: theirs.max_attempts.or(ours.max_attempts.filter(|_| keeps("max_attempts"))),
+            timeout: theirs.timeout.or(ours.timeout.filter(|_| keeps("timeout"))),
+            attempt_timeout: theirs.attempt_timeout.or(ours.attempt_timeout.filter(|_| keeps("attempt_timeout"))),
+            max_retry_after: theirs.max_retry_after.or(ours.max_retry_after.filter(|_| keeps("max_retry_after"))),
+            stateful_capacity: theirs.stateful_capacity.or(ours.stateful_capacity.filter(|_| keeps("stateful"))),
         };
+        self.settings.breaker.take_if(|_| !keeps("circuit_breaker"));
         if let Some(numbers) = config.breaker {
             let mut breaker = CircuitBreaker::builder();
             breaker.numbers = numbers;
@@ -71,72 +77,44 @@ impl<E> RetryTemplateBuilder<E> {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table of retry settings")]
-struct Keys {
-    max_attempts: Option<Scalar>,
-    backoff: Option<BackoffKeys>,
-    timeout: Option<Scalar>,
-    attempt_timeout: Option<Scalar>,
-    max_retry_after: Option<Scalar>,
-    circuit_breaker: Option<BreakerKeys>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table for `backoff`, with keys such as `delay`")]
-struct BackoffKeys {
-    delay: Option<Scalar>,
-    max_delay: Option<Scalar>,
-    multiplier: Option<Scalar>,
-    random: Option<Scalar>,
-    jitter: Option<Scalar>,
-    reset_after: Option<Scalar>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table for `circuit_breaker`, with keys such as `failures`")]
-struct BreakerKeys {
-    failures: Option<Scalar>,
-    failure_rate: Option<Scalar>,
-    min_calls: Option<Scalar>,
-    open_timeout: Option<Scalar>,
-    reset_timeout: Option<Scalar>,
-}
-
-impl Keys {
-    fn read(self, reader: &mut Reader<'_>) -> RetryConfig {
-        RetryConfig {
-            limits: Limits {
-                max_attempts: reader.attempts(self.max_attempts),
-                timeout: reader.duration("timeout", self.timeout),
-                attempt_timeout: reader.duration("attempt_timeout", self.attempt_timeout),
-                max_retry_after: reader.duration("max_retry_after", self.max_retry_after),
-            },
-            backoff: self.backoff.map_or(Backoff::fixed(), |keys| Backoff {
-                delay: reader.duration("delay", keys.delay),
-                max_delay: reader.duration("max_delay", keys.max_delay),
-                multiplier: reader.number("multiplier", keys.multiplier).unwrap_or(0.0),
-                random: reader.flag("random", keys.random).unwrap_or(false),
-                jitter: reader.jitter(keys.jitter),
-                reset_after: reader.duration("reset_after", keys.reset_after),
-            }),
-            breaker: self.circuit_breaker.map(|keys| BreakerNumbers {
-                failures: reader.count("failures", keys.failures),
-                failure_rate: reader.number("failure_rate", keys.failure_rate),
-                min_calls: reader.count("min_calls", keys.min_calls),
-                open_timeout: reader.duration("open_timeout", keys.open_timeout),
-                reset_timeout: reader.duration("reset_timeout", keys.reset_timeout),
-            }),
-        }
+fn read(top: &Table, reader: &mut Reader<'_>) -> RetryConfig {
+    let mut unset = top.unset_keys();
+    if top.table("stateful").is_some_and(|table| table.unset_keys().contains(&"capacity")) {
+        unset.push("stateful");
+    }
+    RetryConfig {
+        limits: Limits {
+            max_attempts: reader.attempts(top),
+            timeout: reader.duration(top, "timeout"),
+            attempt_timeout: reader.duration(top, "attempt_timeout"),
+            max_retry_after: reader.duration(top, "max_retry_after"),
+            stateful_capacity: top.table("stateful").and_then(|table| reader.count(table, "capacity")),
+        },
+        backoff: top.table("backoff").map_or(Backoff::fixed(), |table| Backoff {
+            delay: reader.duration(table, "delay"),
+            max_delay: reader.duration(table, "max_delay"),
+            multiplier: reader.number(table, "multiplier").unwrap_or(0.0),
+            random: reader.flag(table, "random").unwrap_or(false),
+            jitter: reader.jitter(table),
+            reset_after: reader.duration(table, "reset_after"),
+        }),
+        breaker: top.table("circuit_breaker").map(|table| BreakerNumbers {
+            failures: reader.count(table, "failures"),
+            failure_rate: reader.number(table, "failure_rate"),
+            min_calls: reader.count(table, "min_calls"),
+            open_timeout: reader.duration(table, "open_timeout"),
+            reset_timeout: reader.duration(table, "reset_timeout"),
+        }),
+        unset,
     }
 }
 
 impl<'de> Deserialize<'de> for RetryConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let keys = Keys::deserialize(deserializer)?;
+        let top = Table::read(deserializer)?;
         let mut config = Self::default();
         // Unreadable values are reported first, since checking the rest without them would blame the wrong key.
-        validate(|problems| config = keys.read(&mut Reader(problems))).map_err(D::Error::custom)?;
+        validate(|problems| config = read(&top, &mut Reader(problems))).map_err(D::Error::custom)?;
         validate(|problems| {
             config.limits.check(problems);
             problems.add_error("backoff", config.backoff.validate());

@@ -1,6 +1,8 @@
 //! Reading settings from files and the environment, through serde.
 
+mod document;
 mod file;
-mod scalar;
+mod keys;
+mod reader;
 
 pub use self::file::RetryConfig;

@@ -1,12 +1,15 @@
 //! What a call shows of itself: to its body, to listeners, and to operators.
 
+mod cancellation;
 mod circuit;
 mod context;
 mod label;
 mod listener;
+mod metrics;
 pub(crate) mod telemetry;
 mod text;
 
+pub(crate) use self::cancellation::{CancelGuard, Progress};
 pub use self::{
     circuit::{CircuitChange, CircuitState},
     context::RetryContext,

@@ -1,5 +1,7 @@
 //! What makes a setting valid.
 
+#[cfg(feature = "serde")]
+pub(crate) mod durations;
 pub(crate) mod rules;
 
 use self::rules::Problems;

@@ -90,6 +90,15 @@ impl Problems {
         }
     }
 
+    pub(crate) fn stateful_capacity(&mut self, keys: Given<u32>) {
+        if keys == Given::Known(0) {
+            self.add(
+                "capacity",
+                "a `capacity` of 0 has no room for a count; write how many keys can be failing at once",
+            );
+        }
+    }
+
     pub(crate) fn positive(&mut self, option: &'static str, duration: Given<Duration>) {
         if duration == Given::Known(Duration::ZERO) {
             self.add(option, format!("`{option}` cannot be 0; write a longer time, or leave it out"));
@@ -231,13 +240,4 @@ pub(crate) fn conflicts(keyed: &str, is_set: impl Fn(&str) -> bool) -> impl Iter
             (other, format!("`{keyed}` cannot be combined with `{other}`, since {reason}; remove one of them"))
         },
     )
-}
-
-/// Checks a duration written as text, given what the parser made of it.
-#[allow(dead_code, reason = "the runtime needs it only with `serde`")]
-pub(crate) fn duration_text(option: &str, text: &str, parsed: Option<Duration>) -> Result<Duration, String> {
-    // The parser reads `M` as months, which nobody means here.
-    parsed.filter(|_| !text.contains('M')).ok_or_else(|| {
-        format!("`{option}` cannot be {text:?}; write whole milliseconds, or a time such as \"250ms\" or \"1m 30s\" (units: ns, us, ms, s, m, h, d)")
-    })
 }

@@ -89,6 +89,13 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond
+    /// that, the count of the least recently used is dropped. This is the attribute's `stateful(capacity = ..)`.
+    pub fn stateful_capacity(mut self, keys: u32) -> Self {
+        self.settings.limits.stateful_capacity = Some(keys);
+        self
+    }
+
     /// The name in logs and metrics. By default, the path of the function that makes the call.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.settings.label = Some(Label::Shared(label.into().into()));

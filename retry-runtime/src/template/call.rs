@@ -213,6 +213,7 @@ where
         Ok(failed) => return failed.unhandled(),
         Err(result) => return result,
     };
+    call.start_recovery();
     let recovered = recover(error, call.context()).await;
     call.recovered(recovered)
 }

@@ -3,7 +3,7 @@
 //! A template is *plain* if it has nothing to do before a first attempt or after its success. Its `Call` is only made
 //! once that attempt has failed. `Caller` is the user's closure, whose type name gives the default label.
 
-use std::{fmt::Debug, future::ready, pin::Pin};
+use std::{any::type_name, fmt::Debug, future::ready, pin::Pin};
 
 use super::{
     driver::drive,
@@ -11,7 +11,7 @@ use super::{
     plan::{PlainPlan, TemplatePlan},
     settings::Settings,
 };
-use crate::{call::Call, matching::Covers, time::poll_once};
+use crate::{call::Call, matching::Covers, observe::CancelGuard, time::poll_once};
 
 #[inline]
 pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
@@ -63,7 +63,9 @@ where
         }
         // The first outcome has a block of its own, or the future would track whether its error has been moved.
         let retries = {
+            let guard = CancelGuard::new(move || settings.options::<()>(type_name::<Caller>()).label());
             let first = operation().await;
+            guard.disarm();
             match first {
                 Ok(value) => return Ok(value),
                 Err(error) => boxed(|| async {

@@ -22,6 +22,7 @@ pub(crate) struct Limits {
     pub(crate) timeout: Option<Duration>,
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) max_retry_after: Option<Duration>,
+    pub(crate) stateful_capacity: Option<u32>,
 }
 
 impl Limits {
@@ -29,6 +30,7 @@ impl Limits {
         problems.max_attempts(self.max_attempts.into());
         problems.positive("timeout", self.timeout.into());
         problems.positive("attempt_timeout", self.attempt_timeout.into());
+        problems.stateful_capacity(self.stateful_capacity.into());
     }
 }
 
@@ -97,6 +99,7 @@ impl<Kind> Settings<Kind> {
             label: self.label.as_ref(),
             max_attempts: self.limits.max_attempts,
             max_retry_after: self.limits.max_retry_after,
+            stateful_capacity: self.limits.stateful_capacity,
             sleeper: self.sleeper.as_ref().map(|sleeper| sleeper as _),
             backoff: self.backoff.as_deref(),
             reset_after: self.derived.has_reset_after.then_some(()),

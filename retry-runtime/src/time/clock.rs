@@ -61,7 +61,11 @@ impl Clock {
         match &self.sleeper {
             Some(sleeper) => sleeper.sleep(duration),
             #[cfg(feature = "tokio")]
-            None if tokio::runtime::Handle::try_current().is_ok() => Box::pin(tokio::time::sleep(duration)),
+            None if tokio::runtime::Handle::try_current().is_ok() => {
+                // A runtime that was built without timers says so only by panicking.
+                std::panic::catch_unwind(|| Box::pin(tokio::time::sleep(duration)) as Sleep)
+                    .unwrap_or_else(|_| thread_timer::sleep(duration))
+            }
             None => thread_timer::sleep(duration),
         }
     }

@@ -13,7 +13,6 @@ mod thread_timer;
 mod virtual_clock;
 #[cfg(feature = "test-util")]
 mod virtual_timer;
-#[cfg(any(feature = "test-util", not(feature = "tokio")))]
 mod yielding;
 
 #[cfg(feature = "test-util")]

@@ -8,18 +8,14 @@ use std::{
     time::Duration,
 };
 
-#[cfg(feature = "tokio")]
-use tokio::task::yield_now;
-
 #[cfg(feature = "test-util")]
 use super::virtual_clock::VirtualClock;
-#[cfg(not(feature = "tokio"))]
-use super::yielding::yield_now;
 use super::{
     blocking::{block_on, block_on_within},
     clock::Clock,
     sleeper::{Sleep, SleeperSource},
     stop::StopSignal,
+    yielding::yield_now,
 };
 
 /// A wait in progress. It is boxed, so that the future of a call that never waits has no room for a timer.
@@ -51,7 +47,7 @@ impl<'a> Pause<'a> {
         Self(Some(Box::pin(work)))
     }
 
-    /// Takes no time, but gives other tasks a turn. tokio's own yield is the only one that lets its timers run too.
+    /// Takes no time, but gives other tasks a turn.
     pub(crate) fn yielding() -> Self {
         Self::until(yield_now())
     }

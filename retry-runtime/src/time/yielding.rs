@@ -2,7 +2,8 @@
 
 use std::{future::poll_fn, mem, task::Poll};
 
-/// Suspends once. Unlike tokio's `yield_now`, it needs no help from a scheduler, so sync code can block on it.
+/// Suspends once. Unlike tokio's `yield_now`, it needs no help from tokio's scheduler, which is held up while sync
+/// code or another executor runs on one of its threads.
 pub(super) fn yield_now() -> impl Future<Output = ()> {
     let mut yielded = false;
     poll_fn(move |cx| {

@@ -56,6 +56,18 @@ fn a_template_waits_on_its_sleeper_or_else_on_a_thread() {
 }
 
 #[test]
+fn a_config_reads_numbers_under_arbitrary_precision() {
+    let read = |json| serde_json::from_str::<again::RetryConfig>(json).map_err(|error| error.to_string());
+    let numbers = r#"{"max_attempts": 4, "backoff": {"multiplier": 1.5}, "circuit_breaker": {"failure_rate": 0.25}}"#;
+    let strings =
+        r#"{"max_attempts": "4", "backoff": {"multiplier": "1.5"}, "circuit_breaker": {"failure_rate": "0.25"}}"#;
+    assert_eq!(read(numbers).unwrap(), read(strings).unwrap());
+    let value: serde_json::Value = serde_json::from_str(numbers).unwrap();
+    assert_eq!(serde_json::from_value::<again::RetryConfig>(value).unwrap(), read(strings).unwrap());
+    assert!(read(r#"{"backoff": 1.5}"#).unwrap_err().contains("a table for `backoff`"));
+}
+
+#[test]
 fn a_missing_feature_is_named() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");
 }

@@ -1,0 +1,179 @@
+//! Taking a file's values from serde, each as text under the proper name of its key.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use super::keys::{self, Section};
+use crate::settings::durations::{MAX_TEXT_BYTES, excerpt};
+
+/// With its `arbitrary_precision` feature, which any crate can turn on, `serde_json` gives a number as a table
+/// with this one key.
+const JSON_NUMBER: &str = "$serde_json::private::Number";
+
+/// What a key is set to.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    /// A null, which is the same as no key.
+    Null,
+    /// The word `none`.
+    Unset,
+    /// Any plain value, so that `3` and `"3"` mean the same.
+    Text(String),
+    Table(Table),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Table(Vec<(&'static str, Value)>);
+
+impl Table {
+    /// Reads the whole file.
+    pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let top = Expected(Some(&keys::TOP));
+        match deserializer.deserialize_struct("RetryConfig", keys::top_spellings(), top)? {
+            Value::Table(table) => Ok(table),
+            Value::Null | Value::Unset | Value::Text(_) => Ok(Self::default()),
+        }
+    }
+
+    pub(super) fn get(&self, key: &str) -> &Value {
+        self.0.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, value)| value)
+    }
+
+    pub(super) fn table(&self, key: &str) -> Option<&Self> {
+        if let Value::Table(table) = self.get(key) { Some(table) } else { None }
+    }
+
+    /// The keys that are set to `none`, in alphabetical order.
+    pub(super) fn unset_keys(&self) -> Vec<&'static str> {
+        let mut keys: Vec<_> = self.0.iter().filter(|(_, value)| *value == Value::Unset).map(|(key, _)| *key).collect();
+        keys.sort_unstable();
+        keys
+    }
+}
+
+/// Reads the table of a section, or with `None` a plain value.
+#[derive(Clone, Copy)]
+struct Expected(Option<&'static Section>);
+
+impl Expected {
+    fn text<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        let text = text.trim();
+        match self.0 {
+            _ if text.eq_ignore_ascii_case("none") => Ok(Value::Unset),
+            Some(_) => Err(E::invalid_type(de::Unexpected::Str(&excerpt(text)), &self)),
+            // With the `…` it is no valid value, and is refused under its key's name.
+            None if text.len() > MAX_TEXT_BYTES => Ok(Value::Text(excerpt(text) + "…")),
+            None => Ok(Value::Text(text.to_owned())),
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Expected {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_as_text {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Value, E> {
+            self.text(&value.to_string())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Expected {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.map_or("a number or a string", |section| section.expecting))
+    }
+
+    visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        self.text(text)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.deserialize(deserializer)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Value, A::Error> {
+        IgnoredAny.visit_seq(list)?;
+        self.text("a list or a table")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let (mut table, mut spellings) = (Table::default(), Vec::<String>::new());
+        while let Some(key) = map.next_key_seed(KeyIn(self.0))? {
+            match key {
+                Key::JsonNumber => return self.text(&map.next_value::<String>()?),
+                Key::InPlainValue => {
+                    map.next_value::<IgnoredAny>()?;
+                }
+                Key::Known { name, written } => {
+                    if let Some(earlier) = table.0.iter().position(|(known, _)| *known == name) {
+                        let earlier = &spellings[earlier];
+                        let message = format!("`{name}` is given twice, as {earlier:?} and as {written:?}; keep one");
+                        return Err(de::Error::custom(message));
+                    }
+                    table.0.push((name, map.next_value_seed(Self(keys::section_at(name)))?));
+                    spellings.push(written);
+                }
+            }
+        }
+        if self.0.is_some() { Ok(Value::Table(table)) } else { self.text("a list or a table") }
+    }
+}
+
+enum Key {
+    Known {
+        name: &'static str,
+        written: String,
+    },
+    JsonNumber,
+    /// A key of a table that stands where a plain value belongs.
+    InPlainValue,
+}
+
+/// Reads a key. An unknown one is refused here, so that the format can say where it stands.
+struct KeyIn(Option<&'static Section>);
+
+impl<'de> DeserializeSeed<'de> for KeyIn {
+    type Value = Key;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Key, D::Error> {
+        deserializer.deserialize_identifier(self)
+    }
+}
+
+impl Visitor<'_> for KeyIn {
+    type Value = Key;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the name of a setting")
+    }
+
+    fn visit_str<E: de::Error>(self, written: &str) -> Result<Key, E> {
+        match self.0 {
+            _ if written == JSON_NUMBER => Ok(Key::JsonNumber),
+            None => Ok(Key::InPlainValue),
+            Some(section) => match section.key(written).filter(|_| written.len() <= MAX_TEXT_BYTES) {
+                Some(name) => Ok(Key::Known { name, written: written.to_owned() }),
+                None => Err(E::unknown_field(&excerpt(written).escape_debug().to_string(), section.keys)),
+            },
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A bounded map from keys to their histories.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use crate::backoff::WaitHistory;
+
+/// How long a key is remembered, counted from the end of its last wait.
+const KEY_LIFETIME: Duration = Duration::from_hours(24);
+/// A table that is too small drops a key in nearly every call, so the warning is not repeated sooner than this.
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
+
+/// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
+pub(super) type Digest = [u64; 2];
+
+/// What earlier calls have left under a key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KeyHistory {
+    pub(crate) attempts: u32,
+    pub(crate) state: KeyState,
+    pub(crate) last_error: Option<Arc<str>>,
+    pub(crate) waits: WaitHistory,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum KeyState {
+    /// The key is new, or its last attempt failed and another may follow.
+    #[default]
+    MayRetry,
+    /// The last attempt has not reported: it is running, or it panicked or was cancelled.
+    Unreported,
+    /// The last attempt failed, and no more are allowed.
+    Exhausted,
+}
+
+/// One run of attempts under a key, from the first until the key is cleared.
+///
+/// Its address tells it from the key's later rounds. Each call that has made one of its attempts holds a clone.
+#[derive(Debug)]
+pub(super) struct Round;
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) history: KeyHistory,
+    pub(super) round: Arc<Round>,
+}
+
+/// The counts that were dropped to make room, though they had not expired.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Evictions {
+    pub(crate) count: u64,
+    pub(crate) is_warning_due: bool,
+}
+
+/// A map that drops its least recently used key when it is full.
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    entries: HashMap<Digest, Stored>,
+    by_last_use: BTreeMap<u64, Digest>,
+    uses: u64,
+    next_warning: Duration,
+}
+
+#[derive(Debug)]
+struct Stored {
+    entry: Entry,
+    last_use: u64,
+    expires: Duration,
+}
+
+impl Table {
+    pub(super) fn get(&self, digest: Digest) -> Option<&Entry> {
+        self.entries.get(&digest).map(|stored| &stored.entry)
+    }
+
+    /// Removes a key, and gives its entry unless that had expired by `now`.
+    pub(super) fn take(&mut self, digest: Digest, now: Duration) -> Option<Entry> {
+        let stored = self.entries.remove(&digest)?;
+        self.by_last_use.remove(&stored.last_use);
+        (now < stored.expires).then_some(stored.entry)
+    }
+
+    pub(super) fn remove(&mut self, digest: Digest) {
+        self.take(digest, Duration::MAX);
+    }
+
+    /// Adds a key that is not in the table, as the most recently used.
+    pub(super) fn put(&mut self, digest: Digest, entry: Entry, now: Duration) {
+        self.uses += 1;
+        let expires = now.saturating_add(entry.history.waits.previous.unwrap_or_default()).saturating_add(KEY_LIFETIME);
+        self.by_last_use.insert(self.uses, digest);
+        self.entries.insert(digest, Stored { entry, last_use: self.uses, expires });
+    }
+
+    /// Drops the least recently used keys until there is room for one more.
+    pub(super) fn make_room(&mut self, capacity: u32, now: Duration) -> Evictions {
+        let mut count = 0;
+        while self.entries.len() >= capacity as usize {
+            let Some(&oldest) = self.by_last_use.values().next() else { break };
+            count += u64::from(self.take(oldest, now).is_some());
+        }
+        let is_warning_due = count > 0 && now >= self.next_warning;
+        if is_warning_due {
+            self.next_warning = now.saturating_add(WARNING_INTERVAL);
+        }
+        Evictions { count, is_warning_due }
+    }
+}
