@@ -54,6 +54,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         name_ignored_arguments(&mut function.sig);
         arguments = Scope::of(&function.sig);
     }
+    arguments.find_lendable(&function.sig, &function.block);
 
     let mut needs_mut_self = false;
     let Function { sig, block, .. } = &mut function;
@@ -74,6 +75,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             ownership,
             is_async,
             reads_expressions: false.into(),
+            makes_clones: false.into(),
         };
         expansion.check_handlers(&mut errors);
         if !errors.is_empty() {
@@ -122,7 +124,8 @@ fn result_type(sig: &Signature, in_future: bool) -> syn::Result<Type> {
     if in_future && !is_awaited {
         return Ok(parse_quote!(<#output as ::core::future::Future>::Output));
     }
-    if !types::is_clearly_not_result(&output) {
+    let is_type_parameter = sig.generics.type_params().any(|parameter| parameter.ident == spelling(&output));
+    if !is_type_parameter && !types::is_clearly_not_result(&output) {
         return Ok(output);
     }
     let message = "`#[retryable]` needs a function that can fail; return `Result<T, E>`";

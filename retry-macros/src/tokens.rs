@@ -55,6 +55,29 @@ pub(crate) fn rename_self(tokens: TokenStream, name: &Ident) -> TokenStream {
     tokens.iter().enumerate().map(rename).collect()
 }
 
+/// Turns `async { #![a] .. }` into `async { { #![a] .. } }`, since syn cannot parse the first.
+pub(crate) fn nest_inner_attributes(tokens: TokenStream) -> TokenStream {
+    let with_stream = |group: &Group, stream| {
+        let mut new = Group::new(group.delimiter(), stream);
+        new.set_span(group.span());
+        TokenTree::from(new)
+    };
+    let mut follows_async = false;
+    let nest = |token| {
+        let is_word = |word| matches!(&token, TokenTree::Ident(found) if found == word);
+        let is_async_body = follows_async;
+        follows_async = is_word("async") || (follows_async && is_word("move"));
+        let TokenTree::Group(group) = &token else { return token };
+        if !mentions(group, "async") && !is_async_body {
+            return token;
+        }
+        let inside = with_stream(group, nest_inner_attributes(group.stream()));
+        let start: String = group.stream().into_iter().take(2).map(|token| token.to_string()).collect();
+        if is_async_body && start == "#!" { with_stream(group, inside.into()) } else { inside }
+    };
+    tokens.into_iter().map(nest).collect()
+}
+
 /// The tokens as text, spaced as a person would write them, for comparing and for error messages.
 pub(crate) fn spelling(tokens: impl ToTokens) -> String {
     let spaced = tokens.into_token_stream().to_string().split_whitespace().collect::<Vec<_>>().join(" ");
@@ -68,6 +91,14 @@ pub(crate) fn ungroup(expr: &Expr) -> &Expr {
     match expr {
         Expr::Group(group) => ungroup(&group.expr),
         Expr::Paren(paren) => ungroup(&paren.expr),
+        other => other,
+    }
+}
+
+pub(crate) fn ungroup_mut(expr: &mut Expr) -> &mut Expr {
+    match expr {
+        Expr::Group(group) => ungroup_mut(&mut group.expr),
+        Expr::Paren(paren) => ungroup_mut(&mut paren.expr),
         other => other,
     }
 }

@@ -29,3 +29,14 @@ macro_rules! deref_to_next_tier {
 }
 
 deref_to_next_tier!(0 1 2 3 4 5 6 7);
+
+/// Keeps apart impls that would otherwise overlap. The compiler infers which one applies.
+///
+/// Where none does, the parameter is left unknown. That also keeps rustc from telling the user to add our hidden trait
+/// to their own bounds, so each trait that a user's type parameter can fail has one.
+pub struct Case<const N: u8>;
+
+/// No type has this trait. An impl for those that do gives a trait with one blanket impl a second [`Case`].
+pub trait Impossible {
+    fn impossible() -> !;
+}

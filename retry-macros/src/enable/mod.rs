@@ -19,7 +19,7 @@ use crate::{
     expand::Runtime,
     function::cfgs,
     options::runtime_path,
-    tokens::mentions,
+    tokens::{mentions, nest_inner_attributes},
 };
 
 pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
@@ -55,7 +55,7 @@ fn read_runtime(input: ParseStream<'_>) -> syn::Result<Option<syn::Path>> {
 }
 
 fn read_item(item: TokenStream) -> syn::Result<Item> {
-    match syn::parse2(item)? {
+    match syn::parse2(nest_inner_attributes(item))? {
         item @ (Item::Impl(_) | Item::Mod(syn::ItemMod { content: Some(_), .. })) => Ok(item),
         _ => refuse(
             quote!(enable_retry),

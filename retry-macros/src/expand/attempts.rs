@@ -7,7 +7,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Block, Lifetime};
 
-use super::{expansion::Expansion, matching::matches};
+use super::{arguments::AttemptCode, expansion::Expansion, matching::matches};
 use crate::{
     function::types,
     options::Written,
@@ -89,7 +89,7 @@ impl Expansion<'_> {
     fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, context, outcome, error] = ["call", "attempt", "context", "outcome", "error"].map(local);
         let (rt, result_type) = (self.runtime, self.result);
-        let (fresh_arguments, block) = self.attempt_block(body);
+        let AttemptCode { before, block, after } = self.attempt_code(body);
         let bind_context = self
             .options
             .context
@@ -112,10 +112,10 @@ impl Expansion<'_> {
                 if self.options.circuit_breaker.is_some() { quote!(run_with_permit) } else { quote!(run_async) };
             self.cast("into_result", quote!((&#attempt).#method(async #block).await))
         };
-        if fresh_arguments.is_empty() && bind_context.is_none() {
+        if before.is_empty() && bind_context.is_none() {
             run
         } else {
-            quote!({ #fresh_arguments #bind_context let #outcome = #run; #outcome })
+            quote!({ #before #bind_context let #outcome = #run; #after #outcome })
         }
     }
 

@@ -24,4 +24,6 @@ pub(crate) struct Expansion<'a> {
     pub(crate) is_async: bool,
     /// Set once some option needs the local `expressions`, which must then be declared.
     pub(crate) reads_expressions: Cell<bool>,
+    /// Set once some code names the function that clones, which must then be declared.
+    pub(crate) makes_clones: Cell<bool>,
 }

@@ -4,7 +4,7 @@
 //! let mut call = Call::new(plan);                     // entry.rs, from plan.rs, shared.rs and values.rs
 //! let result = loop {                                 // attempts.rs
 //!     let attempt = call.next();
-//!     let outcome = { clones; attempt.run(|| BODY) }; // arguments.rs
+//!     let outcome = { clones; attempt.run(|| BODY) }; // arguments.rs, from passing.rs and moves.rs
 //!     match call.report(attempt, assessment, outcome) {
 //!         Report::Wait(wait) => call.wait(wait),
 //!         Report::Done(result) => break result,
@@ -19,6 +19,8 @@ mod entry;
 mod expansion;
 mod handler;
 mod matching;
+mod moves;
+mod passing;
 mod plan;
 mod recovery;
 mod runtime;
@@ -28,10 +30,10 @@ mod summary;
 mod values;
 
 pub(crate) use self::{
-    arguments::check_names,
     expansion::Expansion,
     handler::{Handler, Requirement, sibling_name},
     matching::matches,
+    passing::check_names,
     runtime::Runtime,
     summary::doc_sentence,
 };

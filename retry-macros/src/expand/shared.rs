@@ -1,14 +1,14 @@
 //! The options that name something shared: a breaker, a budget, listeners and the like.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 
-use super::{arguments::Passing, expansion::Expansion, plan::Plan};
+use super::{expansion::Expansion, passing::Passing, plan::Plan};
 use crate::{
     function::scope::ValueKind,
     options::{Breaker, Value, Written},
-    tokens::{error_span, idents, local, local_at, ungroup},
+    tokens::{error_span, idents, local, local_at, mentions, rename_self, ungroup},
 };
 
 impl Expansion<'_> {
@@ -79,7 +79,12 @@ impl Expansion<'_> {
                 ValueKind::MutRef | ValueKind::PinnedMutRef => false,
             })
         };
-        is_place(place) && idents(place).all(is_undisturbed)
+        is_place(place) && idents(place).all(is_undisturbed) && self.cloned_self_in(place).is_none()
+    }
+
+    /// The receiver, if `expr` mentions it and each attempt puts a clone in its place. It cannot stay borrowed then.
+    fn cloned_self_in(&self, expr: &Expr) -> Option<&Ident> {
+        self.cloned_self().filter(|_| mentions(expr, "self"))
     }
 
     /// A reference to the `ty` that the option names, or to a clone of it if the body may disturb the original.
@@ -108,6 +113,12 @@ impl Expansion<'_> {
             return quote_spanned!(span=> &#listener);
         }
         let name = local_at(&format!("listener_{index}"), span);
+        if let Some(this) = self.cloned_self_in(listener) {
+            // The listener itself need not be `Clone`, so it is borrowed from one more clone of its owner.
+            let owner = plan.bind(&format!("listener_owner_{index}"), &self.clone_of(this));
+            let listener = rename_self(listener.to_token_stream(), &owner);
+            return quote_spanned!(span=> &#listener);
+        }
         let owned =
             if is_place(listener) { quote_spanned!(span=> #rt::Clone::clone(&#listener)) } else { quote!(#listener) };
         plan.setup.extend(quote!(let #name = #owned;));

@@ -21,7 +21,9 @@ impl Expansion<'_> {
             let recovery = self.recovery();
             quote!(let #result: #result_type = #attempts; #recovery)
         };
+        let clone_function = self.declare_clone_function();
         let statements = quote! {
+            #clone_function
             #timer
             #arguments
             #entry

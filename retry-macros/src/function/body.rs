@@ -76,6 +76,7 @@ fn locate_in_future(
     }
     // The block must be `move`, since options and recovery use arguments that the user's code may not.
     future.capture.get_or_insert_default();
+    scope.is_in_move_block = true;
     locate(&mut future.block, false, scope, found)
 }
 

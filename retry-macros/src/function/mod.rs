@@ -1,9 +1,12 @@
 //! The annotated function: its parts, where its body is, and what the body does with its arguments.
 
 pub(crate) mod body;
+mod lending;
+mod macros;
 pub(crate) mod scope;
 pub(crate) mod types;
 pub(crate) mod usage;
+pub(crate) mod walk;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, TokenStreamExt};
@@ -12,7 +15,7 @@ use syn::{
     parse::{ParseStream, Parser},
 };
 
-use crate::errors::refuse;
+use crate::{errors::refuse, tokens::nest_inner_attributes};
 
 /// A free function, a method, or a trait's default method.
 pub(crate) struct Function {
@@ -46,7 +49,7 @@ impl Function {
             attrs.extend(Attribute::parse_inner(&content)?);
             Ok(Self { attrs, vis, sig, block: Block { brace_token, stmts: Block::parse_within(&content)? } })
         };
-        read.parse2(item)
+        read.parse2(nest_inner_attributes(item))
     }
 }
 

@@ -2,9 +2,9 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
-use syn::{Expr, FnArg, Local, Pat, PatIdent, Receiver, ReceiverKind, Signature, Type, visit::Visit};
+use syn::{Block, Expr, FnArg, Local, Pat, PatIdent, Receiver, ReceiverKind, Signature, Token, Type, visit::Visit};
 
-use super::{cfgs, types};
+use super::{cfgs, lending::lendable_arguments, types};
 use crate::tokens::{idents, spelling, ungroup};
 
 /// What a variable holds, as far as the spelling of its type shows.
@@ -47,9 +47,11 @@ impl ValueKind {
 pub(crate) struct Variable {
     pub(crate) name: Ident,
     pub(crate) kind: ValueKind,
-    pub(crate) is_mut: bool,
+    pub(crate) mutability: Option<Token![mut]>,
     /// Whether its type is written `Option<..>`, many of whose methods take it by value.
     pub(crate) is_option: bool,
+    /// Whether its type is written `Option<&mut ..>`.
+    pub(crate) is_optional_mut_ref: bool,
     pub(crate) cfgs: TokenStream,
 }
 
@@ -70,6 +72,9 @@ pub(crate) struct Scope {
     pub(crate) used_before: Vec<Ident>,
     /// The names that the code before the async block has bound to another value.
     pub(crate) replaced: Vec<Ident>,
+    /// Whether the body is that of an `async move` block, which the function returns.
+    pub(crate) is_in_move_block: bool,
+    lendable: Vec<Ident>,
 }
 
 impl Scope {
@@ -80,8 +85,15 @@ impl Scope {
                 FnArg::Receiver(receiver) => {
                     let name = Ident::from(receiver.self_token);
                     scope.receiver = Some(name.clone());
-                    let (kind, is_mut) = (ValueKind::of_receiver(receiver), receiver.mutability.is_some());
-                    scope.variables.push(Variable { name, kind, is_mut, is_option: false, cfgs: TokenStream::new() });
+                    let (kind, mutability) = (ValueKind::of_receiver(receiver), receiver.mutability);
+                    scope.variables.push(Variable {
+                        name,
+                        kind,
+                        mutability,
+                        is_option: false,
+                        is_optional_mut_ref: false,
+                        cfgs: TokenStream::new(),
+                    });
                 }
                 FnArg::Typed(typed) => {
                     let cfgs = cfgs(&typed.attrs);
@@ -91,6 +103,15 @@ impl Scope {
             }
         }
         scope
+    }
+
+    pub(crate) fn find_lendable(&mut self, sig: &Signature, body: &Block) {
+        self.lendable = lendable_arguments(sig, body);
+    }
+
+    /// Whether `name` is an argument for which a reference does as well as the value.
+    pub(crate) fn is_lendable(&self, name: &Ident) -> bool {
+        self.lendable.contains(name) && !self.replaced.contains(name)
     }
 
     pub(crate) fn variable(&self, name: &Ident) -> Option<&Variable> {
@@ -115,13 +136,15 @@ impl Scope {
                     };
                     // Under other conditions, two variables can have one name.
                     self.variables.retain(|old| old.name != binding.ident || old.cfgs.to_string() != cfgs.to_string());
-                    let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
-                    let is_option = ty.and_then(types::last_segment).is_some_and(|segment| segment.ident == "Option");
+                    let mutability = binding.mutability.filter(|_| binding.by_ref.is_none());
+                    let option = ty.and_then(types::last_segment).filter(|segment| segment.ident == "Option");
+                    let inner = option.and_then(|option| types::type_arguments(option).pop());
                     self.variables.push(Variable {
                         name: binding.ident.clone(),
                         kind,
-                        is_mut,
-                        is_option,
+                        mutability,
+                        is_option: option.is_some(),
+                        is_optional_mut_ref: inner.is_some_and(|inner| ValueKind::of(inner) == ValueKind::MutRef),
                         cfgs: cfgs.clone(),
                     });
                 }
@@ -151,7 +174,7 @@ impl Scope {
         if let (true, Pat::Ident(renamed)) = (source == "self", &local.pat) {
             for variable in self.variables.iter_mut().filter(|variable| variable.name == "self") {
                 variable.name = renamed.ident.clone();
-                variable.is_mut = renamed.mutability.is_some() && variable.kind != ValueKind::MutRef;
+                variable.mutability = renamed.mutability.filter(|_| variable.kind != ValueKind::MutRef);
             }
             self.receiver = Some(renamed.ident.clone());
             return;

@@ -47,3 +47,8 @@ impl<S: Sleeper + Clone> ShareSleeper for S {}
 pub fn unexpanded_context() -> &'static RetryContext {
     unreachable!("the macro's error does not let this compile")
 }
+
+/// Shows lints a move that the body made before it was rewritten. It stands in an `if false`.
+pub fn consume<T>(_: T) -> ! {
+    unreachable!("the call is never made")
+}

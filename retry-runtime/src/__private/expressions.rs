@@ -10,15 +10,16 @@ use crate::{
     error::ConfigError,
     observe::{Label, telemetry},
     settings::{rules::Given, validate},
+    specialization::Case,
 };
 
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a whole number", label = "give an integer of any type")]
-pub trait AsCount {
+pub trait AsCount<Case> {
     fn as_count(&self) -> i128;
 }
 
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a number", label = "give a float or an integer")]
-pub trait AsFloat {
+pub trait AsFloat<Case> {
     fn as_float(&self) -> f64;
 }
 
@@ -26,7 +27,7 @@ pub trait AsFloat {
     message = "`{Self}` is not a duration",
     label = "give a `std::time::Duration`, or milliseconds as an integer"
 )]
-pub trait AsDuration {
+pub trait AsDuration<Case> {
     /// `None` if it is negative.
     fn as_duration(&self) -> Option<Duration>;
 }
@@ -35,20 +36,20 @@ pub trait AsDuration {
     message = "`{Self}` is not a jitter",
     label = "give a `Jitter`, or a fraction as an `f64`"
 )]
-pub trait AsJitter {
+pub trait AsJitter<Case> {
     fn as_jitter(&self) -> Jitter;
 }
 
 macro_rules! integers {
     ($($integer:ty)*) => {$(
-        impl AsCount for $integer {
+        impl AsCount<Case<0>> for $integer {
             #[inline]
             fn as_count(&self) -> i128 {
                 i128::try_from(*self).unwrap_or(i128::MAX)
             }
         }
 
-        impl AsFloat for $integer {
+        impl AsFloat<Case<0>> for $integer {
             #[inline]
             #[allow(clippy::cast_precision_loss, reason = "no multiplier is that precise")]
             fn as_float(&self) -> f64 {
@@ -56,7 +57,7 @@ macro_rules! integers {
             }
         }
 
-        impl AsDuration for $integer {
+        impl AsDuration<Case<0>> for $integer {
             #[inline]
             fn as_duration(&self) -> Option<Duration> {
                 (self.as_count() >= 0).then(|| u64::try_from(self.as_count()).map_or(Duration::MAX, Duration::from_millis))
@@ -69,14 +70,14 @@ integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
 macro_rules! conversions {
     ($($trait:ident::$method:ident -> $output:ty { $($type:ty = $convert:expr;)* })*) => {$(
-        impl<T: $trait> $trait for &T {
+        impl<T: $trait<Case<0>>> $trait<Case<0>> for &T {
             #[inline]
             fn $method(&self) -> $output {
                 T::$method(self)
             }
         }
 
-        $(impl $trait for $type {
+        $(impl $trait<Case<0>> for $type {
             #[inline]
             fn $method(&self) -> $output {
                 $convert(*self)
@@ -112,20 +113,20 @@ impl<F> Expressions<F> {
     }
 
     #[inline]
-    pub fn count(&self, option: &str, count: &impl AsCount) -> u32 {
+    pub fn count<C>(&self, option: &str, count: &impl AsCount<C>) -> u32 {
         Self::require(count.as_count() >= 1, option, "at least 1");
         u32::try_from(count.as_count().max(1)).unwrap_or(u32::MAX)
     }
 
     #[inline]
-    pub fn duration(&self, option: &str, time: &impl AsDuration) -> Duration {
+    pub fn duration<C>(&self, option: &str, time: &impl AsDuration<C>) -> Duration {
         Self::require(time.as_duration().is_some(), option, "0 or more");
         time.as_duration().unwrap_or_default()
     }
 
     /// Reads a duration that cannot be 0, such as a timeout.
     #[inline]
-    pub fn positive(&self, option: &'static str, time: &impl AsDuration) -> Duration {
+    pub fn positive<C>(&self, option: &'static str, time: &impl AsDuration<C>) -> Duration {
         let time = self.duration(option, time);
         Self::check(|| validate(|problems| problems.positive(option, Given::Known(time))));
         if time.is_zero() { Duration::from_millis(1) } else { time }

@@ -6,14 +6,32 @@ use std::{
     sync::LazyLock,
 };
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::bounds::IsResult;
 use crate::{
-    idempotency::{Codec, Idempotency, IdempotencyKey, Idempotent, KeyedRequest, Storable},
+    idempotency::{Codec, Idempotency, IdempotencyKey, Idempotent, KeyedRequest},
     settings::rules::MAX_NAME_BYTES,
+    specialization::{Case, Impossible},
 };
 
+#[diagnostic::on_unimplemented(
+    message = "`idempotent` stores the result, so `{Self}` must implement `Serialize` and `Deserialize`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to it; it cannot borrow"
+)]
+pub trait Storable<Case>: Serialize + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned> Storable<Case<0>> for T {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Impossible> Storable<Case<1>> for T {}
+
 /// The option for a function that returns an `R`.
-pub fn idempotent<R: IsResult<Value: Storable>>(request: &KeyedRequest, _: PhantomData<R>) -> Idempotent<'_, R::Value> {
+pub fn idempotent<R: IsResult<Value: Storable<C>>, C>(
+    request: &KeyedRequest,
+    _: PhantomData<R>,
+) -> Idempotent<'_, R::Value> {
     Idempotent { request, codec: Codec::of() }
 }
 

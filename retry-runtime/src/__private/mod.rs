@@ -5,6 +5,7 @@ mod bounds;
 mod entry;
 mod expressions;
 mod features;
+mod fields;
 #[cfg(feature = "idempotency")]
 mod idempotent;
 #[cfg(feature = "idempotency")]
@@ -20,7 +21,7 @@ pub use std::{
     result::Result::{Err, Ok},
 };
 
-pub use self::{attempts::*, bounds::*, entry::*, expressions::*};
+pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*};
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
 pub use crate::{

@@ -88,12 +88,12 @@ impl<Preferred, Other: KindOf<Store>, S: Derefs<Done, Target = Store> + ?Sized, 
     label = "a store is `Clone`, and an `IdempotencyStore` or an `AsyncIdempotencyStore`",
     note = "put a store of your own in an `Arc`; for Redis, keep a `RedisStore::new(client)`"
 )]
-pub trait UsableStore {
+pub trait UsableStore<Case> {
     fn handle(&self) -> StoreHandle;
 }
 
 impl NoStore {
-    pub fn share_idempotency_store(&self, store: &(impl UsableStore + ?Sized)) -> StoreHandle {
+    pub fn share_idempotency_store<C>(&self, store: &(impl UsableStore<C> + ?Sized)) -> StoreHandle {
         store.handle()
     }
 }

@@ -16,15 +16,6 @@ use crate::error::{StoreError, StoreErrorKind};
 
 pub(super) const MAX_RESULT_BYTES: usize = 1 << 20;
 
-#[diagnostic::on_unimplemented(
-    message = "`idempotent` stores the result, so `{Self}` must implement `Serialize` and `Deserialize`",
-    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to it; it cannot borrow"
-)]
-pub trait Storable: Serialize + DeserializeOwned {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned> Storable for T {}
-
 /// Carries `T`'s serde bounds to code that is generic over every `T`.
 pub struct Codec<T> {
     pub(crate) encode: fn(&T) -> Result<Encoded, StoreError>,
@@ -42,7 +33,7 @@ impl<T> Copy for Codec<T> {}
 impl<T> Codec<T> {
     pub fn of() -> Self
     where
-        T: Storable,
+        T: Serialize + DeserializeOwned,
     {
         Self { encode, decode }
     }
@@ -62,13 +53,13 @@ impl Encoded {
 }
 
 /// Encodes `value` as CBOR, unless only JSON brings it back as it is.
-pub(super) fn encode<T: Storable>(value: &T) -> Result<Encoded, StoreError> {
+pub(super) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> Result<Encoded, StoreError> {
     // The body has had its effect by now, so a panic in the type's serde code must not lose the record of that.
     catch_unwind(AssertUnwindSafe(|| choose_encoding(value)))
         .unwrap_or_else(|_| Err(invalid("the result cannot be stored: its `Serialize` or `Deserialize` panicked")))
 }
 
-fn choose_encoding<T: Storable>(value: &T) -> Result<Encoded, StoreError> {
+fn choose_encoding<T: Serialize + DeserializeOwned>(value: &T) -> Result<Encoded, StoreError> {
     let cbor = encode_as_cbor(value)?;
     let replayed = decode::<T>(cbor.as_slice());
     // CBOR can also give another value without an error, such as `None` for a flattened `Option`.
@@ -91,7 +82,7 @@ pub(super) fn encode_as_cbor<T: Serialize + ?Sized>(value: &T) -> Result<StoredR
 }
 
 /// The value as JSON, if it comes back from that as it is.
-fn encode_as_json<T: Storable>(value: &T) -> Option<StoredResult<Vec<u8>>> {
+fn encode_as_json<T: Serialize + DeserializeOwned>(value: &T) -> Option<StoredResult<Vec<u8>>> {
     let mut bytes = BoundedBuffer(Vec::new());
     serde_json::to_writer(&mut bytes, value).ok()?;
     let replayed: T = serde_json::from_slice(&bytes.0).ok()?;

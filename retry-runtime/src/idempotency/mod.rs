@@ -58,7 +58,7 @@ mod swap;
 pub use self::redis::RedisStore;
 pub(crate) use self::{
     claim::Completion,
-    codec::{Codec, Storable},
+    codec::Codec,
     handle::StoreHandle,
     progress::{Admission, Idempotent, KeyProgress},
 };

@@ -105,9 +105,9 @@ impl<E: Deref<Target = M>, M: ?Sized, C, L> Tier<7, WhereToLook<E, M, C, L>> {
 
 /// An `M` can be nowhere in an `E`. This tier exists to word the compile error.
 impl<E, M: ?Sized, C, L> Tier<8, WhereToLook<E, M, C, L>> {
-    pub fn links(&self, _: Subject<'_, E>, _: impl Fn(&M) -> bool) -> Links
+    pub fn links<Case>(&self, _: Subject<'_, E>, _: impl Fn(&M) -> bool) -> Links
     where
-        M: CanBeFoundIn<E>,
+        M: CanBeFoundIn<E, Case>,
     {
         0
     }
@@ -119,4 +119,4 @@ impl<E, M: ?Sized, C, L> Tier<8, WhereToLook<E, M, C, L>> {
     note = "match on `{E}` itself, or implement `std::error::Error` for both types so that one can be the other's source",
     note = "to test a code or a field inside the error, write `when = |error| ..`"
 )]
-pub trait CanBeFoundIn<E> {}
+pub trait CanBeFoundIn<E, Case> {}

@@ -3,19 +3,20 @@
 use std::{future::Pending, ops::Deref, pin::Pin, rc::Rc, sync::Arc};
 
 use super::handler::{IsAsync, IsSync, NoReceiver, Unmarked};
+use crate::specialization::Case;
 
 /// Holds if this list of arguments starts with the list `Taken`. Lists are nested pairs: `(a, (b, ()))`.
 #[diagnostic::on_unimplemented(
     message = "this recover function takes more arguments than the retried function has",
     label = "after the error, take the first few of the retried function's arguments, in order"
 )]
-pub trait StartsWith<Taken> {
+pub trait StartsWith<Taken, Cases> {
     type Rest;
 
     fn split(self) -> (Taken, Self::Rest);
 }
 
-impl<Given> StartsWith<()> for Given {
+impl<Given> StartsWith<(), ()> for Given {
     type Rest = Self;
 
     fn split(self) -> ((), Self) {
@@ -23,7 +24,9 @@ impl<Given> StartsWith<()> for Given {
     }
 }
 
-impl<A: SameArgument<B>, B, Given: StartsWith<Taken>, Taken> StartsWith<(B, Taken)> for (A, Given) {
+impl<A: SameArgument<B, C>, B, C, Given: StartsWith<Taken, Cases>, Taken, Cases> StartsWith<(B, Taken), (C, Cases)>
+    for (A, Given)
+{
     type Rest = Given::Rest;
 
     fn split(self) -> ((B, Taken), Self::Rest) {
@@ -36,11 +39,11 @@ impl<A: SameArgument<B>, B, Given: StartsWith<Taken>, Taken> StartsWith<(B, Take
     message = "this recover function takes `{Taken}` where the retried function's argument is `{Self}`",
     label = "after the error, take the first few of the retried function's arguments, with the same types"
 )]
-pub trait SameArgument<Taken> {
+pub trait SameArgument<Taken, Case> {
     fn pass(self) -> Taken;
 }
 
-impl<A> SameArgument<A> for A {
+impl<A> SameArgument<A, Case<0>> for A {
     fn pass(self) -> A {
         self
     }
@@ -57,9 +60,6 @@ pub struct DestructuredOrUsedUp;
 pub trait Returns<T, E, Case> {
     fn into_result(self) -> Result<T, E>;
 }
-
-/// Keeps apart impls that would otherwise overlap. The compiler infers which one applies.
-pub struct Case<const N: u8>;
 
 #[diagnostic::do_not_recommend]
 impl<T, E> Returns<T, E, Case<0>> for Result<T, E> {

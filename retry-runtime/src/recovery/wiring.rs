@@ -28,7 +28,7 @@ pub fn retried_fn_of<T, E, Given>(_: PhantomData<(Result<T, E>, Given)>) -> Retr
     RetriedFn(PhantomData)
 }
 
-/// The question of whether a handler fits a retried function. `Case` picks the impl of [`Returns`].
+/// The question of whether a handler fits a retried function. `Case` picks the impls of [`Returns`] and [`StartsWith`].
 pub struct DoesItFit<T, E, Given, C, Sig, Verdict, Case>(PhantomData<(T, E, Given, C, Sig, Verdict, Case)>);
 
 #[allow(clippy::unused_self, reason = "`self` carries the types")]
@@ -69,8 +69,8 @@ pub struct Handles<Verdict, const HASH: u64>(PhantomData<Verdict>);
 pub struct Unfit;
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, Case>
-    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Verdict, Case>>
+impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, Case, Cases>
+    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Verdict, (Case, Cases)>>
 {
     /// Offers the error to a handler that must fit. Each bound that fails has a compile error of its own.
     #[allow(clippy::needless_pass_by_value, reason = "it takes what `offer` takes")]
@@ -86,7 +86,7 @@ impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, 
     )
     where
         Verdict: Accepted<E>,
-        Given: StartsWith<A, Rest = Rest>,
+        Given: StartsWith<A, Cases, Rest = Rest>,
         O: Returns<T, E, Case>,
         F: Filter<E, C>,
     {
@@ -103,11 +103,11 @@ impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, 
 }
 
 #[allow(clippy::type_complexity)]
-impl<T, E, Given, C, R, P, A, O, Y, F, const HASH: u64, Errors: ?Sized, Case>
-    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Receives<Errors>, Case>>
+impl<T, E, Given, C, R, P, A, O, Y, F, const HASH: u64, Errors: ?Sized, Case, Cases>
+    Tier<0, DoesItFit<T, E, Given, C, Signature<R, P, A, O, Y, F, HASH>, Receives<Errors>, (Case, Cases)>>
 where
     P: ErrorParam<E>,
-    Given: StartsWith<A>,
+    Given: StartsWith<A, Cases>,
     O: Returns<T, E, Case>,
     F: Filter<E, C>,
 {

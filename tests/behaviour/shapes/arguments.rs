@@ -167,6 +167,23 @@ fn changes_through_a_mut_reference_persist() {
 }
 
 #[test]
+fn an_optional_mut_reference_is_reborrowed() {
+    #[retryable]
+    fn log(service: &Flaky, matched: Option<&mut Vec<u32>>, mut taken: Option<&mut u32>) -> Result<u32, Fault> {
+        if let Some(log) = matched {
+            log.push(service.calls());
+        }
+        *taken.take().unwrap() += 1;
+        service.call()
+    }
+    let (mut calls, mut count) = (Vec::new(), 0);
+    assert_eq!(
+        (instantly(|| log(&flaky(), Some(&mut calls), Some(&mut count))), calls, count),
+        (Ok(3), vec![0, 1, 2], 3)
+    );
+}
+
+#[test]
 fn keep_shares_one_value() {
     #[retryable(keep = [connection])]
     fn count(mut connection: Unique) -> Result<u32, Fault> {

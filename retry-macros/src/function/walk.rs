@@ -1,0 +1,345 @@
+//! Finding where a body borrows and moves variables, from its syntax alone.
+
+use std::mem;
+
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::{
+    BinOp, Block, Expr, Item, Local, Macro, Pat, Token, UnOp,
+    ext::IdentExt,
+    punctuated::Punctuated,
+    visit_mut::{self, VisitMut},
+};
+
+use super::{macros::MacroName, scope::bindings};
+use crate::tokens::{spelling, ungroup, ungroup_mut};
+
+/// The prefixes of the methods that take an `Option` by value.
+const CONSUMING_AN_OPTION: &[&str] =
+    &["unwrap", "expect", "map", "and", "or", "ok_or", "filter", "is_some_and", "is_none_or"];
+
+/// Hears of each use of a variable from outside the body. Names come without `r#`.
+pub(crate) trait Observer {
+    fn variable(&mut self, _name: &Ident, _used: Use) {}
+
+    /// Gives the expression to put in the place of a move, or `None` to leave it.
+    fn replace(&mut self, moved: &Move<'_>) -> Option<Expr>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Use {
+    Borrowed,
+    MovedIfOption,
+    Moved,
+    /// Moved by a `move` closure or block, or inside a macro that we do not know.
+    MovedOutOfReach,
+}
+
+/// A variable, or a field of one, that the body takes by value.
+pub(crate) struct Move<'a> {
+    pub(crate) place: &'a Expr,
+    pub(crate) variable: Ident,
+    pub(crate) taken: Taken,
+    /// Whether a macro will put the source of this expression in a message.
+    pub(crate) is_quoted: bool,
+}
+
+impl Move<'_> {
+    pub(crate) fn is_field(&self) -> bool {
+        matches!(self.place, Expr::Field(_))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Taken {
+    /// It is moved unless it is `Copy` or a `&mut`.
+    Whole,
+    /// A pattern or a `..` takes parts of it, which may all be `Copy`.
+    InParts,
+    /// It is the receiver of a method that would move it if it were an `Option`.
+    ByOptionMethod,
+}
+
+pub(crate) fn walk(block: &mut Block, observer: &mut dyn Observer) {
+    Walker { observer, shadowed: Vec::new(), within: Within::default(), replacements: 0 }.visit_block_mut(block);
+}
+
+struct Walker<'a> {
+    observer: &'a mut dyn Observer,
+    shadowed: Vec<Ident>,
+    within: Within,
+    replacements: usize,
+}
+
+/// What surrounds the code that is being read.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    /// A `move` closure or block, where every mention is a move.
+    moving: bool,
+    /// Code that must stay as it is written.
+    fixed: bool,
+    quoted: bool,
+}
+
+impl Walker<'_> {
+    fn note(&mut self, name: &Ident, taken: Option<Taken>) {
+        let name = name.unraw();
+        let used = match taken {
+            _ if self.shadowed.contains(&name) => return,
+            _ if self.within.moving => Use::MovedOutOfReach,
+            None => Use::Borrowed,
+            Some(Taken::ByOptionMethod) => Use::MovedIfOption,
+            Some(_) if self.within.fixed => Use::MovedOutOfReach,
+            Some(_) => Use::Moved,
+        };
+        self.observer.variable(&name, used);
+    }
+
+    /// Reads an expression that is `taken` by value, or with `None` one that is borrowed.
+    fn operand(&mut self, expr: &mut Expr, taken: Option<Taken>) {
+        let place = ungroup_mut(expr);
+        match place {
+            Expr::Path(path) => path.path.get_ident().into_iter().for_each(|name| self.note(name, taken)),
+            Expr::Field(field) => self.operand(&mut field.base, None),
+            other => return self.visit_expr_mut(other),
+        }
+        let (Some(taken), Some(variable)) = (taken, root(place)) else { return };
+        if self.within.moving || self.within.fixed || self.shadowed.contains(&variable) {
+            return;
+        }
+        if let Some(new) = self.observer.replace(&Move { place, variable, taken, is_quoted: self.within.quoted }) {
+            *place = new;
+            self.replacements += 1;
+        }
+    }
+
+    /// Reads an expression that is matched against `patterns`.
+    fn scrutinee(&mut self, expr: &mut Expr, patterns: &[&Pat]) {
+        let bound: Vec<_> = patterns.iter().flat_map(|pattern| bindings(pattern)).collect();
+        let is_field = matches!(ungroup(expr), Expr::Field(_));
+        let taken = match patterns {
+            _ if bound.iter().all(|binding| binding.by_ref.is_some()) => None,
+            // A `ref` binding must point into the field itself, and not into a clone.
+            _ if is_field && bound.iter().any(|binding| binding.by_ref.is_some()) => None,
+            [whole] if binds_whole(whole) => Some(Taken::Whole),
+            _ => Some(Taken::InParts),
+        };
+        self.operand(expr, taken);
+    }
+
+    fn shadow(&mut self, pattern: &mut Pat) {
+        self.shadowed.extend(bindings(pattern).into_iter().map(|binding| binding.ident.unraw()));
+        // The pattern's guard can mention variables.
+        self.visit_pat_mut(pattern);
+    }
+
+    fn scoped(&mut self, within: Within, inside: impl FnOnce(&mut Self)) {
+        let (depth, outer) = (self.shadowed.len(), mem::replace(&mut self.within, within));
+        inside(self);
+        self.shadowed.truncate(depth);
+        self.within = outer;
+    }
+
+    fn moving_if(&self, moves: bool) -> Within {
+        Within { moving: self.within.moving || moves, ..self.within }
+    }
+
+    fn fixed_if(&self, is_fixed: bool) -> Within {
+        Within { fixed: self.within.fixed || is_fixed, ..self.within }
+    }
+
+    /// Notes the names that a format string captures.
+    fn format_string(&mut self, literal: &str) {
+        for piece in literal.replace("{{", "").split('{').skip(1) {
+            let name = piece.split(['}', ':']).next().unwrap_or_default();
+            if let Ok(name) = syn::parse::Parser::parse_str(Ident::parse_any, name) {
+                self.note(&name, None);
+            }
+        }
+    }
+
+    /// Reads a macro whose input is not a list of expressions. Each name is judged by the tokens next to it.
+    fn scan(&mut self, tokens: TokenStream, by_value: bool) {
+        let tokens: Vec<_> = tokens.into_iter().collect();
+        let punct = |index: Option<usize>| match tokens.get(index?) {
+            Some(TokenTree::Punct(punct)) => Some(punct.as_char()),
+            _ => None,
+        };
+        let word = |index: Option<usize>| {
+            index.and_then(|index| tokens.get(index)).map(ToString::to_string).unwrap_or_default()
+        };
+        for (index, token) in tokens.iter().enumerate() {
+            let before = index.checked_sub(1);
+            match token {
+                TokenTree::Group(group) => {
+                    let is_call = group.delimiter() == Delimiter::Parenthesis && punct(before).is_none();
+                    let is_borrowing_macro =
+                        punct(before) == Some('!') && MacroName(word(index.checked_sub(2))).borrows();
+                    self.scoped(self.moving_if(word(before) == "move"), |this| {
+                        this.scan(group.stream(), (by_value || is_call) && !is_borrowing_macro);
+                    });
+                }
+                TokenTree::Literal(literal) => self.format_string(&literal.to_string()),
+                TokenTree::Ident(name) => match (punct(before), punct(Some(index + 1))) {
+                    (Some('.'), _) => {}
+                    (_, Some('.')) => self.note(name, whole_if(word(Some(index + 2)).starts_with("into"))),
+                    (Some('&' | '%' | '?' | '*'), _) | (_, Some('=' | ':' | '!')) => self.note(name, None),
+                    _ => self.note(name, whole_if(by_value && word(before) != "mut")),
+                },
+                TokenTree::Punct(_) => {}
+            }
+        }
+    }
+
+    fn method_call(&mut self, call: &mut syn::ExprMethodCall) {
+        let method = call.method.to_string();
+        let taken = if CONSUMING_AN_OPTION.iter().any(|start| method.starts_with(start)) {
+            Some(Taken::ByOptionMethod)
+        } else {
+            whole_if(method.starts_with("into") || method == "try_into")
+        };
+        self.operand(&mut call.receiver, taken);
+        call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+    }
+
+    fn binary(&mut self, binary: &mut syn::ExprBinary) {
+        let is_comparison = matches!(
+            binary.op,
+            BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_)
+        );
+        let is_assignment = !is_comparison && spelling(binary.op).ends_with('=');
+        self.operand(&mut binary.left, whole_if(!is_comparison && !is_assignment));
+        self.operand(&mut binary.right, whole_if(!is_comparison));
+    }
+}
+
+fn whole_if(by_value: bool) -> Option<Taken> {
+    by_value.then_some(Taken::Whole)
+}
+
+/// The variable that `place` is, or is a field of.
+fn root(place: &Expr) -> Option<Ident> {
+    match ungroup(place) {
+        Expr::Path(path) => path.path.get_ident().map(Ident::unraw),
+        Expr::Field(field) => root(&field.base),
+        _ => None,
+    }
+}
+
+fn binds_whole(pattern: &Pat) -> bool {
+    if let Pat::Type(typed) = pattern { binds_whole(&typed.pat) } else { matches!(pattern, Pat::Ident(_)) }
+}
+
+impl VisitMut for Walker<'_> {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        match expr {
+            Expr::Path(_) | Expr::Field(_) => self.operand(expr, Some(Taken::Whole)),
+            Expr::Reference(reference) => self.operand(&mut reference.expr, None),
+            Expr::RawAddr(address) => self.operand(&mut address.expr, None),
+            Expr::Unary(unary) => self.operand(&mut unary.expr, whole_if(!matches!(unary.op, UnOp::Deref(_)))),
+            Expr::Index(index) => {
+                self.operand(&mut index.expr, None);
+                self.visit_expr_mut(&mut index.index);
+            }
+            Expr::Assign(assign) => {
+                // The left side can be a tuple or a struct of places, none of which is read.
+                self.scoped(self.fixed_if(true), |this| this.operand(&mut assign.left, None));
+                self.visit_expr_mut(&mut assign.right);
+            }
+            Expr::Binary(binary) => self.binary(binary),
+            Expr::Call(call) => {
+                self.operand(&mut call.func, None);
+                call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+            }
+            Expr::MethodCall(call) => self.method_call(call),
+            Expr::Struct(literal) => {
+                for field in &mut literal.fields {
+                    let before = self.replacements;
+                    self.visit_expr_mut(&mut field.expr);
+                    if self.replacements > before {
+                        field.colon_token.get_or_insert_default();
+                    }
+                }
+                literal.rest.iter_mut().for_each(|rest| self.operand(rest, Some(Taken::InParts)));
+            }
+            Expr::Match(matched) => {
+                self.scrutinee(&mut matched.expr, &matched.arms.iter().map(|arm| &arm.pat).collect::<Vec<_>>());
+                for arm in &mut matched.arms {
+                    self.scoped(self.within, |this| {
+                        this.shadow(&mut arm.pat);
+                        this.visit_expr_mut(&mut arm.body);
+                    });
+                }
+            }
+            Expr::Let(test) => {
+                self.scrutinee(&mut test.expr, &[&test.pat]);
+                self.shadow(&mut test.pat);
+            }
+            Expr::If(branch) => {
+                self.scoped(self.within, |this| {
+                    this.visit_expr_mut(&mut branch.cond);
+                    this.visit_block_mut(&mut branch.then_branch);
+                });
+                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
+            }
+            Expr::While(repeat) => self.scoped(self.within, |this| visit_mut::visit_expr_while_mut(this, repeat)),
+            Expr::ForLoop(each) => {
+                self.visit_expr_mut(&mut each.expr);
+                self.scoped(self.within, |this| {
+                    this.shadow(&mut each.pat);
+                    this.visit_block_mut(&mut each.body);
+                });
+            }
+            Expr::Closure(closure) => self.scoped(self.moving_if(closure.capture.is_some()), |this| {
+                closure.inputs.iter_mut().for_each(|input| this.shadow(input));
+                this.visit_expr_mut(&mut closure.body);
+            }),
+            Expr::Async(future) => {
+                self.scoped(self.moving_if(future.capture.is_some()), |this| this.visit_block_mut(&mut future.block));
+            }
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        self.scoped(self.within, |this| visit_mut::visit_block_mut(this, block));
+    }
+
+    fn visit_local_mut(&mut self, local: &mut Local) {
+        if let Some(init) = &mut local.init {
+            self.scrutinee(&mut init.expr, &[&local.pat]);
+            init.diverge.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
+        }
+        self.shadow(&mut local.pat);
+    }
+
+    fn visit_macro_mut(&mut self, invocation: &mut Macro) {
+        let name = MacroName::of(invocation);
+        let mut borrows = name.borrows();
+        let Ok(mut operands) = invocation.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) else {
+            return self.scoped(self.fixed_if(true), |this| this.scan(invocation.tokens.clone(), !borrows));
+        };
+        let before = self.replacements;
+        for (index, operand) in operands.iter_mut().enumerate() {
+            let quoted = self.within.quoted || (index == 0 && name.quotes_first_operand());
+            self.scoped(Within { quoted, ..self.fixed_if(!name.takes_expressions()) }, |this| match operand {
+                Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) => {
+                    this.format_string(&text.value());
+                    borrows |= name.makes_an_error();
+                }
+                Expr::Assign(named) => this.operand(&mut named.right, whole_if(!borrows)),
+                _ => this.operand(operand, whole_if(!borrows)),
+            });
+        }
+        if self.replacements > before {
+            invocation.tokens = operands.into_token_stream();
+        }
+    }
+
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        // Only a local macro can see the function's variables.
+        if let Item::Macro(definition) = item {
+            self.scoped(self.fixed_if(true), |this| this.scan(definition.mac.tokens.clone(), true));
+        }
+    }
+}
