@@ -22,6 +22,7 @@ pages! {
     production: "production.md",
     recovery: "recovery.md",
     stores: "stores.md",
+    targets: "targets.md",
     template: "template.md",
     testing: "testing.md",
 }

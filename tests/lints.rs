@@ -42,16 +42,16 @@ fn overwritten(mut port: u16) -> Result<u16, ()> {
 
 #[expect(unused_assignments, reason = "the last value is never read")]
 #[retryable]
-async fn assigned_last(mut name: String) -> Result<usize, ()> {
+async fn assigned_last(mut name: &str) -> Result<usize, ()> {
     yield_now().await;
     let length = name.len();
-    name = String::new();
+    name = "";
     Ok(length)
 }
 
 #[test]
 fn warnings_are_not_lost() {
-    assert_eq!((block_on(careless(String::new())), block_on(assigned_last("ab".into()))), (Ok(1), Ok(2)));
+    assert_eq!((block_on(careless(String::new())), block_on(assigned_last("ab"))), (Ok(1), Ok(2)));
     assert_eq!((needless_mut("a".into()), overwritten(1)), (Ok("a".into()), Ok(80)));
 }
 

@@ -2,6 +2,9 @@
 
 #![allow(clippy::ref_option, reason = "`Setting<T>` names an `Option`, and is passed by that name")]
 
+// `rules.rs` is shared with the runtime, which may have no `std`.
+extern crate alloc;
+
 mod durations;
 mod enable;
 mod errors;

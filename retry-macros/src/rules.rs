@@ -4,7 +4,8 @@
 //! share no code with its runtime. So this file stands in both crates, byte
 //! for byte; a test compares the two.
 
-use std::time::Duration;
+use alloc::{borrow::ToOwned, format, string::String, vec::Vec};
+use core::time::Duration;
 
 pub(crate) const DEFAULT_ATTEMPTS: u32 = 3;
 /// The `max_attempts` that never runs out.
@@ -42,6 +43,10 @@ impl<T> Given<T> {
             Self::Known(value) => Some(value),
             Self::Expression => None,
         }
+    }
+
+    pub(crate) fn known(self) -> Option<T> {
+        if let Self::Known(value) = self { Some(value) } else { None }
     }
 
     pub(crate) fn is_set(&self) -> bool {
@@ -90,11 +95,11 @@ impl Problems {
         }
     }
 
-    pub(crate) fn stateful_capacity(&mut self, keys: Given<u32>) {
+    pub(crate) fn stateful_capacity(&mut self, option: &'static str, keys: Given<u32>) {
         if keys == Given::Known(0) {
             self.add(
-                "capacity",
-                "a `capacity` of 0 has no room for a count; write how many keys can be failing at once",
+                option,
+                format!("a `{option}` of 0 has no room for a count; write how many keys can be failing at once"),
             );
         }
     }
@@ -116,10 +121,14 @@ impl Problems {
         };
         let grows = multiplier.is_some_and(|m| m > 0.0);
         let decorrelated = values.jitter == Given::Known(JitterKind::Decorrelated);
-        if let Given::Known(JitterKind::Fraction(share)) = values.jitter
-            && !(0.0..=1.0).contains(&share)
-        {
-            self.add("jitter", format!("a `jitter` fraction lies between 0 and 1, not {share}; write 0.5 for ±50%"));
+        match values.jitter {
+            Given::Known(JitterKind::Fraction(share)) if !(0.0..=1.0).contains(&share) => {
+                self.add(
+                    "jitter",
+                    format!("a `jitter` fraction lies between 0 and 1, not {share}; write 0.5 for ±50%"),
+                );
+            }
+            _ => {}
         }
         if grows && decorrelated {
             self.add("multiplier", "`jitter = decorrelated` grows by its own rule; remove `multiplier`");
@@ -184,9 +193,7 @@ impl Problems {
     pub(crate) fn breaker(&mut self, values: BreakerValues) {
         self.positive("open_timeout", values.open_timeout);
         self.positive("reset_timeout", values.reset_timeout);
-        if let Given::Known(count) = values.failures
-            && !(1..=MAX_FAILURES).contains(&count)
-        {
+        if let Some(count) = values.failures.known().filter(|count| !(1..=MAX_FAILURES).contains(count)) {
             self.add(
                 "failures",
                 format!(
@@ -194,9 +201,7 @@ impl Problems {
                 ),
             );
         }
-        if let Given::Known(rate) = values.failure_rate
-            && !(rate > 0.0 && rate <= 1.0)
-        {
+        if let Some(rate) = values.failure_rate.known().filter(|&rate| !(rate > 0.0 && rate <= 1.0)) {
             self.add(
                 "failure_rate",
                 format!("`failure_rate` is a share above 0 and up to 1, not {rate}; write 0.5 for 50%"),

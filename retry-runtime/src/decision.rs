@@ -4,7 +4,7 @@
 //! user's policies and reads the clock between them, so a call that stops early does neither. Where several reasons to
 //! stop hold, the one that is checked first is given.
 
-use std::{
+use core::{
     fmt::{self, Display},
     time::Duration,
 };
@@ -150,7 +150,8 @@ pub enum StopReason {
     InDoubt,
     /// The claim on the idempotency key was lost.
     LeaseLost,
-    /// The body could not be started: its idempotency key or its template did not allow it.
+    /// The body could not be started: its idempotency key or its template did not allow it, or sync code in a browser
+    /// would have had to wait for it.
     Refused,
     /// The future was dropped.
     Cancelled,

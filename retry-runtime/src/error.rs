@@ -1,6 +1,13 @@
 //! The errors that the runtime itself makes.
 
-use std::{error::Error, fmt, io, panic::AssertUnwindSafe, sync::Arc};
+use alloc::{
+    boxed::Box,
+    string::{String, ToString},
+    sync::Arc,
+};
+use core::{error::Error, fmt, panic::AssertUnwindSafe};
+#[cfg(feature = "std")]
+use std::io;
 
 /// A failure that comes from the runtime, not from the body.
 ///
@@ -71,6 +78,7 @@ impl fmt::Display for RetryError {
 
 impl Error for RetryError {}
 
+#[cfg(feature = "std")]
 impl From<RetryError> for io::Error {
     fn from(error: RetryError) -> Self {
         let kind = match error {

@@ -30,9 +30,11 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `std` | yes | required for now |
+//! | `std` | yes | templates, and each option that needs a clock or a lock |
 //! | `macros` | yes | the attributes and `matcher!` |
 //! | `tokio` | yes | tokio's timer for async code; without it, give a [`Sleeper`] |
+//! | `wasm` | | the clock, timer and entropy of a browser or node, on `wasm32-unknown-unknown` |
+//! | `core-macros` | | the attributes without `std`, for a `no_std` target with `alloc` |
 //! | `tracing` | | an event for each retry, give-up and change of a breaker |
 //! | `metrics` | | counters and histograms for the same, for exporters on `metrics` 0.24 and 0.25 |
 //! | `metrics-024`, `metrics-025` | | those for one of the two versions |
@@ -42,17 +44,23 @@
 //! | `redis` | | `idempotency::RedisStore`, for one server |
 //! | `redis-sentinel`, `redis-cluster` | | `RedisStore::sentinel` and `RedisStore::cluster` |
 
+#![cfg_attr(not(feature = "std"), no_std)]
+#![cfg_attr(not(feature = "std"), allow(dead_code, unused_imports, reason = "the options that use it need `std`"))]
 #![warn(missing_docs)]
 #![allow(clippy::unused_self, reason = "the methods of a `Tier` are found through `self`")]
 
-#[cfg(not(feature = "std"))]
-compile_error!("retry-runtime needs its `std` feature; with `default-features = false`, add `features = [\"std\"]`");
+#[cfg(not(any(feature = "std", feature = "core-macros")))]
+compile_error!("retry-runtime needs its `std` feature, or `core-macros` for a `no_std` target; add one in Cargo.toml");
+
+extern crate alloc;
 
 // The modules are in layers, lowest first, as `docs/architecture.md` draws them.
 
+mod platform;
 #[cfg(feature = "test-util")]
 mod scope;
 mod specialization;
+#[cfg(feature = "std")]
 mod sync;
 
 mod error;
@@ -70,13 +78,22 @@ mod time;
 
 mod observe;
 
+#[cfg(feature = "std")]
 mod breaker;
+#[cfg(feature = "std")]
 mod budget;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod stateful;
+#[cfg(not(feature = "std"))]
+mod without_std;
+#[cfg(not(feature = "std"))]
+use self::without_std::{breaker, budget};
 
+#[cfg(feature = "std")]
 pub mod policy;
+#[cfg(not(feature = "std"))]
+mod policy;
 
 #[allow(
     missing_docs,
@@ -95,6 +112,7 @@ mod call;
 )]
 mod recovery;
 
+#[cfg(feature = "std")]
 mod template;
 
 #[cfg(feature = "serde")]
@@ -115,20 +133,26 @@ pub mod test_util {
 /// The `redis` crate, in the version whose `Client` a `RedisStore` takes.
 #[cfg(feature = "redis")]
 pub use redis;
-#[cfg(feature = "macros")]
+#[cfg(any(feature = "macros", feature = "core-macros"))]
 pub use retry_macros::{enable_retry, matcher, recover, retryable};
 
 #[cfg(feature = "serde")]
 pub use crate::config::RetryConfig;
 pub use crate::{
     backoff::{BackOffPolicy, BackOffStep, Backoff, Jitter},
+    error::{ConfigError, RetryError, StoreError, StoreErrorKind},
+    matching::Matcher,
+    random::seed_jitter,
+    time::{LocalSleep, LocalSleeper, Sleep, Sleeper},
+};
+#[cfg(feature = "std")]
+pub use crate::{
     breaker::{CircuitBreaker, CircuitBreakerBuilder},
     budget::{RetryBudget, RetryBudgetBuilder},
     decision::StopReason,
-    error::{ConfigError, RetryError, StoreError, StoreErrorKind},
-    matching::{AnyError, Covers, Matcher},
+    matching::{AnyError, Covers},
     observe::{CircuitChange, CircuitState, RetryContext, RetryListener},
     policy::RetryPolicy,
     template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
-    time::{Sleep, Sleeper, StopSignal, parse_retry_after},
+    time::{StopSignal, parse_retry_after},
 };

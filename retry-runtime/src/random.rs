@@ -1,9 +1,6 @@
 //! Random durations, and the seeds that make them repeatable in a test.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    time::Duration,
-};
+use core::time::Duration;
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
@@ -23,8 +20,49 @@ fn next_seed() -> u64 {
     if let Some(seed) = Seeds::next_in_scope() {
         return seed;
     }
-    // Each `RandomState` has keys of its own from the OS. The process id keeps forks apart.
-    RandomState::new().hash_one(std::process::id())
+    #[cfg(feature = "std")]
+    return crate::platform::entropy();
+    #[cfg(not(feature = "std"))]
+    device::next_seed()
+}
+
+/// Gives a target without `std` the seed for its random waits. Call it once at startup.
+///
+/// Such a target has no entropy that we know of, so without this every device draws the same waits, and a fleet that
+/// fails together retries together. Anything that differs between devices will do, such as a serial number.
+///
+/// With `std` this does nothing, since the system seeds each draw.
+///
+/// ```
+/// let serial_number = 0x0042_1337;
+/// retry_runtime::seed_jitter(serial_number);
+/// ```
+#[cfg_attr(feature = "std", allow(unused_variables))]
+pub fn seed_jitter(seed: u64) {
+    #[cfg(not(feature = "std"))]
+    device::set_seed(seed);
+}
+
+/// The seeds of a target without `std`. Many have no 64-bit atomics, so a seed is kept in halves.
+#[cfg(not(feature = "std"))]
+mod device {
+    use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    static HIGH: AtomicU32 = AtomicU32::new(0);
+    static LOW: AtomicU32 = AtomicU32::new(0);
+
+    pub(super) fn set_seed(seed: u64) {
+        // Each draw counts up from here, so neighbouring serial numbers must start far apart.
+        let mut rng = SmallRng::seed_from_u64(seed);
+        HIGH.store(rng.next_u32(), Relaxed);
+        LOW.store(rng.next_u32(), Relaxed);
+    }
+
+    pub(super) fn next_seed() -> u64 {
+        (u64::from(HIGH.load(Relaxed)) << 32) | u64::from(LOW.fetch_add(1, Relaxed))
+    }
 }
 
 #[cfg(feature = "test-util")]

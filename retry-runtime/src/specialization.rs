@@ -5,7 +5,7 @@
 //! dereferences to the next, so a method call on tier 0 reaches the first tier whose bounds hold.
 //! That only works where the types are known, which is in the code that the macros emit.
 
-use std::{marker::PhantomData, ops::Deref};
+use core::{marker::PhantomData, ops::Deref};
 
 /// Holds the answers to the question `Q` that are tried in place `N`, counted from 0.
 pub struct Tier<const N: u8, Q>(PhantomData<fn() -> Q>);

@@ -67,8 +67,8 @@ fn a_bad_value_or_an_unknown_key_is_named() {
         ("backoff.multiplier = nan", "`multiplier` must be a finite number"),
         ("backoff.multiplier = inf", "`multiplier` must be a finite number"),
         ("backoff.random = \"maybe\"", "`random` cannot be \"maybe\""),
-        ("stateful.capacity = 0", "a `capacity` of 0"),
-        ("stateful.key = 1", "unknown field `key`"),
+        ("stateful_capacity = 0", "a `stateful_capacity` of 0"),
+        ("backoff = [100, 200]", "sequence, expected a table for `backoff`"),
         ("timeout = { seconds = 5 }", "`timeout` cannot be \"a list or a table\""),
         ("max_attempts = 3\nmaxAttempts = 3", "`max_attempts` is given twice"),
         ("backoff = { max-delay = \"none\", MAX_DELAY = 9000 }", "`max_delay` is given twice"),
@@ -185,7 +185,7 @@ fn none_unsets_what_a_builder_has_and_a_null_leaves_it() {
 
 #[test]
 fn a_file_sets_the_stateful_capacity() {
-    let template = from_toml("backoff.delay = 0\nstateful.capacity = 1").unwrap().build().unwrap();
+    let template = from_toml("backoff.delay = 0\nstateful_capacity = 1").unwrap().build().unwrap();
     let attempt = |key| {
         template
             .call()

@@ -13,6 +13,7 @@ mod breaker;
 mod budget;
 #[cfg(not(default_build))]
 mod config;
+mod local_sleeper;
 mod matching;
 mod observing;
 mod ordering;

@@ -336,10 +336,6 @@ async fn a_zero_wait_wakes_another_executor_inside_a_tokio_thread() {
     async fn with_sleeper(service: &Flaky) -> Result<u32, Fault> {
         service.call()
     }
-    #[retryable(max_attempts = 9, backoff(delay = 0))]
-    async fn without_sleeper(service: &Flaky) -> Result<u32, Fault> {
-        service.call()
-    }
     struct Woken(AtomicBool);
     impl std::task::Wake for Woken {
         fn wake(self: Arc<Self>) {
@@ -351,9 +347,18 @@ async fn a_zero_wait_wakes_another_executor_inside_a_tokio_thread() {
         let polled = std::pin::pin!(call).poll(&mut std::task::Context::from_waker(&Arc::clone(&woken).into()));
         polled.is_pending() && woken.0.load(SeqCst)
     }
-    let in_task =
-        tokio::spawn(async { [is_woken(with_sleeper(&Flaky::down())), is_woken(without_sleeper(&Flaky::down()))] });
-    assert_eq!(in_task.await.unwrap(), [true; 2]);
+    assert!(tokio::spawn(async { is_woken(with_sleeper(&Flaky::down())) }).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_timer_that_is_due_fires_during_the_first_yield() {
+    #[retryable(max_attempts = 6, backoff(delay = 0))]
+    async fn spin(timer: &tokio::task::JoinHandle<()>) -> Result<(), ()> {
+        std::thread::sleep(ms(2));
+        if timer.is_finished() { Ok(()) } else { Err(()) }
+    }
+    let timer = tokio::spawn(sleep(ms(1)));
+    assert_eq!(tokio::spawn(async move { spin(&timer).await }).await.unwrap(), Ok(()));
 }
 
 #[test]

@@ -157,9 +157,8 @@ impl VisitMut for SpellOutAssociated<'_> {
         visit_mut::visit_type_mut(self, ty);
         let written = spelling(&*ty);
         for item in &self.0.items {
-            if let ImplItem::Type(defined) = item
-                && written == format!("Self::{}", defined.ident)
-            {
+            let ImplItem::Type(defined) = item else { continue };
+            if written == format!("Self::{}", defined.ident) {
                 ty.clone_from(&defined.ty);
             }
         }

@@ -99,8 +99,9 @@ fn wire(items: &mut Vec<Item>, runtime: Option<&syn::Path>, errors: &mut Errors)
 
 /// Moves the recover methods of a trait's impl into a new inherent one, since the trait does not declare them.
 fn move_recover_methods(implementation: &mut ItemImpl) -> ItemImpl {
-    let is_recover = |item: &mut ImplItem| matches!(item, ImplItem::Fn(method) if method.attrs.iter().any(|attr| Role::of(attr) == Some(Role::Recover)));
-    let mut moved: Vec<_> = implementation.items.extract_if(.., is_recover).collect();
+    let is_recover = |item: &ImplItem| matches!(item, ImplItem::Fn(method) if method.attrs.iter().any(|attr| Role::of(attr) == Some(Role::Recover)));
+    let mut moved: Vec<_>;
+    (moved, implementation.items) = implementation.items.drain(..).partition(is_recover);
     for item in &mut moved {
         syn::visit_mut::VisitMut::visit_impl_item_mut(&mut members::SpellOutAssociated(implementation), item);
     }

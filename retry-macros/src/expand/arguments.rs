@@ -6,7 +6,10 @@ use syn::{Block, Stmt, visit_mut::VisitMut};
 
 use super::{expansion::Expansion, moves::RenameSelf, passing::Passing};
 use crate::{
-    function::scope::{ValueKind, Variable},
+    function::{
+        scope::{ValueKind, Variable},
+        usage::Usage,
+    },
     tokens::{error_span, local},
 };
 
@@ -80,7 +83,7 @@ impl Expansion<'_> {
         if let Some(this) = self.cloned_self() {
             // The clone goes into `self` itself, since format strings and macros would not follow another name.
             let (original, fresh) = (local("original"), local("fresh"));
-            let clone = self.clone_of(this);
+            let clone = self.clone_of(&self.listeners_owner().unwrap_or_else(|| this.clone()));
             before.extend(quote!(let #fresh = #clone; let #original = #this; #this = #fresh;));
             after.extend(quote!(#this = #original;));
         }
@@ -92,13 +95,15 @@ impl Expansion<'_> {
                 if fresh.is_some() && name == "self" { Ident::new("this", Span::mixed_site()) } else { name.clone() };
             if let Some(fresh) = fresh {
                 let allow = allow_shadowing();
-                before.extend(quote!(#cfgs #allow let #seen_as = #fresh;));
-                // The user's own `mut name` is bound inside the block, where rustc can still tell them of a needless
-                // `mut` or a value that is never read.
-                inside.extend(mutability.map(|own| {
-                    let mutability = if seen_as == *name { quote!(#own) } else { quote!(mut) };
-                    quote!(#cfgs #allow let #mutability #seen_as = #seen_as;)
-                }));
+                let mutability = mutability.map(|own| if seen_as == *name { quote!(#own) } else { quote!(mut) });
+                // With the user's own `mut name`, rustc can still tell them that the `mut` is needless. Inside the
+                // block, it can tell them of a value that is never read too.
+                if mutability.is_some() && can_be_a_local(variable, &body) {
+                    before.extend(quote!(#cfgs #allow let #seen_as = #fresh;));
+                    inside.extend(quote!(#cfgs #allow let #mutability #seen_as = #seen_as;));
+                } else {
+                    before.extend(quote!(#cfgs #allow let #mutability #seen_as = #fresh;));
+                }
             }
             if seen_as != *name {
                 RenameSelf(&seen_as).visit_block_mut(&mut body);
@@ -148,6 +153,13 @@ impl Expansion<'_> {
         });
         block
     }
+}
+
+/// Whether it makes no difference if the variable ends with the block. Before edition 2024, the temporaries of the
+/// block's last expression outlive its locals, but not the function's arguments.
+fn can_be_a_local(variable: &Variable, body: &Block) -> bool {
+    let mut tail = Block { brace_token: body.brace_token, stmts: body.stmts.last().cloned().into_iter().collect() };
+    variable.kind == ValueKind::Copy && !Usage::of(&mut tail).borrows(&variable.name)
 }
 
 /// Stands before a `let` that binds one of the user's names again.

@@ -27,10 +27,12 @@ impl Expansion<'_> {
             .template
             .as_ref()
             .map_or(quote!(report), |template| quote_spanned!(error_span(template)=> report));
-        let pause = if self.is_async {
-            quote!((&mut #call).wait(#wait).await;)
-        } else {
-            quote!(let _ = (&mut #call).wait(#wait);)
+        let (pause, sleeper) = (quote!((&mut #call).wait(#wait)), local("sleeper"));
+        let pause = match (self.is_async, self.options.sleeper.is_some()) {
+            (true, false) => quote!(#pause.await;),
+            (true, true) => quote!((&#sleeper).wait(#pause).await;),
+            (false, false) => quote!(let _ = #pause;),
+            (false, true) => quote!((&#sleeper).block(#pause);),
         };
 
         let (call_label, attempt_label) =

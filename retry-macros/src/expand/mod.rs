@@ -17,6 +17,7 @@ mod arguments;
 mod attempts;
 mod entry;
 mod expansion;
+mod features;
 mod handler;
 mod matching;
 mod moves;

@@ -11,7 +11,7 @@ use syn::{
 use super::{expansion::Expansion, passing::Passing};
 use crate::{
     function::walk::{Move, Observer, Taken, walk},
-    tokens::{error_span, rename_self},
+    tokens::{error_span, rename_self, ungroup},
 };
 
 impl Expansion<'_> {
@@ -36,7 +36,7 @@ impl Observer for Replacer<'_> {
         let variable = expansion.scope.variables.iter().find(|variable| variable.name.unraw() == moved.variable)?;
         if !moved.is_field() {
             let is_reborrowed =
-                expansion.passing(variable) == Passing::ReborrowedAtEachMove && moved.taken != Taken::ByOptionMethod;
+                expansion.passing(variable) == Passing::ReborrowedAtEachMove && moved.taken != Taken::PerhapsIfOption;
             return is_reborrowed.then(|| Expr::Verbatim(quote_spanned!(span=> (&mut *#place))));
         }
         // A field that is `Copy` needs no change, and a message that quotes it must not show ours.
@@ -44,18 +44,24 @@ impl Observer for Replacer<'_> {
         if moved.is_quoted || !expansion.shares_owned(variable) || expansion.scope.replaced.contains(&variable.name) {
             return None;
         }
-        self.takes_fields = true;
+        // Another type's method could take `&mut self`, if the body can change the field.
+        let is_direct = matches!(place, Expr::Field(field) if matches!(ungroup(&field.base), Expr::Path(_)));
+        let is_fixed = is_direct && expansion.passing(variable) == Passing::AsIs;
         let rt = expansion.runtime.at(span);
         let field = quote_spanned!(span=> #rt::field(&raw const #place));
         let grabbed = quote_spanned!(span=> #place.__retry_grab());
-        Some(Expr::Verbatim(match moved.taken {
+        let taken = match moved.taken {
             Taken::Whole => {
                 let clone = expansion.clone_function(place);
-                quote_spanned!(span=> #field.value(#grabbed).finish(#clone))
+                quote_spanned!(span=> #field.__retry_value(#grabbed).finish(#clone))
             }
-            Taken::InParts => quote_spanned!(span=> *#field.place(#grabbed)),
-            Taken::ByOptionMethod => quote_spanned!(span=> #field.receiver(#grabbed)),
-        }))
+            Taken::AsReceiver { is_common_name } if is_fixed || !is_common_name => {
+                quote_spanned!(span=> #field.__retry_receiver(#grabbed))
+            }
+            Taken::AsReceiver { .. } | Taken::Perhaps | Taken::PerhapsIfOption => return None,
+        };
+        self.takes_fields = true;
+        Some(Expr::Verbatim(taken))
     }
 }
 

@@ -5,7 +5,7 @@ use proc_macro2::Ident;
 use super::expansion::Expansion;
 use crate::{
     errors::Errors,
-    function::scope::{Scope, ValueKind, Variable},
+    function::scope::{Scope, ValueKind, Variable, Wrapper},
     options::{Name, Options, Written},
 };
 
@@ -24,7 +24,8 @@ pub(super) enum Passing {
     Pointee,
     /// Each attempt gets a new `&mut`, since the body moves the one that it has.
     Reborrowed,
-    /// As `Pointee`, for a `&mut self` that the body moves. It cannot be bound again under its own name.
+    /// As `Pointee`, for a `&mut self` that the body moves but that must keep its name. This is stricter than
+    /// `Reborrowed`, since each move becomes a mutable borrow.
     ReborrowedAtEachMove,
     /// Each attempt gets a new `Pin<&mut _>`.
     Repinned,
@@ -67,13 +68,15 @@ impl Expansion<'_> {
             _ if !self.usage.mentions(name) => Passing::AsIs,
             ValueKind::PinnedMutRef => Passing::Repinned,
             ValueKind::MutRef if is_mut && lists(self.options.keep.as_ref(), name) => Passing::Pointee,
-            ValueKind::MutRef if is_moved && !is_mut && name == "self" && self.usage.can_replace_moves(name) => {
+            ValueKind::MutRef if is_moved && !is_mut && self.is_self_in_format_string(name) => {
                 Passing::ReborrowedAtEachMove
             }
             ValueKind::MutRef if is_moved || is_mut => Passing::Reborrowed,
             ValueKind::MutRef => Passing::Pointee,
             _ if lists(self.options.keep.as_ref(), name) => Passing::Kept,
-            _ if variable.is_optional_mut_ref && (is_moved || is_mut) => Passing::ReborrowedInOption,
+            _ if variable.wrapper == Some(Wrapper::OptionalMutRef) && (is_moved || is_mut) => {
+                Passing::ReborrowedInOption
+            }
             _ if is_mut => Passing::Cloned,
             ValueKind::Owned if lists(self.options.clone.as_ref(), name) => Passing::Cloned,
             ValueKind::Owned if is_moved && self.scope.is_lendable(name) => Passing::Lent,
@@ -82,9 +85,15 @@ impl Expansion<'_> {
         }
     }
 
+    fn is_self_in_format_string(&self, name: &Ident) -> bool {
+        name == "self" && self.usage.formats(name) && self.usage.can_replace_moves(name)
+    }
+
     /// Whether all attempts share this owned value, so that none may move a field out of it.
     pub(super) fn shares_owned(&self, variable: &Variable) -> bool {
-        variable.kind == ValueKind::Owned && matches!(self.passing(variable), Passing::AsIs | Passing::Kept)
+        variable.kind == ValueKind::Owned
+            && variable.wrapper != Some(Wrapper::Shared)
+            && matches!(self.passing(variable), Passing::AsIs | Passing::Kept)
     }
 
     /// The receiver, if a clone takes its place during each attempt.

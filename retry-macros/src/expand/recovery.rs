@@ -158,9 +158,8 @@ impl Expansion<'_> {
     /// Refuses an argument that a handler takes but cannot be given. The handler would otherwise be silently skipped.
     pub(crate) fn check_handlers(&self, errors: &mut Errors) {
         for (index, argument) in self.scope.arguments.iter().enumerate() {
-            if let Some(handler) = self.handlers.iter().find(|handler| index < handler.argument_count)
-                && self.passed_on(argument).is_none()
-            {
+            let taker = self.handlers.iter().find(|handler| index < handler.argument_count);
+            if let Some(handler) = taker.filter(|_| self.passed_on(argument).is_none()) {
                 let message = format!(
                     "`{}` recovers with this argument as the caller passed it, but part of it is dropped or it is used before the async block; bind it whole, and use it only inside",
                     spelling(&handler.path)

@@ -51,6 +51,10 @@ impl Expansion<'_> {
             }
         }
         if let Some(Written { value: list, .. }) = &options.listeners {
+            if let (Some(owner), Some(this)) = (self.listeners_owner(), self.cloned_self()) {
+                let clone = self.clone_of(&owner);
+                plan.setup.extend(quote!(let #owner = #this; #this = #clone;));
+            }
             let each: Vec<_> =
                 list.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
             let count = each.len();
@@ -59,8 +63,11 @@ impl Expansion<'_> {
         }
         if let Some(Written { value, .. }) = &options.sleeper {
             let share = quote_spanned!(error_span(value)=> share_retry_sleeper);
-            plan.setup.extend(quote!(let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };));
-            plan.add("WithSleeper", quote!(&#sleeper));
+            plan.setup.extend(quote! {
+                let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };
+                let #sleeper = (&#sleeper).kind().hold_retry_sleeper(#sleeper);
+            });
+            plan.add("WithSleeper", quote!((&#sleeper).source()));
         }
     }
 
@@ -79,12 +86,16 @@ impl Expansion<'_> {
                 ValueKind::MutRef | ValueKind::PinnedMutRef => false,
             })
         };
-        is_place(place) && idents(place).all(is_undisturbed) && self.cloned_self_in(place).is_none()
+        let is_replaced = self.cloned_self().is_some() && mentions(place, "self");
+        is_place(place) && idents(place).all(is_undisturbed) && !is_replaced
     }
 
-    /// The receiver, if `expr` mentions it and each attempt puts a clone in its place. It cannot stay borrowed then.
-    fn cloned_self_in(&self, expr: &Expr) -> Option<&Ident> {
-        self.cloned_self().filter(|_| mentions(expr, "self"))
+    /// The local that the caller's `self` moves to, if listeners must borrow from it while clones take its place.
+    /// With recovery, which takes `self`, a listener is cloned instead.
+    pub(super) fn listeners_owner(&self) -> Option<Ident> {
+        let mut listeners = self.options.listeners.iter().flat_map(|list| &list.value);
+        let is_borrowed = self.handlers.is_empty() && listeners.any(|listener| mentions(listener, "self"));
+        self.cloned_self().filter(|_| is_borrowed).map(|_| local("owner"))
     }
 
     /// A reference to the `ty` that the option names, or to a clone of it if the body may disturb the original.
@@ -113,9 +124,7 @@ impl Expansion<'_> {
             return quote_spanned!(span=> &#listener);
         }
         let name = local_at(&format!("listener_{index}"), span);
-        if let Some(this) = self.cloned_self_in(listener) {
-            // The listener itself need not be `Clone`, so it is borrowed from one more clone of its owner.
-            let owner = plan.bind(&format!("listener_owner_{index}"), &self.clone_of(this));
+        if let Some(owner) = self.listeners_owner().filter(|_| mentions(listener, "self")) {
             let listener = rename_self(listener.to_token_stream(), &owner);
             return quote_spanned!(span=> &#listener);
         }

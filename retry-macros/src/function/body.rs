@@ -142,10 +142,10 @@ impl VisitMut for InsideInstrument<'_> {
 
     fn visit_local_mut(&mut self, local: &mut Local) {
         visit_mut::visit_local_mut(self, local);
-        if self.result.is_none()
-            && is_named(local, "__tracing_instrument_future")
-            && let Some(future) = local.init.as_mut().and_then(|init| async_block(&mut init.expr))
-        {
+        if self.result.is_some() || !is_named(local, "__tracing_instrument_future") {
+            return;
+        }
+        if let Some(future) = local.init.as_mut().and_then(|init| async_block(&mut init.expr)) {
             self.enter(&mut future.block);
         }
     }

@@ -2,13 +2,18 @@
 
 use syn::Macro;
 
-/// Macros that take their operands by reference.
+/// The standard library's macros that take their operands by reference.
 #[rustfmt::skip]
 const BORROWING: &[&str] = &[
     "format", "format_args", "print", "println", "eprint", "eprintln", "write", "writeln",
-    "panic", "unreachable", "todo", "unimplemented", "matches", "json", "params", "named_params",
+    "panic", "unreachable", "todo", "unimplemented", "matches",
     "assert", "assert_eq", "assert_ne", "debug_assert", "debug_assert_eq", "debug_assert_ne",
-    "trace", "debug", "info", "warn", "error", "log", "event",
+];
+
+/// Other crates' that do. Users write macros with these names too, so their operands are never changed.
+#[rustfmt::skip]
+const BORROWING_BY_CUSTOM: &[&str] = &[
+    "json", "params", "named_params", "trace", "debug", "info", "warn", "error", "log", "event",
     "span", "trace_span", "debug_span", "info_span", "warn_span", "error_span",
 ];
 
@@ -30,7 +35,7 @@ impl MacroName {
     }
 
     pub(super) fn borrows(&self) -> bool {
-        BORROWING.contains(&self.0.as_str())
+        BORROWING.contains(&self.0.as_str()) || BORROWING_BY_CUSTOM.contains(&self.0.as_str())
     }
 
     pub(super) fn makes_an_error(&self) -> bool {
@@ -43,6 +48,6 @@ impl MacroName {
 
     /// Whether its operands are known to be expressions, so that one may be replaced by another.
     pub(super) fn takes_expressions(&self) -> bool {
-        self.borrows() || self.makes_an_error() || MOVING.contains(&self.0.as_str())
+        [BORROWING, MAKING_AN_ERROR, MOVING].iter().any(|names| names.contains(&self.0.as_str()))
     }
 }

@@ -43,15 +43,35 @@ impl ValueKind {
     }
 }
 
+/// An owned type whose spelling says more about how it moves.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wrapper {
+    /// Many methods of an `Option` take it by value.
+    Option,
+    OptionalMutRef,
+    /// No field can be moved out of an `Rc` or an `Arc`.
+    Shared,
+}
+
+impl Wrapper {
+    fn of(ty: &Type) -> Option<Self> {
+        let segment = types::last_segment(ty)?;
+        let holds_mut_ref = types::type_arguments(segment).pop().map(ValueKind::of) == Some(ValueKind::MutRef);
+        match segment.ident.to_string().as_str() {
+            "Option" if holds_mut_ref => Some(Self::OptionalMutRef),
+            "Option" => Some(Self::Option),
+            "Rc" | "Arc" => Some(Self::Shared),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Variable {
     pub(crate) name: Ident,
     pub(crate) kind: ValueKind,
     pub(crate) mutability: Option<Token![mut]>,
-    /// Whether its type is written `Option<..>`, many of whose methods take it by value.
-    pub(crate) is_option: bool,
-    /// Whether its type is written `Option<&mut ..>`.
-    pub(crate) is_optional_mut_ref: bool,
+    pub(crate) wrapper: Option<Wrapper>,
     pub(crate) cfgs: TokenStream,
 }
 
@@ -86,14 +106,8 @@ impl Scope {
                     let name = Ident::from(receiver.self_token);
                     scope.receiver = Some(name.clone());
                     let (kind, mutability) = (ValueKind::of_receiver(receiver), receiver.mutability);
-                    scope.variables.push(Variable {
-                        name,
-                        kind,
-                        mutability,
-                        is_option: false,
-                        is_optional_mut_ref: false,
-                        cfgs: TokenStream::new(),
-                    });
+                    let wrapper = if let ReceiverKind::Typed(_, ty) = &receiver.kind { Wrapper::of(ty) } else { None };
+                    scope.variables.push(Variable { name, kind, mutability, wrapper, cfgs: TokenStream::new() });
                 }
                 FnArg::Typed(typed) => {
                     let cfgs = cfgs(&typed.attrs);
@@ -137,14 +151,11 @@ impl Scope {
                     // Under other conditions, two variables can have one name.
                     self.variables.retain(|old| old.name != binding.ident || old.cfgs.to_string() != cfgs.to_string());
                     let mutability = binding.mutability.filter(|_| binding.by_ref.is_none());
-                    let option = ty.and_then(types::last_segment).filter(|segment| segment.ident == "Option");
-                    let inner = option.and_then(|option| types::type_arguments(option).pop());
                     self.variables.push(Variable {
                         name: binding.ident.clone(),
                         kind,
                         mutability,
-                        is_option: option.is_some(),
-                        is_optional_mut_ref: inner.is_some_and(|inner| ValueKind::of(inner) == ValueKind::MutRef),
+                        wrapper: ty.and_then(Wrapper::of),
                         cfgs: cfgs.clone(),
                     });
                 }

@@ -4,13 +4,15 @@ use proc_macro2::Ident;
 use syn::{Block, Expr, ext::IdentExt};
 
 use super::{
-    scope::Variable,
+    scope::{Variable, Wrapper},
     walk::{Move, Observer, Taken, Use, walk},
 };
 
 #[derive(Default)]
 pub(crate) struct Usage {
     mentioned: Vec<Ident>,
+    borrowed: Vec<Ident>,
+    in_format_strings: Vec<Ident>,
     moved: Vec<Ident>,
     /// Those among `moved` that are moved where the code cannot be changed.
     moved_out_of_reach: Vec<Ident>,
@@ -29,9 +31,18 @@ impl Usage {
         self.mentioned.contains(&name.unraw())
     }
 
+    pub(crate) fn borrows(&self, name: &Ident) -> bool {
+        self.borrowed.contains(&name.unraw())
+    }
+
+    pub(crate) fn formats(&self, name: &Ident) -> bool {
+        self.in_format_strings.contains(&name.unraw())
+    }
+
     pub(crate) fn moves(&self, variable: &Variable) -> bool {
         let name = variable.name.unraw();
-        self.moved.contains(&name) || (variable.is_option && self.moved_if_option.contains(&name))
+        let is_option = matches!(variable.wrapper, Some(Wrapper::Option | Wrapper::OptionalMutRef));
+        self.moved.contains(&name) || (is_option && self.moved_if_option.contains(&name))
     }
 
     /// Whether each move of the variable is an expression that can be replaced.
@@ -49,7 +60,8 @@ impl Observer for Usage {
     fn variable(&mut self, name: &Ident, used: Use) {
         self.mentioned.push(name.clone());
         match used {
-            Use::Borrowed => {}
+            Use::Borrowed => self.borrowed.push(name.clone()),
+            Use::InFormatString => self.in_format_strings.push(name.clone()),
             Use::MovedIfOption => self.moved_if_option.push(name.clone()),
             Use::Moved => self.moved.push(name.clone()),
             Use::MovedOutOfReach => {
@@ -60,7 +72,7 @@ impl Observer for Usage {
     }
 
     fn replace(&mut self, moved: &Move<'_>) -> Option<Expr> {
-        if moved.is_field() && moved.taken != Taken::ByOptionMethod {
+        if moved.is_field() && matches!(moved.taken, Taken::Whole | Taken::AsReceiver { .. }) {
             self.with_moved_fields.push(moved.variable.clone());
         }
         None

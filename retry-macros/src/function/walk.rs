@@ -18,6 +18,13 @@ use crate::tokens::{spelling, ungroup, ungroup_mut};
 const CONSUMING_AN_OPTION: &[&str] =
     &["unwrap", "expect", "map", "and", "or", "ok_or", "filter", "is_some_and", "is_none_or"];
 
+/// Those of them that are written in full, and that other types do not have by reference.
+#[rustfmt::skip]
+const ONLY_OF_OPTION: &[&str] = &[
+    "unwrap", "unwrap_or", "unwrap_or_else", "unwrap_or_default", "ok_or", "ok_or_else", "and_then", "or_else",
+    "map_or", "map_or_else", "is_some_and", "is_none_or",
+];
+
 /// Hears of each use of a variable from outside the body. Names come without `r#`.
 pub(crate) trait Observer {
     fn variable(&mut self, _name: &Ident, _used: Use) {}
@@ -29,6 +36,8 @@ pub(crate) trait Observer {
 #[derive(Clone, Copy)]
 pub(crate) enum Use {
     Borrowed,
+    /// Borrowed by a format string, which no renaming can reach.
+    InFormatString,
     MovedIfOption,
     Moved,
     /// Moved by a `move` closure or block, or inside a macro that we do not know.
@@ -54,10 +63,15 @@ impl Move<'_> {
 pub(crate) enum Taken {
     /// It is moved unless it is `Copy` or a `&mut`.
     Whole,
-    /// A pattern or a `..` takes parts of it, which may all be `Copy`.
-    InParts,
-    /// It is the receiver of a method that would move it if it were an `Option`.
-    ByOptionMethod,
+    /// It may be moved, but the syntax does not show whether it is, as when a pattern binds a part that may be `Copy`.
+    Perhaps,
+    /// It is the receiver of a method, which moves it if it is an `Option` or a collection.
+    AsReceiver {
+        /// Whether other types are known to have a method of that name which takes a reference.
+        is_common_name: bool,
+    },
+    /// It is the receiver of a method whose name only starts as one of `Option`'s does.
+    PerhapsIfOption,
 }
 
 pub(crate) fn walk(block: &mut Block, observer: &mut dyn Observer) {
@@ -88,7 +102,7 @@ impl Walker<'_> {
             _ if self.shadowed.contains(&name) => return,
             _ if self.within.moving => Use::MovedOutOfReach,
             None => Use::Borrowed,
-            Some(Taken::ByOptionMethod) => Use::MovedIfOption,
+            Some(Taken::PerhapsIfOption) => Use::MovedIfOption,
             Some(_) if self.within.fixed => Use::MovedOutOfReach,
             Some(_) => Use::Moved,
         };
@@ -100,7 +114,13 @@ impl Walker<'_> {
         let place = ungroup_mut(expr);
         match place {
             Expr::Path(path) => path.path.get_ident().into_iter().for_each(|name| self.note(name, taken)),
-            Expr::Field(field) => self.operand(&mut field.base, None),
+            Expr::Field(field) => {
+                self.operand(&mut field.base, None);
+                // An attribute such as `cfg` could not stand on the parts of a replacement.
+                if !field.attrs.is_empty() {
+                    return;
+                }
+            }
             other => return self.visit_expr_mut(other),
         }
         let (Some(taken), Some(variable)) = (taken, root(place)) else { return };
@@ -121,8 +141,8 @@ impl Walker<'_> {
             _ if bound.iter().all(|binding| binding.by_ref.is_some()) => None,
             // A `ref` binding must point into the field itself, and not into a clone.
             _ if is_field && bound.iter().any(|binding| binding.by_ref.is_some()) => None,
-            [whole] if binds_whole(whole) => Some(Taken::Whole),
-            _ => Some(Taken::InParts),
+            _ if patterns.iter().any(|pattern| binds_whole(pattern)) => Some(Taken::Whole),
+            _ => Some(Taken::Perhaps),
         };
         self.operand(expr, taken);
     }
@@ -154,6 +174,7 @@ impl Walker<'_> {
             let name = piece.split(['}', ':']).next().unwrap_or_default();
             if let Ok(name) = syn::parse::Parser::parse_str(Ident::parse_any, name) {
                 self.note(&name, None);
+                self.observer.variable(&name, Use::InFormatString);
             }
         }
     }
@@ -193,13 +214,25 @@ impl Walker<'_> {
 
     fn method_call(&mut self, call: &mut syn::ExprMethodCall) {
         let method = call.method.to_string();
-        let taken = if CONSUMING_AN_OPTION.iter().any(|start| method.starts_with(start)) {
-            Some(Taken::ByOptionMethod)
-        } else {
-            whole_if(method.starts_with("into") || method == "try_into")
+        let is_field = matches!(ungroup(&call.receiver), Expr::Field(_));
+        let taken = match method.as_str() {
+            "expect" | "map" | "filter" | "into_iter" if is_field => Some(Taken::AsReceiver { is_common_name: true }),
+            name if is_field && ONLY_OF_OPTION.contains(&name) => Some(Taken::AsReceiver { is_common_name: false }),
+            name if CONSUMING_AN_OPTION.iter().any(|start| name.starts_with(start)) => Some(Taken::PerhapsIfOption),
+            name => whole_if(name.starts_with("into") || name == "try_into"),
         };
         self.operand(&mut call.receiver, taken);
-        call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+        self.arguments(&mut call.args);
+    }
+
+    fn arguments(&mut self, arguments: &mut Punctuated<Expr, Token![,]>) {
+        let texts: Vec<_> = arguments.iter().map(spelling).collect();
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            // A field that another argument uses is not moved, and as a `&mut` it may be borrowed in two phases.
+            let is_used_again = matches!(ungroup(argument), Expr::Field(_))
+                && texts[index + 1..].iter().any(|later| contains_place(later, &texts[index]));
+            if is_used_again { self.operand(argument, None) } else { self.visit_expr_mut(argument) }
+        }
     }
 
     fn binary(&mut self, binary: &mut syn::ExprBinary) {
@@ -226,8 +259,22 @@ fn root(place: &Expr) -> Option<Ident> {
     }
 }
 
+/// Whether the source text `code` has `place` in it, and not just a longer name.
+fn contains_place(code: &str, place: &str) -> bool {
+    let is_in_name = |next: char| next.is_alphanumeric() || next == '_';
+    code.match_indices(place)
+        .any(|(at, _)| !code[..at].ends_with(is_in_name) && !code[at + place.len()..].starts_with(is_in_name))
+}
+
+/// Whether `pattern` moves its value unless that is `Copy`: it is `name`, or `Some(name)`.
 fn binds_whole(pattern: &Pat) -> bool {
-    if let Pat::Type(typed) = pattern { binds_whole(&typed.pat) } else { matches!(pattern, Pat::Ident(_)) }
+    match pattern {
+        Pat::Type(typed) => binds_whole(&typed.pat),
+        Pat::Guard(guarded) => binds_whole(&guarded.pat),
+        Pat::TupleStruct(some) if some.path.is_ident("Some") => some.elems.iter().all(binds_whole),
+        Pat::Ident(binding) => binding.subpat.is_none() && !bindings(pattern).is_empty(),
+        _ => false,
+    }
 }
 
 impl VisitMut for Walker<'_> {
@@ -249,7 +296,7 @@ impl VisitMut for Walker<'_> {
             Expr::Binary(binary) => self.binary(binary),
             Expr::Call(call) => {
                 self.operand(&mut call.func, None);
-                call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+                self.arguments(&mut call.args);
             }
             Expr::MethodCall(call) => self.method_call(call),
             Expr::Struct(literal) => {
@@ -260,7 +307,7 @@ impl VisitMut for Walker<'_> {
                         field.colon_token.get_or_insert_default();
                     }
                 }
-                literal.rest.iter_mut().for_each(|rest| self.operand(rest, Some(Taken::InParts)));
+                literal.rest.iter_mut().for_each(|rest| self.operand(rest, Some(Taken::Perhaps)));
             }
             Expr::Match(matched) => {
                 self.scrutinee(&mut matched.expr, &matched.arms.iter().map(|arm| &arm.pat).collect::<Vec<_>>());

@@ -189,7 +189,9 @@ fn check_stateful(written: &Written<Stateful>, errors: &mut Errors) {
     if key.is_none() && unreadable.is_empty() {
         errors.at(written, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
     }
-    report(errors, written, &[("capacity", capacity)], |problems| problems.stateful_capacity(given(capacity.as_ref())));
+    report(errors, written, &[("capacity", capacity)], |problems| {
+        problems.stateful_capacity("capacity", given(capacity.as_ref()));
+    });
 }
 
 fn check_idempotent(written: &Written<Idempotent>, errors: &mut Errors) {

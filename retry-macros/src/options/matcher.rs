@@ -62,17 +62,15 @@ impl Parse for Matcher {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         // A fragment from `macro_rules!` comes in invisible brackets, which a trial parse must not enter.
         let fork = input.fork();
-        if let Ok(TokenTree::Group(fragment)) = fork.parse()
-            && fragment.delimiter() == Delimiter::None
-            && at_end(&fork)
-        {
-            input.advance_to(&fork);
-            return syn::parse2(fragment.stream());
+        match fork.parse() {
+            Ok(TokenTree::Group(fragment)) if fragment.delimiter() == Delimiter::None && at_end(&fork) => {
+                input.advance_to(&fork);
+                return syn::parse2(fragment.stream());
+            }
+            _ => {}
         }
         let fork = input.fork();
-        if let Ok(matcher) = Self::spelled_as_type(&fork)
-            && at_end(&fork)
-        {
+        if let Some(matcher) = Self::spelled_as_type(&fork).ok().filter(|_| at_end(&fork)) {
             input.advance_to(&fork);
             return Ok(matcher);
         }

@@ -37,6 +37,12 @@ impl Backoff {
             && is_literal(jitter)
     }
 
+    /// Whether every wait is 0.
+    pub(crate) fn is_zero(&self) -> bool {
+        let is_zero = |setting: &Setting<Duration>| given(setting.as_ref()).or(Duration::ZERO) == Some(Duration::ZERO);
+        self.is_literal() && self.delay.is_some() && is_zero(&self.delay) && is_zero(&self.max_delay)
+    }
+
     /// Whether each wait follows from literals and the attempt's number, with no memory of earlier waits.
     pub(crate) fn depends_only_on_attempt(&self) -> bool {
         let Self { jitter, reset_after, delay: _, max_delay: _, multiplier: _, random: _, unreadable: _ } = self;

@@ -1,13 +1,10 @@
 //! What an expansion calls to set up its `Call`.
 
-use std::{any::type_name, time::Duration};
+use core::{any::type_name, time::Duration};
 
-use crate::{
-    backoff::Backoff,
-    observe::RetryContext,
-    template::{RetryTemplate, TemplatePlan},
-    time::Sleeper,
-};
+#[cfg(feature = "std")]
+use crate::template::{RetryTemplate, TemplatePlan};
+use crate::{backoff::Backoff, observe::RetryContext};
 
 #[inline]
 pub const fn duration(seconds: u64, nanos: u32) -> Duration {
@@ -22,6 +19,7 @@ pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) 
 }
 
 /// The base of the plan for `template = ..`. The closure is there because its type name gives the default label.
+#[cfg(feature = "std")]
 #[inline]
 pub fn template_plan<Kind, Caller>(template: &RetryTemplate<Kind>, _: Caller) -> TemplatePlan<'_, Kind, Caller> {
     TemplatePlan::new(&template.settings)
@@ -32,16 +30,6 @@ pub fn template_plan<Kind, Caller>(template: &RetryTemplate<Kind>, _: Caller) ->
 pub fn path_of<Place>(_: Place) -> &'static str {
     type_name::<Place>().trim_end_matches("::__retry_place").trim_end_matches("::{{closure}}")
 }
-
-/// Clones a sleeper. As a method, it finds the sleeper behind any references and `LazyLock`s.
-pub trait ShareSleeper: Sleeper + Clone {
-    #[inline]
-    fn share_retry_sleeper(&self) -> Self {
-        self.clone()
-    }
-}
-
-impl<S: Sleeper + Clone> ShareSleeper for S {}
 
 /// Gives `context` a type in a function whose attribute has been refused.
 pub fn unexpanded_context() -> &'static RetryContext {

@@ -1,12 +1,14 @@
 //! The values of the attribute's expressions. A wrong one is logged and moved to the nearest safe one.
 
-use std::{sync::Arc, time::Duration};
+use alloc::{format, sync::Arc};
+use core::time::Duration;
 
+#[cfg(feature = "std")]
+use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder};
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Idempotency, IdempotencyBuilder};
 use crate::{
     backoff::{BackOffPolicy, Backoff, Jitter},
-    breaker::{CircuitBreaker, CircuitBreakerBuilder},
     error::ConfigError,
     observe::{Label, telemetry},
     settings::{rules::Given, validate},
@@ -87,7 +89,7 @@ macro_rules! conversions {
 }
 
 conversions! {
-    AsCount::as_count -> i128 { std::num::NonZeroU32 = |count: std::num::NonZeroU32| count.get().into(); }
+    AsCount::as_count -> i128 { core::num::NonZeroU32 = |count: core::num::NonZeroU32| count.get().into(); }
     AsFloat::as_float -> f64 { f32 = f64::from; f64 = f64::from; }
     AsDuration::as_duration -> Option<Duration> { Duration = Some; }
     AsJitter::as_jitter -> Jitter { Jitter = Jitter::from; f64 = Jitter::Fraction; }
@@ -139,6 +141,7 @@ impl<F> Expressions<F> {
         backoff
     }
 
+    #[cfg(feature = "std")]
     pub fn breaker(&self, builder: CircuitBreakerBuilder) -> CircuitBreaker {
         Self::check(|| builder.check());
         builder.build_unchecked()

@@ -1,17 +1,57 @@
-//! Macros that turn a missing feature into a compile error. A macro crate cannot see which features are on.
+//! Macros that turn a missing feature into a compile error. A macro crate cannot see the features or the target.
+
+// `require_timer!` is given a refusal, or nothing, for each kind of target that lacks a timer. It picks this build's.
 
 #[doc(hidden)]
 #[macro_export]
-#[cfg(feature = "tokio")]
+#[cfg(not(feature = "std"))]
 macro_rules! __require_timer {
-    ($($refusal:tt)*) => {};
+    ({ $($without_std:tt)* } $without_tokio:tt $browser:tt $browser_without_wasm:tt) => { $($without_std)* };
 }
 
 #[doc(hidden)]
 #[macro_export]
-#[cfg(not(feature = "tokio"))]
+#[cfg(all(
+    feature = "std",
+    not(any(feature = "tokio", feature = "wasm", all(target_family = "wasm", target_os = "unknown")))
+))]
 macro_rules! __require_timer {
-    ($($refusal:tt)*) => { $($refusal)* };
+    ($without_std:tt { $($without_tokio:tt)* } $browser:tt $browser_without_wasm:tt) => { $($without_tokio)* };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))]
+macro_rules! __require_timer {
+    ($without_std:tt $without_tokio:tt { $($browser:tt)* } $browser_without_wasm:tt) => { $($browser)* };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(all(feature = "std", not(feature = "wasm"), target_family = "wasm", target_os = "unknown"))]
+macro_rules! __require_timer {
+    ($without_std:tt $without_tokio:tt $browser:tt { $($browser_without_wasm:tt)* }) => { $($browser_without_wasm)* };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(all(any(feature = "tokio", feature = "wasm"), not(all(target_family = "wasm", target_os = "unknown"))))]
+macro_rules! __require_timer {
+    ($($refusals:tt)*) => {};
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(feature = "std")]
+macro_rules! __require_std {
+    ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($expansion)* } };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(feature = "std"))]
+macro_rules! __require_std {
+    ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($refusal)* } };
 }
 
 #[doc(hidden)]

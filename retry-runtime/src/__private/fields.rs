@@ -3,15 +3,19 @@
 //! The macro cannot see the field's type, so `publish(self.message)` becomes
 //!
 //! ```text
-//! publish(field(&raw const self.message).value(self.message.__retry_grab()).finish(clone))
+//! publish(field(&raw const self.message).__retry_value(self.message.__retry_grab()).finish(clone))
 //! ```
 //!
 //! `field` learns the type, and `__retry_grab` copies, reborrows or borrows the field. Neither makes a reference to
 //! a `Copy` field, which may be in a packed struct.
 
-#![allow(clippy::unnecessary_box_returns, clippy::redundant_allocation, reason = "see `HowToTake`")]
-
-use std::{marker::PhantomData, mem::ManuallyDrop};
+use alloc::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    vec::Vec,
+};
+use core::marker::PhantomData;
+#[cfg(feature = "std")]
+use std::collections::{HashMap, HashSet};
 
 use crate::specialization::{Tier, first_tier};
 
@@ -36,8 +40,8 @@ impl<T: ?Sized> GrabMut for &mut T {}
 
 /// The question of how to take a field of type `T`.
 ///
-/// `value` answers it for a move, and `receiver` for a method that may be one of `Option`'s. `place` is for a pattern,
-/// which may only copy from the field; its answer is dereferenced, and a `Box` is the one pointer that can be moved from.
+/// `__retry_value` answers it for a move. `__retry_receiver` answers it for a method such as `map` or `into_iter`, which
+/// on another type than an `Option` or a collection may take a reference.
 pub struct HowToTake<T: ?Sized>(PhantomData<T>);
 
 #[inline]
@@ -47,66 +51,52 @@ pub fn field<T: ?Sized>(_: *const T) -> Tier<0, HowToTake<T>> {
 
 impl<T: Copy> Tier<0, HowToTake<T>> {
     #[inline]
-    pub fn value(&self, copy: T) -> Ready<T> {
+    pub fn __retry_value(&self, copy: T) -> Ready<T> {
         Ready(copy)
     }
 
     #[inline]
-    pub fn place(&self, copy: T) -> ManuallyDrop<T> {
-        ManuallyDrop::new(copy)
-    }
-
-    #[inline]
-    pub fn receiver(&self, copy: T) -> T {
+    pub fn __retry_receiver(&self, copy: T) -> T {
         copy
     }
 }
 
 impl<T: ?Sized> Tier<1, HowToTake<&mut T>> {
     #[inline]
-    pub fn value<'a>(&self, reborrowed: &'a mut T) -> Ready<&'a mut T> {
+    pub fn __retry_value<'a>(&self, reborrowed: &'a mut T) -> Ready<&'a mut T> {
         Ready(reborrowed)
     }
 
     #[inline]
-    pub fn place<'a>(&self, reborrowed: &'a mut T) -> Box<&'a mut T> {
-        Box::new(reborrowed)
-    }
-
-    #[inline]
-    pub fn receiver<'a>(&self, reborrowed: &'a mut T) -> &'a mut T {
+    pub fn __retry_receiver<'a>(&self, reborrowed: &'a mut T) -> &'a mut T {
         reborrowed
     }
 }
 
-impl<T: Clone> Tier<2, HowToTake<Option<T>>> {
-    #[inline]
-    #[allow(clippy::ref_option, reason = "it is what `__retry_grab` gives")]
-    pub fn receiver(&self, option: &Option<T>) -> Option<T> {
-        option.clone()
-    }
+macro_rules! clone_receivers {
+    ($([$($parameter:ident),*] $type:ty),*) => {$(
+        impl<$($parameter: Clone),*> Tier<2, HowToTake<$type>> {
+            #[inline]
+            #[allow(clippy::ref_option, clippy::ptr_arg, reason = "it is what `__retry_grab` gives")]
+            pub fn __retry_receiver(&self, field: &$type) -> $type {
+                field.clone()
+            }
+        }
+    )*};
 }
 
-impl<T: Clone> Tier<2, HowToTake<T>> {
-    #[inline]
-    pub fn place(&self, field: &T) -> Box<T> {
-        Box::new(field.clone())
-    }
-}
+clone_receivers!([T] Option<T>, [T] Vec<T>, [T] VecDeque<T>, [K, V] BTreeMap<K, V>, [T] BTreeSet<T>);
+#[cfg(feature = "std")]
+clone_receivers!([K, V, S] HashMap<K, V, S>, [T, S] HashSet<T, S>);
 
 impl<T: ?Sized> Tier<3, HowToTake<T>> {
     #[inline]
-    pub fn value<'a>(&self, field: &'a T) -> ToClone<'a, T> {
+    pub fn __retry_value<'a>(&self, field: &'a T) -> ToClone<'a, T> {
         ToClone(field)
     }
 
     #[inline]
-    pub fn place<'a>(&self, field: &'a T) -> &'a T {
-        field
-    }
-
-    #[inline]
-    pub fn receiver<'a>(&self, field: &'a T) -> &'a T {
+    pub fn __retry_receiver<'a>(&self, field: &'a T) -> &'a T {
         field
     }
 }

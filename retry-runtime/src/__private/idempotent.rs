@@ -11,6 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::bounds::IsResult;
 use crate::{
     idempotency::{Codec, Idempotency, IdempotencyKey, Idempotent, KeyedRequest},
+    observe::start_of,
     settings::rules::MAX_NAME_BYTES,
     specialization::{Case, Impossible},
 };
@@ -43,7 +44,7 @@ pub fn request<Shape>(settings: &Idempotency, key: &(impl IdempotencyKey<Shape> 
 pub fn default_name(path: &str) -> String {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     if path.len() > MAX_NAME_BYTES {
-        return format!("{}…{:016x}", &path[..path.floor_char_boundary(200)], HASHER.hash_one(path));
+        return format!("{}…{:016x}", start_of(path, 200), HASHER.hash_one(path));
     }
     path.to_owned()
 }

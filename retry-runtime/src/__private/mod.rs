@@ -8,10 +8,11 @@ mod features;
 mod fields;
 #[cfg(feature = "idempotency")]
 mod idempotent;
+mod sleepers;
 #[cfg(feature = "idempotency")]
 mod stores;
 
-pub use std::{
+pub use core::{
     clone::Clone,
     convert::identity,
     default::Default,
@@ -21,11 +22,11 @@ pub use std::{
     result::Result::{Err, Ok},
 };
 
-pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*};
+pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, sleepers::*};
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
 pub use crate::{
-    __require_idempotency as require_idempotency, __require_timer as require_timer,
+    __require_idempotency as require_idempotency, __require_std as require_std, __require_timer as require_timer,
     call::{Assessment, BareCall, Call, LiteralPlan, Next, Report, options::*},
     matching::{
         Matches,
@@ -44,7 +45,6 @@ pub use crate::{
         },
         wiring::{FitsNone, compare, require_fit, retried_fn_of},
     },
-    stateful::StatefulTable,
-    template::missing_map_error,
-    time::PerFunction,
 };
+#[cfg(feature = "std")]
+pub use crate::{stateful::StatefulTable, template::missing_map_error, time::PerFunction};

@@ -1,6 +1,6 @@
 //! The settings of the built-in backoff.
 
-use std::time::Duration;
+use core::time::Duration;
 
 /// A way to spread a wait `b`, so that clients which failed together do not return together.
 #[derive(Clone, Copy, Debug, PartialEq)]

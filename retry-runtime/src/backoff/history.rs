@@ -1,6 +1,6 @@
 //! What a backoff remembers from one wait to the next.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use super::policy::BackOffStep;
 

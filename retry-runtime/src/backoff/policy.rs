@@ -1,6 +1,7 @@
 //! The trait for a backoff of the user's own.
 
-use std::{fmt, sync::Arc, time::Duration};
+use alloc::{boxed::Box, sync::Arc};
+use core::{fmt, time::Duration};
 
 use crate::error::ConfigError;
 

@@ -1,6 +1,6 @@
 //! The built-in backoff as a policy. Any settings give a safe wait, valid or not.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use super::{
     builtin::{Backoff, Jitter},
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::ConfigError,
-    random,
+    platform, random,
     settings::{
         rules::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given, JitterKind},
         validate,
@@ -77,8 +77,9 @@ fn range(backoff: &Backoff, step: BackOffStep) -> (Duration, Duration) {
     let cap = max_delay.unwrap_or(if grows { DEFAULT_CAP.max(delay) } else { Duration::MAX });
     let delay = delay.min(cap);
 
-    let base = multiplier
-        .map_or(delay, |multiplier| scale(delay, multiplier.powf(f64::from(step.number().saturating_sub(1)))).min(cap));
+    let base = multiplier.map_or(delay, |multiplier| {
+        scale(delay, platform::power(multiplier, step.number().saturating_sub(1).into())).min(cap)
+    });
     let (low, high) = match (backoff.jitter, multiplier) {
         (Some(Jitter::Full), _) => (Duration::ZERO, base),
         (Some(Jitter::Equal), _) => (base / 2, base),

@@ -25,7 +25,9 @@ impl Window {
     /// Counts an attempt, and says whether it opens the breaker.
     pub(super) fn trips(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
         let age = |slice: &Slice| now.saturating_sub(slice.started);
-        while self.slices.pop_front_if(|oldest| age(oldest) > settings.open_timeout).is_some() {}
+        while self.slices.front().is_some_and(|oldest| age(oldest) > settings.open_timeout) {
+            self.slices.pop_front();
+        }
         let fresh = Slice { started: now, attempts: 1, failures: failed.into() };
         match settings.threshold {
             Threshold::Count(failures) => {

@@ -1,6 +1,7 @@
 //! Before an attempt: what can refuse it.
 
-use std::time::Duration;
+use alloc::borrow::ToOwned;
+use core::time::Duration;
 
 use super::{
     attempt::{Attempt, Deadline},

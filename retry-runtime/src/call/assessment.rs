@@ -1,6 +1,6 @@
 //! What the options that depend on the user's types say about an outcome.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use crate::{
     matching::{Covers, ErrorRules, Matches, Subject, is_retryable},

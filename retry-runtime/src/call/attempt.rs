@@ -1,6 +1,6 @@
 //! One run of the body, with what belongs to it alone: its number, its deadline and its breaker permit.
 
-use std::{
+use core::{
     pin::Pin,
     task::{Context, Poll},
     time::Duration,

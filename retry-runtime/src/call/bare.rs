@@ -1,6 +1,6 @@
 //! The protocol for the commonest function: one whose plan has no layers, and that has no recovery.
 
-use std::mem;
+use core::mem;
 
 use super::{
     assessment::Assessment,

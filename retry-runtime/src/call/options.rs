@@ -1,6 +1,7 @@
 //! The table of options: the one place that says what each is, and which state it needs.
 
-use std::{marker::PhantomData, time::Duration};
+use alloc::vec::Vec;
+use core::{marker::PhantomData, time::Duration};
 
 use super::needs::{
     ActiveNeeds, Context, Deadline, FirstAttempt, LastOutcome, Needs, Nothing, Permit, RuntimeError, WaitHistory,
@@ -21,9 +22,9 @@ use crate::{
 
 /// Without its feature, the option has a type that has no values.
 #[cfg(not(feature = "idempotency"))]
-type Idempotent<'a, T> = (&'a std::convert::Infallible, PhantomData<fn() -> T>);
+type Idempotent<'a, T> = (&'a core::convert::Infallible, PhantomData<fn() -> T>);
 
-const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_mins(1);
+const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const DEFAULT_STATEFUL_CAPACITY: u32 = 10_000;
 
 /// Where a call's options come from. What they borrow lives for `'a`, and `T` is the call's success type.

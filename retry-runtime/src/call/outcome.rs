@@ -1,6 +1,6 @@
 //! After an attempt: who is told, and whether another follows.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use super::{
     assessment::{Assessment, Verdict},
@@ -16,6 +16,7 @@ use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable},
     matching::{Covers, Subject},
     observe::{ErrorText, telemetry},
+    platform,
     stateful::{KeyHistory, KeyState},
 };
 
@@ -178,6 +179,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             interruption: self.interruption(),
         };
         check_conditions(failed, retry.wait, conditions)?;
+
+        // The attribute refuses this when it is compiled, but a template's call only can now.
+        if BLOCKING && !platform::CAN_BLOCK && !retry.wait.is_zero() {
+            return Err(StopReason::Refused);
+        }
 
         // The budget is asked last, so that it pays only for a retry which will be made.
         if options.budget.is_some_and(|budget| !budget.take_retry(self.clock().now())) {

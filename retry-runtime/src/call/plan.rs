@@ -1,6 +1,6 @@
 //! The base of an attribute's plan, when it names no template.
 
-use std::{any::type_name, time::Duration};
+use core::{any::type_name, time::Duration};
 
 use super::{
     needs::Nothing,

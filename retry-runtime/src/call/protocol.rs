@@ -1,6 +1,7 @@
 //! The steps that a driver takes: `new`, then `next`, `report` and `wait` until one of them ends the call.
 
-use std::marker::PhantomData;
+use alloc::boxed::Box;
+use core::marker::PhantomData;
 
 #[cfg(feature = "idempotency")]
 use super::options::row;

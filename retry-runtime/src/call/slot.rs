@@ -1,6 +1,6 @@
 //! A field that takes no space in a call which does not need it.
 
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
 /// [`Yes`] or [`No`] as a type: whether a [`Slot`] has room for its value.
 pub trait Room {
@@ -129,5 +129,5 @@ impl<R: Room, T> Slot<R, T> {
 /// No input leads here: only code that acts for an option without checking that it is set.
 #[cold]
 fn option_not_set<Row>() -> ! {
-    unreachable!("this call has no option that needs `{}`", std::any::type_name::<Row>())
+    unreachable!("this call has no option that needs `{}`", core::any::type_name::<Row>())
 }

@@ -1,6 +1,7 @@
 //! What a call holds, and the small steps that all its phases share.
 
-use std::{marker::PhantomData, thread, time::Duration};
+use alloc::boxed::Box;
+use core::{marker::PhantomData, time::Duration};
 
 use super::{
     needs::{Either, Needs},
@@ -17,6 +18,7 @@ use crate::{
     error::RetryError,
     matching::Subject,
     observe::{ErrorText, Label, Progress, RetryContext, RetryListener, telemetry},
+    platform,
     policy::{ProposedRetry, RetryPolicy},
     time::{Clock, StopSignal},
 };
@@ -185,9 +187,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Drop for Call<'a,
         if !BLOCKING {
             self.progress.on_drop(|| self.options().label());
         }
-        if let Some(state) = self.state.get()
-            && !thread::panicking()
-        {
+        if let Some(state) = self.state.get().filter(|_| !platform::is_panicking()) {
             self.notify_listeners(|listener, context| listener.on_close(context, state.reason));
         }
     }

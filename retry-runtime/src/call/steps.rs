@@ -1,6 +1,6 @@
 //! What a call tells its driver.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use super::{attempt::Attempt, needs::Needs};
 use crate::error::RetryError;

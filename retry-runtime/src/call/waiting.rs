@@ -1,6 +1,6 @@
 //! Between attempts: the wait, and whether the call goes on after it.
 
-use std::time::Duration;
+use core::time::Duration;
 
 use super::{
     needs::Needs,
@@ -9,11 +9,7 @@ use super::{
 };
 #[cfg(feature = "test-util")]
 use crate::time::VirtualClock;
-use crate::{
-    decision::StopReason,
-    observe::ErrorText,
-    time::{Clock, Pause, SleeperSource, StopSignal},
-};
+use crate::{decision::StopReason, observe::ErrorText, time::Pause};
 
 /// A turn of the scheduler costs more than a retry, so the first few retries with no delay do not yield.
 const ATTEMPTS_BEFORE_YIELDING: u32 = 3;
@@ -29,10 +25,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let Options { sleeper, stop, .. } = self.options();
         if duration.is_zero() {
             let yields = !BLOCKING && self.counter.attempts_made() >= ATTEMPTS_BEFORE_YIELDING;
-            if yields { Pause::yielding() } else { Pause::OVER }
+            if yields { Pause::yielding(sleeper.is_some()) } else { Pause::OVER }
         } else if BLOCKING {
-            block::<BLOCKING>(sleeper, duration, stop);
-            Pause::OVER
+            Pause::block::<BLOCKING>(sleeper, duration, stop)
         } else {
             Pause::start(sleeper, duration, stop)
         }
@@ -53,13 +48,4 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         );
         true
     }
-}
-
-/// Blocks the thread for a wait.
-///
-/// The unused parameter has this compiled in the user's crate, where the arguments that are always `None` fold away.
-/// That saves a first success 4 instructions.
-#[cold]
-fn block<const BLOCKING: bool>(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) {
-    drop(Pause::new(&Clock::new(sleeper, true), duration, stop));
 }

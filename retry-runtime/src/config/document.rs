@@ -107,10 +107,15 @@ impl<'de> Visitor<'de> for Expected {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        self.deserialize(deserializer)
+        // RON writes an empty table as it writes a unit.
+        let value = self.deserialize(deserializer)?;
+        Ok(if value == Value::Null && self.0.is_some() { Value::Table(Table::default()) } else { value })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Value, A::Error> {
+        if self.0.is_some() {
+            return Err(de::Error::invalid_type(de::Unexpected::Seq, &self));
+        }
         IgnoredAny.visit_seq(list)?;
         self.text("a list or a table")
     }
@@ -164,6 +169,10 @@ impl Visitor<'_> for KeyIn {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the name of a setting")
+    }
+
+    fn visit_bytes<E: de::Error>(self, written: &[u8]) -> Result<Key, E> {
+        self.visit_str(&String::from_utf8_lossy(written))
     }
 
     fn visit_str<E: de::Error>(self, written: &str) -> Result<Key, E> {

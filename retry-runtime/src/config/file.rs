@@ -14,7 +14,7 @@ use crate::{
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
 /// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
-/// `max_retry_after`, and the tables `backoff`, `circuit_breaker` and `stateful`. A key may be spelled
+/// `max_retry_after`, `stateful_capacity`, and the tables `backoff` and `circuit_breaker`. A key may be spelled
 /// `max-attempts`, `maxAttempts` or `MAX_ATTEMPTS` too, any number may come as a string, and `"none"` unsets
 /// any key. An unknown key or a wrong value fails the deserialization, by name.
 ///
@@ -62,7 +62,9 @@ impl<E> RetryTemplateBuilder<E> {
             timeout: theirs.timeout.or(ours.timeout.filter(|_| keeps("timeout"))),
             attempt_timeout: theirs.attempt_timeout.or(ours.attempt_timeout.filter(|_| keeps("attempt_timeout"))),
             max_retry_after: theirs.max_retry_after.or(ours.max_retry_after.filter(|_| keeps("max_retry_after"))),
-            stateful_capacity: theirs.stateful_capacity.or(ours.stateful_capacity.filter(|_| keeps("stateful"))),
+            stateful_capacity: theirs
+                .stateful_capacity
+                .or(ours.stateful_capacity.filter(|_| keeps("stateful_capacity"))),
         };
         self.settings.breaker.take_if(|_| !keeps("circuit_breaker"));
         if let Some(numbers) = config.breaker {
@@ -78,17 +80,13 @@ impl<E> RetryTemplateBuilder<E> {
 }
 
 fn read(top: &Table, reader: &mut Reader<'_>) -> RetryConfig {
-    let mut unset = top.unset_keys();
-    if top.table("stateful").is_some_and(|table| table.unset_keys().contains(&"capacity")) {
-        unset.push("stateful");
-    }
     RetryConfig {
         limits: Limits {
             max_attempts: reader.attempts(top),
             timeout: reader.duration(top, "timeout"),
             attempt_timeout: reader.duration(top, "attempt_timeout"),
             max_retry_after: reader.duration(top, "max_retry_after"),
-            stateful_capacity: top.table("stateful").and_then(|table| reader.count(table, "capacity")),
+            stateful_capacity: reader.count(top, "stateful_capacity"),
         },
         backoff: top.table("backoff").map_or(Backoff::fixed(), |table| Backoff {
             delay: reader.duration(table, "delay"),
@@ -105,7 +103,7 @@ fn read(top: &Table, reader: &mut Reader<'_>) -> RetryConfig {
             open_timeout: reader.duration(table, "open_timeout"),
             reset_timeout: reader.duration(table, "reset_timeout"),
         }),
-        unset,
+        unset: top.unset_keys(),
     }
 }
 

@@ -11,7 +11,15 @@ pub(super) struct Section {
 
 pub(super) const TOP: Section = Section {
     expecting: "a table of retry settings",
-    keys: &["max_attempts", "backoff", "timeout", "attempt_timeout", "max_retry_after", "circuit_breaker", "stateful"],
+    keys: &[
+        "max_attempts",
+        "backoff",
+        "timeout",
+        "attempt_timeout",
+        "max_retry_after",
+        "circuit_breaker",
+        "stateful_capacity",
+    ],
 };
 
 /// The table that a key holds, if it is not a plain value.
@@ -25,9 +33,6 @@ pub(super) fn section_at(key: &str) -> Option<&'static Section> {
             expecting: "a table for `circuit_breaker`, with keys such as `failures`",
             keys: &["failures", "failure_rate", "min_calls", "open_timeout", "reset_timeout"],
         }),
-        "stateful" => {
-            Some(&Section { expecting: "a table for `stateful`, with the key `capacity`", keys: &["capacity"] })
-        }
         _ => None,
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The lifetime of a record that must outlast the suite.
-const LONG: Duration = Duration::from_mins(10);
+const LONG: Duration = Duration::from_secs(10 * 60);
 /// The lifetime of a record whose end the suite waits for.
 const SHORT: Duration = Duration::from_secs(1);
 /// How much longer such a record may live, for a store whose clock has whole seconds.

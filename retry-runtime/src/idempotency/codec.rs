@@ -64,7 +64,7 @@ fn choose_encoding<T: Serialize + DeserializeOwned>(value: &T) -> Result<Encoded
     let replayed = decode::<T>(cbor.as_slice());
     // CBOR can also give another value without an error, such as `None` for a flattened `Option`.
     let is_whole = replayed.as_ref().is_ok_and(|replayed| Tally::of_json(replayed) == Tally::of_json(value));
-    if !is_whole && let Some(result) = encode_as_json(value) {
+    if let Some(result) = (!is_whole).then(|| encode_as_json(value)).flatten() {
         return Ok(Encoded { result, replay_error: None });
     }
     Ok(Encoded { result: cbor, replay_error: replayed.err() })

@@ -127,6 +127,7 @@ impl Lease {
     pub(super) fn abandon(&self, claimed: Duration, now: Duration) {
         let Some(liveness) = &self.liveness else { return };
         let since_renewal = now.saturating_sub(claimed).as_nanos() % self.renewal_period().as_nanos();
-        liveness.set_end(now.saturating_sub(Duration::from_nanos_u128(since_renewal)).saturating_add(self.length()));
+        let since_renewal = Duration::from_nanos(since_renewal.try_into().unwrap_or(u64::MAX));
+        liveness.set_end(now.saturating_sub(since_renewal).saturating_add(self.length()));
     }
 }

@@ -106,9 +106,10 @@ fn read_fields(record: &[u8], encoding: Encoding) -> Option<(Owner, State<'_>)> 
     let state = match tag {
         b'R' if payload.is_empty() => State::Running,
         b'D' => State::Done(StoredResult { encoding, bytes: payload }),
-        b'U' => State::Unstorable { cause: str::from_utf8(payload).ok()? },
+        b'U' => State::Unstorable { cause: std::str::from_utf8(payload).ok()? },
         b'Q' => State::InDoubt { ttl: Duration::from_millis(u64::from_be_bytes(payload.try_into().ok()?)) },
         _ => return None,
     };
-    Some((Owner { token, fingerprint: bool::try_from(has_fingerprint).ok()?.then_some(fingerprint) }, state))
+    let fingerprint = (has_fingerprint == 1).then_some(fingerprint);
+    (has_fingerprint <= 1).then_some((Owner { token, fingerprint }, state))
 }

@@ -55,7 +55,7 @@ impl Idempotency {
         IdempotencyBuilder {
             name: name.into(),
             store: None,
-            ttl: Duration::from_hours(24),
+            ttl: Duration::from_secs(24 * 3600),
             lease: Duration::from_secs(30),
             wait: Duration::ZERO,
         }

@@ -10,7 +10,7 @@ use super::liveness::Liveness;
 use crate::error::StoreError;
 
 /// No record lives longer, and no deadline lies further off, so that adding a duration to the time cannot overflow.
-pub(super) const LONGEST_TIME: Duration = Duration::from_hours(24 * 365 * 100);
+pub(super) const LONGEST_TIME: Duration = Duration::from_secs(24 * 365 * 100 * 3600);
 
 /// What a store answers to a [`Swap`].
 pub(super) type Answer = Result<Swapped, StoreError>;

@@ -15,7 +15,7 @@ const PAUSES: [Duration; 4] =
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 
 /// How long a holder's try may queue. Overload must not refuse it, so this is only for a store whose threads all hang.
-const HOLDERS_PATIENCE: Duration = Duration::from_mins(1);
+const HOLDERS_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) fn pause_after(failures: usize) -> Duration {
     PAUSES[(failures - 1).min(PAUSES.len() - 1)]

@@ -1,6 +1,9 @@
 //! Walking from an error of any type to its causes.
 
-use std::{any::Any, error::Error, io, iter, marker::PhantomData, ops::Deref, sync::Arc};
+use alloc::{boxed::Box, sync::Arc};
+use core::{any::Any, error::Error, iter, marker::PhantomData, ops::Deref};
+#[cfg(feature = "std")]
+use std::io;
 
 use super::matches::{Links, Subject};
 use crate::{
@@ -18,12 +21,16 @@ fn chain(first: Option<Link<'_>>) -> impl Iterator<Item = Link<'_>> {
     fn unshare(link: Link<'_>) -> Link<'_> {
         link.downcast_ref::<Arc<dyn Error + Send + Sync>>().map_or(link, |shared| &**shared)
     }
-    iter::successors(first.map(unshare), |&link| {
-        // `io::Error::source` skips its own payload.
-        let payload = downcast::<io::Error>(link).and_then(io::Error::get_ref);
-        payload.map(|payload| payload as Link<'_>).or_else(|| link.source()).map(unshare)
-    })
-    .take(MAX_DEPTH + 1)
+    iter::successors(first.map(unshare), |&link| cause(link).map(unshare)).take(MAX_DEPTH + 1)
+}
+
+fn cause(link: Link<'_>) -> Option<Link<'_>> {
+    // `io::Error::source` skips its own payload.
+    #[cfg(feature = "std")]
+    if let Some(payload) = downcast::<io::Error>(link).and_then(io::Error::get_ref) {
+        return Some(payload);
+    }
+    link.source()
 }
 
 /// The link as an `M`, if it is one or points to one.
@@ -166,9 +173,13 @@ macro_rules! lookups {
     )*};
 }
 
+#[cfg(feature = "std")]
+lookups! {
+    0 [] io::Error { lookup_if_generic: Direct }
+}
+
 lookups! {
     0 [] Untyped<'_> { lookup: Erased }
-    0 [] io::Error { lookup_if_generic: Direct }
     0 [] RetryError { lookup_if_generic: Direct }
     1 [E: Deref<Target: DynError>] E { lookup: Boxed, lookup_if_generic: Boxed }
     2 [E: Error] E { lookup: Direct, lookup_if_generic: Sources, lookup_if_borrowing: Sources }

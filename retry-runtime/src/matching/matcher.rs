@@ -1,6 +1,7 @@
 //! Matchers as a value, for templates.
 
-use std::{fmt, sync::Arc};
+use alloc::{format, sync::Arc};
+use core::fmt;
 
 use super::matches::{Matches, Subject};
 use crate::settings::rules::Problems;

@@ -1,6 +1,7 @@
 //! The options of a template that depend on the error type.
 
-use std::{fmt::Debug, time::Duration};
+use alloc::boxed::Box;
+use core::{fmt::Debug, time::Duration};
 
 use super::{matcher::Matcher, matches::Subject};
 use crate::error::RetryError;

@@ -1,6 +1,9 @@
 //! How to look for a matcher's type `M` in an error of type `E`.
 
-use std::{any::Any, error::Error, io, marker::PhantomData, ops::Deref};
+use alloc::string::String;
+use core::{any::Any, error::Error, marker::PhantomData, ops::Deref};
+#[cfg(feature = "std")]
+use std::io;
 
 use super::{
     causes::{CauseLookup, Direct, Erased, HasCauses, Untyped, find, find_retry_error, links},
@@ -69,6 +72,7 @@ impl<E, C, Lookup: CauseLookup<E>> Tier<3, WhereToLook<E, RetryError, C, MayBorr
 }
 
 /// An `io::ErrorKind` matches each `io::Error` of that kind.
+#[cfg(feature = "std")]
 impl<E, C: HasCauses + CauseLookup<E>, L> Tier<4, WhereToLook<E, io::ErrorKind, C, L>> {
     pub fn links(&self, subject: Subject<'_, E>, test: impl Fn(&io::ErrorKind) -> bool) -> Links {
         links(find(C::first(subject.error)), |error: &io::Error| test(&error.kind()))

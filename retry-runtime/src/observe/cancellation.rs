@@ -1,8 +1,9 @@
 //! Telling a call that was dropped from one that ended.
 
-use std::{mem, thread};
+use core::mem;
 
 use super::{label::Label, metrics, telemetry};
+use crate::platform;
 
 const IS_REPORTED: bool = cfg!(feature = "tracing") || metrics::ENABLED;
 
@@ -19,7 +20,7 @@ impl Progress {
     /// Reports a cancellation, if that is why the call is being dropped.
     #[inline]
     pub(crate) fn on_drop(self, label: impl Fn() -> Label) {
-        if self.is_under_way.first() == Some(&true) && !thread::panicking() {
+        if self.is_under_way.first() == Some(&true) && !platform::is_panicking() {
             telemetry::cancelled(label);
         }
     }

@@ -1,6 +1,6 @@
 //! What a circuit breaker shows of its state.
 
-use std::fmt;
+use core::fmt;
 
 /// Whether a [`CircuitBreaker`](crate::CircuitBreaker) lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! What is known about a call in progress.
 
-use std::{sync::Arc, time::Duration};
+use alloc::sync::Arc;
+use core::time::Duration;
 
 use super::label::Label;
 use crate::time::Clock;

@@ -1,6 +1,6 @@
 //! The name of a call.
 
-use std::sync::Arc;
+use alloc::sync::Arc;
 
 /// The name of a call in logs and metrics.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ pub enum Label {
 impl Label {
     #[inline]
     pub(crate) fn of<F>() -> Self {
-        Self::Closure(std::any::type_name::<F>())
+        Self::Closure(core::any::type_name::<F>())
     }
 
     /// The name as users see it, without `{{closure}}` and generic arguments.

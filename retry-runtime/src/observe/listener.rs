@@ -1,8 +1,8 @@
 //! Observers of a call.
 
-use std::{
+use alloc::{boxed::Box, sync::Arc};
+use core::{
     fmt::{self, Display},
-    sync::{Arc, LazyLock},
     time::Duration,
 };
 
@@ -66,7 +66,9 @@ macro_rules! forward_listener {
     )*};
 }
 
-forward_listener!([+ ?Sized] &L, [+ ?Sized] Box<L>, [+ ?Sized] Arc<L>, [] LazyLock<L>);
+forward_listener!([+ ?Sized] &L, [+ ?Sized] Box<L>, [+ ?Sized] Arc<L>);
+#[cfg(feature = "std")]
+forward_listener!([] std::sync::LazyLock<L>);
 
 /// The listeners of a call.
 #[derive(Clone, Copy)]

@@ -4,6 +4,8 @@
 
 #![cfg_attr(not(any(feature = "metrics-024", feature = "metrics-025")), allow(dead_code, unused_variables))]
 
+use alloc::{borrow::ToOwned, string::String, vec::Vec};
+
 /// Callers test this first, so that without the features they make no labels.
 pub(super) const ENABLED: bool = cfg!(any(feature = "metrics-024", feature = "metrics-025"));
 

@@ -10,6 +10,8 @@ pub(crate) mod telemetry;
 mod text;
 
 pub(crate) use self::cancellation::{CancelGuard, Progress};
+#[cfg(feature = "idempotency")]
+pub(crate) use self::text::start_of;
 pub use self::{
     circuit::{CircuitChange, CircuitState},
     context::RetryContext,

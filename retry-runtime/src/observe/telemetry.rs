@@ -4,7 +4,8 @@
 
 #![cfg_attr(not(feature = "tracing"), allow(unused_variables))]
 
-use std::time::Duration;
+use alloc::string::ToString;
+use core::time::Duration;
 
 use super::{circuit::CircuitChange, label::Label, metrics, text::ErrorText};
 use crate::{decision::StopReason, error::ConfigError};

@@ -1,6 +1,7 @@
 //! An error's text, whatever traits the error has.
 
-use std::{
+use alloc::string::String;
+use core::{
     any::type_name,
     error::Error,
     fmt::{self, Debug, Display, Write},
@@ -66,10 +67,15 @@ struct Bounded(String);
 
 impl Write for Bounded {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        let fits = piece.floor_char_boundary(MAX_TEXT_BYTES - self.0.len());
-        self.0.push_str(&piece[..fits]);
-        if fits == piece.len() { Ok(()) } else { Err(fmt::Error) }
+        let fits = start_of(piece, MAX_TEXT_BYTES - self.0.len());
+        self.0.push_str(fits);
+        if fits.len() == piece.len() { Ok(()) } else { Err(fmt::Error) }
     }
+}
+
+/// As many whole characters of `text` as fit in this many bytes.
+pub(crate) fn start_of(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 /// How to get the text of an `E`.

@@ -1,6 +1,6 @@
 //! How a handler's first parameter receives an error of type `E`.
 
-use std::{error::Error, marker::PhantomData, ops::Deref};
+use core::{error::Error, marker::PhantomData, ops::Deref};
 
 use super::{
     failed::Rank,

@@ -1,6 +1,6 @@
 //! Choosing the handler for the error that retrying has ended with.
 
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
 use crate::{
     call::{Call, Ending, needs::Needs, options::Plan},

@@ -1,6 +1,7 @@
 //! The parts of a handler's signature that must fit the retried function's. Each trait words its compile error.
 
-use std::{future::Pending, ops::Deref, pin::Pin, rc::Rc, sync::Arc};
+use alloc::{boxed::Box, rc::Rc, sync::Arc};
+use core::{future::Pending, ops::Deref, pin::Pin};
 
 use super::handler::{IsAsync, IsSync, NoReceiver, Unmarked};
 use crate::specialization::Case;

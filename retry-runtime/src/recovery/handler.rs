@@ -1,6 +1,6 @@
 //! What a `#[recover]` function says about itself.
 
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
 use crate::matching::{
     Matches, Subject,

@@ -1,6 +1,6 @@
 //! Joining one handler to one retried function.
 
-use std::marker::PhantomData;
+use core::marker::PhantomData;
 
 use super::{
     error_param::{Accepted, ErrorParam, HowToReceive, ParamMatch, Receives},

@@ -4,6 +4,8 @@
 pub(crate) mod durations;
 pub(crate) mod rules;
 
+use alloc::{string::ToString, vec::Vec};
+
 use self::rules::Problems;
 use crate::error::ConfigError;
 

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use super::table::{Digest, Entry, Evictions, KeyHistory, KeyState, Round, Table};
+use super::{
+    history::{Evictions, KeyHistory, KeyState},
+    table::{Digest, Entry, Round, Table},
+};
 use crate::{sync::lock, time::Isolated};
 
 /// The keys of one function or template. Clones share them.

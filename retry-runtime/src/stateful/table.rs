@@ -6,35 +6,15 @@ use std::{
     time::Duration,
 };
 
-use crate::backoff::WaitHistory;
+use super::history::{Evictions, KeyHistory};
 
 /// How long a key is remembered, counted from the end of its last wait.
-const KEY_LIFETIME: Duration = Duration::from_hours(24);
+const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// A table that is too small drops a key in nearly every call, so the warning is not repeated sooner than this.
-const WARNING_INTERVAL: Duration = Duration::from_mins(1);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
 pub(super) type Digest = [u64; 2];
-
-/// What earlier calls have left under a key.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct KeyHistory {
-    pub(crate) attempts: u32,
-    pub(crate) state: KeyState,
-    pub(crate) last_error: Option<Arc<str>>,
-    pub(crate) waits: WaitHistory,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum KeyState {
-    /// The key is new, or its last attempt failed and another may follow.
-    #[default]
-    MayRetry,
-    /// The last attempt has not reported: it is running, or it panicked or was cancelled.
-    Unreported,
-    /// The last attempt failed, and no more are allowed.
-    Exhausted,
-}
 
 /// One run of attempts under a key, from the first until the key is cleared.
 ///
@@ -46,13 +26,6 @@ pub(super) struct Round;
 pub(super) struct Entry {
     pub(super) history: KeyHistory,
     pub(super) round: Arc<Round>,
-}
-
-/// The counts that were dropped to make room, though they had not expired.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Evictions {
-    pub(crate) count: u64,
-    pub(crate) is_warning_due: bool,
 }
 
 /// A map that drops its least recently used key when it is full.

@@ -12,7 +12,7 @@ use crate::{
     observe::{Label, RetryListener},
     policy::RetryPolicy,
     settings::{rules::UNLIMITED, validate},
-    time::{SharedSleeper, Sleeper, StopSignal},
+    time::{LocalSleeper, SharedSleeper, Sleeper, StopSignal, TimersStay},
 };
 
 impl RetryTemplate {
@@ -126,11 +126,17 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// A timer and clock in place of the thread's or tokio's. Without one, each async wait outside tokio
-    /// takes a thread.
+    /// A timer and clock in place of the thread's or tokio's. Without one, async waits outside tokio
+    /// share a timer thread.
     pub fn sleeper(mut self, sleeper: impl Sleeper) -> Self {
         self.settings.sleeper = Some(SharedSleeper(Arc::new(sleeper)));
         self
+    }
+
+    /// As [`sleeper`](Self::sleeper), for one whose timers are not `Send`. A call that moves to another thread in the
+    /// middle of a wait starts a new timer there, for the time that is left.
+    pub fn local_sleeper(self, sleeper: impl LocalSleeper + Send + Sync) -> Self {
+        self.sleeper(TimersStay::new(sleeper))
     }
 
     /// Retries only these errors.
@@ -199,9 +205,7 @@ impl<E> RetryTemplateBuilder<E> {
                         "`policy` decides in place of `max_attempts`; keep one, or join them in a `Composite`",
                     );
                 }
-                if let Some(breaker) = policy.circuit_breaker()
-                    && settings.breaker.replace(breaker.clone()).is_some()
-                {
+                if policy.circuit_breaker().is_some_and(|breaker| settings.breaker.replace(breaker.clone()).is_some()) {
                     problems.add("policy", "both `policy` and `circuit_breaker` give a breaker; keep one");
                 }
             }

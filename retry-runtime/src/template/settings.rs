@@ -30,7 +30,7 @@ impl Limits {
         problems.max_attempts(self.max_attempts.into());
         problems.positive("timeout", self.timeout.into());
         problems.positive("attempt_timeout", self.attempt_timeout.into());
-        problems.stateful_capacity(self.stateful_capacity.into());
+        problems.stateful_capacity("stateful_capacity", self.stateful_capacity.into());
     }
 }
 

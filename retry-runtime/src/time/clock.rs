@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 #[cfg(feature = "test-util")]
 use super::virtual_clock::VirtualClock;
 use super::{
-    sleeper::{Sleep, Sleeper, SleeperSource},
-    system, thread_timer,
+    default_timer,
+    sleeper::{Sleep, Sleeper},
 };
+use crate::platform;
 
 /// A call's source of time: the virtual clock if one is in scope, else the user's sleeper, else the
-/// thread's or tokio's timer.
+/// target's own.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
     sleeper: Option<Arc<dyn Sleeper>>,
@@ -51,22 +52,32 @@ impl Clock {
         match &self.sleeper {
             Some(sleeper) => sleeper.now(),
             // A sleeping thread does not move a paused tokio clock, so sync code must not read it.
-            #[cfg(feature = "tokio")]
-            None if !self.blocking => system::since_origin(tokio::time::Instant::now().into_std()),
-            None => system::system_now(),
+            None if self.blocking => platform::now(),
+            None => default_timer::now(),
         }
     }
 
     pub(crate) fn timer(&self, duration: Duration) -> Sleep {
-        match &self.sleeper {
-            Some(sleeper) => sleeper.sleep(duration),
-            #[cfg(feature = "tokio")]
-            None if tokio::runtime::Handle::try_current().is_ok() => {
-                // A runtime that was built without timers says so only by panicking.
-                std::panic::catch_unwind(|| Box::pin(tokio::time::sleep(duration)) as Sleep)
-                    .unwrap_or_else(|_| thread_timer::sleep(duration))
-            }
-            None => thread_timer::sleep(duration),
-        }
+        self.sleeper.as_ref().map_or_else(|| default_timer::sleep(duration), |sleeper| sleeper.sleep(duration))
+    }
+}
+
+/// A sleeper as a call's options hold it. It is only cloned into an `Arc` once the call needs the time.
+pub trait SleeperSource: Sync {
+    fn share(&self) -> Arc<dyn Sleeper>;
+}
+
+impl<S: Sleeper + Clone> SleeperSource for S {
+    fn share(&self) -> Arc<dyn Sleeper> {
+        Arc::new(self.clone())
+    }
+}
+
+/// A template's sleeper, which is in an `Arc` already.
+pub(crate) struct SharedSleeper(pub(crate) Arc<dyn Sleeper>);
+
+impl SleeperSource for SharedSleeper {
+    fn share(&self) -> Arc<dyn Sleeper> {
+        Arc::clone(&self.0)
     }
 }

@@ -12,11 +12,13 @@ use std::{
 use super::virtual_clock::VirtualClock;
 use super::{
     blocking::{block_on, block_on_within},
-    clock::Clock,
-    sleeper::{Sleep, SleeperSource},
+    clock::{Clock, SleeperSource},
+    default_timer,
+    sleeper::Sleep,
     stop::StopSignal,
-    yielding::yield_now,
+    yielding,
 };
+use crate::platform;
 
 /// A wait in progress. It is boxed, so that the future of a call that never waits has no room for a timer.
 #[must_use]
@@ -42,14 +44,32 @@ impl<'a> Pause<'a> {
         Self::new(&Clock::new(sleeper, false), duration, stop)
     }
 
+    /// Makes a sync call's wait, which is over when this returns.
+    #[inline]
+    pub(crate) fn block<const BLOCKING: bool>(
+        sleeper: Option<&dyn SleeperSource>,
+        duration: Duration,
+        stop: Option<&StopSignal>,
+    ) -> Self {
+        block::<BLOCKING>(sleeper, duration, stop);
+        Self::OVER
+    }
+
     /// Waits for `work` to end.
     pub(crate) fn until(work: impl Future<Output = ()> + Send + 'a) -> Self {
         Self(Some(Box::pin(work)))
     }
 
     /// Takes no time, but gives other tasks a turn.
-    pub(crate) fn yielding() -> Self {
-        Self::until(yield_now())
+    ///
+    /// A sleeper means another executor, which tokio's scheduler would never wake, even on one of its own threads.
+    pub(crate) fn yielding(has_sleeper: bool) -> Self {
+        // Where sync code cannot block, there is only the one event loop.
+        if has_sleeper && platform::CAN_BLOCK {
+            Self::until(yielding::yield_now())
+        } else {
+            Self::until(default_timer::yield_now())
+        }
     }
 }
 
@@ -60,6 +80,15 @@ impl Future for Pause<'_> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         self.0.as_mut().map_or(Poll::Ready(()), |timer| timer.as_mut().poll(cx))
     }
+}
+
+/// Blocks the thread for a wait.
+///
+/// The unused parameter has this compiled in the user's crate, where the arguments that are always `None` fold away.
+/// That saves a first success 4 instructions.
+#[cold]
+fn block<const BLOCKING: bool>(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) {
+    drop(Pause::new(&Clock::new(sleeper, true), duration, stop));
 }
 
 fn block_thread(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) {

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::platform;
+
 /// Reads the value of a `Retry-After` header, in seconds, whole or not, or as an HTTP date, for `retry_after`.
 ///
 /// A date in the past is no wait. A number too large to hold is the longest `Duration`, so it stops
@@ -27,5 +29,5 @@ pub fn parse_retry_after(value: &str) -> Option<Duration> {
         return value.parse().ok().map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
     }
     let date = httpdate::parse_http_date(value).ok()?;
-    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    Some(date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(platform::since_unix_epoch()))
 }

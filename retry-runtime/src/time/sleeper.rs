@@ -1,8 +1,9 @@
 //! A timer of the user's own.
 
-use std::{fmt, pin::Pin, sync::Arc, time::Duration};
+use alloc::{boxed::Box, rc::Rc, sync::Arc};
+use core::{fmt, pin::Pin, time::Duration};
 
-use super::system::system_now;
+use crate::platform;
 
 /// The future that a [`Sleeper`] returns.
 pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -15,11 +16,12 @@ pub trait Sleeper: Send + Sync + 'static {
     /// A future that ends after `duration`.
     fn sleep(&self, duration: Duration) -> Sleep;
 
-    /// The time since any fixed moment. By default, from the system's monotonic clock.
+    /// The time since any fixed moment. By default, from the system's monotonic clock; nothing reads it
+    /// without `std`.
     ///
     /// Calls that share a breaker or a budget must count from the same moment.
     fn now(&self) -> Duration {
-        system_now()
+        platform::now()
     }
 }
 
@@ -52,22 +54,65 @@ impl fmt::Debug for dyn Sleeper {
     }
 }
 
-/// A sleeper as a call's options hold it. It is only cloned into an `Arc` once the call needs the time.
-pub trait SleeperSource: Sync {
-    fn share(&self) -> Arc<dyn Sleeper>;
-}
+/// The future that a [`LocalSleeper`] returns.
+pub type LocalSleep = Pin<Box<dyn Future<Output = ()>>>;
 
-impl<S: Sleeper + Clone> SleeperSource for S {
-    fn share(&self) -> Arc<dyn Sleeper> {
-        Arc::new(self.clone())
+/// A [`Sleeper`] that need not be `Send`, and whose timer need not be, for an executor with one thread.
+///
+/// Any function from a `Duration` to a future is one, such as `gloo_timers::future::sleep`. The attribute's `sleeper`
+/// takes either kind. With this one, the function's future is not `Send`.
+///
+/// ```
+/// use retry_runtime::{LocalSleep, LocalSleeper, retryable};
+/// use std::{cell::Cell, rc::Rc, time::Duration};
+///
+/// #[derive(Clone, Default)]
+/// struct Simulated(Rc<Cell<Duration>>);
+///
+/// impl LocalSleeper for Simulated {
+///     fn local_sleep(&self, duration: Duration) -> LocalSleep {
+///         let now = Rc::clone(&self.0);
+///         Box::pin(async move { now.set(now.get() + duration) })
+///     }
+/// }
+///
+/// #[retryable(sleeper = time)]
+/// fn read(time: &Simulated) -> Result<u8, ()> {
+///     Err(())
+/// }
+///
+/// let time = Simulated::default();
+/// assert_eq!((read(&time), time.0.get()), (Err(()), Duration::from_secs(2)));
+/// ```
+pub trait LocalSleeper: 'static {
+    /// A future that ends after `duration`.
+    fn local_sleep(&self, duration: Duration) -> LocalSleep;
+
+    /// As [`Sleeper::now`].
+    fn local_now(&self) -> Duration {
+        platform::now()
     }
 }
 
-/// A template's sleeper, which is in an `Arc` already.
-pub(crate) struct SharedSleeper(pub(crate) Arc<dyn Sleeper>);
+impl<F, Timer> LocalSleeper for F
+where
+    F: Fn(Duration) -> Timer + 'static,
+    Timer: Future + 'static,
+{
+    fn local_sleep(&self, duration: Duration) -> LocalSleep {
+        let timer = self(duration);
+        Box::pin(async move {
+            timer.await;
+        })
+    }
+}
 
-impl SleeperSource for SharedSleeper {
-    fn share(&self) -> Arc<dyn Sleeper> {
-        Arc::clone(&self.0)
+impl<S: LocalSleeper + ?Sized> LocalSleeper for Rc<S> {
+    fn local_sleep(&self, duration: Duration) -> LocalSleep {
+        S::local_sleep(self, duration)
+    }
+
+    fn local_now(&self) -> Duration {
+        S::local_now(self)
     }
 }

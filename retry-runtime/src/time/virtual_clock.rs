@@ -12,10 +12,9 @@ use std::{
 
 use super::{
     sleeper::{Sleep, Sleeper},
-    system::system_now,
     virtual_timer::Timeline,
 };
-use crate::{random::Seeds, scope::with_value, sync::lock};
+use crate::{platform, random::Seeds, scope::with_value, sync::lock};
 
 thread_local! {
     static CURRENT: RefCell<Option<VirtualClock>> = const { RefCell::new(None) };
@@ -67,7 +66,7 @@ impl VirtualClock {
     /// A clock at zero whose random waits follow from `seed`.
     #[must_use]
     pub fn with_seed(seed: u64) -> Self {
-        Self { started: system_now(), timeline: Timeline::default(), seeds: Seeds::new(seed), scope: Arc::default() }
+        Self { started: platform::now(), timeline: Timeline::default(), seeds: Seeds::new(seed), scope: Arc::default() }
     }
 
     /// Runs `test` under this clock. A future that it returns runs later, outside: use [`run_async`](Self::run_async).

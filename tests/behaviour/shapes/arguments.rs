@@ -184,6 +184,20 @@ fn an_optional_mut_reference_is_reborrowed() {
 }
 
 #[test]
+fn a_mut_argument_need_not_be_sync() {
+    #[retryable]
+    async fn replace<T: Copy + Send>(mut value: T, mut other: T) -> Result<T, Fault> {
+        tokio::task::yield_now().await;
+        std::mem::swap(&mut value, &mut other);
+        Ok(value)
+    }
+    fn any<T: Copy + Send>(value: T, other: T) -> Result<T, Fault> {
+        sent(replace(value, other))
+    }
+    assert_eq!(any(1, 2), Ok(2));
+}
+
+#[test]
 fn keep_shares_one_value() {
     #[retryable(keep = [connection])]
     fn count(mut connection: Unique) -> Result<u32, Fault> {

@@ -57,15 +57,15 @@ fn a_field_of_self() {
 #[test]
 fn a_field_that_a_pattern_a_literal_or_a_macro_takes() {
     #[retryable]
-    fn unpack(service: &Flaky, command: Publish, base: (Reply, Unique)) -> Result<String, Fault> {
+    fn unpack(service: &Flaky, command: Publish, extra: (Reply, Unique)) -> Result<String, Fault> {
         let Some(sender) = command.sender else { return Err(Fault::Denied) };
-        let reply = Reply { code: 9, ..base.0 };
+        let reply = Reply { code: 9, text: extra.0.text };
         let mut texts = vec![command.message, sender, reply.text];
         texts.push(format!("{}{:?}", reply.code, command.tags.into_iter().next()));
         service.call().map(|_| texts.concat())
     }
-    let base = (Reply { text: "r".into(), code: 0 }, Unique(0));
-    assert_eq!(instantly(|| unpack(&flaky(), publish(), base)).unwrap(), "msr9Some(\"t\")");
+    let extra = (Reply { text: "r".into(), code: 0 }, Unique(0));
+    assert_eq!(instantly(|| unpack(&flaky(), publish(), extra)).unwrap(), "msr9Some(\"t\")");
 }
 
 #[test]
@@ -180,4 +180,104 @@ fn a_local_that_shadows_the_argument_is_left_alone() {
         Ok(moved.0 + service.call()?)
     }
     assert_eq!(instantly(|| shadow(&flaky(), publish())), Ok(4));
+}
+
+#[test]
+fn a_method_that_is_only_named_like_one_of_options_gets_the_field_itself() {
+    #[derive(Clone, Copy)]
+    struct Bits(u8);
+    impl Bits {
+        fn or_with(&mut self, bits: u8) {
+            self.0 |= bits;
+        }
+
+        fn map(&mut self, change: fn(u8) -> u8) {
+            self.0 = change(self.0);
+        }
+
+        fn origin(&self) -> &u8 {
+            &self.0
+        }
+    }
+    #[retryable(keep = [own])]
+    fn set(mut own: (Bits, Unique), lent: (&mut (Bits,), Bits)) -> Result<[u8; 3], ()> {
+        own.0.or_with(4);
+        own.0.map(|bits| bits + 1);
+        lent.0.0.map(|bits| bits + 2);
+        let origin = lent.1.origin();
+        Ok([own.0.0, lent.0.0.0, *origin])
+    }
+    assert_eq!(set((Bits(0), Unique(0)), (&mut (Bits(0),), Bits(7))), Ok([5, 2, 7]));
+}
+
+#[test]
+#[allow(clippy::needless_pass_by_value, reason = "the body only borrows, which is the point")]
+fn a_pattern_that_binds_only_copies_clones_nothing() {
+    struct Connection {
+        id: u32,
+    }
+    impl Clone for Connection {
+        fn clone(&self) -> Self {
+            panic!("cloned")
+        }
+    }
+    #[retryable]
+    fn read(pair: (Connection, Option<Connection>)) -> Result<u32, ()> {
+        let Connection { id } = pair.0;
+        let Some(Connection { id: other }) = pair.1 else { return Err(()) };
+        let third = Connection { ..pair.0 };
+        Ok(id + other + third.id)
+    }
+    assert_eq!(read((Connection { id: 1 }, Some(Connection { id: 10 }))), Ok(12));
+}
+
+#[test]
+#[allow(
+    clippy::into_iter_on_ref,
+    clippy::needless_pass_by_value,
+    clippy::ptr_arg,
+    reason = "each way to borrow is the point"
+)]
+fn a_field_that_is_only_borrowed_stays_so() {
+    fn put(buffer: &mut Vec<usize>, value: usize) {
+        buffer.push(value);
+    }
+    fn length(buffer: &Vec<usize>) -> usize {
+        buffer.len()
+    }
+    #[retryable]
+    fn run(own: (&mut Vec<usize>, Rc<[Unique]>), shared: Rc<(&mut Vec<usize>,)>) -> Result<usize, ()> {
+        put(own.0, own.0.len());
+        let items = own.1.into_iter();
+        Ok(items.count() + length(shared.0))
+    }
+    let mut buffer = vec![7];
+    assert_eq!(run((&mut buffer, Rc::new([Unique(0)])), Rc::new((&mut vec![0; 10],))), Ok(11));
+    assert_eq!(buffer, [7, 1]);
+}
+
+#[test]
+fn a_users_attributes_macros_and_blanket_traits_are_not_disturbed() {
+    #[allow(dead_code, reason = "it is there to be found by mistake")]
+    trait Everywhere: Sized {
+        fn value(self) {}
+        fn receiver(self) {}
+    }
+    impl<T> Everywhere for T {}
+    macro_rules! info {
+        ($value:expr) => {
+            format!("{} = {}", stringify!($value), $value)
+        };
+    }
+    #[retryable]
+    fn show(reply: Reply, command: Publish) -> Result<String, ()> {
+        let codes = [
+            #[cfg(test)]
+            reply.code,
+            #[cfg(not(test))]
+            reply.absent,
+        ];
+        Ok([info!(reply.code + 1), format!("{codes:?}"), reply.text, command.sender.unwrap()].concat())
+    }
+    assert_eq!(show(Reply::default(), publish()).unwrap(), "reply.code + 1 = 1[0]s");
 }

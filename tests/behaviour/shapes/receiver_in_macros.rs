@@ -84,7 +84,7 @@ fn options_and_recovery_see_the_callers_value() {
 }
 
 #[test]
-fn a_mut_reference_that_is_passed_on_keeps_its_name() {
+fn a_mut_reference_that_is_passed_on_can_be_in_a_format_string() {
     let mut draft = Draft(0);
     let message = sent(draft.passed_on()).unwrap_err().to_string();
     assert_eq!((message.as_str(), draft.0), ("Condition failed: `self.0 == 0 || shown.is_empty()`", 3));
@@ -115,4 +115,47 @@ fn a_listener_in_a_cloned_self_need_not_be_clone() {
     let client = Arc::new(Client::default());
     assert_eq!(sent(Arc::clone(&client).give_away()), Err(Fault::Busy));
     assert_eq!((client.errors.0.load(SeqCst), Arc::strong_count(&client)), (3, 1));
+}
+
+#[test]
+fn a_mut_self_that_is_passed_on_is_borrowed_only_as_the_callee_asks() {
+    struct Counter(u32, Vec<u32>);
+    fn add(counter: &mut Counter, amount: u32) {
+        counter.0 += amount;
+    }
+    fn weights(counter: &Counter) -> &[u32] {
+        &counter.1
+    }
+    impl Counter {
+        #[retryable]
+        fn run(&mut self) -> Result<u32, ()> {
+            add(self, self.0);
+            let view = weights(self);
+            Ok(self.1.iter().map(|weight| weight * weights(self)[0]).sum::<u32>() + self.0 + view[0])
+        }
+    }
+    assert_eq!(Counter(1, vec![3]).run(), Ok(14));
+}
+
+#[test]
+fn a_listener_in_a_cloned_self_is_the_callers_own() {
+    #[derive(Default)]
+    struct Errors(AtomicU32);
+    impl Clone for Errors {
+        fn clone(&self) -> Self {
+            Self(self.0.load(SeqCst).into())
+        }
+    }
+    impl RetryListener for Errors {
+        fn on_error(&self, _: &RetryContext, _: &dyn std::fmt::Display) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+    impl Errors {
+        #[retryable(listeners = self)]
+        fn seen(mut self) -> Result<(), u32> {
+            Err(*self.0.get_mut())
+        }
+    }
+    assert_eq!(instantly(|| Errors::default().seen()), Err(2));
 }

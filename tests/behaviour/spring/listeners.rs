@@ -111,7 +111,8 @@ fn every_row() {
             let case = Case::new(&row);
             assert_eq!(outcome(&case.script.clock.run(|| call(&case))), row["outcome"], "{row:?}");
             let mut events = case.journal.entries();
-            let was_recovered = events.pop_if(|last| last == "+recovered").is_some();
+            let was_recovered = events.last().is_some_and(|last| last == "+recovered");
+            events.truncate(events.len() - usize::from(was_recovered));
             assert_eq!(was_recovered, row["flags_at_close"].contains("recovered"), "{row:?}");
             assert_eq!(events.join(" "), row["events"], "{row:?}");
         }

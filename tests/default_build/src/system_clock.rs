@@ -87,3 +87,10 @@ unsafe extern "C" fn clock_nanosleep(
     }
     std::io::Error::last_os_error().raw_os_error().unwrap()
 }
+
+/// Older releases of Rust sleep with this.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int {
+    // SAFETY: the caller's arguments are passed on as they are. An error is in `errno` too.
+    if unsafe { clock_nanosleep(CLOCK_MONOTONIC, 0, time, left) } == 0 { 0 } else { -1 }
+}

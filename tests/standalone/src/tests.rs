@@ -71,3 +71,19 @@ fn a_config_reads_numbers_under_arbitrary_precision() {
 fn a_missing_feature_is_named() {
     trybuild::TestCases::new().compile_fail("ui/*.rs");
 }
+
+/// On this edition, the temporaries of a function's last expression outlive its locals.
+#[test]
+fn the_last_expression_may_hold_a_guard_on_a_mut_argument() {
+    struct Guard<'a>(&'a u32);
+    impl Drop for Guard<'_> {
+        fn drop(&mut self) {}
+    }
+    #[again::retryable(crate = again)]
+    fn read(mut shared: Arc<Mutex<u32>>, mut count: u32) -> Result<u32, ()> {
+        shared = Arc::clone(&shared);
+        count += 1;
+        Ok(*shared.lock().unwrap() + *Guard(&count).0)
+    }
+    assert_eq!(read(Arc::new(Mutex::new(10)), 1), Ok(12));
+}

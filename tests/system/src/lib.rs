@@ -11,5 +11,6 @@ mod network;
 mod server;
 mod shop;
 mod threads;
+mod timer;
 #[cfg(any(feature = "native-tls", feature = "rustls"))]
 mod tls;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The limit does not hold for root, so a process of root's becomes nobody's first.
-fn allow_threads(are_allowed: bool) {
+pub fn allow_threads(are_allowed: bool) {
     const NOBODY: libc::uid_t = 65534;
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` outlives the calls, and only this child of a fork is changed.

@@ -67,7 +67,8 @@ impl Drop for PendingWrite {
             flush.lost_saves += usize::from(self.has_unsaved_record && self.number <= flush.last_write);
         }
         let oldest = state.writes.first().copied().unwrap_or(u64::MAX);
-        let ended: Vec<_> = state.flushes.extract_if(.., |flush| flush.last_write < oldest).collect();
+        let ended: Vec<_>;
+        (ended, state.flushes) = state.flushes.drain(..).partition(|flush| flush.last_write < oldest);
         drop(state);
         for flush in ended {
             let _ = flush.reply.send(flush.lost_saves);

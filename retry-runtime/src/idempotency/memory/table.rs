@@ -66,9 +66,7 @@ impl Table {
         let Some((key, entry)) = overdue.map(|(_, key)| Arc::clone(key)).and_then(|key| self.remove(&key)) else {
             return false;
         };
-        if let Some((liveness, lease)) = &entry.holder
-            && liveness.holds_at(now)
-        {
+        if let Some((liveness, lease)) = entry.holder.as_ref().filter(|(liveness, _)| liveness.holds_at(now)) {
             let expires = liveness.end().unwrap_or(now.saturating_add(*lease));
             self.insert(key, Entry { expires, ..entry });
         }

@@ -109,7 +109,7 @@ impl Cluster {
 impl Directory for Cluster {
     type Map = SlotMap;
     /// A node says so itself when a slot has left it, so this is only a backstop.
-    const REFRESH_INTERVAL: Duration = Duration::from_mins(1);
+    const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 
     fn informants(&self, known: Option<&SlotMap>) -> Vec<Arc<Node>> {
         let mut all = self.seeds.clone();

@@ -105,7 +105,9 @@ impl Node {
     /// They are made one at a time, since a TLS handshake takes much of a core, and the queue does not wait for it.
     fn serve_queue(self: &Arc<Self>, state: &mut State) -> Result<(), StoreError> {
         for queue in [&mut state.renewals, &mut state.others] {
-            while queue.pop_front_if(|oldest| oldest.reply.is_canceled()).is_some() {}
+            while queue.front().is_some_and(|oldest| oldest.reply.is_canceled()) {
+                queue.pop_front();
+            }
         }
         let newest = state.renewals.back().or(state.others.back().filter(|_| state.busy < CONNECTIONS_FOR_OTHERS));
         let Some(newest) = newest.filter(|_| !state.is_sender_due) else { return Ok(()) };
@@ -180,7 +182,8 @@ impl State {
     /// What the next batch carries, with the renewals first.
     fn take_requests(&mut self) -> VecDeque<Queued> {
         let (mut requests, mut bytes) = (mem::take(&mut self.renewals), 0);
-        while let Some(next) = self.others.pop_front_if(|_| self.busy < CONNECTIONS_FOR_OTHERS && bytes < BATCH_BYTES) {
+        while self.busy < CONNECTIONS_FOR_OTHERS && bytes < BATCH_BYTES {
+            let Some(next) = self.others.pop_front() else { break };
             bytes += next.request.commands.packed.len();
             requests.push_back(next);
         }

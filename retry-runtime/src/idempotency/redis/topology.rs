@@ -168,7 +168,7 @@ pub(super) struct Nodes {
 
 impl Nodes {
     /// A server that is in no map is forgotten when nobody has named it for this long.
-    const MEMORY: Duration = Duration::from_mins(1);
+    const MEMORY: Duration = Duration::from_secs(60);
 
     pub(super) fn new(settings: ConnectionInfo, dispatcher: &Arc<Dispatcher>) -> Self {
         Self { settings, dispatcher: Arc::clone(dispatcher), by_address: Mutex::default() }

@@ -1,0 +1,103 @@
+//! The trait of a retry policy, and what it is asked about.
+
+use alloc::{boxed::Box, sync::Arc};
+use core::{fmt, time::Duration};
+
+use crate::{
+    breaker::CircuitBreaker,
+    error::ConfigError,
+    matching::{AnyError, Subject},
+    observe::RetryContext,
+};
+
+/// Decides whether a call has attempts left, in place of `max_attempts`.
+///
+/// It is asked only about errors that the template's `include`, `exclude` and `when` let through.
+/// Implement it for one error type to look at the error, or for every `E`.
+pub trait RetryPolicy<E = AnyError>: Send + Sync {
+    /// Whether the call may wait and make another attempt.
+    fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool;
+
+    /// Whether the error is of a kind to retry at all. One that is not is no failure to a circuit
+    /// breaker, and [`can_retry`](Self::can_retry) is not asked. No wait has been chosen yet.
+    fn is_retryable(&self, _retry: &ProposedRetry<'_, E>) -> bool {
+        true
+    }
+
+    /// Called when a template is built.
+    ///
+    /// # Errors
+    ///
+    /// If the policy's settings cannot work.
+    fn validate(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// The breaker that is part of this policy, which the template then puts in front of each
+    /// attempt. A policy that wraps another passes this on.
+    fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+        None
+    }
+}
+
+macro_rules! forward_policy {
+    ($($handle:ty),*) => {$(
+        impl<E, P: RetryPolicy<E> + ?Sized> RetryPolicy<E> for $handle {
+            fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
+                P::can_retry(self, retry)
+            }
+            fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
+                P::is_retryable(self, retry)
+            }
+            fn validate(&self) -> Result<(), ConfigError> {
+                P::validate(self)
+            }
+            fn circuit_breaker(&self) -> Option<&CircuitBreaker> {
+                P::circuit_breaker(self)
+            }
+        }
+    )*};
+}
+
+forward_policy!(Box<P>, Arc<P>);
+
+impl<E> fmt::Debug for dyn RetryPolicy<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("dyn RetryPolicy")
+    }
+}
+
+/// The retry that a [`RetryPolicy`] is asked about.
+pub struct ProposedRetry<'a, E = AnyError> {
+    pub(crate) context: &'a RetryContext,
+    pub(crate) subject: Option<Subject<'a, E>>,
+    pub(crate) wait: Duration,
+    /// The breaker that stands in front of the call's attempts.
+    pub(crate) breaker: Option<&'a CircuitBreaker>,
+}
+
+impl<E> ProposedRetry<'_, E> {
+    /// The call, whose `attempt()` is the one that has just ended.
+    #[must_use]
+    pub fn context(&self) -> &RetryContext {
+        self.context
+    }
+
+    /// That attempt's error. `None` if `until` rejected its value, or a `stateful` one never returned.
+    #[must_use]
+    pub fn error(&self) -> Option<&E> {
+        self.subject.map(|subject| subject.error)
+    }
+
+    /// The wait that would come before the retry.
+    #[must_use]
+    pub fn wait(&self) -> Duration {
+        self.wait
+    }
+}
+
+impl<E> fmt::Debug for ProposedRetry<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProposedRetry").field("context", self.context).field("wait", &self.wait).finish_non_exhaustive()
+    }
+}

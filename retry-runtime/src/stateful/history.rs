@@ -1,0 +1,32 @@
+//! What the table tells a call.
+
+use alloc::sync::Arc;
+
+use crate::backoff::WaitHistory;
+
+/// What earlier calls have left under a key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KeyHistory {
+    pub(crate) attempts: u32,
+    pub(crate) state: KeyState,
+    pub(crate) last_error: Option<Arc<str>>,
+    pub(crate) waits: WaitHistory,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum KeyState {
+    /// The key is new, or its last attempt failed and another may follow.
+    #[default]
+    MayRetry,
+    /// The last attempt has not reported: it is running, or it panicked or was cancelled.
+    Unreported,
+    /// The last attempt failed, and no more are allowed.
+    Exhausted,
+}
+
+/// The counts that were dropped to make room, though they had not expired.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Evictions {
+    pub(crate) count: u64,
+    pub(crate) is_warning_due: bool,
+}

@@ -1,0 +1,92 @@
+//! Stand-ins for the types that a call waits and tells the time with, on a target that has no timer of its own.
+//!
+//! There a call only says how long its wait is, and the attribute's code takes that to the user's sleeper.
+
+use alloc::boxed::Box;
+use core::{
+    marker::PhantomData,
+    mem,
+    pin::{Pin, pin},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use super::sleeper::Sleep;
+
+/// Only an option that needs `std` reads the clock.
+#[derive(Clone, Debug)]
+pub(crate) struct Clock;
+
+impl Clock {
+    pub(crate) fn new(_: Option<&dyn SleeperSource>, _blocking: bool) -> Self {
+        Self
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    pub(crate) fn timer(&self, _: Duration) -> Sleep {
+        Box::pin(core::future::pending())
+    }
+}
+
+pub trait SleeperSource: Sync {}
+
+impl SleeperSource for () {}
+
+pub enum StopSignal {}
+
+impl StopSignal {
+    pub(crate) fn is_stopped(&self) -> bool {
+        match *self {}
+    }
+}
+
+/// A wait that has yet to be made. Awaiting it only yields, which is all that a function without a sleeper needs.
+#[must_use]
+pub struct Pause<'a> {
+    pub(crate) duration: Duration,
+    yields: bool,
+    call: PhantomData<&'a ()>,
+}
+
+impl Pause<'_> {
+    pub(crate) const OVER: Self = Self { duration: Duration::ZERO, yields: false, call: PhantomData };
+
+    pub(crate) fn start(_: Option<&dyn SleeperSource>, duration: Duration, _: Option<&StopSignal>) -> Self {
+        Self { duration, ..Self::OVER }
+    }
+
+    pub(crate) fn block<const BLOCKING: bool>(
+        sleeper: Option<&dyn SleeperSource>,
+        duration: Duration,
+        stop: Option<&StopSignal>,
+    ) -> Self {
+        Self::start(sleeper, duration, stop)
+    }
+
+    pub(crate) fn yielding(_has_sleeper: bool) -> Self {
+        Self { yields: true, ..Self::OVER }
+    }
+}
+
+impl Future for Pause<'_> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if !mem::take(&mut self.yields) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+/// Polls `future` until it ends, since there is no thread to park.
+pub(crate) fn spin_on(future: impl Future<Output = ()>) {
+    let mut future = pin!(future);
+    while future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        core::hint::spin_loop();
+    }
+}

@@ -1,0 +1,53 @@
+//! Stand-ins for the breaker and the budget, on a target that has no clock.
+//!
+//! No value of these types can exist, so each step of a call that would use one compiles to nothing.
+
+#![allow(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "the real signatures")]
+
+pub(crate) mod breaker {
+    use crate::{observe::Listeners, time::SleeperSource};
+
+    pub enum CircuitBreaker {}
+
+    impl CircuitBreaker {
+        pub(crate) fn allows_retry(&self) -> bool {
+            match *self {}
+        }
+    }
+
+    pub(crate) struct Caller<'a> {
+        pub(crate) sleeper: Option<&'a dyn SleeperSource>,
+        pub(crate) blocking: bool,
+        pub(crate) listeners: Listeners<'a>,
+    }
+
+    pub struct Permit<'a>(&'a CircuitBreaker);
+
+    impl<'a> Permit<'a> {
+        pub(crate) fn acquire(breaker: &'a CircuitBreaker, _: impl FnOnce() -> Caller<'a>) -> Option<Self> {
+            match *breaker {}
+        }
+
+        pub(crate) fn record_success(self, _: impl FnOnce() -> Caller<'a>) {}
+
+        pub(crate) fn record_failure(self, _: impl FnOnce() -> Caller<'a>) {}
+
+        pub(crate) fn cover<R>(&self, _: impl FnOnce() -> R) -> R {
+            match *self.0 {}
+        }
+    }
+}
+
+pub(crate) mod budget {
+    use core::time::Duration;
+
+    pub enum RetryBudget {}
+
+    impl RetryBudget {
+        pub(crate) fn count_call(&self) {}
+
+        pub(crate) fn take_retry(&self, _: Duration) -> bool {
+            match *self {}
+        }
+    }
+}
