@@ -1,6 +1,6 @@
 //! The retry decision: wait this long, or stop for this reason.
 //!
-//! It is made in three pure steps: [`check_retryable`], [`Retry::new`] and [`check_conditions`]. The caller asks the
+//! It is made in three pure steps: [`check_retryable`], [`wait_after_hint`] and [`check_conditions`]. The caller asks the
 //! user's policies and reads the clock between them, so a call that stops early does neither. Where several reasons to
 //! stop hold, the one that is checked first is given.
 
@@ -40,29 +40,24 @@ pub(crate) struct Retry {
     pub(crate) history: WaitHistory,
 }
 
-impl Retry {
-    /// The retry of `failed`, for which the backoff has `chosen` a wait. The server's hint can make that longer.
-    #[inline]
-    pub(crate) fn new(failed: FailedAttempt, history: WaitHistory, chosen: Duration) -> Self {
-        Self { wait: failed.retry_after.map_or(chosen, |hint| hint.max(chosen)), history: history.followed_by(chosen) }
+/// The wait when the backoff has `chosen` one and the server has given a `hint`, which it is never shorter than.
+///
+/// A random backoff's range moves up from its `shortest` wait to the hint, so that callers who were given the same
+/// hint do not return together. Where the hint fits in the `time_left`, so does the wait.
+#[cold]
+pub(crate) fn wait_after_hint(
+    hint: Duration,
+    chosen: Duration,
+    shortest: Option<Duration>,
+    time_left: Option<Duration>,
+) -> Duration {
+    let shortest = shortest.unwrap_or(chosen);
+    if hint <= shortest {
+        return chosen.max(hint);
     }
-
-    /// Moves a random backoff's range up from `shortest` to the server's `hint`, so that callers who were given the
-    /// same hint do not return together. Where the hint fits in the `time_left`, so does the wait.
-    pub(crate) fn spread_after(
-        self,
-        hint: Duration,
-        chosen: Duration,
-        shortest: Duration,
-        time_left: Option<Duration>,
-    ) -> Self {
-        if hint <= shortest {
-            return self;
-        }
-        let room = time_left.unwrap_or(Duration::MAX).saturating_sub(hint);
-        let spread = chosen.saturating_sub(shortest).as_nanos().checked_rem(room.as_nanos()).unwrap_or(0);
-        Self { wait: hint.saturating_add(Duration::from_nanos(spread.try_into().unwrap_or(u64::MAX))), ..self }
-    }
+    let room = time_left.unwrap_or(Duration::MAX).saturating_sub(hint);
+    let spread = chosen.saturating_sub(shortest).as_nanos().checked_rem(room.as_nanos()).unwrap_or(0);
+    hint.saturating_add(Duration::from_nanos(spread.try_into().unwrap_or(u64::MAX)))
 }
 
 /// How things stand once the wait has been chosen.

@@ -20,7 +20,8 @@ const CLONE_FUNCTION: &str = "cloned_for_each_attempt_unless_borrowed_and_listed
 pub(super) struct AttemptCode {
     pub(super) before: TokenStream,
     pub(super) block: TokenStream,
-    pub(super) after: TokenStream,
+    /// The statements around all of that, if a clone must take the place of `self`.
+    pub(super) around: Option<[TokenStream; 2]>,
 }
 
 impl Expansion<'_> {
@@ -76,17 +77,16 @@ impl Expansion<'_> {
     pub(super) fn attempt_code(&self, body: &Block) -> AttemptCode {
         let rt = self.runtime;
         let mut body = body.clone();
-        let [mut before, mut inside, mut after] = [(); 3].map(|()| TokenStream::new());
+        let (mut before, mut inside) = (TokenStream::new(), TokenStream::new());
         if self.replace_moves(&mut body) {
             before.extend(quote!(use #rt::{GrabCopy as _, GrabMut as _};));
         }
-        if let Some(this) = self.cloned_self() {
+        let around = self.cloned_self().map(|this| {
             // The clone goes into `self` itself, since format strings and macros would not follow another name.
             let (original, fresh) = (local("original"), local("fresh"));
             let clone = self.clone_of(&self.listeners_owner().unwrap_or_else(|| this.clone()));
-            before.extend(quote!(let #fresh = #clone; let #original = #this; #this = #fresh;));
-            after.extend(quote!(#this = #original;));
-        }
+            [quote!(let #fresh = #clone; let #original = #this; #this = #fresh;), quote!(#this = #original;)]
+        });
         for variable in &self.scope.variables {
             let Variable { name, cfgs, mutability, .. } = variable;
             let passing = self.passing(variable);
@@ -118,7 +118,7 @@ impl Expansion<'_> {
                 _ => {}
             }
         }
-        AttemptCode { before, block: self.attempt_block(&body, inside), after }
+        AttemptCode { before, block: self.attempt_block(&body, inside), around }
     }
 
     /// The value that an attempt gets under the variable's name, unless it uses the variable itself.

@@ -91,7 +91,7 @@ impl Expansion<'_> {
     fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, context, outcome, error] = ["call", "attempt", "context", "outcome", "error"].map(local);
         let (rt, result_type) = (self.runtime, self.result);
-        let AttemptCode { before, block, after } = self.attempt_code(body);
+        let AttemptCode { before, block, around } = self.attempt_code(body);
         let bind_context = self
             .options
             .context
@@ -114,10 +114,14 @@ impl Expansion<'_> {
                 if self.options.circuit_breaker.is_some() { quote!(run_with_permit) } else { quote!(run_async) };
             self.cast("into_result", quote!((&#attempt).#method(async #block).await))
         };
-        if before.is_empty() && bind_context.is_none() {
+        let run = if before.is_empty() && bind_context.is_none() {
             run
         } else {
-            quote!({ #before #bind_context let #outcome = #run; #after #outcome })
+            quote!({ #before #bind_context let #outcome = #run; #outcome })
+        };
+        match around {
+            Some([replace_self, restore_self]) => quote!({ #replace_self let #outcome = #run; #restore_self #outcome }),
+            None => run,
         }
     }
 

@@ -62,10 +62,8 @@ impl CircuitBreaker {
 
     /// Whether a call on this thread that has just failed may try again: the breaker is closed, or the call is part
     /// of the probe.
-    #[inline]
     pub(crate) fn allows_retry(&self) -> bool {
-        let snapshot = self.snapshot();
-        snapshot.is_closed() || (snapshot.is_half_open() && self.machine(StateMachine::is_inside_probe))
+        self.snapshot().is_closed() || self.machine(StateMachine::is_inside_probe)
     }
 
     /// Whether the two are clones of one breaker.

@@ -130,6 +130,7 @@ impl StateMachine {
     }
 
     /// Whether this thread is running the probe's body just now.
+    #[cold]
     pub(super) fn is_inside_probe(&self) -> bool {
         lock(&self.generation).probing_thread == Some(thread::current().id())
     }

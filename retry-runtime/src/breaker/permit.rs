@@ -57,7 +57,7 @@ impl<'a> Permit<'a> {
     #[inline]
     fn record(self, failed: bool, caller: impl FnOnce() -> Caller<'a>) {
         let Self { breaker, admitted_in } = self;
-        // Passing the fields, and not the permit, keeps it out of memory on the way to a success.
+        // `record` takes over the duty to free a probe's place.
         mem::forget(self);
         record(breaker, admitted_in, failed, caller());
     }

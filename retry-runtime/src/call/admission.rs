@@ -5,6 +5,7 @@ use core::time::Duration;
 
 use super::{
     attempt::{Attempt, Deadline},
+    kept_error::KeptError,
     needs::Needs,
     numbering::Counter,
     options::{Plan, row},
@@ -32,14 +33,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             let message = "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it";
             return Err(self.refuse::<row::attempt_timeout>(RetryError::Config(ConfigError::new(message))));
         }
-        // Another call with the same key can get in between the first step and the last, and then all are taken again.
-        let permit = loop {
-            let earlier = self.check_stateful_key()?;
-            let permit = self.acquire_permit()?;
-            if earlier.is_none_or(|earlier| self.count_under_key(&earlier)) {
-                break permit;
-            }
-        };
+        let permit = if options.stateful.is_some() { self.admit_under_key()? } else { self.acquire_permit()? };
         let attempt = Attempt {
             number: self.counter.take_number(),
             permit,
@@ -67,10 +61,22 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
     }
 
-    fn check_conflicts<Row: MakesRoomFor<RetryError>>(&mut self, keyed: &str) -> Result<(), Refused> {
+    fn check_conflicts<Row: MakesRoomFor<KeptError>>(&mut self, keyed: &str) -> Result<(), Refused> {
         let options = self.options();
         let conflict = rules::conflicts(keyed, |other| options.is_set(other)).next();
         conflict.map_or(Ok(()), |(_, message)| Err(self.refuse::<Row>(RetryError::Config(ConfigError::new(message)))))
+    }
+
+    /// Another call with the same key can get in between the first of these steps and the last. All are then taken again.
+    #[inline]
+    fn admit_under_key(&mut self) -> Result<Slot<N::Permit, Permit<'a>>, Refused> {
+        loop {
+            let earlier = self.check_stateful_key()?;
+            let permit = self.acquire_permit()?;
+            if earlier.is_none_or(|earlier| self.count_under_key(&earlier)) {
+                return Ok(permit);
+            }
+        }
     }
 
     #[inline]
@@ -111,6 +117,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     }
 
     /// Counts the attempt under its `stateful` key. Returns false if the key no longer has the `earlier` history.
+    #[inline]
     fn count_under_key(&self, earlier: &KeyHistory) -> bool {
         let options = self.options();
         let Some(key) = options.stateful else { return true };
@@ -124,14 +131,14 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// Records that the option `Row` ends the call with `error`, with no further attempt.
     #[inline]
-    pub(super) fn refuse<Row: MakesRoomFor<RetryError>>(&mut self, error: RetryError) -> Refused {
+    pub(super) fn refuse<Row: MakesRoomFor<KeptError>>(&mut self, error: RetryError) -> Refused {
         let reason = match error {
             RetryError::CircuitOpen => StopReason::CircuitOpen,
             RetryError::Exhausted { .. } => StopReason::Exhausted,
             _ => StopReason::Refused,
         };
         self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error));
-        self.runtime_error.set::<Row>(error);
+        self.runtime_error.set::<Row>(KeptError::new(error));
         Refused
     }
 }

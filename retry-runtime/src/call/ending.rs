@@ -1,6 +1,6 @@
 //! After the last attempt: what the caller's error and its recovery need from the call.
 
-use super::{needs::Needs, options::Plan, state::Call};
+use super::{kept_error::KeptError, needs::Needs, options::Plan, state::Call};
 use crate::{
     decision::StopReason,
     error::RetryError,
@@ -38,7 +38,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         Ending {
             skips_recovery: state.is_some_and(|state| state.skips_recovery),
             in_doubt: state.is_some_and(|state| state.reason == StopReason::InDoubt),
-            runtime_error: self.runtime_error.get().cloned(),
+            runtime_error: self.runtime_error.get().map(KeptError::to_error),
         }
     }
 

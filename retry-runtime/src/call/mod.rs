@@ -14,6 +14,7 @@
 // What a call is made of.
 mod assessment;
 mod attempt;
+mod kept_error;
 pub(crate) mod needs;
 mod numbering;
 pub(crate) mod options;

@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::{
     assessment::{Assessment, Verdict},
     attempt::Attempt,
+    kept_error::KeptError,
     needs::Needs,
     options::{Plan, row},
     slot::Slot,
@@ -13,7 +14,7 @@ use super::{
 #[cfg(feature = "idempotency")]
 use crate::idempotency::Completion;
 use crate::{
-    decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable},
+    decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
     matching::{Covers, Subject},
     observe::{ErrorText, telemetry},
     platform,
@@ -66,7 +67,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         P::Kind: Covers<E>,
     {
         let (subject, text) = (attempt.subject(error), (assessment.formatter)(error));
-        self.runtime_error = Slot::new::<row::attempt_timeout>(subject.runtime_error.cloned());
+        self.runtime_error =
+            Slot::new::<row::attempt_timeout>(attempt.timed_out().then_some(KeptError::AttemptTimedOut));
         #[cfg(feature = "idempotency")]
         if attempt.timed_out() && self.options().idempotent.is_some() {
             self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
@@ -158,13 +160,16 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let history = failed.history(self.history.get().copied().unwrap_or_default());
         let step = history.step_after(failed.number);
         let chosen = options.backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step));
-        let mut retry = Retry::new(failed, history, chosen);
-        if let Some(hint) = failed.retry_after {
-            let shortest = options
-                .backoff
-                .map_or_else(|| self.plan.shortest_default_wait(step), |backoff| backoff.shortest_wait(step));
-            retry = shortest.map_or(retry, |shortest| retry.spread_after(hint, chosen, shortest, self.time_left()));
-        }
+        let wait = match failed.retry_after {
+            None => chosen,
+            Some(hint) => {
+                let shortest = options
+                    .backoff
+                    .map_or_else(|| self.plan.shortest_default_wait(step), |backoff| backoff.shortest_wait(step));
+                wait_after_hint(hint, chosen, shortest, self.time_left())
+            }
+        };
+        let retry = Retry { wait, history: history.followed_by(chosen) };
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
         let circuit_open = options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry());

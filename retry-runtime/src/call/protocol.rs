@@ -151,9 +151,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             return Next::Wait(Wait::Store);
         }
         self.progress = Progress::ENDED;
-        let error = self.runtime_error.required::<RuntimeError>().clone();
-        if let (Some(key), RetryError::Exhausted { .. }) = (self.options().stateful, &error) {
-            key.set_ends_round(true);
+        let error = self.runtime_error.required::<RuntimeError>().to_error();
+        if let Some(key) = self.options().stateful {
+            key.set_ends_round(matches!(error, RetryError::Exhausted { .. }));
         }
         Next::Refused(error)
     }

@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::{marker::PhantomData, time::Duration};
 
 use super::{
+    kept_error::KeptError,
     needs::{Either, Needs},
     numbering::Counter,
     options::{Options, Plan, row},
@@ -15,7 +16,6 @@ use crate::{
     backoff::WaitHistory,
     breaker::Caller,
     decision::StopReason,
-    error::RetryError,
     matching::Subject,
     observe::{ErrorText, Label, Progress, RetryContext, RetryListener, telemetry},
     platform,
@@ -35,14 +35,14 @@ pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
     pub(super) progress: Progress,
     pub(super) history: Slot<N::WaitHistory, WaitHistory>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
-    pub(super) runtime_error: Slot<N::RuntimeError, RetryError>,
+    pub(super) runtime_error: Slot<N::RuntimeError, KeptError>,
     pub(super) state: Slot<Either<N::Context, N::LastOutcome>, CallState>,
     /// It is boxed, or the future would have room for a whole result beside its running body.
     pub(super) held: Slot<N::LastOutcome, Box<Held<T, E>>>,
 }
 
 impl<Row: Needs<WaitHistory = Yes>> MakesRoomFor<WaitHistory> for Row {}
-impl<Row: Needs<RuntimeError = Yes>> MakesRoomFor<RetryError> for Row {}
+impl<Row: Needs<RuntimeError = Yes>> MakesRoomFor<KeptError> for Row {}
 impl<Row: Needs<Context = Yes>> MakesRoomFor<CallState> for Row {}
 impl<Row: Needs<LastOutcome = Yes>, T, E> MakesRoomFor<Box<Held<T, E>>> for Row {}
 

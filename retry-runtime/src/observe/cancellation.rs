@@ -28,6 +28,7 @@ impl Progress {
 
 /// Reports a cancellation when it is dropped, for an attempt that runs before its call has been made.
 pub(crate) struct CancelGuard<L: Fn() -> Label + Copy> {
+    #[allow(dead_code, reason = "only some features read it")]
     label: [L; IS_REPORTED as usize],
 }
 
@@ -38,11 +39,14 @@ impl<L: Fn() -> Label + Copy> CancelGuard<L> {
     }
 
     #[inline]
+    #[allow(clippy::forget_non_drop, reason = "only some features give it a `drop`")]
     pub(crate) fn disarm(self) {
         mem::forget(self);
     }
 }
 
+/// Even an empty `drop` would give the future a flag to keep, at 5 instructions.
+#[cfg(any(feature = "tracing", feature = "metrics-024", feature = "metrics-025"))]
 impl<L: Fn() -> Label + Copy> Drop for CancelGuard<L> {
     #[inline]
     fn drop(&mut self) {
