@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use crate::error::RetryError;
 
 /// An error with fields is boxed. Cloning or dropping one in place would keep the whole call in memory, which costs a
-/// closed breaker 24 instructions.
+/// closed breaker 13 instructions.
 pub(super) enum KeptError {
     CircuitOpen,
     AttemptTimedOut,

@@ -192,5 +192,5 @@ pub fn test_sync_code_retries_at_once_or_not_at_all() {
 #[wasm_bindgen]
 pub fn test_a_date_in_retry_after() {
     assert_eq!(parse_retry_after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-    assert!(parse_retry_after("Fri, 31 Dec 9999 23:59:59 GMT").unwrap() > Duration::from_secs(7000 * 365 * 86_400));
+    assert!(parse_retry_after("Fri, 31 Dec 9999 23:59:59 GMT").unwrap() > Duration::from_hours(7000 * 365 * 24));
 }
