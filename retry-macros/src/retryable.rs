@@ -20,7 +20,7 @@ use crate::{
         usage::Usage,
     },
     options::Options,
-    tokens::{idents, local, rename_self, spelling},
+    tokens::{idents, local, mentions, rename_self, spelling},
 };
 
 pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
@@ -57,7 +57,8 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     arguments.find_lendable(&function.sig, &function.block);
 
     let mut needs_mut_self = false;
-    let Function { sig, block, .. } = &mut function;
+    let Function { attrs, sig, block, .. } = &mut function;
+    let is_retried_again = attrs.iter().any(|attr| mentions(attr.path(), "retryable"));
     let found = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
         let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
@@ -74,6 +75,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             result,
             ownership,
             is_async,
+            is_retried_again,
             reads_expressions: false.into(),
             makes_clones: false.into(),
         };

@@ -22,6 +22,8 @@ pub(crate) struct Expansion<'a> {
     /// Whether the error type may borrow.
     pub(crate) ownership: Ownership,
     pub(crate) is_async: bool,
+    /// Whether another `#[retryable]` will put a loop around this expansion.
+    pub(crate) is_retried_again: bool,
     /// Set once some option needs the local `expressions`, which must then be declared.
     pub(crate) reads_expressions: Cell<bool>,
     /// Set once some code names the function that clones, which must then be declared.

@@ -250,6 +250,12 @@ fn whole_if(by_value: bool) -> Option<Taken> {
     by_value.then_some(Taken::Whole)
 }
 
+/// The code that another `#[retryable]` on this function has written, if this is the check of features around it.
+fn wrapped_expansion(invocation: &Macro) -> Option<Block> {
+    let first = invocation.tokens.clone().into_iter().next()?;
+    spelling(&invocation.path).ends_with("::__private::require_std").then(|| syn::parse2(first.into()).ok())?
+}
+
 /// The variable that `place` is, or is a field of.
 fn root(place: &Expr) -> Option<Ident> {
     match ungroup(place) {
@@ -361,6 +367,9 @@ impl VisitMut for Walker<'_> {
     }
 
     fn visit_macro_mut(&mut self, invocation: &mut Macro) {
+        if let Some(mut block) = wrapped_expansion(invocation) {
+            return self.scoped(self.fixed_if(true), |this| this.visit_block_mut(&mut block));
+        }
         let name = MacroName::of(invocation);
         let mut borrows = name.borrows();
         let Ok(mut operands) = invocation.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) else {

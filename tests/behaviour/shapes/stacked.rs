@@ -156,3 +156,17 @@ fn instrument_in_either_order_gives_one_span_for_the_call() {
         );
     }
 }
+
+#[test]
+fn two_of_our_own_still_clone_only_what_is_given_away() {
+    /// Not `Clone`.
+    #[derive(PartialEq)]
+    struct Job(u32);
+    #[retryable(max_attempts = 2, timeout = "1h")]
+    #[retryable(max_attempts = 2)]
+    fn run(service: &Flaky, job: Job) -> Result<u32, Fault> {
+        let number = job.0;
+        if Job(number) == job { service.call() } else { Err(Fault::Denied) }
+    }
+    assert_eq!(instantly(|| run(&Flaky::failing(3), Job(1))), Ok(4));
+}
