@@ -158,6 +158,7 @@ fn instrument_in_either_order_gives_one_span_for_the_call() {
 }
 
 #[test]
+#[allow(clippy::needless_pass_by_value, reason = "the body only borrows, which is the point")]
 fn two_of_our_own_still_clone_only_what_is_given_away() {
     /// Not `Clone`.
     #[derive(PartialEq)]
