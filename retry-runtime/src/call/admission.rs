@@ -18,7 +18,7 @@ use crate::{
     error::{ConfigError, RetryError},
     observe::{ErrorText, telemetry},
     settings::rules,
-    stateful::{Evictions, KeyHistory, KeyState},
+    stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
 };
 
 /// Says that the call has been refused, and has recorded why.
@@ -33,7 +33,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             let message = "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it";
             return Err(self.refuse::<row::attempt_timeout>(RetryError::Config(ConfigError::new(message))));
         }
-        let permit = if options.stateful.is_some() { self.admit_under_key()? } else { self.acquire_permit()? };
+        let permit = match options.stateful {
+            Some(key) => self.admit_under_key(key)?,
+            None => self.acquire_permit()?,
+        };
         let attempt = Attempt {
             number: self.counter.take_number(),
             permit,
@@ -69,11 +72,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// Another call with the same key can get in between the first of these steps and the last. All are then taken again.
     #[inline]
-    fn admit_under_key(&mut self) -> Result<Slot<N::Permit, Permit<'a>>, Refused> {
+    fn admit_under_key(&mut self, key: &StatefulKey) -> Result<Slot<N::Permit, Permit<'a>>, Refused> {
         loop {
-            let earlier = self.check_stateful_key()?;
+            let earlier = self.check_stateful_key(key)?;
             let permit = self.acquire_permit()?;
-            if earlier.is_none_or(|earlier| self.count_under_key(&earlier)) {
+            if self.count_under_key(key, &earlier) {
                 return Ok(permit);
             }
         }
@@ -88,11 +91,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
     }
 
-    /// In a `stateful` call, takes up where earlier calls left off, and gives their history. Refuses an exhausted key.
+    /// Takes up where earlier calls left off, and gives their history. Refuses an exhausted key.
     #[inline]
-    fn check_stateful_key(&mut self) -> Result<Option<KeyHistory>, Refused> {
+    fn check_stateful_key(&mut self, key: &StatefulKey) -> Result<KeyHistory, Refused> {
         let options = self.options();
-        let Some(key) = options.stateful else { return Ok(None) };
         self.check_conflicts::<row::stateful>("stateful")?;
         let state = self.state.required_mut::<row::stateful>();
         let earlier = key.look_up(state.now());
@@ -113,14 +115,13 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             let last_error = earlier.last_error.as_deref().map(str::to_owned);
             return Err(self.refuse::<row::stateful>(RetryError::Exhausted { attempts: earlier.attempts, last_error }));
         }
-        Ok(Some(earlier))
+        Ok(earlier)
     }
 
     /// Counts the attempt under its `stateful` key. Returns false if the key no longer has the `earlier` history.
     #[inline]
-    fn count_under_key(&self, earlier: &KeyHistory) -> bool {
+    fn count_under_key(&self, key: &StatefulKey, earlier: &KeyHistory) -> bool {
         let options = self.options();
-        let Some(key) = options.stateful else { return true };
         let (capacity, now) = (options.stateful_capacity(), self.state.required::<row::stateful>().now());
         let Some(Evictions { count, is_warning_due }) = key.count_attempt(earlier, capacity, now) else { return false };
         if count > 0 {
