@@ -13,7 +13,7 @@ use std::{
 
 use allocation_counter::measure;
 use retry_runtime::{
-    Backoff, CircuitBreaker, CircuitState, RetryError, RetryTemplate, Sleep, Sleeper, recover, retryable,
+    Backoff, CircuitBreaker, CircuitState, RetryError, RetryTemplate, Sleep, Sleeper, recover, retryable, retrying,
     test_util::VirtualClock,
 };
 
@@ -80,6 +80,11 @@ fn each_way(test: impl Fn(&str, &dyn Fn(Outcome) -> Outcome, &WatchedClock)) {
         RetryTemplate::builder().backoff(Backoff::exponential_random()).sleeper(clock.clone()).build().unwrap();
     test("sync", &|outcome| blocking(outcome, &clock), &clock);
     test("async", &|outcome| at_once(awaited(outcome, &clock)), &clock);
+    test(
+        "block",
+        &|outcome| retrying!(backoff(delays = [1, 2]), sleeper = clock, before_retry = |_| (), || outcome),
+        &clock,
+    );
     test("closed breaker", &|outcome| guarded(outcome, &clock, &breaker), &clock);
     test("sync template", &|outcome| template.execute(|| outcome), &clock);
     test("async template", &|outcome| at_once(template.execute_async(|| async { outcome })), &clock);
@@ -145,6 +150,17 @@ fn a_million_stateful_keys_stay_within_the_tables_bound() {
     let used = measure(|| (0..1_000_000).for_each(|key| assert!(deliver(key).is_err())));
     // The table holds 10,000 keys. All of the million would take over 100 MiB.
     assert!((1 << 20..8 << 20).contains(&used.bytes_max), "{used:?}");
+}
+
+#[test]
+fn the_breakers_of_many_keys_stay_within_the_tables_bound() {
+    #[retryable(circuit_breaker(per = key, failures = 1, capacity = 1000), max_attempts = 1)]
+    fn call(key: u32) -> Outcome {
+        if key & 1 == 0 { Ok(key) } else { Err(Fault::Busy) }
+    }
+    let used = measure(|| (0..50_000).for_each(|key| assert_ne!(call(key), Err(Fault::Refused))));
+    // All of them would take over 10 MiB.
+    assert!((100 << 10..1 << 20).contains(&used.bytes_max), "{used:?}");
 }
 
 #[test]

@@ -10,7 +10,7 @@
 
 use std::{fs::File, io, path::Path, pin::Pin};
 
-use retry_runtime::{recover, retryable};
+use retry_runtime::{enable_retry, recover, retryable, retrying};
 use smol::{block_on, future::yield_now};
 
 #[expect(dead_code, reason = "nothing calls it")]
@@ -145,4 +145,40 @@ fn no_warning_is_added() {
     assert!(block_on(send_async(String::new(), Vec::new(), &mut letter, Pin::new(&mut count))).is_err());
     assert!(letter.stamped().is_err() && letter.clone().sign().is_err() && open("no such file").is_err());
     assert_eq!((count, letter.hand_over().map_err(|error| error.to_string())), (3, Err("!!!!!!".into())));
+}
+
+#[enable_retry(
+    backoff(delays = [0]),
+    circuit_breaker(per = self.pages, failures = 9),
+    exclude = io::ErrorKind::NotFound,
+    context = ctx,
+    before_retry = |_| self.pages += 1,
+    on_give_up = |error, context| io::Error::other(format!("{error} {}", context.attempt())),
+)]
+impl Letter {
+    #[retryable(exclude = [.., io::ErrorKind::Unsupported], recover = [])]
+    fn resend(&mut self) -> io::Result<usize> {
+        post(self.text.clone())
+    }
+
+    #[retryable(before_retry = |error| { yield_now().await; self.text = error.to_string(); })]
+    async fn resend_later(&mut self) -> io::Result<usize> {
+        yield_now().await;
+        post(self.text.clone())
+    }
+
+    #[recover(context = ctx)]
+    fn count_errors(&self) -> usize {
+        self.pages + ctx.errors().len()
+    }
+}
+
+#[test]
+fn defaults_hooks_and_blocks_add_no_warning() {
+    let mut letter = Letter { text: "lost".into(), copy_to: None, pages: 0 };
+    assert_eq!(letter.resend().map_err(|error| error.to_string()), Err("lost 3".into()));
+    assert_eq!(block_on(letter.resend_later()).ok(), Some(5));
+    let sync = retrying!(backoff(delay = 0), || post(letter.text.clone()));
+    let asynchronous = retrying!(backoff(delay = 0), async |ctx| post(ctx.label().into()));
+    assert!(sync.is_err() && block_on(asynchronous).is_err());
 }

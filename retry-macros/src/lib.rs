@@ -14,6 +14,7 @@ mod matcher;
 mod options;
 mod recover;
 mod retryable;
+mod retrying;
 mod rules;
 mod tokens;
 
@@ -41,13 +42,23 @@ pub fn recover(matchers: TokenStream, item: TokenStream) -> TokenStream {
     recover::expand(matchers.into(), &item.into()).into()
 }
 
-/// Pairs the [`#[recover]`](macro@recover) functions of an `impl` or an inline `mod` with the
-/// [`#[retryable]`](macro@retryable) functions there that they fit.
+/// Gives the [`#[retryable]`](macro@retryable) functions of an `impl` or an inline `mod` default options, and the
+/// [`#[recover]`](macro@recover) functions there that fit them.
+///
+#[doc = include_str!("../doc/defaults.md")]
 ///
 #[doc = include_str!("../doc/recovery.md")]
 #[proc_macro_attribute]
 pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
     enable::expand(options.into(), &item.into()).into()
+}
+
+/// Retries a block in place, with the options of [`#[retryable]`](macro@retryable).
+///
+#[doc = include_str!("../doc/blocks.md")]
+#[proc_macro]
+pub fn retrying(input: TokenStream) -> TokenStream {
+    retrying::expand(input.into()).into()
 }
 
 /// Makes a `Matcher<E>` for a template, from the matchers that [`#[retryable]`](macro@retryable) takes.

@@ -3,79 +3,53 @@
 //! ```text
 //! fn park(error: E, order: Order) -> T
 //!
-//! fn describe(&mut Handler<NoReceiver, ByValue<E>, (Order, ()), T, ..>)
-//! fn run(NoReceiver, E, (Order, ())) -> T
+//! fn describe(&mut Handler<NoReceiver, ByValue<E>, (Order, ()), T, ..>) -> No  // It does not take the context.
+//! fn run(NoReceiver, E, (Order, ()), ()) -> T
 //! ```
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::{
-    GenericParam, Receiver, ReceiverKind, Safety, Signature, Token, Type,
-    parse::{ParseStream, Parser},
-    parse_quote,
-};
+use syn::{GenericParam, Receiver, ReceiverKind, Safety, Signature, Type, parse_quote};
 
 use crate::{
     errors::{Errors, refuse},
     expand::{Runtime, matches, sibling_name},
     function::{
-        Function, cfgs, parameters,
+        Function,
+        body::ends_in_future,
+        cfgs, parameters,
         scope::ValueKind,
         types::{self, Ownership},
     },
-    options::{Matcher, runtime_path},
+    options::{Matcher, RecoverOptions},
     tokens::{idents, local, mentions, nested_pairs, spelling},
 };
 
-#[derive(Default)]
-struct Arguments {
-    /// Whether `#[enable_retry]` has seen the function inside an `impl`. It says so with a leading `@`.
-    is_associated: bool,
-    matchers: Vec<Matcher>,
-    runtime: Option<syn::Path>,
-}
-
-impl Arguments {
-    fn read(input: ParseStream<'_>) -> syn::Result<Self> {
-        let mut arguments = Self { is_associated: input.parse::<Option<Token![@]>>()?.is_some(), ..Self::default() };
-        while !input.is_empty() {
-            if input.peek(Token![crate]) && input.peek2(Token![=]) {
-                let (key, _) = (input.parse::<Token![crate]>()?, input.parse::<Token![=]>()?);
-                if arguments.runtime.replace(runtime_path(input)?).is_some() {
-                    return refuse(key, "`crate` is given twice; keep one");
-                }
-            } else if input.peek2(Token![=]) {
-                return Err(input.error(
-                    "`#[recover]` takes only the errors that it handles; write `#[recover(ApiError::Timeout)]`",
-                ));
-            } else {
-                arguments.matchers.extend(Matcher::list(input)?);
-            }
-            if !input.is_empty() {
-                input.parse::<Token![,]>()?;
-            }
-        }
-        Ok(arguments)
-    }
-}
-
 pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let arguments = errors.keep(Arguments::read.parse2(arguments)).unwrap_or_default();
+    let arguments = errors.keep(syn::parse2::<RecoverOptions>(arguments)).unwrap_or_default();
     let Some(mut function) = errors.keep(Function::read(item.clone(), "recover")) else { return quote!(#errors #item) };
     if errors.keep(check(&function.sig)).is_none() {
         return quote!(#errors #item);
     }
     let is_associated = arguments.is_associated || function.sig.receiver().is_some() || mentions(&function, "Self");
-    let siblings = Siblings {
-        function: &function,
-        runtime: Runtime::new(arguments.runtime.as_ref()),
-        matchers: &arguments.matchers,
-        is_associated,
+    let runtime = Runtime::new(arguments.runtime.as_ref());
+    let written_context = arguments.take_context_parameter(&mut function.sig);
+    let context = arguments.context.as_ref().map(|_| {
+        let is_borrowed =
+            written_context.as_ref().is_some_and(|parameter| ValueKind::of(&parameter.ty) == ValueKind::Copy);
+        if is_borrowed { TakesContext::Reference } else { TakesContext::Value }
+    });
+    let siblings =
+        Siblings { function: &function, runtime: &runtime, matchers: &arguments.matchers, is_associated, context }
+            .items();
+    match (written_context, &arguments.context) {
+        (Some(parameter), _) => function.sig.inputs.push(syn::FnArg::Typed(parameter)),
+        (None, Some(name)) => add_context_parameter(&mut function, name, &runtime),
+        (None, None) => {}
     }
-    .items();
     let path = format!("{}{}", if is_associated { "Self::" } else { "" }, function.sig.ident);
     let reason = format!(
         "nothing wires this recover function: add `recover = {path}` to a `#[retryable]`, or put `#[enable_retry]` on the `impl` or `mod` around both"
@@ -85,7 +59,23 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         // These types must be the retried function's, so the user cannot follow the lint's advice.
         function.attrs.push(parse_quote!(#[allow(clippy::needless_pass_by_value)]));
     }
+    if let Some(name) = &arguments.context {
+        let refusal =
+            syn::Error::new(name.span(), "`context` needs the `std` feature of retry-runtime; add it in Cargo.toml");
+        let refusal = refusal.into_compile_error();
+        return quote!(#errors #function #siblings #runtime::if_std! { {} else { #refusal } });
+    }
     quote!(#errors #function #siblings)
+}
+
+/// The context is passed by value, since a reference would change what an elided lifetime in the output means.
+fn add_context_parameter(function: &mut Function, name: &Ident, rt: &Runtime) {
+    let public = rt.public();
+    function.sig.inputs.push(parse_quote!(#name: #public::RetryContext));
+    // A future that the function returns must own it.
+    if !ends_in_future(&function.block) {
+        function.block.stmts.insert(0, parse_quote!(#[allow(clippy::shadow_same)] let #name = &#name;));
+    }
 }
 
 fn check(sig: &Signature) -> syn::Result<()> {
@@ -107,9 +97,18 @@ enum Takes<'a> {
     Reference(&'a Type),
 }
 
+/// How the last parameter takes the context.
+#[derive(Clone, Copy)]
+enum TakesContext {
+    Value,
+    Reference,
+}
+
 struct Siblings<'a> {
+    /// The function, without a parameter for the context.
     function: &'a Function,
-    runtime: Runtime,
+    runtime: &'a Runtime,
+    context: Option<TakesContext>,
     matchers: &'a [Matcher],
     is_associated: bool,
 }
@@ -150,7 +149,7 @@ impl Siblings<'_> {
     }
 
     fn receiver_type(&self) -> Type {
-        let rt = &self.runtime;
+        let rt = self.runtime;
         match self.function.sig.receiver().map(|receiver: &Receiver| &receiver.kind) {
             None => parse_quote!(#rt::NoReceiver),
             Some(ReceiverKind::Reference(_, lifetime, mutability)) => parse_quote!(&#lifetime #mutability Self),
@@ -160,7 +159,7 @@ impl Siblings<'_> {
     }
 
     fn describe(&self, name: &Ident) -> TokenStream {
-        let (rt, sig, handler) = (&self.runtime, &self.function.sig, local("handler"));
+        let (rt, sig, handler) = (self.runtime, &self.function.sig, local("handler"));
         let (output, is_async) = types::eventual_output(sig);
         let asyncness = if is_async { quote!(#rt::IsAsync) } else { quote!(#rt::IsSync) };
         let param = match self.takes() {
@@ -175,13 +174,19 @@ impl Siblings<'_> {
         let mut hasher = DefaultHasher::new();
         spellings.hash(&mut hasher);
         let (hash, generics, bounds) = (hasher.finish(), &sig.generics, &sig.generics.where_clause);
-        quote!(fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) #bounds { #fill })
+        let wants_context = if self.context.is_some() { quote!(#rt::Yes) } else { quote!(#rt::No) };
+        quote! {
+            fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) -> #wants_context #bounds {
+                #fill
+                #wants_context
+            }
+        }
     }
 
     /// The type of the matchers, and the statements that put them into the local `handler`.
     fn filter(&self, output: &Type) -> (TokenStream, TokenStream) {
         let (rt, generics, handler, subject) =
-            (&self.runtime, &self.function.sig.generics, local("handler"), local("subject"));
+            (self.runtime, &self.function.sig.generics, local("handler"), local("subject"));
         if self.matchers.is_empty() {
             return (quote!(#rt::Unfiltered), TokenStream::new());
         }
@@ -203,7 +208,7 @@ impl Siblings<'_> {
     }
 
     fn run(&self, name: &Ident) -> TokenStream {
-        let (rt, sig, receiver, error) = (&self.runtime, &self.function.sig, local("receiver"), local("error"));
+        let (rt, sig, receiver, error) = (self.runtime, &self.function.sig, local("receiver"), local("error"));
         let (mut output, is_async) = types::eventual_output(sig);
         let (mut generics, mut receiver_type) = (sig.generics.clone(), self.receiver_type());
         // The sibling has no `self`, so the lifetime that the output takes from the receiver must be written out.
@@ -225,17 +230,24 @@ impl Siblings<'_> {
         let argument_types = self.argument_types();
         let names: Vec<_> = (0..argument_types.len()).map(|index| local(&format!("argument_{index}"))).collect();
         let (pattern, taken) = (nested_pairs(&names), nested_pairs(&argument_types));
+        let (public, context) = (rt.public(), local("context"));
+        let (context_type, context_argument) = match self.context {
+            None => (quote!(()), None),
+            Some(TakesContext::Value) => (quote!(#public::RetryContext), Some(quote!(#context))),
+            Some(TakesContext::Reference) => (quote!(#public::RetryContext), Some(quote!(&#context))),
+        };
         let passed = sig
             .receiver()
             .map(|_| quote!(#receiver))
             .into_iter()
             .chain(error_argument)
-            .chain(names.iter().map(|name| quote!(#name)));
+            .chain(names.iter().map(|name| quote!(#name)))
+            .chain(context_argument);
         let (function, owner) = (&sig.ident, self.is_associated.then(|| quote!(Self::)));
         let (asyncness, wait) = if is_async { (quote!(async), quote!(.await)) } else { Default::default() };
         let bounds = &generics.where_clause;
         quote! {
-            #asyncness fn #name #generics(#receiver: #receiver_type, #error: #error_type, #pattern: #taken) -> #output #bounds {
+            #asyncness fn #name #generics(#receiver: #receiver_type, #error: #error_type, #pattern: #taken, #context: #context_type) -> #output #bounds {
                 #owner #function(#(#passed),*) #wait
             }
         }

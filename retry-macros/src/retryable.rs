@@ -11,7 +11,7 @@ use syn::{
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{Expansion, Handler, Requirement, Runtime, check_names, doc_sentence},
+    expand::{Expansion, Handler, Requirement, Retried, Runtime, check_names, doc_sentence},
     function::{
         Function,
         body::{ends_in_future, locate},
@@ -19,13 +19,14 @@ use crate::{
         types,
         usage::Usage,
     },
-    options::Options,
+    options::{Defaults, Heir, Options},
     tokens::{idents, local, mentions, rename_self, spelling},
 };
 
 pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream {
     let mut errors = Errors::default();
-    let (paired, written) = errors.keep(split_pairing.parse2(arguments)).unwrap_or_default();
+    let Input { paired, is_refused, defaults, written } =
+        errors.keep(split_input.parse2(arguments)).unwrap_or_default();
     let Some(mut function) = errors.keep(Function::read(item.clone(), "retryable")) else {
         return quote!(#errors #item);
     };
@@ -34,20 +35,27 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     let is_async = in_future || function.sig.asyncness.is_some();
 
     let receiver = receiver_name(&function, in_future);
-    let options = Options::read(receiver.iter().fold(written, rename_self), &mut errors);
-    options.check(is_async, !paired.is_empty(), &mut errors);
+    let mut options = Options::read(receiver.iter().fold(written, rename_self), &mut errors);
+    options.is_refused_by_block = is_refused;
+    for mut defaults in defaults {
+        defaults.tokens = receiver.iter().fold(defaults.tokens, rename_self);
+        let uses = |name: &Ident| Usage::of(&mut function.block.clone()).mentions(name);
+        options.inherit(&defaults, &Heir { is_async, uses: &uses });
+    }
+    if !options.is_refused_by_block {
+        options.check(is_async, !paired.is_empty(), &mut errors);
+    }
+    if function.sig.receiver().is_none() {
+        options.refuse_defaults_using_self(&function.sig.ident, &mut errors);
+    }
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
     let result = errors.keep(result_type(&function.sig, in_future));
     let mut arguments = Scope::of(&function.sig);
     let listed = |path: &syn::ExprPath| {
         // Checking for a missing `#[recover]` takes a `use` of the path, which an argument of the same name would break.
         let is_shadowed = path.path.get_ident().is_some_and(|name| arguments.variable(name).is_some());
-        Handler {
-            path: path.clone(),
-            cfgs: TokenStream::new(),
-            requirement: if is_shadowed { Requirement::Required } else { Requirement::Listed },
-            argument_count: 0,
-        }
+        let requirement = if is_shadowed { Requirement::Required } else { Requirement::Listed };
+        Handler { requirement, ..Handler::listed(path) }
     };
     let handlers = options.recover.as_ref().map_or(paired, |list| list.value.iter().map(listed).collect());
     if !handlers.is_empty() {
@@ -61,7 +69,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     let is_retried_again = attrs.iter().any(|attr| mentions(attr.path(), "retryable"));
     let found = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
-        let Some(result) = result.as_ref().filter(|_| errors.is_empty()) else {
+        let Some(result) = result.as_ref().filter(|_| errors.is_empty() && !options.is_refused_by_block) else {
             return keep_body(body, &options, &runtime);
         };
         let ownership = types::error_ownership(result, &sig.generics);
@@ -75,7 +83,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             result,
             ownership,
             is_async,
-            is_retried_again,
+            retried: Retried::Function { is_retried_again },
             reads_expressions: false.into(),
             makes_clones: false.into(),
         };
@@ -90,20 +98,35 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     if let (true, Some(FnArg::Receiver(receiver))) = (needs_mut_self, function.sig.inputs.first_mut()) {
         receiver.mutability.get_or_insert_default();
     }
-    if errors.is_empty() {
+    if errors.is_empty() && !options.is_refused_by_block {
         document(&mut function, &options);
     }
     quote!(#errors #function)
 }
 
-/// Splits off the `@[handlers]` that `#[enable_retry]` puts before the user's options.
-fn split_pairing(input: ParseStream<'_>) -> syn::Result<(Vec<Handler>, TokenStream)> {
-    let mut paired = Vec::new();
+/// The user's options, and what `#[enable_retry]` has put before them.
+#[derive(Default)]
+struct Input {
+    paired: Vec<Handler>,
+    /// Whether the block has reported a mistake in the wiring.
+    is_refused: bool,
+    /// Those of the innermost block come first.
+    defaults: Vec<Defaults>,
+    written: TokenStream,
+}
+
+/// Splits off `@[handlers]`, a `!` after a mistake, and each `@{defaults}`.
+fn split_input(input: ParseStream<'_>) -> syn::Result<Input> {
+    let (mut paired, mut defaults) = (Vec::new(), Vec::new());
     if input.parse::<Option<Token![@]>>()?.is_some() {
         let list: proc_macro2::Group = input.parse()?;
         paired.extend(Punctuated::<Handler, Token![,]>::parse_terminated.parse2(list.stream())?);
     }
-    Ok((paired, input.parse()?))
+    let is_refused = input.parse::<Option<Token![!]>>()?.is_some();
+    while input.peek(Token![@]) {
+        defaults.push(input.parse()?);
+    }
+    Ok(Input { paired, is_refused, defaults, written: input.parse()? })
 }
 
 /// The name that async-trait has given to `self` in the body, if it has.

@@ -66,6 +66,9 @@ pub(crate) struct BackoffValues {
     pub(crate) delay: Given<Duration>,
     pub(crate) max_delay: Given<Duration>,
     pub(crate) multiplier: Given<f64>,
+    pub(crate) growth: Given<()>,
+    /// How many waits are listed.
+    pub(crate) delays: Given<usize>,
     pub(crate) random: Given<bool>,
     pub(crate) jitter: Given<JitterKind>,
     pub(crate) reset_after: Given<Duration>,
@@ -78,6 +81,7 @@ pub(crate) struct BreakerValues {
     pub(crate) min_calls: Given<u32>,
     pub(crate) open_timeout: Given<Duration>,
     pub(crate) reset_timeout: Given<Duration>,
+    pub(crate) capacity: Given<u32>,
 }
 
 /// The problems found so far, each as the option to blame and a message. Its methods are the checks.
@@ -119,7 +123,7 @@ impl Problems {
             }
             valid => valid,
         };
-        let grows = multiplier.is_some_and(|m| m > 0.0);
+        let is_exponential = multiplier.is_some_and(|m| m > 0.0);
         let decorrelated = values.jitter == Given::Known(JitterKind::Decorrelated);
         match values.jitter {
             Given::Known(JitterKind::Fraction(share)) if !(0.0..=1.0).contains(&share) => {
@@ -130,16 +134,59 @@ impl Problems {
             }
             _ => {}
         }
-        if grows && decorrelated {
+        if values.delays.is_set() {
+            return self.listed_delays(values);
+        }
+        if values.growth.is_set() {
+            return self.growth(values, is_exponential);
+        }
+        if is_exponential && decorrelated {
             self.add("multiplier", "`jitter = decorrelated` grows by its own rule; remove `multiplier`");
         }
-        let range_is_valid = self.delay_range(values, grows || decorrelated);
+        let range_is_valid = self.delay_range(values, is_exponential || decorrelated);
         if values.random == Given::Known(true) {
             if values.jitter.is_set() {
                 self.add("random", "`random` and `jitter` both spread the wait; keep one of them");
             } else if range_is_valid {
                 self.randomness(values, multiplier);
             }
+        }
+    }
+
+    fn listed_delays(&mut self, values: BackoffValues) {
+        if values.delays == Given::Known(0) {
+            self.add("delays", "`delays` is empty; list at least one wait, as in `delays = [100, \"1s\"]`");
+        }
+        let others = [
+            ("delay", values.delay.is_set()),
+            ("max_delay", values.max_delay.is_set()),
+            ("multiplier", values.multiplier.or(0.0) != Some(0.0)),
+            ("growth", values.growth.is_set()),
+        ];
+        for (other, _) in others.into_iter().filter(|(_, is_set)| *is_set) {
+            self.add(other, format!("`delays` lists every wait, which leaves nothing to `{other}`; keep one of them"));
+        }
+        self.spread_by_jitter_only(values, "delays");
+    }
+
+    fn growth(&mut self, values: BackoffValues, is_exponential: bool) {
+        if is_exponential {
+            self.add("multiplier", "`growth` and `multiplier` both say how the waits grow; keep one of them");
+        }
+        self.spread_by_jitter_only(values, "growth");
+        self.delay_range(values, true);
+    }
+
+    /// Refuses the two ways to spread a wait that choose the next one too, which `option` does already.
+    fn spread_by_jitter_only(&mut self, values: BackoffValues, option: &str) {
+        if values.random == Given::Known(true) {
+            self.add("random", format!("`random` does not spread the waits of `{option}`; write `jitter = equal`"));
+        }
+        if values.jitter == Given::Known(JitterKind::Decorrelated) {
+            self.add(
+                "jitter",
+                format!("`jitter = decorrelated` grows by its own rule; beside `{option}` write `jitter = equal`"),
+            );
         }
     }
 
@@ -205,6 +252,12 @@ impl Problems {
             self.add(
                 "failure_rate",
                 format!("`failure_rate` is a share above 0 and up to 1, not {rate}; write 0.5 for 50%"),
+            );
+        }
+        if values.capacity == Given::Known(0) {
+            self.add(
+                "capacity",
+                "a `capacity` of 0 has room for no breaker; write how many keys can be in use at once",
             );
         }
         if values.min_calls == Given::Known(0) {

@@ -31,15 +31,11 @@ const RETRY_COST: u32 = 1_000_000;
 /// ```
 #[derive(Clone, Debug)]
 pub struct RetryBudget {
-    inner: Arc<Inner>,
-}
-
-#[derive(Debug)]
-struct Inner {
-    earned_per_call: u64,
-    ceiling: u64,
+    balance: Arc<Isolated<Balance>>,
+    /// The numbers are the handle's own, so that a config can change them for one template and keep the balance.
+    earned_per_call: u32,
     floor_per_second: u32,
-    balance: Isolated<Balance>,
+    ceiling: u32,
 }
 
 #[derive(Debug, Default)]
@@ -57,8 +53,8 @@ impl RetryBudget {
 
     /// Adds the share that one call earns.
     pub(crate) fn count_call(&self) {
-        let Inner { earned_per_call, ceiling, .. } = *self.inner;
-        self.inner.balance.with(|balance| {
+        let (earned_per_call, ceiling) = (u64::from(self.earned_per_call), self.highest_balance());
+        self.balance.with(|balance| {
             // A full budget is not written to, so healthy callers do not contend.
             let earn = |earned: u64| (earned < ceiling).then(|| earned.saturating_add(earned_per_call).min(ceiling));
             let _full = balance.earned.fetch_update(Relaxed, Relaxed, earn);
@@ -67,10 +63,27 @@ impl RetryBudget {
 
     /// Pays for one retry, from the floor if it can. Returns false if the budget is spent.
     pub(crate) fn take_retry(&self, now: Duration) -> bool {
-        self.inner.balance.with(|balance| {
-            balance.take_from_floor(self.inner.floor_per_second, now)
-                || balance.earned.fetch_update(Relaxed, Relaxed, |earned| earned.checked_sub(RETRY_COST.into())).is_ok()
+        let pay = |earned: u64| earned.min(self.highest_balance()).checked_sub(RETRY_COST.into());
+        self.balance.with(|balance| {
+            balance.take_from_floor(self.floor_per_second, now)
+                || balance.earned.fetch_update(Relaxed, Relaxed, pay).is_ok()
         })
+    }
+
+    fn highest_balance(&self) -> u64 {
+        u64::from(self.ceiling) * u64::from(RETRY_COST)
+    }
+
+    #[cfg(feature = "serde")]
+    pub(crate) fn numbers(&self) -> RetryBudgetBuilder {
+        let share = f64::from(self.earned_per_call) / f64::from(RETRY_COST);
+        RetryBudgetBuilder { share, floor_per_second: self.floor_per_second, ceiling: self.ceiling }
+    }
+
+    /// The same balance, for calls that go by other numbers.
+    #[cfg(feature = "serde")]
+    pub(crate) fn with_numbers(&self, numbers: &RetryBudgetBuilder) -> Self {
+        Self { balance: Arc::clone(&self.balance), ..numbers.build_unchecked() }
     }
 }
 
@@ -98,9 +111,9 @@ impl Default for RetryBudget {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryBudgetBuilder {
-    share: f64,
-    floor_per_second: u32,
-    ceiling: u32,
+    pub(crate) share: f64,
+    pub(crate) floor_per_second: u32,
+    pub(crate) ceiling: u32,
 }
 
 impl RetryBudgetBuilder {
@@ -139,12 +152,10 @@ impl RetryBudgetBuilder {
         Ok(self.build_unchecked())
     }
 
-    fn build_unchecked(self) -> RetryBudget {
+    fn build_unchecked(&self) -> RetryBudget {
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
-        let earned_per_call = (self.share * f64::from(RETRY_COST)).round() as u64;
-        let ceiling = u64::from(self.ceiling) * u64::from(RETRY_COST);
-        let inner =
-            Inner { earned_per_call, ceiling, floor_per_second: self.floor_per_second, balance: Isolated::default() };
-        RetryBudget { inner: Arc::new(inner) }
+        let earned_per_call = (self.share * f64::from(RETRY_COST)).round() as u32;
+        let Self { floor_per_second, ceiling, .. } = *self;
+        RetryBudget { balance: Arc::default(), earned_per_call, floor_per_second, ceiling }
     }
 }

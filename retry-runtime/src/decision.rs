@@ -13,8 +13,11 @@ use crate::{backoff::WaitHistory, settings::rules::UNLIMITED};
 
 /// An attempt that ended in an error, or in a value that `until` rejected.
 #[derive(Clone, Copy)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct FailedAttempt {
     pub(crate) number: u32,
+    /// How many attempts came before the latest one that made progress. They count toward nothing.
+    pub(crate) attempts_before_progress: u32,
     pub(crate) retryable: bool,
     /// Whether its effect may have happened.
     pub(crate) in_doubt: bool,
@@ -22,13 +25,15 @@ pub(crate) struct FailedAttempt {
     pub(crate) retry_after: Option<Duration>,
     /// Whether it ran for the backoff's `reset_after`, so that the waits start again from the first.
     pub(crate) resets_backoff: bool,
+    /// Whether it was a breaker's probe whose error does not count, so that its retry may be the next probe.
+    pub(crate) freed_probe: bool,
 }
 
 impl FailedAttempt {
     /// The history that the next wait follows from, given that of the call so far.
     #[inline]
     pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
-        if self.resets_backoff { WaitHistory::reset_at(self.number) } else { so_far }
+        so_far.leaving_out(if self.resets_backoff { self.number - 1 } else { self.attempts_before_progress })
     }
 }
 
@@ -83,7 +88,7 @@ pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Resul
     if !failed.retryable {
         return Err(StopReason::NotRetryable);
     }
-    if is_last_attempt(failed.number, max_attempts) {
+    if is_last_attempt(failed.number.saturating_sub(failed.attempts_before_progress), max_attempts) {
         return Err(StopReason::Exhausted);
     }
     Ok(())
@@ -150,6 +155,8 @@ pub enum StopReason {
     Refused,
     /// The future was dropped.
     Cancelled,
+    /// `before_retry` gave an error, which is now the call's.
+    BeforeRetryFailed,
 }
 
 impl StopReason {
@@ -169,6 +176,7 @@ impl StopReason {
             Self::LeaseLost => "lease_lost",
             Self::Refused => "refused",
             Self::Cancelled => "cancelled",
+            Self::BeforeRetryFailed => "before_retry_failed",
         }
     }
 }

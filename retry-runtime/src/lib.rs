@@ -31,7 +31,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `std` | yes | templates, and each option that needs a clock or a lock |
-//! | `macros` | yes | the attributes and `matcher!` |
+//! | `macros` | yes | the attributes, `retrying!` and `matcher!` |
 //! | `tokio` | yes | tokio's timer for async code; without it, give a [`Sleeper`] |
 //! | `wasm` | | the clock, timer and entropy of a browser or node, on `wasm32-unknown-unknown` |
 //! | `core-macros` | | the attributes without `std`, for a `no_std` target with `alloc` |
@@ -39,7 +39,7 @@
 //! | `metrics` | | counters and histograms for the same, for exporters on `metrics` 0.24 and 0.25 |
 //! | `metrics-024`, `metrics-025` | | those for one of the two versions |
 //! | `serde` | | `RetryConfig`, for settings from files and the environment |
-//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait; with `idempotency`, `test_util::check_store` |
+//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait, and constructors for what listeners and policies receive; with `idempotency`, `test_util::check_store` |
 //! | `idempotency` | | `idempotent(..)` and the memory store |
 //! | `redis` | | `idempotency::RedisStore`, for one server |
 //! | `redis-sentinel`, `redis-cluster` | | `RedisStore::sentinel` and `RedisStore::cluster` |
@@ -117,6 +117,8 @@ mod template;
 
 #[cfg(feature = "serde")]
 mod config;
+#[cfg(feature = "test-util")]
+mod test_values;
 
 #[doc(hidden)]
 #[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
@@ -134,12 +136,12 @@ pub mod test_util {
 #[cfg(feature = "redis")]
 pub use redis;
 #[cfg(any(feature = "macros", feature = "core-macros"))]
-pub use retry_macros::{enable_retry, matcher, recover, retryable};
+pub use retry_macros::{enable_retry, matcher, recover, retryable, retrying};
 
 #[cfg(feature = "serde")]
 pub use crate::config::RetryConfig;
 pub use crate::{
-    backoff::{BackOffPolicy, BackOffStep, Backoff, Jitter},
+    backoff::{BackOffPolicy, BackOffStep, Backoff, Delays, Growth, Jitter},
     error::{ConfigError, RetryError, StoreError, StoreErrorKind},
     matching::Matcher,
     random::seed_jitter,
@@ -151,7 +153,7 @@ pub use crate::{
     budget::{RetryBudget, RetryBudgetBuilder},
     decision::StopReason,
     matching::{AnyError, Covers},
-    observe::{CircuitChange, CircuitState, RetryContext, RetryListener},
+    observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,
     template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
     time::{StopSignal, parse_retry_after},

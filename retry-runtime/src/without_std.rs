@@ -5,12 +5,18 @@
 #![allow(clippy::needless_pass_by_value, clippy::trivially_copy_pass_by_ref, reason = "the real signatures")]
 
 pub(crate) mod breaker {
+    use alloc::sync::Arc;
+
     use crate::{observe::Listeners, time::SleeperSource};
 
     pub enum CircuitBreaker {}
 
     impl CircuitBreaker {
         pub(crate) fn allows_retry(&self) -> bool {
+            match *self {}
+        }
+
+        pub(crate) fn shared_name(&self) -> Arc<str> {
             match *self {}
         }
     }
@@ -26,6 +32,10 @@ pub(crate) mod breaker {
     impl<'a> Permit<'a> {
         pub(crate) fn acquire(breaker: &'a CircuitBreaker, _: impl FnOnce() -> Caller<'a>) -> Option<Self> {
             match *breaker {}
+        }
+
+        pub(crate) fn is_probe(&self) -> bool {
+            match *self.0 {}
         }
 
         pub(crate) fn record_success(self, _: impl FnOnce() -> Caller<'a>) {}

@@ -9,15 +9,25 @@
 )]
 
 mod backoff;
+mod blocks;
 mod breaker;
+mod breaker_control;
 mod budget;
 #[cfg(not(default_build))]
 mod config;
+mod defaults;
+mod failure_events;
+mod hooks;
+mod in_doubt;
 mod local_sleeper;
 mod matching;
 mod observing;
 mod ordering;
+mod progress;
 mod recovery;
+#[cfg(not(default_build))]
+mod reload;
+mod schedules;
 mod shapes;
 mod spring;
 mod stateful;
@@ -25,6 +35,8 @@ mod support;
 #[cfg(not(default_build))]
 mod telemetry;
 mod template;
+#[cfg(not(default_build))]
+mod test_values;
 mod time;
 #[cfg(not(default_build))]
 mod virtual_clock;

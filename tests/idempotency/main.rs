@@ -44,6 +44,7 @@ on_both_stores! {
     table::another_fingerprint_is_key_reused, paused = true;
     table::an_error_releases_the_claim_and_a_recovered_value_is_not_stored, paused = true;
     table::an_error_in_doubt_blocks_the_key_until_it_is_settled, paused = true;
+    table::the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key, paused = true;
     table::a_holder_that_vanishes_keeps_its_claim_for_the_lease, paused = true;
     table::a_body_that_outlasts_its_lease_keeps_its_claim, paused = true;
     table::a_body_that_blocks_its_thread_for_three_leases_keeps_its_claim, paused = false;

@@ -174,3 +174,23 @@ fn it_passes_on_a_failure_of_the_store() {
     let error = check_store(MemoryStore::with_limits(0, 0)).unwrap_err();
     assert!(error.to_string().starts_with("the store failed (the memory store is full;"), "{error}");
 }
+
+#[test]
+fn a_store_can_be_given_swaps_by_hand() {
+    let stores: [&dyn IdempotencyStore; 2] = [&Table::with(Fault::None), &MemoryStore::new()];
+    for store in stores {
+        let swap = |expected, replacement| Swap::new("key", expected, replacement, Duration::from_secs(30));
+        let (one, two) = (Some(&b"one"[..]), Some(&b"two"[..]));
+        let answers = [swap(one, two), swap(None, one), swap(None, two), swap(one, None), swap(one, two).or_absent()];
+        assert_eq!(
+            answers.map(|swap| IdempotencyStore::swap(store, &swap).unwrap()),
+            [
+                Swapped::Refused(None),
+                Swapped::Done,
+                Swapped::Refused(Some(b"one".into())),
+                Swapped::Done,
+                Swapped::Done
+            ]
+        );
+    }
+}

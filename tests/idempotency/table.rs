@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use retry_runtime::{
     RetryError, RetryTemplate, StoreError,
     idempotency::{Idempotency, IdempotencyStore, Settlement, Swap, Swapped},
-    matcher, recover, retryable,
+    matcher, recover, retryable, retrying,
 };
 use tokio::time::{sleep, timeout};
 
@@ -126,6 +126,24 @@ pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) 
         [Ok(Settlement::NotInDoubt), Ok(Settlement::NotInDoubt)]
     );
     assert_eq!([pay_now(&store, "happened", 1).await, pay_now(&store, "unknown", 1).await], [Ok(9), Ok(1)]);
+}
+
+pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key(store: Store) {
+    let hung = retrying!(
+        attempt_timeout = 50,
+        in_doubt = PayError::Timeout,
+        idempotent(key = "hung", store = store, name = "pay"),
+        async || -> Result<u32, PayError> { pending().await }
+    );
+    assert_eq!(hung.await, Err(RetryError::AttemptTimedOut.into()));
+    assert_eq!(pay_now(&store, "hung", 1).await, Err(RetryError::InDoubt.into()));
+
+    let hooked = retrying!(
+        before_retry = |_| Err(PayError::Timeout),
+        idempotent(key = "hooked", store = store, name = "pay"),
+        async || Err::<u32, _>(PayError::Declined)
+    );
+    assert_eq!((hooked.await, pay_now(&store, "hooked", 1).await), (Err(PayError::Timeout), Ok(1)));
 }
 
 pub async fn a_holder_that_vanishes_keeps_its_claim_for_the_lease(store: Store) {

@@ -24,7 +24,7 @@ fn both_crates_have_the_same_rules() {
 /// A package holds only its own folder, and a checkout without symlinks would put a path in place of each one.
 #[test]
 fn the_packages_have_true_copies_of_their_docs_and_licences() {
-    let pages = ["functions", "matching", "options", "recovery"]
+    let pages = ["blocks", "defaults", "functions", "matching", "options", "recovery"]
         .map(|page| (format!("docs/{page}.md"), format!("retry-macros/doc/{page}.md")));
     let licences = ["retry-macros", "retry-runtime"].into_iter().flat_map(|package| {
         ["LICENSE-APACHE", "LICENSE-MIT"].map(|name| (name.to_owned(), format!("{package}/{name}")))

@@ -10,7 +10,7 @@ use syn::{
 use crate::{
     errors::Errors,
     function::{body::ends_in_future, cfgs, types},
-    options::Options,
+    options::{Defaults, Heir, Options, RecoverOptions},
     tokens::{idents, mentions, spelling},
 };
 
@@ -85,6 +85,8 @@ pub(super) struct Member {
     pub(super) sig: Signature,
     pub(super) cfgs: TokenStream,
     pub(super) options: TokenStream,
+    /// Those of each block around it, the innermost first.
+    pub(super) defaults: Vec<Defaults>,
 }
 
 impl Member {
@@ -108,18 +110,19 @@ impl Member {
                     "`#[async_trait]` has already rewritten this method; put `#[enable_retry]` above `#[async_trait]`",
                 );
             }
+            let (mut sig, options) = (sig.clone(), arguments_of(attr));
+            if role == Role::Recover {
+                syn::parse2::<RecoverOptions>(options.clone()).unwrap_or_default().take_context_parameter(&mut sig);
+            }
             Some(Self {
                 role,
                 item: place.item,
                 owner: place.implementation.map(|implementation| spelling(&implementation.self_ty)),
                 impl_parameters: place.implementation.map(impl_parameters).unwrap_or_default(),
-                sig: sig.clone(),
+                sig,
                 cfgs: all_cfgs.clone(),
-                options: match &attr.meta {
-                    Meta::Path(_) => TokenStream::new(),
-                    Meta::List(list) => list.tokens.clone(),
-                    Meta::NameValue(pair) => pair.value.to_token_stream(),
-                },
+                options,
+                defaults: Vec::new(),
             })
         };
         attrs.iter().filter_map(member).collect()
@@ -130,16 +133,27 @@ impl Member {
         tokens.windows(2).any(|pair| matches!(pair, [TokenTree::Ident(key), TokenTree::Punct(equals)] if key == "crate" && equals.as_char() == '='))
     }
 
-    /// The names in a retried function's own `recover` option. Mistakes are left for `#[retryable]` to report.
-    pub(super) fn own_recovery(&self) -> Option<Vec<syn::Ident>> {
-        let list = Options::read(self.options.clone(), &mut Errors::default()).recover?;
-        Some(list.value.iter().filter_map(|path| Some(path.path.segments.last()?.ident.clone())).collect())
+    /// The paths in a retried function's own `recover` option. Mistakes are left for `#[retryable]` to report.
+    pub(super) fn own_recovery(&self) -> Option<Vec<syn::ExprPath>> {
+        let mut options = Options::read(self.options.clone(), &mut Errors::default());
+        for defaults in &self.defaults {
+            options.inherit(defaults, &Heir { is_async: true, uses: &|_| true });
+        }
+        Some(options.recover?.value)
     }
 
     /// The path by which a retried function calls this one.
     pub(super) fn path(&self) -> TokenStream {
         let name = &self.sig.ident;
         if self.owner.is_some() { quote::quote_spanned!(name.span()=> Self::#name) } else { quote!(#name) }
+    }
+}
+
+pub(super) fn arguments_of(attr: &Attribute) -> TokenStream {
+    match &attr.meta {
+        Meta::Path(_) => TokenStream::new(),
+        Meta::List(list) => list.tokens.clone(),
+        Meta::NameValue(pair) => pair.value.to_token_stream(),
     }
 }
 

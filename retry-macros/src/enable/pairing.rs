@@ -4,7 +4,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::{Signature, Type, parse_quote};
+use syn::{ExprPath, Signature, Type, parse_quote};
 
 use super::members::{Member, Role};
 use crate::{
@@ -26,7 +26,7 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
     let listed: Vec<_> = retried().filter_map(|(_, member)| member.own_recovery()).flatten().collect();
     let open: Vec<_> = retried().filter(|(_, member)| member.own_recovery().is_none()).collect();
     let mut handlers = vec![TokenStream::new(); members.len()];
-    let mut checks = Vec::new();
+    let (mut checks, mut is_refused) = (Vec::new(), false);
     for recover in members.iter().filter(|member| member.role == Role::Recover) {
         let in_reach: Vec<_> = open
             .iter()
@@ -35,7 +35,20 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
             .collect();
         let mut candidates: Vec<_> =
             in_reach.iter().copied().filter(|(_, retried)| mismatch(&recover.sig, &retried.sig).is_none()).collect();
-        let must_fit = !listed.contains(&recover.sig.ident);
+        let is_its_name =
+            |path: &&ExprPath| path.path.segments.last().is_some_and(|last| last.ident == recover.sig.ident);
+        let must_fit = !listed.iter().any(|path| is_its_name(&path));
+        let is_only_listed_bare = listed.iter().filter(is_its_name).all(|path| path.path.get_ident().is_some());
+        let has_free_namesake =
+            members.iter().any(|other| other.owner.is_none() && other.sig.ident == recover.sig.ident);
+        // Nothing else here could reach the method, so the name cannot be meant for a function outside.
+        if !must_fit && is_only_listed_bare && candidates.is_empty() && !has_free_namesake {
+            let name = &recover.sig.ident;
+            for path in listed.iter().filter(is_its_name) {
+                errors.at(path, format!("`{name}` is a method; write `recover = Self::{name}`"));
+            }
+            is_refused = true;
+        }
         let is_required = must_fit && candidates.len() == 1;
         if !is_required && types::is_generic(&recover.sig) {
             candidates.retain(|(_, retried)| is_spelled_alike(&recover.sig, &retried.sig));
@@ -53,6 +66,7 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
         }
     }
     let prefix = |(member, handlers): (&Member, TokenStream)| match member.role {
+        Role::Retryable if is_refused => quote!(@[#handlers] !),
         Role::Retryable => quote!(@[#handlers]),
         Role::Recover if member.owner.is_some() => quote!(@),
         Role::Recover => TokenStream::new(),
@@ -133,7 +147,7 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
         requirement: Requirement::Offered,
         argument_count: 0,
     }
-    .question(rt);
+    .question(rt, None);
     let trials = candidates.iter().filter(|(_, retried)| is_nameable(retried)).map(|(_, retried)| {
         let is_own =
             |lifetime: &syn::Lifetime| retried.sig.generics.lifetimes().any(|declared| declared.lifetime == *lifetime);

@@ -4,7 +4,11 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, TokenStreamExt, quote, quote_spanned};
 use syn::{Block, Stmt, visit_mut::VisitMut};
 
-use super::{expansion::Expansion, moves::RenameSelf, passing::Passing};
+use super::{
+    expansion::{Expansion, Retried},
+    moves::RenameSelf,
+    passing::Passing,
+};
 use crate::{
     function::{
         scope::{ValueKind, Variable},
@@ -28,11 +32,13 @@ impl Expansion<'_> {
     /// The statements before the first attempt. Some only keep `unused_mut` and `needless_pass_by_value` from firing
     /// on a signature that was right for the body as written.
     pub(super) fn take_arguments(&self) -> TokenStream {
-        let rt = self.runtime;
+        let (rt, Retried::Function { is_retried_again }) = (self.runtime, self.retried) else {
+            return TokenStream::new();
+        };
         let take = |variable: &Variable| {
             let Variable { name, cfgs, mutability, kind, .. } = variable;
             let keep_mut_used = mutability.map(|_| quote!(#cfgs let _ = &mut #name;));
-            let seem_to_move = (!self.is_retried_again).then(|| quote!(#cfgs if false { #rt::consume(#name) }));
+            let seem_to_move = (!is_retried_again).then(|| quote!(#cfgs if false { #rt::consume(#name) }));
             match self.passing(variable) {
                 // A `move` block takes only the fields that it names, and must not be made to take the rest.
                 Passing::AsIs if self.shares_owned(variable) && self.usage.moves_fields(name) => {
@@ -45,7 +51,7 @@ impl Expansion<'_> {
                 {
                     Some(quote!(#cfgs let mut #name = #rt::identity(#name);))
                 }
-                Passing::Cloned if name != "self" && *kind == ValueKind::Owned => {
+                Passing::Cloned if name != "self" && *kind == ValueKind::Owned && !self.before_retry_uses(name) => {
                     let allow = allow_shadowing();
                     Some(quote!(#keep_mut_used #cfgs #allow let #name = #rt::identity(#name);))
                 }
@@ -104,6 +110,10 @@ impl Expansion<'_> {
                 } else {
                     before.extend(quote!(#cfgs #allow let #mutability #seen_as = #fresh;));
                 }
+                // The `mut` may be there for the hook alone.
+                if mutability.is_some() && self.before_retry_uses(name) {
+                    inside.extend(quote!(#cfgs let _ = &mut #seen_as;));
+                }
             }
             if seen_as != *name {
                 RenameSelf(&seen_as).visit_block_mut(&mut body);
@@ -138,8 +148,14 @@ impl Expansion<'_> {
     fn attempt_block(&self, body: &Block, first: TokenStream) -> TokenStream {
         let (rt, result_type, never) = (self.runtime, self.result, local("never"));
         // An async block has no place for its type, and `?` needs one. A `return` that is never taken gives it.
-        let typing =
-            self.is_async.then(|| quote!(if let #rt::Some(#never) = #rt::None::<#result_type> { return #never; }));
+        let none = match self.retried {
+            Retried::Function { .. } => self.is_async.then(|| quote!(#rt::None::<#result_type>)),
+            Retried::Block { .. } => {
+                let expected = local("expected");
+                Some(quote!(#rt::none_of_type(#expected)))
+            }
+        };
+        let typing = none.map(|none| quote!(if let #rt::Some(#never) = #none { return #never; }));
         let mut block = TokenStream::new();
         // The user's braces carry their edition, which decides when the tail's temporaries drop.
         body.brace_token.surround(&mut block, |block| {

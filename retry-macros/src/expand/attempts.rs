@@ -7,7 +7,10 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Block, Lifetime};
 
-use super::{arguments::AttemptCode, expansion::Expansion, matching::matches};
+use super::{
+    arguments::AttemptCode,
+    expansion::{Expansion, Retried},
+};
 use crate::{
     function::types,
     options::Written,
@@ -17,16 +20,9 @@ use crate::{
 impl Expansion<'_> {
     /// The attempt and its outcome have a block of their own, so that a future has no room for them while it waits.
     pub(super) fn attempts(&self, body: &Block, is_bare: bool) -> TokenStream {
-        let [call, attempt, outcome, result, error, wait] =
-            ["call", "attempt", "outcome", "result", "error", "wait"].map(local);
-        let (run, (assess, assessment)) = (self.run(body, is_bare), self.assess(is_bare));
-        let rt = self.runtime;
-        // A template for another error type is blamed on the option that names it.
-        let report = self
-            .options
-            .template
-            .as_ref()
-            .map_or(quote!(report), |template| quote_spanned!(error_span(template)=> report));
+        let [call, attempt, outcome, result, error, wait, retry, hook] =
+            ["call", "attempt", "outcome", "result", "error", "wait", "retry", "hook"].map(local);
+        let (rt, run, (assess, assessment)) = (self.runtime, self.run(body, is_bare), self.assess(is_bare));
         let (pause, sleeper) = (quote!((&mut #call).wait(#wait)), local("sleeper"));
         let pause = match (self.is_async, self.options.sleeper.is_some()) {
             (true, false) => quote!(#pause.await;),
@@ -50,18 +46,34 @@ impl Expansion<'_> {
                 };
             }
         };
+        let make_attempt = quote!(#admit #run #assess);
+        let done = quote!(Done(#result) => break #call_label #result);
+        let report = if let Some(before_retry) = self.before_retry() {
+            let has_own_hook = self.options.before_retry.is_some();
+            quote! {
+                let #retry = {
+                    #make_attempt
+                    match (&mut #call).report_before_hook(#attempt, #assessment, #outcome, #has_own_hook) {
+                        #rt::HookedReport::Hook(#retry) => #retry,
+                        #rt::HookedReport::Wait(#wait) => break #attempt_label #wait,
+                        #rt::HookedReport::#done,
+                    }
+                };
+                let #hook = #before_retry;
+                match (&mut #call).resume(#retry, #hook)
+            }
+        } else {
+            quote!(#make_attempt match (&mut #call).report(#attempt, #assessment, #outcome))
+        };
         let attempt_label = (!is_bare).then(|| quote!(#attempt_label:));
         self.cast(
             "from_result",
             quote! {
                 #call_label: loop {
                     let #wait = #attempt_label {
-                        #admit
-                        let #outcome = #run;
-                        #assess
-                        match (&mut #call).#report(#attempt, #assessment, #outcome) {
+                        #report {
                             #rt::Report::Wait(#wait) => #wait,
-                            #rt::Report::Done(#result) => break #call_label #result,
+                            #rt::Report::#done,
                         }
                     };
                     #pause
@@ -87,18 +99,19 @@ impl Expansion<'_> {
         self.is_async && (self.options.attempt_timeout.is_some() || self.options.template.is_some())
     }
 
-    /// Runs the body once under the local `attempt`, and gives its outcome.
+    /// The statements that run the body once under the local `attempt`, and declare the local `outcome`.
     fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, context, outcome, error] = ["call", "attempt", "context", "outcome", "error"].map(local);
         let (rt, result_type) = (self.runtime, self.result);
         let AttemptCode { before, block, around } = self.attempt_code(body);
-        let bind_context = self
-            .options
-            .context
-            .as_ref()
-            .map(|Written { value: name, .. }| quote!(let #context = (&#call).context(); let #name = &#context;));
+        let context_name = self.options.context.as_ref().map(|written| &written.value);
+        let make_context = context_name.map(|_| quote!(let #context = (&#call).context();));
+        let is_for_hook_alone = |name: &&Ident| self.before_retry_uses(name) && !self.usage.mentions(name);
+        let bind_context =
+            context_name.filter(|name| !is_for_hook_alone(name)).map(|name| quote!(let #name = &#context;));
         let run = if !self.is_async {
-            self.cast("into_result", quote!((&#attempt).run(|| -> #result_type #block)))
+            let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
+            self.cast("into_result", quote!((&#attempt).run(|| #output #block)))
         } else if is_bare {
             self.cast("into_result", quote!(async #block.await))
         } else if self.has_deadline() {
@@ -119,58 +132,11 @@ impl Expansion<'_> {
         } else {
             quote!({ #before #bind_context let #outcome = #run; #outcome })
         };
-        match around {
+        let run = match around {
             Some([replace_self, restore_self]) => quote!({ #replace_self let #outcome = #run; #restore_self #outcome }),
             None => run,
-        }
-    }
-
-    /// Evaluates the options that look at the local `outcome`. Gives any statements for that, and the `Assessment`.
-    fn assess(&self, is_bare: bool) -> (TokenStream, TokenStream) {
-        let [attempt, outcome, assessment, value, error, subject] =
-            ["attempt", "outcome", "assessment", "value", "error", "subject"].map(local);
-        let (rt, options) = (self.runtime, self.options);
-        let rejection = options.until.as_ref().map(|Written { value: until, .. }| {
-            let hint = options
-                .retry_after_ok
-                .as_ref()
-                .map_or(quote!(#rt::None), |Written { value: hint, .. }| quote!(#rt::apply(#value, #hint)));
-            quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #assessment.rejected(#hint),)
-        });
-        let in_doubt = options.idempotent.as_ref().and_then(|option| option.value.in_doubt.as_ref());
-        let lists = [
-            (quote!(include), options.include.as_ref()),
-            (quote!(exclude), options.exclude.as_ref()),
-            (quote!(in_doubt), in_doubt),
-        ];
-        let lists = lists.into_iter().filter_map(|(method, list)| {
-            let matches = matches(rt, &list?.value, self.ownership);
-            Some(quote!(.#method(#matches)))
-        });
-        let closures =
-            [&options.when, &options.retry_after].into_iter().flatten().map(|Written { key, value, .. }| {
-                let method = Ident::new(&key.to_string(), error_span(key));
-                quote!(.#method(#subject, #value))
-            });
-        let answers: TokenStream = lists.chain(closures).collect();
-
-        let text_of = if is_bare { quote!(text_for_logs) } else { quote!(text_of) };
-        let blank = quote!(#rt::Assessment::new(#rt::#text_of(&#outcome).formatter()));
-        if answers.is_empty() && rejection.is_none() {
-            return (TokenStream::new(), blank);
-        }
-        let statements = quote! {
-            let #assessment = #blank;
-            let #assessment = match &#outcome {
-                #rejection
-                #rt::Ok(_) => #assessment,
-                #rt::Err(#error) => {
-                    let #subject = (&#attempt).subject(#error);
-                    #assessment #answers
-                }
-            };
         };
-        (statements, quote!(#assessment))
+        quote!(#make_context let #outcome = #run;)
     }
 
     /// Turns the `RetryError` in the local `error` into the function's own error.

@@ -6,9 +6,9 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
 use super::{
-    expansion::Expansion,
+    expansion::{Expansion, Retried},
     plan::{Base, Plan},
-    values::borrowed_key,
+    values::{Evaluated, borrowed_key},
 };
 use crate::{
     options::{Backoff, Options, Written, given},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl Expansion<'_> {
-    /// Declares the local `call`. Also returns whether it is a `BareCall`: a literal base, with no layer or recovery.
+    /// Declares the local `call`. Also returns whether it is a `BareCall`: a literal base, with no layer or hook.
     pub(super) fn enter(&self) -> (TokenStream, bool) {
         let (rt, call, expressions) = (self.runtime, local("call"), local("expressions"));
         let mut plan = self.base();
@@ -26,10 +26,12 @@ impl Expansion<'_> {
         self.add_schedule(&mut plan);
         self.add_limits(&mut plan);
         self.add_stateful(&mut plan);
+        self.add_recovery(&mut plan);
+        self.add_unset(&mut plan);
 
         let (setup, blocking) = (&plan.setup, !self.is_async);
         let (new_call, is_bare) = match &plan.base {
-            Base::Literal { attempts, backoff } if !plan.has_layers() && self.handlers.is_empty() => {
+            Base::Literal { attempts, backoff } if !plan.has_layers() && self.options.before_retry.is_none() => {
                 (quote!(#rt::BareCall::<#attempts, #blocking, _>::new(|| #backoff)), true)
             }
             Base::Literal { .. } | Base::Template(_) => {
@@ -38,13 +40,29 @@ impl Expansion<'_> {
             }
         };
         let reader = self.reads_expressions.get().then(|| quote!(let #expressions = #rt::Expressions(|| ());));
-        (quote!(#reader #setup let mut #call = #new_call;), is_bare)
+        let result_type = self.result_type_token();
+        let typing = self.options.template.as_ref().map(|_| quote!(#rt::gives(&#call, #result_type);));
+        (quote!(#reader #setup let mut #call = #new_call; #typing), is_bare)
+    }
+
+    /// A value with no size whose type names the result's. A block's has what has been inferred of that too.
+    fn result_type_token(&self) -> TokenStream {
+        let (rt, result_type, expected) = (self.runtime, self.result, local("expected"));
+        match self.retried {
+            Retried::Function { .. } => quote!(#rt::PhantomData::<fn() -> #result_type>),
+            Retried::Block { .. } => quote!(#expected),
+        }
     }
 
     fn base(&self) -> Plan {
         let (public, mut setup) = (self.runtime.public(), TokenStream::new());
         let base = match &self.options.template {
-            Some(template) => Base::Template(self.handle(&mut setup, template, &quote!(#public::RetryTemplate<_>))),
+            Some(template) => {
+                let (rt, settings) = (self.runtime, local("settings"));
+                let handle = self.handle(&mut setup, template, &quote!(#public::RetryTemplate<_>));
+                setup.extend(quote!(let #settings = #rt::settings_of(#handle);));
+                Base::Template(quote!(&#settings))
+            }
             None => Base::Literal {
                 attempts: self.attempts_in_base().unwrap_or(DEFAULT_ATTEMPTS),
                 backoff: self.backoff(self.backoff_in_base().unwrap_or(&Backoff::default())),
@@ -70,11 +88,17 @@ impl Expansion<'_> {
             plan.add_evaluated("WithMaxAttempts", &written.key, &self.count(written));
         }
         if let (Some(Written { value: written, .. }), None) = (&self.options.backoff, self.backoff_in_base()) {
-            let backoff = plan.bind("backoff", &self.backoff(written));
-            plan.add("WithBackoff", quote!(&#backoff));
-            if written.reset_after.is_some() {
-                plan.add("WithResetAfter", quote!(()));
+            let backoff = if let Some(policy) = &written.policy {
+                self.backoff_policy(plan, policy)
+            } else {
+                let backoff = plan.bind("backoff", &self.backoff(written));
+                quote!(&#backoff)
+            };
+            if written.reset_after.is_some() || written.policy.is_some() {
+                let rt = self.runtime;
+                plan.add("WithOptionalResetAfter", quote!(#rt::resets(#backoff)));
             }
+            plan.add("WithBackoff", backoff);
         }
     }
 
@@ -87,31 +111,55 @@ impl Expansion<'_> {
             // These are added by this file's other functions, and by `shared.rs`.
             template: _, max_attempts: _, backoff: _, stateful: _, idempotent: _,
             label: _, circuit_breaker: _, budget: _, stop: _, listeners: _, sleeper: _,
-            // These are evaluated for each attempt, in `attempts.rs` and `arguments.rs`.
+            // These are evaluated for each attempt, in `assessment.rs`, `attempts.rs` and `arguments.rs`.
             include: _, exclude: _, when: _, until: _, retry_after: _, retry_after_ok: _, map_error: _, keep: _, clone: _,
-            // These are for `recovery.rs`, or for the macro itself.
-            recover: _, not_recoverable: _, runtime: _, unreadable: _, keys: _,
+            in_doubt: _, trip_on: _,
+            // These are for `recovery.rs` and `hooks.rs`, or for the macro itself.
+            recover: _, not_recoverable: _, before_retry: _, on_give_up: _,
+            runtime: _, unreadable: _, keys: _, unset: _, inherited: _, is_in_block: _, is_refused_by_block: _,
         } = self.options;
 
-        if let Some(written) = timeout {
-            plan.add_evaluated("WithTimeout", &written.key, &self.positive_duration(written));
+        let durations = [
+            ("Timeout", timeout, true),
+            ("AttemptTimeout", attempt_timeout, true),
+            ("MaxRetryAfter", max_retry_after, false),
+        ];
+        for (layer, written, is_positive) in durations {
+            let Some(written) = written else { continue };
+            match self.duration(written, is_positive) {
+                Evaluated::Always(time) => plan.add_evaluated(&format!("With{layer}"), &written.key, &time),
+                Evaluated::Optional(time) => plan.add_evaluated(&format!("WithOptional{layer}"), &written.key, &time),
+            }
         }
-        if let Some(written) = attempt_timeout {
-            plan.add_evaluated("WithAttemptTimeout", &written.key, &self.positive_duration(written));
-        }
-        if let Some(written) = max_retry_after {
-            plan.add_evaluated("WithMaxRetryAfter", &written.key, &self.duration(written));
-        }
-        if context.is_some() {
+        // Recovery learns from the context that an error is in doubt.
+        let recovers_from_doubt = self.options.in_doubt.is_some() && !self.handlers.is_empty();
+        if context.is_some() || self.hooks_take_context() || recovers_from_doubt {
             plan.add("WithContext", quote!(()));
+        }
+    }
+
+    /// Takes back each of the template's options that is `None` here.
+    fn add_unset(&self, plan: &mut Plan) {
+        let layers = [
+            ("timeout", "WithOptionalTimeout"),
+            ("attempt_timeout", "WithOptionalAttemptTimeout"),
+            ("max_retry_after", "WithOptionalMaxRetryAfter"),
+            ("circuit_breaker", "WithOptionalBreaker"),
+            ("budget", "WithOptionalBudget"),
+            ("stop", "WithOptionalStop"),
+        ];
+        let rt = self.runtime;
+        for (_, layer) in layers.into_iter().filter(|(option, _)| self.options.unsets_in_template(option)) {
+            plan.add(layer, quote!(#rt::None));
         }
     }
 
     fn add_idempotent(&self, plan: &mut Plan) {
         let Some(option) = &self.options.idempotent else { return };
         let request = plan.bind("request", &self.request(&option.value));
-        let (span, rt, result_type) = (error_span(&option.key), self.runtime.at(error_span(&option.key)), self.result);
-        plan.add("WithIdempotent", quote_spanned!(span=> #rt::idempotent(&#request, #rt::PhantomData::<#result_type>)));
+        let (span, rt, result_type) =
+            (error_span(&option.key), self.runtime.at(error_span(&option.key)), self.result_type_token());
+        plan.add("WithIdempotent", quote_spanned!(span=> #rt::idempotent(&#request, #result_type)));
     }
 
     fn add_stateful(&self, plan: &mut Plan) {

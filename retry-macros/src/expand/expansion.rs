@@ -10,7 +10,21 @@ use crate::{
     options::Options,
 };
 
-/// All that is known of one retried function.
+/// What the loop goes around.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Retried {
+    Function {
+        /// Whether another `#[retryable]` will put a loop around this expansion.
+        is_retried_again: bool,
+    },
+    /// The block of a `retrying!`. Its locals and their types are not known.
+    Block {
+        /// Whether the compiler will learn the error type only from the code after it.
+        hides_error_type: bool,
+    },
+}
+
+/// All that is known of one retried function or block.
 pub(crate) struct Expansion<'a> {
     pub(crate) options: &'a Options,
     pub(crate) runtime: &'a Runtime,
@@ -22,8 +36,7 @@ pub(crate) struct Expansion<'a> {
     /// Whether the error type may borrow.
     pub(crate) ownership: Ownership,
     pub(crate) is_async: bool,
-    /// Whether another `#[retryable]` will put a loop around this expansion.
-    pub(crate) is_retried_again: bool,
+    pub(crate) retried: Retried,
     /// Set once some option needs the local `expressions`, which must then be declared.
     pub(crate) reads_expressions: Cell<bool>,
     /// Set once some code names the function that clones, which must then be declared.

@@ -12,8 +12,8 @@ const NO_BLOCKING_IN_A_BROWSER: &str = "on wasm32-unknown-unknown a sync functio
 const NO_TIMER_WITHOUT_WASM: &str = "on wasm32-unknown-unknown this function needs JavaScript's clock and timer; enable the `wasm` feature of retry-runtime in Cargo.toml";
 
 /// The options that read the clock.
-const NEEDING_A_CLOCK: [&str; 7] =
-    ["timeout", "attempt_timeout", "context", "listeners", "circuit_breaker", "budget", "stateful"];
+const NEEDING_A_CLOCK: [&str; 8] =
+    ["timeout", "attempt_timeout", "context", "listeners", "circuit_breaker", "budget", "stateful", "on_give_up"];
 /// The other options that need `std`. `idempotent` has a feature of its own.
 const NEEDING_A_LOCK: [&str; 2] = ["stop", "template"];
 
@@ -60,7 +60,14 @@ impl Expansion<'_> {
 
     fn options_needing_a_clock(&self) -> impl Iterator<Item = &Ident> {
         let reset_after = self.options.backoff.as_ref().and_then(|backoff| backoff.value.reset_after.as_ref());
-        self.written(&NEEDING_A_CLOCK).chain(reset_after.map(|written| &written.key))
+        let hook = self
+            .options
+            .before_retry
+            .as_ref()
+            .filter(|hook| hook.value.closure().is_some_and(|closure| closure.inputs.len() > 1));
+        self.written(&NEEDING_A_CLOCK)
+            .chain(reset_after.map(|written| &written.key))
+            .chain(hook.map(|written| &written.key))
     }
 
     /// Whether the function's own options can make it wait. What a template brings is not known here.

@@ -50,6 +50,11 @@ pub(crate) fn sibling_name(role: &str, method: &Ident) -> Ident {
 }
 
 impl Handler {
+    /// The handler that `recover = path` names.
+    pub(crate) fn listed(path: &ExprPath) -> Self {
+        Self { path: path.clone(), cfgs: TokenStream::new(), requirement: Requirement::Listed, argument_count: 0 }
+    }
+
     fn method(&self) -> Option<&Ident> {
         let mut names = self.path.path.segments.iter().rev().map(|segment| &segment.ident);
         let name = names.next()?;
@@ -84,21 +89,39 @@ impl Handler {
         Some(quote! {
             trait #name {
                 fn #describe(_: &mut #rt::UnmarkedHandler) -> #rt::Unmarked { #rt::Unmarked }
-                fn #run(_: #rt::NoReceiver, (): (), (): ()) -> #rt::Unmarked { #rt::Unmarked }
+                fn #run(_: #rt::NoReceiver, (): (), (): (), (): ()) -> #rt::Unmarked { #rt::Unmarked }
             }
             impl<__RetryOwner: ?#rt::Sized> #name for __RetryOwner {}
         })
     }
 
-    /// Statements that ask whether the handler fits the local `retried_fn`, and an expression for the answer.
-    pub(crate) fn question(&self, rt: &Runtime) -> (TokenStream, TokenStream) {
+    /// An expression for the handler's `Signature`, and whether it takes the context. Both have no size.
+    pub(super) fn introduction(&self, rt: &Runtime) -> TokenStream {
         let span = error_span(&self.path);
-        let [retried_fn, causes, handler, param_match] =
-            ["retried_fn", "causes", "handler", "param_match"].map(|name| local_at(name, span));
+        let [handler, wants] = ["handler", "wants"].map(|name| local_at(name, span));
         let (describe, rt) = (self.call(rt, "describe", &quote!(&mut #handler)), rt.at(span));
+        quote_spanned!(span=> {
+            let mut #handler = #rt::Handler::unknown();
+            let #wants = #rt::Described::wants_context(#describe);
+            (#handler.signature, #wants)
+        })
+    }
+
+    /// Statements that ask whether the handler fits the local `retried_fn`, and an expression for the answer.
+    ///
+    /// `signature` is that of an earlier introduction, whose generic types are inferred here.
+    pub(crate) fn question(&self, rt: &Runtime, signature: Option<&Ident>) -> (TokenStream, TokenStream) {
+        let span = error_span(&self.path);
+        let [retried_fn, causes, handler, described, param_match] =
+            ["retried_fn", "causes", "handler", "described", "param_match"].map(|name| local_at(name, span));
+        let (describe, rt) = (self.call(rt, "describe", &quote!(&mut #handler)), rt.at(span));
+        let signature = signature.map(|signature| quote!(#handler.signature = #signature;));
         let statements = quote_spanned! {span=>
             let mut #handler = #rt::Handler::unknown();
-            #rt::require_marked(#describe);
+            #signature
+            let #described = #describe;
+            #rt::require_marked(#described);
+            let #retried_fn = { use #rt::Described as _; #described.if_described(&#retried_fn) };
             let #param_match = #retried_fn.param(#causes, #handler.signature).receive();
         };
         (statements, quote_spanned!(span=> #retried_fn.pair(#causes, #handler.signature, &#param_match)))

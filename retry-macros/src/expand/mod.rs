@@ -5,20 +5,22 @@
 //! let result = loop {                                 // attempts.rs
 //!     let attempt = call.next();
 //!     let outcome = { clones; attempt.run(|| BODY) }; // arguments.rs, from passing.rs and moves.rs
-//!     match call.report(attempt, assessment, outcome) {
+//!     match call.report(attempt, assessment, outcome) { // assessment.rs
 //!         Report::Wait(wait) => call.wait(wait),
 //!         Report::Done(result) => break result,
 //!     }
 //! };
-//! recover(result)                                     // recovery.rs
+//! recover(result)                                     // recovery.rs, then hooks.rs
 //! ```
 
 mod arguments;
+mod assessment;
 mod attempts;
 mod entry;
 mod expansion;
 mod features;
 mod handler;
+mod hooks;
 mod matching;
 mod moves;
 mod passing;
@@ -31,7 +33,7 @@ mod summary;
 mod values;
 
 pub(crate) use self::{
-    expansion::Expansion,
+    expansion::{Expansion, Retried},
     handler::{Handler, Requirement, sibling_name},
     matching::matches,
     passing::check_names,

@@ -15,7 +15,7 @@ pub(super) struct Plan {
 }
 
 pub(super) enum Base {
-    /// A reference to the template that `template = ..` names.
+    /// A reference to the settings of the template that `template = ..` names.
     Template(TokenStream),
     Literal {
         attempts: u32,

@@ -6,15 +6,11 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Pat;
 
-use super::{
-    expansion::Expansion,
-    handler::Requirement,
-    matching::{bound_free_lookup, matches},
-};
+use super::{expansion::Expansion, handler::Requirement, matching::bound_free_lookup, plan::Plan};
 use crate::{
     errors::Errors,
     function::{
-        scope::{Argument, bindings},
+        scope::{Argument, ValueKind, bindings},
         types,
     },
     options::Written,
@@ -22,6 +18,24 @@ use crate::{
 };
 
 impl Expansion<'_> {
+    /// Asks each handler on entry whether it takes the context, since the call keeps one only then.
+    pub(super) fn add_recovery(&self, plan: &mut Plan) {
+        if self.handlers.is_empty() {
+            return;
+        }
+        let rt = self.runtime;
+        let any = plan.bind("any_wants", &quote!(#rt::No));
+        for (index, handler) in self.handlers.iter().enumerate() {
+            let [signature, wants] = ["signature", "wants"].map(|name| local(&format!("{name}_{index}")));
+            let (cfgs, stand_in, introduction) = (&handler.cfgs, handler.stand_in(rt, index), handler.introduction(rt));
+            plan.setup.extend(quote! {
+                #cfgs let (#signature, #wants) = { #stand_in #introduction };
+                #cfgs let #any = #rt::WantsContext::or(#any, #wants);
+            });
+        }
+        plan.add("WithRecovery", quote!(#any));
+    }
+
     /// The expression that passes an error in the local `result` to its handler, and gives the function's result.
     pub(super) fn recovery(&self) -> TokenStream {
         let [call, result, failed, subject, result_type, arguments, retried_fn, causes, chosen, receiver] = [
@@ -40,13 +54,13 @@ impl Expansion<'_> {
         let rt = self.runtime;
         let (name_type, not_recoverable) = match &self.options.not_recoverable {
             Some(Written { value: list, .. }) => {
-                let matches = matches(rt, list, self.ownership);
+                let matches = self.list_answer(list);
                 (
                     Some(quote!(let (#result_type, #result) = #rt::with_type(#result);)),
                     quote!(#rt::not_recoverable(#result_type, |#subject| #matches)),
                 )
             }
-            None => (None, quote!(#rt::not_recoverable_of_template())),
+            None => (None, quote!(#rt::not_recoverable_of_template)),
         };
         let stand_ins = self.handlers.iter().enumerate().filter_map(|(index, handler)| handler.stand_in(rt, index));
         let gather = self.scope.arguments.iter().rev().map(|argument| {
@@ -62,7 +76,7 @@ impl Expansion<'_> {
             .receiver
             .as_ref()
             .filter(|name| self.is_available(name))
-            .map_or(quote!(#rt::NoSelf), |name| quote!(#name));
+            .map_or(quote!(#rt::NoSelf), |name| self.handed_over(name));
         quote! {
             '__retry_recovery: {
                 #(#stand_ins)*
@@ -93,7 +107,7 @@ impl Expansion<'_> {
         let (cfgs, span) = (&handler.cfgs, error_span(&handler.path));
         let [failed, description, param_match, wiring] =
             ["failed", "handler", "param_match", &format!("wiring_{index}")].map(|name| local_at(name, span));
-        let (ask, answer) = handler.question(self.runtime);
+        let (ask, answer) = handler.question(self.runtime, Some(&local(&format!("signature_{index}"))));
         let method = Ident::new(if handler.requirement == Requirement::Offered { "offer" } else { "require" }, span);
         let rt = self.runtime.at(span);
         let comparisons = self.handlers[..index].iter().enumerate().map(|(earlier, other)| {
@@ -125,10 +139,11 @@ impl Expansion<'_> {
         ]
         .map(|name| local_at(name, span));
         let rt = self.runtime.at(span);
+        let wants = local(&format!("wants_{index}"));
         let run = handler.call(
             self.runtime,
             "run",
-            &quote_spanned!(span=> #rt::provide_receiver(&mut #receiver), #error, #taken),
+            &quote_spanned!(span=> #rt::provide_receiver(&mut #receiver), #error, #taken, (&#call).context_if(#wants)),
         );
         let finish = quote_spanned!(span=> (&mut #call).recovered(#wiring.finish(#output)));
         // A sync handler's output leaves before the await, so it need not be `Send`.
@@ -174,6 +189,15 @@ impl Expansion<'_> {
         !self.scope.used_before.contains(name) || self.usage.mentions(name)
     }
 
+    /// A variable for recovery to take. One that `on_give_up` uses afterwards is reborrowed or cloned.
+    fn handed_over(&self, name: &Ident) -> TokenStream {
+        match self.scope.variable(name).filter(|_| self.on_give_up_uses(name)).map(|variable| variable.kind) {
+            Some(ValueKind::MutRef) => quote!(&mut *#name),
+            Some(ValueKind::Owned) => self.clone_of(name),
+            Some(ValueKind::Copy | ValueKind::PinnedMutRef) | None => quote!(#name),
+        }
+    }
+
     /// The expression that gives a handler this argument as the caller passed it, if that is still possible.
     fn passed_on(&self, argument: &Argument) -> Option<TokenStream> {
         let is_destructured_borrow = matches!(types::ungroup(&argument.ty), syn::Type::Reference(_))
@@ -185,18 +209,21 @@ impl Expansion<'_> {
                 && !self.scope.replaced.contains(name)
                 && (types::is_primitive(&argument.ty) || self.is_available(name))
         };
-        rebuilt(&argument.pattern)
+        rebuilt(&argument.pattern, &|name| self.handed_over(name))
             .filter(|_| !is_destructured_borrow && bindings(&argument.pattern).iter().all(is_as_passed))
     }
 }
 
 /// The expression that puts a destructured argument together again, unless a part has been dropped.
-fn rebuilt(pattern: &Pat) -> Option<TokenStream> {
-    let all = |parts: &mut dyn Iterator<Item = &Pat>| parts.map(rebuilt).collect::<Option<Vec<_>>>();
+fn rebuilt(pattern: &Pat, variable: &dyn Fn(&Ident) -> TokenStream) -> Option<TokenStream> {
+    let all =
+        |parts: &mut dyn Iterator<Item = &Pat>| parts.map(|part| rebuilt(part, variable)).collect::<Option<Vec<_>>>();
     match pattern {
-        Pat::Ident(syn::PatIdent { by_ref: None, subpat: None, ident, .. }) => Some(quote!(#ident)),
-        Pat::Paren(paren) => rebuilt(&paren.pat),
-        Pat::Reference(syn::PatReference { mutability: None, pat, .. }) => rebuilt(pat).map(|value| quote!(&#value)),
+        Pat::Ident(syn::PatIdent { by_ref: None, subpat: None, ident, .. }) => Some(variable(ident)),
+        Pat::Paren(paren) => rebuilt(&paren.pat, variable),
+        Pat::Reference(syn::PatReference { mutability: None, pat, .. }) => {
+            rebuilt(pat, variable).map(|value| quote!(&#value))
+        }
         Pat::Tuple(tuple) => all(&mut tuple.elems.iter()).map(|parts| quote!((#(#parts,)*))),
         Pat::Slice(array) => all(&mut array.elems.iter()).map(|parts| quote!([#(#parts),*])),
         Pat::TupleStruct(syn::PatTupleStruct { path, elems, .. }) => {

@@ -1,20 +1,26 @@
 //! The options that name something shared: a breaker, a budget, listeners and the like.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 
-use super::{expansion::Expansion, passing::Passing, plan::Plan};
+use super::{
+    expansion::{Expansion, Retried},
+    passing::Passing,
+    plan::Plan,
+    values::borrowed_key,
+};
 use crate::{
     function::scope::ValueKind,
-    options::{Breaker, Value, Written},
+    options::{BlockBreaker, Breaker, BreakerSettings, Value, Written},
     tokens::{error_span, idents, local, local_at, mentions, rename_self, ungroup},
 };
 
 impl Expansion<'_> {
     pub(super) fn add_shared(&self, plan: &mut Plan) {
         let (rt, public, options) = (self.runtime, self.runtime.public(), self.options);
-        let [label, breaker, listeners, sleeper] = ["label", "breaker", "listeners", "sleeper"].map(local);
+        let [label, settings, listeners, both, sleeper] =
+            ["label", "settings", "listeners", "both", "sleeper"].map(local);
         if let Some(written) = &options.label {
             plan.setup.extend(match &written.value {
                 Value::Literal(text) => quote!(let #label = #rt::Label::Static(#text);),
@@ -29,15 +35,7 @@ impl Expansion<'_> {
             let ty = quote!(#public::CircuitBreaker);
             let handle = match &written.value {
                 Breaker::Shared(shared) => self.handle(&mut plan.setup, &written.with(&**shared), &ty),
-                Breaker::Own(settings) => {
-                    let expressions = self.expressions();
-                    let name = if options.label.is_some() { quote!(#label.as_str()) } else { self.path() };
-                    let settings = self.breaker_settings(settings);
-                    let own =
-                        self.per_function(&ty, &quote!(|| #expressions.breaker(#ty::builder().name(#name) #settings)));
-                    plan.setup.extend(quote!(let #breaker = #own;));
-                    quote!(&#breaker)
-                }
+                Breaker::Own(settings) => self.own_breaker(plan, settings),
             };
             plan.add("WithBreaker", handle);
         }
@@ -56,10 +54,15 @@ impl Expansion<'_> {
                 plan.setup.extend(quote!(let #owner = #this; #this = #clone;));
             }
             let each: Vec<_> =
-                list.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
+                list.items.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
             let count = each.len();
             plan.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
-            plan.add("WithListeners", quote!(#rt::Listeners::Borrowed(&#listeners)));
+            if list.inherits.is_some() && options.template.is_some() {
+                plan.setup.extend(quote!(let #both = #rt::inheriting(&#settings, &#listeners);));
+                plan.add("WithListeners", quote!(#rt::Listeners::Both(&#both)));
+            } else {
+                plan.add("WithListeners", quote!(#rt::Listeners::Borrowed(&#listeners)));
+            }
         }
         if let Some(Written { value, .. }) = &options.sleeper {
             let share = quote_spanned!(error_span(value)=> share_retry_sleeper);
@@ -69,6 +72,47 @@ impl Expansion<'_> {
             });
             plan.add("WithSleeper", quote!((&#sleeper).source()));
         }
+    }
+
+    /// A reference to the breaker of a `circuit_breaker(..)`: the function's or its block's, or that of one key.
+    fn own_breaker(&self, plan: &mut Plan, settings: &BreakerSettings) -> TokenStream {
+        let (public, label, expressions) = (self.runtime.public(), local("label"), self.expressions());
+        let name = match &settings.block {
+            Some(BlockBreaker { name, .. }) if name.is_empty() || name.starts_with("::") => {
+                quote!(::core::concat!(::core::module_path!(), #name))
+            }
+            Some(BlockBreaker { name, .. }) => quote!(#name),
+            None if self.options.label.is_some() => quote!(#label.as_str()),
+            None => self.path(),
+        };
+        let builder = self.breaker_settings(quote!(#public::CircuitBreaker::builder().name(#name)), settings);
+        let make = quote!(|| #expressions.breaker(#builder));
+        let mut breaker = match &settings.block {
+            Some(BlockBreaker { home, .. }) => quote!(#home.get(#make)),
+            None => self.per_function(&quote!(#public::CircuitBreaker), &make),
+        };
+        if let Some(Written { value: key, .. }) = &settings.per {
+            let key = borrowed_key(key);
+            breaker = quote!(#public::CircuitBreaker::per(&#breaker, #key));
+        }
+        let breaker = plan.bind("breaker", &breaker);
+        quote!(&#breaker)
+    }
+
+    /// A reference to the policy that `backoff = ..` names, or to a clone of it if the body may disturb the original.
+    pub(super) fn backoff_policy(&self, plan: &mut Plan, policy: &Expr) -> TokenStream {
+        let (rt, policy, expressions) = (self.runtime, without_references(policy), self.expressions());
+        let span = error_span(policy);
+        let held = if self.stays_in_place(policy) {
+            quote!((#policy))
+        } else if is_place(policy) {
+            plan.bind("policy", &quote_spanned!(span=> #rt::Clone::clone(&#policy))).into_token_stream()
+        } else {
+            plan.bind("policy", &quote!(#policy)).into_token_stream()
+        };
+        let find = quote_spanned!(span=> as_retry_backoff);
+        let found = quote!({ use #rt::AsBackoff as _; #expressions.backoff_policy(#held.#find()) });
+        plan.bind("backoff", &found).into_token_stream()
     }
 
     /// A value that all calls of the function share, made by the first.
@@ -81,20 +125,29 @@ impl Expansion<'_> {
     fn stays_in_place(&self, place: &Expr) -> bool {
         let is_undisturbed = |word: Ident| {
             self.scope.variable(&word).is_none_or(|variable| match variable.kind {
+                ValueKind::Owned if variable.mutability.is_some() && self.before_retry_uses(&word) => false,
                 ValueKind::Copy => self.passing(variable) != Passing::Kept,
                 ValueKind::Owned => self.passing(variable) != Passing::Kept && self.handlers.is_empty(),
                 ValueKind::MutRef | ValueKind::PinnedMutRef => false,
             })
         };
         let is_replaced = self.cloned_self().is_some() && mentions(place, "self");
-        is_place(place) && idents(place).all(is_undisturbed) && !is_replaced
+        // A block may borrow any local mutably that it names.
+        let is_used_by_block = matches!(self.retried, Retried::Block { .. })
+            && idents(place).next().is_some_and(|root| {
+                root.to_string().starts_with(char::is_lowercase)
+                    && (self.usage.mentions(&root) || self.before_retry_uses(&root))
+            });
+        is_place(place) && idents(place).all(is_undisturbed) && !is_replaced && !is_used_by_block
     }
 
     /// The local that the caller's `self` moves to, if listeners must borrow from it while clones take its place.
-    /// With recovery, which takes `self`, a listener is cloned instead.
+    /// With recovery, which takes `self`, or a hook that may change it, a listener is cloned instead.
     pub(super) fn listeners_owner(&self) -> Option<Ident> {
-        let mut listeners = self.options.listeners.iter().flat_map(|list| &list.value);
-        let is_borrowed = self.handlers.is_empty() && listeners.any(|listener| mentions(listener, "self"));
+        let mut listeners = self.options.listeners.iter().flat_map(|list| &list.value.items);
+        let is_needed_whole =
+            !self.handlers.is_empty() || self.before_retry_uses(&Ident::new("self", Span::call_site()));
+        let is_borrowed = !is_needed_whole && listeners.any(|listener| mentions(listener, "self"));
         self.cloned_self().filter(|_| is_borrowed).map(|_| local("owner"))
     }
 
@@ -120,7 +173,8 @@ impl Expansion<'_> {
     fn listener(&self, plan: &mut Plan, index: usize, listener: &Expr) -> TokenStream {
         let listener = without_references(listener);
         let (span, rt) = (error_span(listener), self.runtime.at(error_span(listener)));
-        if self.stays_in_place(listener) {
+        // Not all listeners can be cloned, and a block's author can write `.clone()` where it takes that.
+        if self.stays_in_place(listener) || (matches!(self.retried, Retried::Block { .. }) && is_place(listener)) {
             return quote_spanned!(span=> &#listener);
         }
         let name = local_at(&format!("listener_{index}"), span);

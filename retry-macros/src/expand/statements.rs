@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Block;
 
-use super::expansion::Expansion;
+use super::expansion::{Expansion, Retried};
 use crate::tokens::local;
 
 impl Expansion<'_> {
@@ -14,18 +14,31 @@ impl Expansion<'_> {
         let arguments = self.take_arguments();
         let (entry, is_bare) = self.enter();
         let attempts = self.attempts(body, is_bare);
-        let ending = if self.handlers.is_empty() {
-            attempts
-        } else {
-            let recovery = self.recovery();
-            quote!(let #result: #result_type = #attempts; #recovery)
-        };
+        let recovery = (!self.handlers.is_empty()).then(|| self.recovery());
+        let steps = [recovery, self.on_give_up()].into_iter().flatten();
+        let ending = steps.fold(attempts, |before, step| quote!({ let #result: #result_type = #before; #step }));
         let clone_function = self.declare_clone_function();
-        self.require_features(&quote! {
+        let statements = self.require_features(&quote! {
             #clone_function
             #arguments
             #entry
             #ending
-        })
+        });
+        match self.retried {
+            Retried::Function { .. } => statements,
+            Retried::Block { .. } => self.typed_by_surroundings(&statements),
+        }
+    }
+
+    /// Tells the compiler the type that the code around a block expects, before the block's options ask about it.
+    fn typed_by_surroundings(&self, statements: &TokenStream) -> TokenStream {
+        let (rt, result_type, [expected, never]) = (self.runtime, self.result, ["expected", "never"].map(local));
+        quote! {
+            let #expected = #rt::PhantomData::<fn() -> #result_type>;
+            match #rt::none_of_type(#expected) {
+                #rt::Some(#never) => #never,
+                #rt::None => { #statements }
+            }
+        }
     }
 }

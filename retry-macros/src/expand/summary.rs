@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    options::{Backoff, Jitter, Options, given},
+    options::{Backoff, Growth, Jitter, Options, given},
     rules::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED},
 };
 
@@ -39,7 +39,15 @@ fn waits(backoff: &Backoff, count: u32) -> Option<String> {
     let cap = given(backoff.max_delay.as_ref()).or(DEFAULT_CAP)?;
     let jitter = given(backoff.jitter.as_ref());
     let growing = |rule: String| format!("{} at first and {rule}, up to {}", time(delay), time(cap));
-    let schedule = if jitter == Given::Known(Jitter::Decorrelated) {
+    let schedule = if let Some(delays) = backoff.literal_delays() {
+        let listed = delays.iter().take(count as usize).map(|&wait| time(wait)).collect::<Vec<_>>().join(", then ");
+        format!("{listed}{}", if count as usize > delays.len() { " each time" } else { "" })
+    } else if let Given::Known(growth) = given(backoff.growth.as_ref()) {
+        growing(match growth {
+            Growth::Linear => format!("{} longer each time", time(delay)),
+            Growth::Fibonacci => "then as long as the two waits before".to_owned(),
+        })
+    } else if jitter == Given::Known(Jitter::Decorrelated) {
         growing("then at most 3 times the wait before".to_owned())
     } else if multiplier > 0.0 && count > WAITS_LISTED {
         growing(format!("{multiplier} times longer each time"))

@@ -8,10 +8,23 @@ use syn::Expr;
 
 use super::expansion::Expansion;
 use crate::{
-    options::{Backoff, BreakerSettings, Idempotent, Jitter, Setting, Value, Written, given},
+    options::{Backoff, BreakerSettings, Delays, Growth, Idempotent, Jitter, Setting, Value, Written, given},
     rules::DEFAULT_DELAY,
     tokens::{error_span, local, local_at, ungroup},
 };
+
+/// The code that gives an option's value.
+pub(super) enum Evaluated {
+    Always(TokenStream),
+    /// It gives an `Option`, and with `None` the option is unset.
+    Optional(TokenStream),
+}
+
+impl From<TokenStream> for Evaluated {
+    fn from(value: TokenStream) -> Self {
+        Self::Always(value)
+    }
+}
 
 impl Expansion<'_> {
     pub(super) fn backoff(&self, backoff: &Backoff) -> TokenStream {
@@ -27,18 +40,32 @@ impl Expansion<'_> {
             Value::Literal(Jitter::Fraction(share)) => quote!(#public::Jitter::Fraction(#share)),
             Value::Expression(spread) => quote!(#rt::AsJitter::as_jitter(&(#spread))),
         };
-        let settings = [
-            setter(&backoff.delay, |written| self.duration(written)),
-            setter(&backoff.max_delay, |written| self.duration(written)),
-            setter(&backoff.multiplier, |written| self.number(written)),
-            setter(&backoff.random, |written| match &written.value {
-                Value::Literal(flag) => quote!(#flag),
-                Value::Expression(flag) => quote!(#flag),
-            }),
-            setter(&backoff.jitter, jitter),
-            setter(&backoff.reset_after, |written| self.positive_duration(written)),
-        ];
-        let built = quote!(#public::Backoff::fixed() #(#settings)*);
+        let growth = |written: &Written<Value<Growth>>| match &written.value {
+            Value::Literal(Growth::Linear) => quote!(#public::Growth::Linear),
+            Value::Literal(Growth::Fibonacci) => quote!(#public::Growth::Fibonacci),
+            Value::Expression(growth) => quote!(#growth),
+        };
+        let random = |written: &Written<Value<bool>>| match &written.value {
+            Value::Literal(flag) => quote!(#flag),
+            Value::Expression(flag) => quote!(#flag),
+        };
+        let (jitter, reset_after) =
+            (setter(&backoff.jitter, jitter), setter(&backoff.reset_after, |written| self.duration(written, true)));
+        let built = if let Some(written) = &backoff.delays {
+            let waits = self.delays(written);
+            self.build(quote!(#rt::DelayList::new(#waits)), [jitter, reset_after])
+        } else {
+            let settings = [
+                setter(&backoff.delay, |written| self.duration(written, false)),
+                setter(&backoff.max_delay, |written| self.duration(written, false)),
+                setter(&backoff.multiplier, |written| self.number(written)),
+                setter(&backoff.growth, growth),
+                setter(&backoff.random, random),
+                jitter,
+                reset_after,
+            ];
+            self.build(quote!(#public::Backoff::fixed()), settings)
+        };
         if backoff.is_literal() {
             return built;
         }
@@ -46,15 +73,46 @@ impl Expansion<'_> {
         quote!(#expressions.backoff(#built))
     }
 
-    pub(super) fn breaker_settings(&self, settings: &BreakerSettings) -> TokenStream {
+    fn delays(&self, written: &Written<Delays>) -> TokenStream {
+        let rt = self.runtime;
+        match &written.value {
+            Value::Literal(waits) => {
+                let waits = waits.iter().map(|wait| match self.duration(&written.with(wait.clone()), false) {
+                    Evaluated::Always(wait) => wait,
+                    Evaluated::Optional(wait) => quote!(#wait.unwrap_or_default()),
+                });
+                quote!([#(#waits),*])
+            }
+            Value::Expression(list) => quote_spanned!(error_span(list)=> #rt::delays(&(#list))),
+        }
+    }
+
+    /// The `builder` of a breaker, with these settings.
+    pub(super) fn breaker_settings(&self, builder: TokenStream, settings: &BreakerSettings) -> TokenStream {
         let setters = [
             setter(&settings.failures, |written| self.count(written)),
             setter(&settings.failure_rate, |written| self.number(written)),
             setter(&settings.min_calls, |written| self.count(written)),
-            setter(&settings.open_timeout, |written| self.duration(written)),
-            setter(&settings.reset_timeout, |written| self.duration(written)),
+            setter(&settings.open_timeout, |written| self.duration(written, false)),
+            setter(&settings.reset_timeout, |written| self.duration(written, false)),
+            setter(&settings.capacity, |written| self.count(written)),
         ];
-        quote!(#(#setters)*)
+        self.build(builder, setters)
+    }
+
+    /// Calls each setter on `builder`, but for one whose value turns out to be `None`.
+    fn build(
+        &self,
+        builder: TokenStream,
+        setters: impl IntoIterator<Item = Option<(Ident, Evaluated)>>,
+    ) -> TokenStream {
+        let (rt, [so_far, given]) = (self.runtime, ["so_far", "given"].map(local));
+        setters.into_iter().flatten().fold(builder, |builder, (method, value)| match value {
+            Evaluated::Always(value) => quote!(#builder.#method(#value)),
+            Evaluated::Optional(value) => {
+                quote!(#rt::set_if_some(#builder, #value, |#so_far, #given| #so_far.#method(#given)))
+            }
+        })
     }
 
     pub(super) fn request(&self, option: &Idempotent) -> TokenStream {
@@ -81,17 +139,18 @@ impl Expansion<'_> {
             };
         }
         let times = [
-            setter(&option.ttl, |written| self.positive_duration(written)),
-            setter(&option.lease, |written| self.duration(written)),
-            setter(&option.wait, |written| self.duration(written)),
+            setter(&option.ttl, |written| self.duration(written, true)),
+            setter(&option.lease, |written| self.duration(written, false)),
+            setter(&option.wait, |written| self.duration(written, false)),
         ];
+        let builder = self.build(builder, times);
         let key = option.key.as_ref().map(|written| borrowed_key(&written.value));
         let fingerprint = option
             .fingerprint
             .as_ref()
             .map(|Written { value, .. }| quote_spanned!(error_span(value)=> .fingerprint(&(#value))));
         quote! {
-            #rt::request(&#expressions.idempotency(#builder #(#times)*), #key) #fingerprint
+            #rt::request(&#expressions.idempotency(#builder), #key) #fingerprint
         }
     }
 
@@ -113,22 +172,17 @@ impl Expansion<'_> {
         }
     }
 
-    pub(super) fn duration(&self, written: &Written<Value<Duration>>) -> TokenStream {
+    /// If it `is_positive`, an expression that gives 0 is raised to 1 ms; `options/check.rs` refuses such a literal.
+    pub(super) fn duration(&self, written: &Written<Value<Duration>>, is_positive: bool) -> Evaluated {
         let rt = self.runtime;
         match &written.value {
             Value::Literal(time) => {
                 let (seconds, nanos) = (Literal::u64_suffixed(time.as_secs()), time.subsec_nanos());
-                quote!(#rt::duration(#seconds, #nanos))
+                Evaluated::Always(quote!(#rt::duration(#seconds, #nanos)))
             }
-            Value::Expression(time) => self.read("duration", &written.key, time),
-        }
-    }
-
-    /// A duration that cannot be 0. An expression that gives 0 is raised to 1 ms; `options/check.rs` refuses a literal.
-    pub(super) fn positive_duration(&self, written: &Written<Value<Duration>>) -> TokenStream {
-        match &written.value {
-            Value::Literal(_) => self.duration(written),
-            Value::Expression(time) => self.read("positive", &written.key, time),
+            Value::Expression(time) => {
+                Evaluated::Optional(self.read(if is_positive { "positive" } else { "duration" }, &written.key, time))
+            }
         }
     }
 
@@ -164,13 +218,19 @@ fn literal_spring_settings(backoff: &Backoff) -> Option<(u64, u64, f64, bool)> {
     let nanos = |setting: &Setting<Duration>, unset| u64::try_from(given(setting.as_ref()).or(unset)?.as_nanos()).ok();
     let (delay, max_delay) = (nanos(&backoff.delay, DEFAULT_DELAY)?, nanos(&backoff.max_delay, Duration::ZERO)?);
     let (multiplier, random) = (given(backoff.multiplier.as_ref()).or(0.0)?, given(backoff.random.as_ref()).or(false)?);
-    (backoff.jitter.is_none() && backoff.reset_after.is_none()).then_some((delay, max_delay, multiplier, random))
+    let has_others = backoff.jitter.is_some()
+        || backoff.reset_after.is_some()
+        || backoff.growth.is_some()
+        || backoff.delays.is_some();
+    (!has_others).then_some((delay, max_delay, multiplier, random))
 }
 
-/// Calls the builder's method for an option, which has the same name as the option.
-fn setter<T>(setting: &Setting<T>, value: impl FnOnce(&Written<Value<T>>) -> TokenStream) -> Option<TokenStream> {
-    setting.as_ref().map(|written| {
-        let (method, value) = (Ident::new(&written.key.to_string(), error_span(&written.key)), value(written));
-        quote!(.#method(#value))
-    })
+/// The builder's method for an option, which has the same name as the option, and its argument.
+fn setter<T, V: Into<Evaluated>>(
+    setting: &Setting<T>,
+    value: impl FnOnce(&Written<Value<T>>) -> V,
+) -> Option<(Ident, Evaluated)> {
+    setting
+        .as_ref()
+        .map(|written| (Ident::new(&written.key.to_string(), error_span(&written.key)), value(written).into()))
 }

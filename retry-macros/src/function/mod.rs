@@ -8,10 +8,11 @@ pub(crate) mod types;
 pub(crate) mod usage;
 pub(crate) mod walk;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, TokenStreamExt};
 use syn::{
     AttrStyle, Attribute, Block, FnArg, PatType, Signature, Token, Visibility,
+    ext::IdentExt,
     parse::{ParseStream, Parser},
 };
 
@@ -31,12 +32,12 @@ impl Function {
         let read = |input: ParseStream<'_>| {
             let mut attrs = Attribute::parse_outer(input)?;
             let vis = input.parse()?;
-            let first = input.span();
+            let (first, advice) = (input.span(), advice_for_other_item(input, attribute));
             let Ok(sig) = input.parse::<Signature>() else {
-                let message = format!(
-                    "`#[{attribute}]` goes on a function or a method; on an `impl` or a `mod`, write `#[enable_retry]`"
-                );
-                return Err(syn::Error::new(first, message));
+                return Err(syn::Error::new(
+                    first,
+                    format!("`#[{attribute}]` goes on a function or a method; {advice}"),
+                ));
             };
             if input.peek(Token![;]) {
                 return refuse(
@@ -50,6 +51,22 @@ impl Function {
             Ok(Self { attrs, vis, sig, block: Block { brace_token, stmts: Block::parse_within(&content)? } })
         };
         read.parse2(nest_inner_attributes(item))
+    }
+}
+
+/// What to write if the attribute is not on a function.
+fn advice_for_other_item(item: ParseStream<'_>, attribute: &str) -> &'static str {
+    let starts_with = |words: &[&str]| {
+        let item = item.fork();
+        let _ = item.parse::<Option<Token![unsafe]>>();
+        item.call(Ident::parse_any).is_ok_and(|first| words.iter().any(|word| first == word))
+    };
+    if attribute == "retryable" && starts_with(&["impl", "mod"]) {
+        "write `#[enable_retry(..)]` with these options here, and `#[retryable]` on each function that is to retry"
+    } else if attribute != "retryable" || starts_with(&["trait", "struct", "enum", "union", "type", "static", "use"]) {
+        "move it to one that has a body"
+    } else {
+        "to retry a block in place, write `let result = retrying!(max_attempts = 3, || { .. });`"
     }
 }
 

@@ -119,6 +119,18 @@ impl Scope {
         scope
     }
 
+    /// The scope of a block, which knows only the locals that it is to clone.
+    pub(crate) fn of_locals<'a>(names: impl Iterator<Item = &'a Ident>) -> Self {
+        let variable = |name: &Ident| Variable {
+            name: name.clone(),
+            kind: ValueKind::Owned,
+            mutability: None,
+            wrapper: None,
+            cfgs: TokenStream::new(),
+        };
+        Self { variables: names.map(variable).collect(), ..Self::default() }
+    }
+
     pub(crate) fn find_lendable(&mut self, sig: &Signature, body: &Block) {
         self.lendable = lendable_arguments(sig, body);
     }

@@ -197,6 +197,18 @@ pub(crate) fn without_impl_trait(ty: &Type) -> Type {
     })
 }
 
+/// The type with `()` in place of each of its arguments that has a `_` in it.
+pub(crate) fn without_inferred_arguments(ty: &Type) -> Type {
+    let mut is_whole = true;
+    rewritten(ungroup(ty), |part| {
+        let mut is_inferred = false;
+        rewritten(part, |inner| is_inferred |= matches!(inner, Type::Infer(_)));
+        if !std::mem::take(&mut is_whole) && is_inferred {
+            *part = parse_quote!(());
+        }
+    })
+}
+
 /// Replaces with `new` each lifetime for which `applies` is true. An elided lifetime is passed to it as `'_`.
 pub(crate) fn with_lifetimes(ty: &Type, applies: impl Fn(&Lifetime) -> bool, new: &Lifetime) -> Type {
     struct Replace<'a, F>(F, &'a Lifetime);

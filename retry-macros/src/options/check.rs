@@ -7,7 +7,7 @@ use super::{
     entries::Written,
     nested::{Backoff, Breaker, BreakerSettings, Idempotent, Stateful},
     retryable::{Options, key},
-    value::{Jitter, Setting, given},
+    value::{Jitter, Setting, Value, given},
 };
 use crate::{
     errors::Errors,
@@ -41,6 +41,27 @@ fn value<T: Clone>(setting: &Setting<T>, name: &str, unreadable: &[String]) -> G
 
 impl Options {
     pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
+        self.check_values(errors);
+        if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
+            errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
+        }
+        if let Some(hook) = self.before_retry.as_ref().filter(|hook| hook.value.awaits() && !is_async) {
+            errors.at(
+                hook,
+                "this `before_retry` awaits, which sync code cannot; make the retried code async, or the hook sync",
+            );
+        }
+        self.check_lists(errors);
+        self.check_conflicts(errors);
+        // An option that could not be read may be the very one that another needs.
+        if self.unreadable.is_empty() {
+            self.check_useless_options(has_paired_recovery, errors);
+            self.check_inheriting_lists(errors);
+        }
+    }
+
+    /// Checks each option by itself.
+    pub(super) fn check_values(&self, errors: &mut Errors) {
         let limits: &[(_, &dyn ToTokens)] = &[
             ("max_attempts", &self.max_attempts),
             ("timeout", &self.timeout),
@@ -63,24 +84,33 @@ impl Options {
         if let Some(stateful) = &self.stateful {
             check_stateful(stateful, errors);
         }
-        if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
-            errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
+    }
+
+    /// Refuses `[]` and `[.., M]` where there is no list to take back or to add to.
+    fn check_inheriting_lists(&self, errors: &mut Errors) {
+        if self.is_in_block || self.template.is_some() {
+            return;
         }
-        self.check_lists(errors);
-        self.check_conflicts(errors);
-        // An option that could not be read may be the very one that another needs.
-        if self.unreadable.is_empty() {
-            self.check_useless_options(has_paired_recovery, errors);
+        let matchers = [&self.include, &self.exclude, &self.not_recoverable, &self.in_doubt, &self.trip_on];
+        for list in matchers.into_iter().flatten().filter(|list| list.value.is_empty()) {
+            errors.at(list, format!("an empty list matches nothing; list some errors, or remove `{}`", list.key));
+        }
+        let dots = matchers.into_iter().flatten().map(|list| list.value.inherits);
+        for dots in dots.chain(self.listeners.iter().map(|list| list.value.inherits)).flatten() {
+            errors.at(
+                dots,
+                "`..` stands for the list of a `template` or of `#[enable_retry(..)]`, and there is neither; remove it",
+            );
         }
     }
 
     fn check_lists(&self, errors: &mut Errors) {
         if let (Some(include), Some(exclude)) = (&self.include, &self.exclude) {
-            for twice in exclude
-                .value
-                .iter()
-                .filter(|matcher| include.value.iter().any(|other| spelling(other) == spelling(matcher)))
-            {
+            // A function can exclude one of the errors that its block includes. The tie goes to `exclude`.
+            let narrows_default = self.is_inherited(&include.key) && !self.is_inherited(&exclude.key);
+            let is_included =
+                |matcher: &&_| include.value.items.iter().any(|other| spelling(other) == spelling(matcher));
+            for twice in exclude.value.items.iter().filter(is_included).filter(|_| !narrows_default) {
                 errors.at(
                     twice,
                     format!("`{}` is in both `{}` and `exclude`; remove it from one", spelling(twice), include.key),
@@ -98,7 +128,12 @@ impl Options {
         let key_named = |name: &str| self.keys.iter().find(|key| *key == name);
         for keyed in &self.keys {
             for (other, message) in rules::conflicts(&keyed.to_string(), |name| key_named(name).is_some()) {
-                errors.at(key_named(other), message);
+                if key_named(other).is_some_and(|other| self.is_inherited(other)) {
+                    let reason = message.trim_end_matches("; remove one of them");
+                    errors.at(keyed, format!("{reason}; add `{other} = None` to take back the block's default"));
+                } else {
+                    errors.at(key_named(other), message);
+                }
             }
         }
     }
@@ -129,9 +164,15 @@ impl Options {
                 self.runtime_error_source().is_some() || inherits,
                 "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `stateful` or `idempotent`",
             ),
+            (
+                key(self.trip_on.as_ref()),
+                self.circuit_breaker.is_some() || inherits,
+                "says which errors count against a breaker; add `circuit_breaker(..)`",
+            ),
         ];
         for (option, is_met, advice) in needs {
-            if let (Some(option), false) = (option, is_met) {
+            // A default need not serve every function.
+            if let Some(option) = option.filter(|option| !is_met && !self.is_inherited(option)) {
                 errors.at(option, format!("`{option}` {advice}, or remove it"));
             }
         }
@@ -139,7 +180,8 @@ impl Options {
 }
 
 fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
-    let Backoff { delay, max_delay, multiplier, random, jitter, reset_after, unreadable } = &written.value;
+    let Backoff { delay, max_delay, multiplier, random, jitter, reset_after, growth, delays, policy: _, unreadable } =
+        &written.value;
     let values = BackoffValues {
         delay: value(delay, "delay", unreadable),
         max_delay: value(max_delay, "max_delay", unreadable),
@@ -153,6 +195,12 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
             Given::Known(Jitter::Decorrelated) => Given::Known(JitterKind::Decorrelated),
         },
         reset_after: value(reset_after, "reset_after", unreadable),
+        growth: if value(growth, "growth", unreadable).is_set() { Given::Known(()) } else { Given::Unset },
+        delays: match delays.as_ref().map(|written| &written.value) {
+            None => Given::Unset,
+            Some(Value::Literal(waits)) => Given::Known(waits.len()),
+            Some(Value::Expression(_)) => Given::Expression,
+        },
     };
     let options: &[(_, &dyn ToTokens)] = &[
         ("delay", delay),
@@ -161,18 +209,34 @@ fn check_backoff(written: &Written<Backoff>, errors: &mut Errors) {
         ("random", random),
         ("jitter", jitter),
         ("reset_after", reset_after),
+        ("growth", growth),
+        ("delays", delays),
     ];
     report(errors, written, options, |problems| problems.backoff(values));
 }
 
 fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors: &mut Errors) {
-    let BreakerSettings { failures, failure_rate, min_calls, open_timeout, reset_timeout, unreadable } = settings;
+    let BreakerSettings {
+        failures,
+        failure_rate,
+        min_calls,
+        open_timeout,
+        reset_timeout,
+        per,
+        capacity,
+        block: _,
+        unreadable,
+    } = settings;
+    if capacity.is_some() && per.is_none() && unreadable.is_empty() {
+        errors.at(capacity, "`capacity` limits the breakers of `per`; add `per = host`, or remove it");
+    }
     let values = BreakerValues {
         failures: value(failures, "failures", unreadable),
         failure_rate: value(failure_rate, "failure_rate", unreadable),
         min_calls: value(min_calls, "min_calls", unreadable),
         open_timeout: value(open_timeout, "open_timeout", unreadable),
         reset_timeout: value(reset_timeout, "reset_timeout", unreadable),
+        capacity: value(capacity, "capacity", unreadable),
     };
     let options: &[(_, &dyn ToTokens)] = &[
         ("failures", failures),
@@ -180,6 +244,7 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
         ("min_calls", min_calls),
         ("open_timeout", open_timeout),
         ("reset_timeout", reset_timeout),
+        ("capacity", capacity),
     ];
     report(errors, written, options, |problems| problems.breaker(values));
 }

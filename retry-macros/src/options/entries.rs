@@ -11,7 +11,10 @@ use syn::{
 };
 
 use super::{hints, keys::Key};
-use crate::errors::{Errors, refuse};
+use crate::{
+    errors::{Errors, refuse},
+    tokens::{spelling, ungroup},
+};
 
 /// An option's key and value. As tokens it is the whole option, for an error to point at.
 #[derive(Clone)]
@@ -117,6 +120,18 @@ fn group_contents(input: ParseStream<'_>) -> syn::Result<TokenStream> {
 impl Entry<'_, '_> {
     pub(super) fn is_nested(&self) -> bool {
         self.input.peek(token::Paren)
+    }
+
+    /// The expression after the `=`, which stays to be read.
+    pub(super) fn peek_value(&self) -> Option<syn::Expr> {
+        let fork = self.input.fork();
+        fork.parse::<Token![=]>().and_then(|_| fork.parse()).ok()
+    }
+
+    /// Reads `= None`, if that is the value.
+    pub(super) fn take_none(&self) -> bool {
+        self.peek_value().is_some_and(|value| spelling(ungroup(&value)).trim_start_matches("Option::") == "None")
+            && self.input.parse::<Token![=]>().and_then(|_| self.input.parse::<syn::Expr>()).is_ok()
     }
 
     fn wrong_form<T>(&self) -> syn::Result<T> {

@@ -14,12 +14,15 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     (&["value", "initialinterval", "initialdelay", "mindelay", "waitduration", "interval"], "delay"),
     (&["maxinterval", "cap"], "max_delay"),
     (&["factor"], "multiplier"),
+    (&["onretry", "notify", "beforesleep"], "before_retry"),
+    (&["recordexceptions", "recordfailure"], "trip_on"),
+    (&["schedule", "intervals", "waits"], "delays"),
 ];
 
 /// Names that leave out the first call, so that their value is one less than `max_attempts`.
 const COUNTS_OF_RETRIES: &[&str] = &["maxretries", "retries", "times", "maxtimes"];
 
-const NESTED: [OptionList; 4] = [BackoffKey::LIST, BreakerKey::LIST, IdempotentKey::LIST, StatefulKey::LIST];
+const NESTED: [OptionList; 4] = [BackoffKey::LIST, IdempotentKey::LIST, StatefulKey::LIST, BreakerKey::LIST];
 
 fn normalized(name: &str) -> String {
     name.replace('_', "").to_lowercase()

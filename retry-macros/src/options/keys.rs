@@ -76,6 +76,10 @@ keys! {
         Idempotent => "idempotent", "idempotent(key = order.id)";
         Sleeper => "sleeper", "sleeper = smol::Timer::after";
         Crate => "crate", "crate = my_retry";
+        BeforeRetry => "before_retry", "before_retry = |error| self.refresh_token(error)";
+        OnGiveUp => "on_give_up", "on_give_up = |error, ctx| error.after(ctx.attempt())";
+        InDoubt => "in_doubt", "in_doubt = ApiError::Timeout";
+        TripOn => "trip_on", "trip_on = ApiError::Unavailable";
     }
 
     BackoffKey in "backoff" {
@@ -85,6 +89,8 @@ keys! {
         Random => "random", "random = true";
         Jitter => "jitter", "jitter = full";
         ResetAfter => "reset_after", "reset_after = \"1m\"";
+        Growth => "growth", "growth = linear";
+        Delays => "delays", "delays = [100, \"1s\", \"5s\"]";
     }
 
     BreakerKey in "circuit_breaker" {
@@ -93,6 +99,8 @@ keys! {
         MinCalls => "min_calls", "min_calls = 20";
         OpenTimeout => "open_timeout", "open_timeout = \"5s\"";
         ResetTimeout => "reset_timeout", "reset_timeout = \"20s\"";
+        Per => "per", "per = host";
+        Capacity => "capacity", "capacity = 100_000";
     }
 
     StatefulKey in "stateful" {

@@ -7,7 +7,10 @@ use syn::{
     parse::{Parse, ParseStream, discouraged::Speculative},
 };
 
-use super::entries::{at_end, one_or_many};
+use super::{
+    entries::{at_end, one_or_many},
+    list::List,
+};
 
 #[derive(Clone)]
 pub(crate) enum Matcher {
@@ -22,6 +25,12 @@ impl Matcher {
         let start = input.span();
         let matchers = one_or_many(input)?;
         if matchers.is_empty() { Err(syn::Error::new(start, "an empty list matches nothing")) } else { Ok(matchers) }
+    }
+
+    /// Reads a list that may inherit, and that would mean nothing if it were empty.
+    pub(super) fn filled_list(input: ParseStream<'_>) -> syn::Result<List<Self>> {
+        let (start, list) = (input.span(), input.parse::<List<Self>>()?);
+        if list.is_empty() { Err(syn::Error::new(start, "an empty list matches nothing")) } else { Ok(list) }
     }
 
     fn from_path(mut path: syn::Path) -> Self {

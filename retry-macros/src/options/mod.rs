@@ -1,18 +1,26 @@
 //! Reading the options of `#[retryable]`, and reporting all their mistakes together.
 
 mod check;
+mod defaults;
 mod entries;
 mod hints;
+mod hook;
 mod keys;
+mod list;
 mod matcher;
 mod nested;
+mod recover;
 mod retryable;
 mod value;
 
 pub(crate) use self::{
+    defaults::{Defaults, Heir},
     entries::Written,
+    hook::Hook,
+    list::List,
     matcher::Matcher,
-    nested::{Backoff, Breaker, BreakerSettings, Idempotent},
+    nested::{Backoff, BlockBreaker, Breaker, BreakerSettings, Idempotent},
+    recover::RecoverOptions,
     retryable::{Name, Options, runtime_path},
-    value::{Jitter, Setting, Value, given},
+    value::{Delays, Growth, Jitter, Setting, Value, given},
 };

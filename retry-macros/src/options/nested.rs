@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use syn::{Expr, parse::Parse};
 
 use super::{
     entries::{Written, read_entries},
     keys::{BackoffKey, BreakerKey, IdempotentKey, StatefulKey},
     matcher::Matcher,
-    value::{self, Jitter, Setting, Value, given},
+    value::{self, Delays, Growth, Jitter, Setting, Value, given},
 };
-use crate::{errors::Errors, rules::Given};
+use crate::{
+    errors::{Errors, refuse},
+    rules::Given,
+    tokens::{spelling, ungroup},
+};
 
 #[derive(Default)]
 pub(crate) struct Backoff {
@@ -21,6 +25,10 @@ pub(crate) struct Backoff {
     pub(crate) random: Setting<bool>,
     pub(crate) jitter: Setting<Jitter>,
     pub(crate) reset_after: Setting<Duration>,
+    pub(crate) growth: Setting<Growth>,
+    pub(crate) delays: Option<Written<Delays>>,
+    /// The value of `backoff = ..`, which comes with no other setting.
+    pub(crate) policy: Option<Expr>,
     pub(super) unreadable: Vec<String>,
 }
 
@@ -30,11 +38,21 @@ impl Backoff {
         fn is_literal<T>(setting: &Setting<T>) -> bool {
             !matches!(setting, Some(Written { value: Value::Expression(_), .. }))
         }
-        let Self { delay, max_delay, multiplier, random, jitter, reset_after, unreadable: _ } = self;
+        let Self { delay, max_delay, multiplier, random, jitter, reset_after, growth, delays, policy, unreadable: _ } =
+            self;
         [delay, max_delay, reset_after].into_iter().all(is_literal)
             && is_literal(multiplier)
             && is_literal(random)
             && is_literal(jitter)
+            && is_literal(growth)
+            && policy.is_none()
+            && (delays.is_none() || self.literal_delays().is_some())
+    }
+
+    /// The waits of `delays`, if all are literals.
+    pub(crate) fn literal_delays(&self) -> Option<Vec<Duration>> {
+        let Value::Literal(waits) = &self.delays.as_ref()?.value else { return None };
+        waits.iter().map(|wait| if let Value::Literal(wait) = wait { Some(*wait) } else { None }).collect()
     }
 
     /// Whether every wait is 0.
@@ -45,17 +63,20 @@ impl Backoff {
 
     /// Whether each wait follows from literals and the attempt's number, with no memory of earlier waits.
     pub(crate) fn depends_only_on_attempt(&self) -> bool {
-        let Self { jitter, reset_after, delay: _, max_delay: _, multiplier: _, random: _, unreadable: _ } = self;
+        let Self { jitter, reset_after, delays, .. } = self;
         let jitter_has_no_memory = match given(jitter.as_ref()) {
             Given::Unset | Given::Known(Jitter::Full | Jitter::Equal | Jitter::Fraction(_)) => true,
             Given::Known(Jitter::Decorrelated) | Given::Expression => false,
         };
-        self.is_literal() && jitter_has_no_memory && reset_after.is_none()
+        self.is_literal() && jitter_has_no_memory && reset_after.is_none() && delays.is_none()
     }
 
     pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
         let mut this = Self::default();
         this.unreadable = read_entries(tokens, errors, |key, entry| match key {
+            BackoffKey::Delay | BackoffKey::MaxDelay | BackoffKey::ResetAfter if entry.take_none() => Ok(()),
+            BackoffKey::Growth => entry.convert(&mut this.growth, Expr::parse, value::growth),
+            BackoffKey::Delays => entry.convert(&mut this.delays, Expr::parse, value::delays),
             BackoffKey::Delay => entry.convert(&mut this.delay, Expr::parse, value::duration),
             BackoffKey::MaxDelay => entry.convert(&mut this.max_delay, Expr::parse, value::duration),
             BackoffKey::Multiplier => entry.convert(&mut this.multiplier, Expr::parse, value::number),
@@ -65,6 +86,27 @@ impl Backoff {
         });
         this
     }
+
+    /// Whether the value of `backoff = ..` can be a policy. Anything else is a try at `backoff(..)`.
+    pub(super) fn can_be_policy(value: &Expr) -> bool {
+        let is_word = ["none", "exponential", "fixed", "linear", "fibonacci"].contains(&spelling(value).as_str());
+        !is_word && !matches!(ungroup(value), Expr::Lit(_) | Expr::Assign(_) | Expr::Tuple(_) | Expr::Array(_))
+    }
+
+    pub(super) fn of_policy(_: &str, policy: Expr) -> syn::Result<Self> {
+        if spelling(&policy) == "None" {
+            return refuse(policy, "`backoff` cannot be unset; for no wait, write `backoff(delay = 0)`");
+        }
+        Ok(Self { policy: Some(policy), ..Self::default() })
+    }
+}
+
+/// Where the breaker of a block's `circuit_breaker(..)` lives, and what it is called.
+#[derive(Clone)]
+pub(crate) struct BlockBreaker {
+    pub(crate) home: Ident,
+    /// A label, or else what follows the module's path: nothing, or `::` and a type.
+    pub(crate) name: String,
 }
 
 pub(crate) enum Breaker {
@@ -81,6 +123,10 @@ pub(crate) struct BreakerSettings {
     pub(crate) min_calls: Setting<u32>,
     pub(crate) open_timeout: Setting<Duration>,
     pub(crate) reset_timeout: Setting<Duration>,
+    pub(crate) per: Option<Written<Expr>>,
+    pub(crate) capacity: Setting<u32>,
+    /// Set if it is a default, which all the functions that inherit it share.
+    pub(crate) block: Option<BlockBreaker>,
     pub(super) unreadable: Vec<String>,
 }
 
@@ -88,6 +134,9 @@ impl Breaker {
     pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
         let mut this = BreakerSettings::default();
         this.unreadable = read_entries(tokens, errors, |key, entry| match key {
+            BreakerKey::OpenTimeout | BreakerKey::ResetTimeout if entry.take_none() => Ok(()),
+            BreakerKey::Per => entry.assign(&mut this.per, Expr::parse),
+            BreakerKey::Capacity => entry.convert(&mut this.capacity, Expr::parse, value::count),
             BreakerKey::Failures => entry.convert(&mut this.failures, Expr::parse, value::count),
             BreakerKey::FailureRate => entry.convert(&mut this.failure_rate, Expr::parse, value::number),
             BreakerKey::MinCalls => entry.convert(&mut this.min_calls, Expr::parse, value::count),
@@ -133,6 +182,7 @@ impl Idempotent {
     pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
         let mut this = Self::default();
         this.unreadable = read_entries(tokens, errors, |key, entry| match key {
+            IdempotentKey::Ttl | IdempotentKey::Lease | IdempotentKey::Wait if entry.take_none() => Ok(()),
             IdempotentKey::Key => entry.assign(&mut this.key, Expr::parse),
             IdempotentKey::Store => entry.assign(&mut this.store, Expr::parse),
             IdempotentKey::Name => entry.convert(&mut this.name, Expr::parse, value::text),

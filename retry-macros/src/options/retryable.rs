@@ -11,19 +11,28 @@ use syn::{
 
 use super::{
     entries::{Entry, Written, one_or_many, read_entries},
+    hook::Hook,
     keys::RetryableKey as Key,
+    list::List,
     matcher::Matcher,
     nested::{Backoff, Breaker, Idempotent, Stateful},
     value::{self, Setting},
 };
-use crate::errors::Errors;
+use crate::errors::{Errors, refuse};
+
+/// The options that `= None` can take back from a block or a template.
+#[rustfmt::skip]
+const CAN_BE_UNSET: [&str; 13] = [
+    "timeout", "attempt_timeout", "max_retry_after", "circuit_breaker", "budget", "stop", "template", "when", "until",
+    "retry_after", "retry_after_ok", "before_retry", "on_give_up",
+];
 
 /// The options as they were written. `None` is one that was left out.
 #[derive(Default)]
 pub(crate) struct Options {
     pub(crate) max_attempts: Setting<u32>,
-    pub(crate) include: Option<Written<Vec<Matcher>>>,
-    pub(crate) exclude: Option<Written<Vec<Matcher>>>,
+    pub(crate) include: Option<Written<List<Matcher>>>,
+    pub(crate) exclude: Option<Written<List<Matcher>>>,
     pub(crate) when: Option<Written<Expr>>,
     pub(crate) until: Option<Written<Expr>>,
     pub(crate) backoff: Option<Written<Backoff>>,
@@ -33,13 +42,13 @@ pub(crate) struct Options {
     pub(crate) retry_after_ok: Option<Written<Expr>>,
     pub(crate) max_retry_after: Setting<Duration>,
     pub(crate) recover: Option<Written<Vec<ExprPath>>>,
-    pub(crate) not_recoverable: Option<Written<Vec<Matcher>>>,
+    pub(crate) not_recoverable: Option<Written<List<Matcher>>>,
     pub(crate) context: Option<Written<Ident>>,
     pub(crate) stop: Option<Written<Expr>>,
     pub(crate) keep: Option<Written<Vec<Name>>>,
     pub(crate) clone: Option<Written<Vec<Name>>>,
     pub(crate) map_error: Option<Written<Expr>>,
-    pub(crate) listeners: Option<Written<Vec<Expr>>>,
+    pub(crate) listeners: Option<Written<List<Expr>>>,
     pub(crate) label: Setting<String>,
     pub(crate) template: Option<Written<Expr>>,
     pub(crate) circuit_breaker: Option<Written<Breaker>>,
@@ -47,12 +56,24 @@ pub(crate) struct Options {
     pub(crate) stateful: Option<Written<Stateful>>,
     pub(crate) idempotent: Option<Written<Idempotent>>,
     pub(crate) sleeper: Option<Written<Expr>>,
+    pub(crate) before_retry: Option<Written<Hook>>,
+    pub(crate) on_give_up: Option<Written<Hook>>,
+    pub(crate) in_doubt: Option<Written<List<Matcher>>>,
+    pub(crate) trip_on: Option<Written<List<Matcher>>>,
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
     /// The options that could not be read. No check reports them again as missing.
     pub(crate) unreadable: Vec<String>,
-    /// The key of each option that has been read.
+    /// The key of each option that has a value.
     pub(crate) keys: Vec<Ident>,
+    /// The key of each option that is `None`.
+    pub(crate) unset: Vec<Ident>,
+    /// The key and the tokens of each option that comes from a block.
+    pub(crate) inherited: Vec<(Ident, TokenStream)>,
+    /// Whether a block around the function has defaults.
+    pub(crate) is_in_block: bool,
+    /// Whether a block has reported a mistake, after which the function is left as it is.
+    pub(crate) is_refused_by_block: bool,
 }
 
 impl Options {
@@ -60,18 +81,47 @@ impl Options {
         let mut options = Self::default();
         options.unreadable = read_entries(tokens, errors, |key, entry| {
             let written = entry.key.clone();
+            let is_unset = Self::can_unset(&written.to_string()) && entry.take_none();
+            if options.unset.contains(&written) || (is_unset && options.keys.contains(&written)) {
+                return refuse(&written, format!("`{written}` is given twice; keep one"));
+            }
+            if is_unset {
+                options.unset.push(written);
+                return Ok(());
+            }
             options.read_one(key, entry).map(|()| options.keys.push(written))
         });
         options
     }
 
+    pub(super) fn can_unset(option: &str) -> bool {
+        CAN_BE_UNSET.contains(&option)
+    }
+
+    /// Whether the function has a template, and must take this option of it back.
+    pub(crate) fn unsets_in_template(&self, option: &str) -> bool {
+        self.template.is_some() && self.unset.iter().any(|key| key == option)
+    }
+
+    /// Whether the function has a template, and would take this option from it.
+    pub(crate) fn takes_from_template(&self, option: &str) -> bool {
+        self.template.is_some() && !self.unsets_in_template(option)
+    }
+
+    pub(super) fn is_inherited(&self, key: &Ident) -> bool {
+        self.inherited.iter().any(|(inherited, _)| inherited == key)
+    }
+
     fn read_one(&mut self, key: Key, entry: Entry<'_, '_>) -> syn::Result<()> {
         match key {
             Key::MaxAttempts => entry.convert(&mut self.max_attempts, Expr::parse, value::attempts),
-            Key::Include | Key::Value => entry.assign(&mut self.include, Matcher::list),
-            Key::Exclude => entry.assign(&mut self.exclude, Matcher::list),
+            Key::Include | Key::Value => entry.assign(&mut self.include, Matcher::filled_list),
+            Key::Exclude => entry.assign(&mut self.exclude, List::parse),
             Key::When => entry.assign(&mut self.when, Expr::parse),
             Key::Until => entry.assign(&mut self.until, Expr::parse),
+            Key::Backoff if entry.peek_value().is_some_and(|value| Backoff::can_be_policy(&value)) => {
+                entry.convert(&mut self.backoff, Expr::parse, Backoff::of_policy)
+            }
             Key::Backoff => entry.nest(&mut self.backoff, Backoff::read),
             Key::Timeout => entry.convert(&mut self.timeout, Expr::parse, value::duration),
             Key::AttemptTimeout => entry.convert(&mut self.attempt_timeout, Expr::parse, value::duration),
@@ -79,13 +129,13 @@ impl Options {
             Key::RetryAfterOk => entry.assign(&mut self.retry_after_ok, Expr::parse),
             Key::MaxRetryAfter => entry.convert(&mut self.max_retry_after, Expr::parse, value::duration),
             Key::Recover => entry.assign(&mut self.recover, one_or_many),
-            Key::NotRecoverable => entry.assign(&mut self.not_recoverable, Matcher::list),
+            Key::NotRecoverable => entry.assign(&mut self.not_recoverable, List::parse),
             Key::Context => entry.assign(&mut self.context, Ident::parse),
             Key::Stop => entry.assign(&mut self.stop, Expr::parse),
             Key::Keep => entry.assign(&mut self.keep, one_or_many),
             Key::Clone => entry.assign(&mut self.clone, one_or_many),
             Key::MapError => entry.assign(&mut self.map_error, Expr::parse),
-            Key::Listeners => entry.assign(&mut self.listeners, one_or_many),
+            Key::Listeners => entry.assign(&mut self.listeners, List::parse),
             Key::Label => entry.convert(&mut self.label, Expr::parse, value::text),
             Key::Template => entry.assign(&mut self.template, Expr::parse),
             Key::CircuitBreaker if entry.is_nested() => entry.nest(&mut self.circuit_breaker, Breaker::read),
@@ -94,6 +144,10 @@ impl Options {
             Key::Stateful => entry.nest(&mut self.stateful, Stateful::read),
             Key::Idempotent => entry.nest(&mut self.idempotent, Idempotent::read),
             Key::Sleeper => entry.assign(&mut self.sleeper, Expr::parse),
+            Key::BeforeRetry => entry.convert(&mut self.before_retry, Expr::parse, Hook::before_retry),
+            Key::OnGiveUp => entry.convert(&mut self.on_give_up, Expr::parse, Hook::on_give_up),
+            Key::InDoubt => entry.assign(&mut self.in_doubt, List::parse),
+            Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
         }
     }

@@ -38,6 +38,15 @@ pub(crate) enum Jitter {
     Decorrelated,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Growth {
+    Linear,
+    Fibonacci,
+}
+
+/// The waits of `delays`: a list that is written out, or an expression for the whole.
+pub(crate) type Delays = Value<Vec<Value<Duration>>>;
+
 /// Converts `expr` with `literal` if it is a literal, and otherwise keeps it as an expression.
 fn read<T>(option: &str, expr: Expr, literal: impl FnOnce(&Lit) -> Result<T, String>) -> syn::Result<Value<T>> {
     match ungroup(&expr) {
@@ -134,6 +143,23 @@ pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>>
             "`{option}` is whole milliseconds or a string; write it as in `{option} = 1500` or `{option} = \"1.5s\"`"
         )),
     })
+}
+
+pub(super) fn delays(option: &str, expr: Expr) -> syn::Result<Delays> {
+    let Expr::Array(list) = ungroup(&expr) else {
+        return read(option, expr, |_| Err("`delays` is a list; write it as in `delays = [100, \"1s\"]`".to_owned()));
+    };
+    list.elems.iter().map(|wait| duration(option, wait.clone())).collect::<Result<_, _>>().map(Value::Literal)
+}
+
+pub(super) fn growth(option: &str, expr: Expr) -> syn::Result<Value<Growth>> {
+    const EXPECTED: &str = "`growth` is `linear` or `fibonacci`; for waits that double, write `multiplier = 2` instead";
+    match keyword(&expr).as_deref() {
+        Some("linear") => Ok(Value::Literal(Growth::Linear)),
+        Some("fibonacci") => Ok(Value::Literal(Growth::Fibonacci)),
+        Some("Linear" | "Fibonacci" | "exponential" | "fixed" | "constant" | "none") => refuse(&expr, EXPECTED),
+        _ => read(option, expr, |_| Err(EXPECTED.to_owned())),
+    }
 }
 
 pub(super) fn jitter(option: &str, expr: Expr) -> syn::Result<Value<Jitter>> {

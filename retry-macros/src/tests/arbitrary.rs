@@ -37,6 +37,12 @@ const SOUND_OPTIONS: &[&str] = &[
     "stateful(key = a.id)",
     r#"idempotent(key = (a, b), store = self.store, name = "pay", ttl = "24h", fingerprint = b, in_doubt = E::Late)"#,
     "sleeper = Timer::after, crate = again",
+    "before_retry = |e, ctx| self.refresh(e, b).await, on_give_up = |e, ctx| e.after(ctx, a)",
+    "template = t, exclude = [.., E::Denied], in_doubt = [], listeners = [.., Log], budget = None",
+    "circuit_breaker(per = (a, b), capacity = 9), trip_on = E::Busy",
+    r#"backoff(delays = [100, "1s", self.delay], jitter = full)"#,
+    "backoff(growth = linear, max_delay = None)",
+    "backoff = self.policy",
 ];
 
 const FUNCTIONS: &[&str] = &[
@@ -93,7 +99,8 @@ fn survives(sound: &[&str], expand: fn(TokenStream, &TokenStream) -> TokenStream
     assert!((CASES / 10..CASES * 9 / 10).contains(&refusals), "{refusals} refusals: one of the two ends went untested");
 }
 
-const SOUND_MATCHERS: &[&str] = &["E::Busy", "[io::Error, <T>]", "e @ Status { .. } if e.code > 1", "crate = again"];
+const SOUND_MATCHERS: &[&str] =
+    &["E::Busy", "[io::Error, <T>]", "e @ Status { .. } if e.code > 1", "crate = again", "context = b"];
 
 #[test]
 fn retryable() {
@@ -109,12 +116,45 @@ fn recover() {
 fn enable_retry() {
     survives(SOUND_OPTIONS, |options, function| {
         let members = quote!(#[retryable(#options)] #function #[recover] fn fallback(_: E) -> T {});
-        crate::enable::expand(TokenStream::new(), &quote!(mod both { #members impl Trait for Owner { #members } }));
+        crate::enable::expand(
+            options.clone(),
+            &quote!(mod both { #members #[enable_retry(#options)] impl Trait for Owner { #members } }),
+        );
         let expanded = crate::retryable::expand(options, function);
         crate::enable::expand(TokenStream::new(), &quote!(impl<T> Owner<T> { #members }))
             .into_iter()
             .chain(expanded)
             .collect()
+    });
+}
+
+#[test]
+fn defaults() {
+    survives(SOUND_OPTIONS, |options, function| {
+        let heir = crate::retryable::expand(quote!(@[] @{HOME "name" #options} exclude = [.., E::Late]), function);
+        let block = crate::enable::expand(
+            options,
+            &quote!(
+                mod all {
+                    #[retryable]
+                    fn any() {}
+                }
+            ),
+        );
+        quote!(#block #heir)
+    });
+}
+
+#[test]
+fn retrying() {
+    survives(SOUND_OPTIONS, |options, function| {
+        let expanded = crate::retrying::expand(quote!(#options, async |c| -> R<_> { go(a, b).await }));
+        let item = if mentions(&expanded, "Call") || mentions(&expanded, "BareCall") {
+            quote!(fn f() { #expanded })
+        } else {
+            quote!(compile_error!("");)
+        };
+        quote!(#item #function)
     });
 }
 

@@ -1,5 +1,8 @@
 //! What an expansion calls from inside its loop.
 
+use core::marker::PhantomData;
+
+use super::bounds::IsResult;
 use crate::{
     call::{Call, No, needs::Needs, options::Plan},
     error::RetryError,
@@ -10,6 +13,34 @@ use crate::{
 pub fn apply<A: ?Sized, R>(argument: &A, option: impl FnOnce(&A) -> R) -> R {
     option(argument)
 }
+
+/// Runs the body of a sync `before_retry`.
+#[inline]
+pub fn run<R>(hook: impl FnOnce() -> R) -> R {
+    hook()
+}
+
+/// Gives the compiler a value of a block's result type to place, which there never is.
+#[inline]
+pub fn none_of_type<R>(_: PhantomData<fn() -> R>) -> Option<R> {
+    None
+}
+
+/// Says what a call gives, before its template's error type can be taken for the call's.
+#[inline]
+pub fn gives<'a, P: Plan<'a, T>, T, E, R: IsResult<Value = T, Error = E>, const BLOCKING: bool>(
+    _: &Call<'a, P, impl Needs, T, E, BLOCKING>,
+    _: PhantomData<fn() -> R>,
+) {
+}
+
+/// Every type has this method, but the compiler must know the type to call it.
+pub trait KnownType {
+    #[inline]
+    fn name_the_blocks_result_type(&self) {}
+}
+
+impl<T: ?Sized> KnownType for T {}
 
 /// Calls the closure of `map_error`, giving its parameter a type.
 #[inline]

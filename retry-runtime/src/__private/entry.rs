@@ -2,9 +2,12 @@
 
 use core::{any::type_name, time::Duration};
 
-#[cfg(feature = "std")]
-use crate::template::{RetryTemplate, TemplatePlan};
 use crate::{backoff::Backoff, observe::RetryContext};
+#[cfg(feature = "std")]
+use crate::{
+    observe::{Inheriting, RetryListener},
+    template::{Current, RetryTemplate, TemplatePlan},
+};
 
 #[inline]
 pub const fn duration(seconds: u64, nanos: u32) -> Duration {
@@ -18,11 +21,25 @@ pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) 
     if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
 }
 
+/// The settings that a call through `template` keeps, whatever is reloaded meanwhile.
+#[cfg(feature = "std")]
+#[inline]
+pub fn settings_of<Kind>(template: &RetryTemplate<Kind>) -> Current<'_, Kind> {
+    template.live.current()
+}
+
+/// The listeners for `listeners = [.., own]` beside a template.
+#[cfg(feature = "std")]
+#[inline]
+pub fn inheriting<'a, Kind>(template: &'a Current<'_, Kind>, own: &'a [&'a dyn RetryListener]) -> Inheriting<'a> {
+    Inheriting { owned: &template.listeners, borrowed: own }
+}
+
 /// The base of the plan for `template = ..`. The closure is there because its type name gives the default label.
 #[cfg(feature = "std")]
 #[inline]
-pub fn template_plan<Kind, Caller>(template: &RetryTemplate<Kind>, _: Caller) -> TemplatePlan<'_, Kind, Caller> {
-    TemplatePlan::new(&template.settings)
+pub fn template_plan<'a, Kind, Caller>(template: &'a Current<'_, Kind>, _: Caller) -> TemplatePlan<'a, Kind, Caller> {
+    TemplatePlan::new(template)
 }
 
 /// The path of the retried function, from the name of an empty `fn __retry_place` that its expansion declares.

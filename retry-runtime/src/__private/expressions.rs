@@ -1,6 +1,6 @@
 //! The values of the attribute's expressions. A wrong one is logged and moved to the nearest safe one.
 
-use alloc::{format, sync::Arc};
+use alloc::{format, sync::Arc, vec::Vec};
 use core::time::Duration;
 
 #[cfg(feature = "std")]
@@ -8,7 +8,7 @@ use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder};
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Idempotency, IdempotencyBuilder};
 use crate::{
-    backoff::{BackOffPolicy, Backoff, Jitter},
+    backoff::{BackOffPolicy, Jitter},
     error::ConfigError,
     observe::{Label, telemetry},
     settings::{rules::Given, validate},
@@ -27,11 +27,86 @@ pub trait AsFloat<Case> {
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a duration",
-    label = "give a `std::time::Duration`, or milliseconds as an integer"
+    label = "give a `std::time::Duration`, milliseconds as an integer, or an `Option` of either"
 )]
 pub trait AsDuration<Case> {
     /// `None` if it is negative.
     fn as_duration(&self) -> Option<Duration>;
+
+    #[inline]
+    fn is_set(&self) -> bool {
+        true
+    }
+}
+
+impl<T: AsDuration<Case<0>>> AsDuration<Case<0>> for Option<T> {
+    #[inline]
+    fn as_duration(&self) -> Option<Duration> {
+        self.as_ref()?.as_duration()
+    }
+
+    #[inline]
+    fn is_set(&self) -> bool {
+        self.as_ref().is_some_and(T::is_set)
+    }
+}
+
+impl<T: AsDuration<Case<0>>> AsDuration<Case<0>> for &T {
+    #[inline]
+    fn as_duration(&self) -> Option<Duration> {
+        T::as_duration(self)
+    }
+
+    #[inline]
+    fn is_set(&self) -> bool {
+        T::is_set(self)
+    }
+}
+
+impl AsDuration<Case<0>> for Duration {
+    #[inline]
+    fn as_duration(&self) -> Option<Duration> {
+        Some(*self)
+    }
+}
+
+/// Finds the policy of `backoff = ..`. As a method, it looks behind any references and `LazyLock`s.
+pub trait AsBackoff {
+    fn as_retry_backoff(&self) -> &dyn BackOffPolicy;
+}
+
+impl<B: BackOffPolicy> AsBackoff for B {
+    #[inline]
+    fn as_retry_backoff(&self) -> &dyn BackOffPolicy {
+        self
+    }
+}
+
+impl AsBackoff for dyn BackOffPolicy {
+    #[inline]
+    fn as_retry_backoff(&self) -> &dyn BackOffPolicy {
+        self
+    }
+}
+
+/// The value of the option `reset_after` for this backoff.
+#[inline]
+pub fn resets(backoff: &dyn BackOffPolicy) -> Option<()> {
+    backoff.resets_after().map(drop)
+}
+
+/// The waits of a `delays` that is not written out.
+pub fn delays(waits: &(impl AsRef<[Duration]> + ?Sized)) -> Vec<Duration> {
+    waits.as_ref().to_vec()
+}
+
+/// Calls a builder's setter, unless there is no value for it.
+#[inline]
+pub fn set_if_some<Builder, T>(builder: Builder, value: Option<T>, set: impl FnOnce(Builder, T) -> Builder) -> Builder {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
 }
 
 #[diagnostic::on_unimplemented(
@@ -91,7 +166,6 @@ macro_rules! conversions {
 conversions! {
     AsCount::as_count -> i128 { core::num::NonZeroU32 = |count: core::num::NonZeroU32| count.get().into(); }
     AsFloat::as_float -> f64 { f32 = f64::from; f64 = f64::from; }
-    AsDuration::as_duration -> Option<Duration> { Duration = Some; }
     AsJitter::as_jitter -> Jitter { Jitter = Jitter::from; f64 = Jitter::Fraction; }
 }
 
@@ -121,24 +195,32 @@ impl<F> Expressions<F> {
     }
 
     #[inline]
-    pub fn duration<C>(&self, option: &str, time: &impl AsDuration<C>) -> Duration {
-        Self::require(time.as_duration().is_some(), option, "0 or more");
-        time.as_duration().unwrap_or_default()
+    pub fn duration<C>(&self, option: &str, time: &impl AsDuration<C>) -> Option<Duration> {
+        time.is_set().then(|| {
+            Self::require(time.as_duration().is_some(), option, "0 or more");
+            time.as_duration().unwrap_or_default()
+        })
     }
 
     /// Reads a duration that cannot be 0, such as a timeout.
     #[inline]
-    pub fn positive<C>(&self, option: &'static str, time: &impl AsDuration<C>) -> Duration {
-        let time = self.duration(option, time);
+    pub fn positive<C>(&self, option: &'static str, time: &impl AsDuration<C>) -> Option<Duration> {
+        let time = self.duration(option, time)?;
         Self::check(|| validate(|problems| problems.positive(option, Given::Known(time))));
-        if time.is_zero() { Duration::from_millis(1) } else { time }
+        Some(if time.is_zero() { Duration::from_millis(1) } else { time })
     }
 
     /// Reports wrong settings, and leaves them as they are, since any settings give a safe wait.
     #[inline]
-    pub fn backoff(&self, backoff: Backoff) -> Backoff {
-        Self::check(|| backoff.validate());
+    pub fn backoff<B: BackOffPolicy>(&self, backoff: B) -> B {
+        self.backoff_policy(&backoff);
         backoff
+    }
+
+    #[inline]
+    pub fn backoff_policy<'a>(&self, policy: &'a dyn BackOffPolicy) -> &'a dyn BackOffPolicy {
+        Self::check(|| policy.validate());
+        policy
     }
 
     #[cfg(feature = "std")]

@@ -67,3 +67,19 @@ macro_rules! __require_idempotency {
 macro_rules! __require_idempotency {
     ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($refusal)* } };
 }
+
+// As `require_std!`, among items.
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(feature = "std")]
+macro_rules! __if_std {
+    ({ $($items:tt)* } else $refusal:tt) => { $($items)* };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(feature = "std"))]
+macro_rules! __if_std {
+    ($items:tt else { $($refusal:tt)* }) => { $($refusal)* };
+}

@@ -31,7 +31,7 @@ impl<T: Serialize + DeserializeOwned + Impossible> Storable<Case<1>> for T {}
 /// The option for a function that returns an `R`.
 pub fn idempotent<R: IsResult<Value: Storable<C>>, C>(
     request: &KeyedRequest,
-    _: PhantomData<R>,
+    _: PhantomData<fn() -> R>,
 ) -> Idempotent<'_, R::Value> {
     Idempotent { request, codec: Codec::of() }
 }

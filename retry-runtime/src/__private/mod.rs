@@ -26,22 +26,28 @@ pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, slee
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
 pub use crate::{
-    __require_idempotency as require_idempotency, __require_std as require_std, __require_timer as require_timer,
-    call::{Assessment, BareCall, Call, LiteralPlan, Next, Report, options::*},
+    __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
+    __require_timer as require_timer,
+    backoff::DelayList,
+    call::{
+        Assessment, BareCall, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
+        WithRecovery, Yes, options::*,
+    },
     matching::{
         Matches,
         causes::causes_of,
         new_matcher,
         search::{MayBorrow, Owning, match_error_itself, search},
+        view_of,
     },
-    observe::{Label, Listeners, text_for_logs, text_of},
+    observe::{Label, Listeners, text_for_logs, text_of, text_of_unknown},
     recovery::{
         error_param::BorrowedCause,
         failed::{not_recoverable, not_recoverable_of_template, recoverable, with_type},
         fit::{DestructuredOrUsedUp, NoSelf, provide_receiver},
         handler::{
-            ByRef, ByValue, Handler, IsAsync, IsSync, NoError, NoReceiver, TypedFilter, Unfiltered, Unmarked,
-            UnmarkedHandler, UntypedFilter, require_marked,
+            ByRef, ByValue, Described, Handler, IsAsync, IsSync, NoError, NoReceiver, TypedFilter, Unfiltered,
+            Unmarked, UnmarkedHandler, UntypedFilter, require_marked,
         },
         wiring::{FitsNone, compare, require_fit, retried_fn_of},
     },

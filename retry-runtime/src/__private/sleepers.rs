@@ -11,7 +11,7 @@ use alloc::rc::Rc;
 use core::marker::PhantomData;
 
 #[cfg(not(feature = "std"))]
-use crate::time::spin_on;
+use crate::time::block_on;
 #[cfg(feature = "std")]
 use crate::time::{SleeperStays, TimersStay};
 use crate::{
@@ -97,7 +97,7 @@ macro_rules! wait_on_the_sleeper {
             }
 
             pub fn block(&self, pause: Pause<'_>) {
-                spin_on(self.wait(pause));
+                block_on(self.wait(pause));
             }
 
             pub async fn wait(&self, pause: Pause<'_>) {

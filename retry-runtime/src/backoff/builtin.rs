@@ -2,6 +2,8 @@
 
 use core::time::Duration;
 
+use crate::settings::rules::JitterKind;
+
 /// A way to spread a wait `b`, so that clients which failed together do not return together.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -16,12 +18,33 @@ pub enum Jitter {
     Decorrelated,
 }
 
+impl Jitter {
+    pub(crate) fn kind(self) -> JitterKind {
+        match self {
+            Self::Full | Self::Equal => JitterKind::FullOrEqual,
+            Self::Fraction(share) => JitterKind::Fraction(share),
+            Self::Decorrelated => JitterKind::Decorrelated,
+        }
+    }
+}
+
+/// A way for waits to grow more gently than by a multiplier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Growth {
+    /// `delay` times 1, 2, 3, 4, 5 and so on.
+    Linear,
+    /// `delay` times 1, 1, 2, 3, 5 and so on.
+    Fibonacci,
+}
+
 /// The settings of `backoff(..)`, which choose a policy by Spring's rules.
 ///
 /// | Set | Wait n |
 /// |---|---|
 /// | `multiplier` and `random` | between `b` and `b × multiplier` |
 /// | `multiplier` | `b = delay × multiplier^(n-1)`, up to `max_delay` (30 s) |
+/// | `growth` | `delay` times a step of that [`Growth`], up to `max_delay` (30 s) |
 /// | `max_delay` above `delay` | between the two |
 /// | otherwise | `delay` |
 ///
@@ -40,6 +63,7 @@ pub struct Backoff {
     pub(crate) delay: Option<Duration>,
     pub(crate) max_delay: Option<Duration>,
     pub(crate) multiplier: f64,
+    pub(crate) growth: Option<Growth>,
     pub(crate) random: bool,
     pub(crate) jitter: Option<Jitter>,
     pub(crate) reset_after: Option<Duration>,
@@ -54,7 +78,15 @@ impl Backoff {
     /// 1 s each time. This is the attribute's default.
     #[inline]
     pub const fn fixed() -> Self {
-        Self { delay: None, max_delay: None, multiplier: 0.0, random: false, jitter: None, reset_after: None }
+        Self {
+            delay: None,
+            max_delay: None,
+            multiplier: 0.0,
+            growth: None,
+            random: false,
+            jitter: None,
+            reset_after: None,
+        }
     }
 
     /// Between 500 ms and 1500 ms each time.
@@ -93,6 +125,13 @@ impl Backoff {
         self
     }
 
+    /// Makes the waits grow in this way, in place of a multiplier.
+    #[inline]
+    pub const fn growth(mut self, growth: Growth) -> Self {
+        self.growth = Some(growth);
+        self
+    }
+
     /// Draws each wait between its own step and the next.
     #[inline]
     pub const fn random(mut self, random: bool) -> Self {
@@ -100,7 +139,7 @@ impl Backoff {
         self
     }
 
-    /// Spreads a fixed or exponential wait. `max_delay` is then only the cap.
+    /// Spreads a fixed or growing wait. `max_delay` is then only the cap.
     #[inline]
     pub const fn jitter(mut self, jitter: Jitter) -> Self {
         self.jitter = Some(jitter);

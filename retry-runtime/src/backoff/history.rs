@@ -7,17 +7,21 @@ use super::policy::BackOffStep;
 /// Where a call stands in its sequence of waits.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WaitHistory {
-    /// How many attempts were made before `reset_after` last started the sequence again.
+    /// How many attempts were made before `reset_after` or progress last started the sequence again.
     attempts_before_reset: u32,
     /// The wait that the backoff chose last.
     pub(crate) previous: Option<Duration>,
 }
 
 impl WaitHistory {
-    /// A history in which the wait after `attempt` is the first.
+    /// The history in which the sequence starts after this many attempts, unless it has started later already.
     #[inline]
-    pub(crate) fn reset_at(attempt: u32) -> Self {
-        Self { attempts_before_reset: attempt.saturating_sub(1), previous: None }
+    pub(crate) fn leaving_out(self, attempts: u32) -> Self {
+        if attempts > self.attempts_before_reset {
+            Self { attempts_before_reset: attempts, previous: None }
+        } else {
+            self
+        }
     }
 
     /// The step for the wait that follows `attempt`.

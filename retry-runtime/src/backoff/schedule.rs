@@ -3,14 +3,14 @@
 use core::time::Duration;
 
 use super::{
-    builtin::{Backoff, Jitter},
+    builtin::{Backoff, Growth, Jitter},
     policy::{BackOffPolicy, BackOffStep},
 };
 use crate::{
     error::ConfigError,
     platform, random,
     settings::{
-        rules::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given, JitterKind},
+        rules::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given},
         validate,
     },
 };
@@ -35,18 +35,15 @@ impl BackOffPolicy for Backoff {
     }
 
     fn validate(&self) -> Result<(), ConfigError> {
-        let jitter = self.jitter.map(|jitter| match jitter {
-            Jitter::Full | Jitter::Equal => JitterKind::FullOrEqual,
-            Jitter::Fraction(share) => JitterKind::Fraction(share),
-            Jitter::Decorrelated => JitterKind::Decorrelated,
-        });
         validate(|problems| {
             problems.backoff(BackoffValues {
                 delay: self.delay.into(),
                 max_delay: self.max_delay.into(),
                 multiplier: Given::Known(self.multiplier),
                 random: Given::Known(self.random),
-                jitter: jitter.into(),
+                growth: self.growth.map(drop).into(),
+                delays: Given::Unset,
+                jitter: self.jitter.map(Jitter::kind).into(),
                 reset_after: self.reset_after.into(),
             });
         })
@@ -57,7 +54,7 @@ impl Backoff {
     /// The wait, if it is always the same. This is a function of its own so that it folds to a constant.
     #[inline]
     pub(crate) fn constant(&self) -> Option<Duration> {
-        (self.multiplier == 0.0 && self.max_delay.is_none() && self.jitter.is_none())
+        (self.multiplier == 0.0 && self.growth.is_none() && self.max_delay.is_none() && self.jitter.is_none())
             .then(|| self.delay.unwrap_or(DEFAULT_DELAY))
     }
 }
@@ -71,15 +68,19 @@ fn varying_wait(backoff: &Backoff, step: BackOffStep) -> Duration {
 fn range(backoff: &Backoff, step: BackOffStep) -> (Duration, Duration) {
     let delay = backoff.delay.unwrap_or(DEFAULT_DELAY);
     let multiplier = (backoff.multiplier > 0.0).then(|| backoff.multiplier.clamp(1.0, f64::MAX));
-    let grows = multiplier.is_some() || backoff.jitter == Some(Jitter::Decorrelated);
+    let grows = multiplier.is_some() || backoff.growth.is_some() || backoff.jitter == Some(Jitter::Decorrelated);
     let max_delay = backoff.max_delay.filter(|max_delay| !max_delay.is_zero());
     let delay = if grows && delay.is_zero() { SMALLEST_GROWING_DELAY } else { delay };
     let cap = max_delay.unwrap_or(if grows { DEFAULT_CAP.max(delay) } else { Duration::MAX });
     let delay = delay.min(cap);
 
-    let base = multiplier.map_or(delay, |multiplier| {
-        scale(delay, platform::power(multiplier, step.number().saturating_sub(1).into())).min(cap)
-    });
+    let base = match (multiplier, backoff.growth) {
+        (Some(multiplier), _) => scale(delay, platform::power(multiplier, step.number().saturating_sub(1).into())),
+        (None, Some(Growth::Linear)) => delay.saturating_mul(step.number().max(1)),
+        (None, Some(Growth::Fibonacci)) => fibonacci(delay, step.number(), cap),
+        (None, None) => delay,
+    }
+    .min(cap);
     let (low, high) = match (backoff.jitter, multiplier) {
         (Some(Jitter::Full), _) => (Duration::ZERO, base),
         (Some(Jitter::Equal), _) => (base / 2, base),
@@ -94,10 +95,22 @@ fn range(backoff: &Backoff, step: BackOffStep) -> (Duration, Duration) {
             let (low, high) = slide_under(cap, base, scale(base, multiplier), multiplier.recip());
             (low.max(delay), high)
         }
-        (None, None) => (delay, max_delay.unwrap_or(delay)),
-        (Some(Jitter::Fraction(_)), _) | (None, Some(_)) => (base, base),
+        (None, None) if !grows => (delay, max_delay.unwrap_or(delay)),
+        (Some(Jitter::Fraction(_)) | None, _) => (base, base),
     };
     (low.max(Duration::from_nanos(1)).min(high), high)
+}
+
+/// Wait `number` of those that start from `first` twice. It stops at `cap`, so no `number` takes long.
+fn fibonacci(first: Duration, number: u32, cap: Duration) -> Duration {
+    let (mut previous, mut wait) = (Duration::ZERO, first);
+    for _ in 1..number {
+        if wait >= cap {
+            break;
+        }
+        (previous, wait) = (wait, wait.saturating_add(previous));
+    }
+    wait
 }
 
 /// Moves a range below `cap`, keeping its proportions. Cutting it off would make all callers wait exactly `cap`.

@@ -58,6 +58,12 @@ impl CircuitBreakerBuilder {
         self
     }
 
+    /// How many keys [`per`](CircuitBreaker::per) keeps a breaker for: 10,000 by default.
+    pub fn capacity(mut self, keys: u32) -> Self {
+        self.numbers.capacity = Some(keys);
+        self
+    }
+
     /// The breaker's name in logs and metrics.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
@@ -86,7 +92,7 @@ impl CircuitBreakerBuilder {
 
     /// Makes the breaker, with each wrong number moved to the nearest safe one.
     pub(crate) fn build_unchecked(self) -> CircuitBreaker {
-        let name = self.name.unwrap_or_else(|| "unnamed".to_owned());
-        CircuitBreaker::new(name, self.listeners, self.numbers.settings())
+        let name = self.name.as_deref().unwrap_or("unnamed").into();
+        CircuitBreaker::new(name, self.listeners.into(), Arc::new(self.numbers.settings()))
     }
 }

@@ -1,13 +1,20 @@
 //! The handle that users hold.
 
-use std::sync::Arc;
+use std::{
+    hash::Hash,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
+#[cfg(feature = "serde")]
+use super::settings::BreakerNumbers;
 use super::{
-    machine::{Snapshot, StateMachine},
+    keyed::{Member, Table},
+    machine::{Snapshot, StateMachine, Transition},
     settings::{Settings, Threshold},
 };
 use crate::{
-    observe::{CircuitState, Listeners, RetryListener},
+    observe::{CircuitChange, CircuitState, Listeners, RetryListener, telemetry},
     time::Isolated,
 };
 
@@ -34,23 +41,34 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct CircuitBreaker {
     inner: Arc<Inner>,
+    /// The numbers that a config has given this handle. Its state is still shared with the breaker that it came from.
+    reconfigured: Option<Arc<Settings>>,
 }
 
 #[derive(Debug)]
 struct Inner {
-    name: String,
-    listeners: Vec<Arc<dyn RetryListener>>,
-    settings: Settings,
+    name: Arc<str>,
+    listeners: Arc<[Arc<dyn RetryListener>]>,
+    settings: Arc<Settings>,
     machine: Isolated<StateMachine>,
+    /// The breakers that `per` has made.
+    by_key: OnceLock<Box<Isolated<Table<CircuitBreaker>>>>,
 }
 
 impl CircuitBreaker {
-    pub(super) fn new(name: String, listeners: Vec<Arc<dyn RetryListener>>, settings: Settings) -> Self {
+    pub(super) fn new(name: Arc<str>, listeners: Arc<[Arc<dyn RetryListener>]>, settings: Arc<Settings>) -> Self {
         let machine = Isolated::new(match settings.threshold {
             Threshold::Count(_) => StateMachine::default,
             Threshold::Rate { .. } => StateMachine::in_rate_mode,
         });
-        Self { inner: Arc::new(Inner { name, listeners, settings, machine }) }
+        let inner = Inner { name, listeners, settings, machine, by_key: OnceLock::new() };
+        Self { inner: Arc::new(inner), reconfigured: None }
+    }
+
+    /// The name in logs and metrics, and in [`RetryContext::refused_by`](crate::RetryContext::refused_by).
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.inner.name
     }
 
     /// The state now. An open breaker turns half open when a call comes to probe it, not before.
@@ -58,6 +76,68 @@ impl CircuitBreaker {
     #[must_use]
     pub fn state(&self) -> CircuitState {
         self.snapshot().state()
+    }
+
+    /// The time until a call may probe, which is 0 once one may. `None` if the breaker is closed or forced open.
+    #[must_use]
+    pub fn retry_in(&self) -> Option<Duration> {
+        self.machine(StateMachine::retry_in)
+    }
+
+    /// Opens the breaker and lets no probe through, until [`reset`](Self::reset). The breakers of its keys open too.
+    pub fn force_open(&self) {
+        self.announce(self.machine(StateMachine::force_open), Listeners::Borrowed(&[]));
+        self.each_key(Self::force_open);
+    }
+
+    /// Closes the breaker, and forgets the failures that it has counted. So do the breakers of its keys.
+    pub fn reset(&self) {
+        self.announce(self.machine(StateMachine::reset), Listeners::Borrowed(&[]));
+        self.each_key(Self::reset);
+    }
+
+    /// The breaker for one key, such as a host. It has this one's settings, name and listeners, and a state of its own.
+    ///
+    /// Ask for it at each call. Once [`capacity`](crate::CircuitBreakerBuilder::capacity) keys have one, a new key takes
+    /// the place of another: first of one that is closed and idle. Keys are neither kept nor logged.
+    ///
+    /// ```
+    /// use retry_runtime::{CircuitBreaker, CircuitState};
+    ///
+    /// let hosts = CircuitBreaker::default();
+    /// hosts.per("eu.example.com").force_open();
+    /// assert_eq!(hosts.per("eu.example.com").state(), CircuitState::Open);
+    /// assert_eq!(hosts.per("us.example.com").state(), CircuitState::Closed);
+    /// ```
+    #[must_use]
+    pub fn per(&self, key: impl Hash) -> Self {
+        let Inner { name, listeners, settings, by_key, .. } = &*self.inner;
+        let new = || {
+            let breaker = Self::new(Arc::clone(name), Arc::clone(listeners), Arc::clone(settings));
+            if self.machine(StateMachine::is_forced_open) {
+                breaker.machine(StateMachine::force_open);
+            }
+            breaker
+        };
+        let found = by_key.get_or_init(Box::default).with(|table| table.get(&key, self.settings().capacity, new));
+        Self { reconfigured: self.reconfigured.clone(), ..found }
+    }
+
+    fn each_key(&self, action: fn(&Self)) {
+        if let Some(table) = self.inner.by_key.get() {
+            table.with(Table::members).iter().for_each(action);
+        }
+    }
+
+    #[cfg(feature = "serde")]
+    pub(crate) fn numbers(&self) -> BreakerNumbers {
+        self.settings().written
+    }
+
+    /// The same breaker, for calls that go by other numbers.
+    #[cfg(feature = "serde")]
+    pub(crate) fn with_numbers(&self, numbers: BreakerNumbers) -> Self {
+        Self { inner: Arc::clone(&self.inner), reconfigured: Some(Arc::new(numbers.settings())) }
     }
 
     /// Whether a call on this thread that has just failed may try again: the breaker is closed, or the call is part
@@ -71,6 +151,10 @@ impl CircuitBreaker {
         Arc::ptr_eq(&self.inner, &other.inner)
     }
 
+    pub(crate) fn shared_name(&self) -> Arc<str> {
+        Arc::clone(&self.inner.name)
+    }
+
     #[inline]
     pub(super) fn snapshot(&self) -> Snapshot {
         self.machine(StateMachine::snapshot)
@@ -81,16 +165,31 @@ impl CircuitBreaker {
         self.inner.machine.with(action)
     }
 
-    pub(super) fn name(&self) -> &str {
-        &self.inner.name
-    }
-
-    pub(super) fn listeners(&self) -> Listeners<'_> {
-        Listeners::Owned(&self.inner.listeners)
-    }
-
-    #[inline]
     pub(super) fn settings(&self) -> &Settings {
-        &self.inner.settings
+        self.reconfigured.as_ref().unwrap_or(&self.inner.settings)
+    }
+
+    /// Tells of a change of state, if there has been one.
+    pub(super) fn announce(&self, transition: Option<Transition>, call_listeners: Listeners<'_>) {
+        let Some((from, to)) = transition else { return };
+        let change = CircuitChange { breaker: self.name(), from, to };
+        telemetry::circuit_changed(&change);
+        for listener in Listeners::Owned(&self.inner.listeners).iter().chain(call_listeners.iter()).rev() {
+            listener.on_circuit_change(&change);
+        }
+    }
+}
+
+impl Member for CircuitBreaker {
+    fn is_closed(&self) -> bool {
+        self.snapshot().is_closed()
+    }
+
+    fn is_held_elsewhere(&self) -> bool {
+        Arc::strong_count(&self.inner) > 1
+    }
+
+    fn awaits_probe(&self) -> bool {
+        self.retry_in() == Some(Duration::ZERO)
     }
 }

@@ -10,8 +10,11 @@ use std::{
     time::Duration,
 };
 
-use super::{settings::Settings, window::Window};
-use crate::{observe::CircuitState, sync::lock};
+use super::{
+    settings::{Settings, Threshold},
+    window::Window,
+};
+use crate::{observe::CircuitState, sync::lock, time::Moment};
 
 /// The state that was left, and the state that was entered.
 pub(super) type Transition = (CircuitState, CircuitState);
@@ -85,12 +88,30 @@ pub(super) struct StateMachine {
 #[derive(Debug, Default)]
 struct Generation {
     window: Window,
-    /// When the breaker opened, or its probe started. `None` once another call may probe at once.
-    blocked_since: Option<Duration>,
+    block: Block,
     /// How many probes have outlasted `reset_timeout` and been replaced, since the breaker turned half open.
     replaced_probes: u32,
     /// The thread that is running the probe's body just now.
     probing_thread: Option<ThreadId>,
+}
+
+/// What keeps the next probe from starting.
+#[derive(Clone, Debug, Default)]
+enum Block {
+    #[default]
+    None,
+    /// The breaker has opened, or a probe has started. `length` is the `reset_timeout` of the latest call to ask.
+    Timed {
+        since: Moment,
+        length: Duration,
+    },
+    Forced,
+}
+
+impl Block {
+    fn starting(now: &Moment, settings: &Settings) -> Self {
+        Self::Timed { since: now.clone(), length: settings.reset_timeout }
+    }
 }
 
 impl StateMachine {
@@ -107,7 +128,7 @@ impl StateMachine {
     pub(super) fn admit(
         &self,
         settings: &Settings,
-        now: Duration,
+        now: &Moment,
         blocking: bool,
     ) -> (Option<Snapshot>, Option<Transition>) {
         let (mut generation, this_thread) = (lock(&self.generation), thread::current().id());
@@ -118,12 +139,20 @@ impl StateMachine {
         if generation.probing_thread == Some(this_thread) {
             return (Some(Snapshot(self.snapshot().0 | INSIDE_PROBE)), None);
         }
-        if generation.blocked_since.is_some_and(|since| now.saturating_sub(since) < settings.reset_timeout) {
+        let is_blocked = match &mut generation.block {
+            Block::None => false,
+            Block::Timed { since, length } => {
+                *length = settings.reset_timeout;
+                now.time.saturating_sub(since.time) < *length
+            }
+            Block::Forced => true,
+        };
+        if is_blocked {
             return (None, None);
         }
         let replaced_probes =
             if self.snapshot().is_half_open() { generation.replaced_probes.saturating_add(1) } else { 0 };
-        let transition = self.enter(HALF_OPEN, &mut generation, now);
+        let transition = self.enter(HALF_OPEN, &mut generation, Block::starting(now, settings));
         generation.replaced_probes = replaced_probes;
         generation.probing_thread = blocking.then_some(this_thread);
         (Some(self.snapshot()), transition)
@@ -138,7 +167,7 @@ impl StateMachine {
     /// Notes which thread runs `probe`, unless it has been replaced. Returns the thread that was noted before.
     pub(super) fn set_probing_thread(&self, probe: Snapshot, thread: Option<ThreadId>) -> Option<ThreadId> {
         let mut generation = lock(&self.generation);
-        if probe == self.snapshot() && generation.blocked_since.is_some() {
+        if probe == self.snapshot() && !matches!(generation.block, Block::None) {
             mem::replace(&mut generation.probing_thread, thread)
         } else {
             None
@@ -151,7 +180,7 @@ impl StateMachine {
         settings: &Settings,
         admitted_in: Snapshot,
         failed: bool,
-        now: Duration,
+        now: &Moment,
     ) -> Option<Transition> {
         // A failure inside the probe shows that the service is still down. Only the whole probe can show that it is back.
         if admitted_in.0 & INSIDE_PROBE != 0 && !failed {
@@ -164,10 +193,41 @@ impl StateMachine {
         if admitted_in != self.snapshot() && (failed || !is_replaced_probe) {
             return None;
         }
-        if admitted_in.is_half_open() {
-            return self.enter(if failed { OPEN } else { CLOSED }, &mut generation, now);
+        if admitted_in.is_half_open() && !failed {
+            return self.enter(CLOSED, &mut generation, Block::None);
         }
-        if generation.window.trips(settings, failed, now) { self.enter(OPEN, &mut generation, now) } else { None }
+        if admitted_in.is_half_open() || generation.window.trips(settings, failed, now.time) {
+            return self.enter(OPEN, &mut generation, Block::starting(now, settings));
+        }
+        // A config can give a `failure_rate` to a breaker that was built without one.
+        if matches!(settings.threshold, Threshold::Rate { .. }) && !admitted_in.counts_successes() {
+            self.snapshot.store(admitted_in.0 | RATE_MODE, Relaxed);
+        }
+        None
+    }
+
+    pub(super) fn force_open(&self) -> Option<Transition> {
+        self.enter(OPEN, &mut lock(&self.generation), Block::Forced)
+    }
+
+    pub(super) fn is_forced_open(&self) -> bool {
+        matches!(lock(&self.generation).block, Block::Forced)
+    }
+
+    pub(super) fn reset(&self) -> Option<Transition> {
+        self.enter(CLOSED, &mut lock(&self.generation), Block::None)
+    }
+
+    pub(super) fn retry_in(&self) -> Option<Duration> {
+        let generation = lock(&self.generation);
+        let (is_closed, block) = (self.snapshot().is_closed(), generation.block.clone());
+        // The clock may be the user's.
+        drop(generation);
+        match block {
+            Block::None => (!is_closed).then_some(Duration::ZERO),
+            Block::Timed { since, length } => Some(length.saturating_sub(since.age())),
+            Block::Forced => None,
+        }
     }
 
     /// Lets the next call probe at once, because `probe` has ended without a result.
@@ -175,16 +235,16 @@ impl StateMachine {
     pub(super) fn release_probe(&self, probe: Snapshot) {
         let mut generation = lock(&self.generation);
         if probe == self.snapshot() {
-            generation.blocked_since = None;
+            generation.block = Block::None;
             generation.probing_thread = None;
         }
     }
 
-    fn enter(&self, state: u32, generation: &mut Generation, now: Duration) -> Option<Transition> {
+    fn enter(&self, state: u32, generation: &mut Generation, block: Block) -> Option<Transition> {
         let before = self.snapshot();
         let after = before.next_generation(state);
         self.snapshot.store(after.0, Relaxed);
-        *generation = Generation { blocked_since: Some(now), ..Generation::default() };
+        *generation = Generation { block, ..Generation::default() };
         (before.state() != after.state()).then_some((before.state(), after.state()))
     }
 }

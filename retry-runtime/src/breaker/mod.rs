@@ -2,6 +2,7 @@
 
 mod builder;
 mod circuit_breaker;
+mod keyed;
 mod machine;
 mod permit;
 mod settings;

@@ -1,14 +1,11 @@
 //! How an attempt gets through a breaker, and tells it how it went.
 
-use std::{mem, thread, time::Duration};
+use std::{mem, thread};
 
-use super::{
-    circuit_breaker::CircuitBreaker,
-    machine::{Snapshot, Transition},
-};
+use super::{circuit_breaker::CircuitBreaker, machine::Snapshot};
 use crate::{
-    observe::{CircuitChange, Listeners, telemetry},
-    time::{Clock, SleeperSource},
+    observe::Listeners,
+    time::{Moment, SleeperSource},
 };
 
 /// What a breaker needs from a call in order to change state: its clock and its listeners.
@@ -20,8 +17,8 @@ pub(crate) struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    fn now(self) -> Duration {
-        Clock::new(self.sleeper, self.blocking).now()
+    fn now(self) -> Moment {
+        Moment::now(self.sleeper, self.blocking)
     }
 }
 
@@ -40,6 +37,11 @@ impl<'a> Permit<'a> {
         let current = breaker.snapshot();
         let admitted_in = if current.is_closed() { current } else { admit_probe(breaker, caller())? };
         Some(Self { breaker, admitted_in })
+    }
+
+    #[inline]
+    pub(crate) fn is_probe(&self) -> bool {
+        self.admitted_in.is_probe()
     }
 
     #[inline]
@@ -90,10 +92,10 @@ impl Drop for Permit<'_> {
 #[cold]
 fn admit_probe(breaker: &CircuitBreaker, caller: Caller<'_>) -> Option<Snapshot> {
     let now = caller.now();
-    let (admitted_in, transition) = breaker.machine(|machine| machine.admit(breaker.settings(), now, caller.blocking));
+    let (admitted_in, transition) = breaker.machine(|machine| machine.admit(breaker.settings(), &now, caller.blocking));
     // If a listener panics, dropping this frees the probe's place.
     let permit = Permit { breaker, admitted_in: admitted_in? };
-    announce(breaker, transition, caller.listeners);
+    breaker.announce(transition, caller.listeners);
     mem::forget(permit);
     admitted_in
 }
@@ -103,15 +105,6 @@ fn record(breaker: &CircuitBreaker, admitted_in: Snapshot, failed: bool, caller:
     // If the user's clock panics, dropping this frees the probe's place. Once the result is in, there is none to free.
     let _permit = Permit { breaker, admitted_in };
     let now = caller.now();
-    let transition = breaker.machine(|machine| machine.record(breaker.settings(), admitted_in, failed, now));
-    announce(breaker, transition, caller.listeners);
-}
-
-fn announce(breaker: &CircuitBreaker, transition: Option<Transition>, call_listeners: Listeners<'_>) {
-    let Some((from, to)) = transition else { return };
-    let change = CircuitChange { breaker: breaker.name(), from, to };
-    telemetry::circuit_changed(&change);
-    for listener in breaker.listeners().iter().chain(call_listeners.iter()).rev() {
-        listener.on_circuit_change(&change);
-    }
+    let transition = breaker.machine(|machine| machine.record(breaker.settings(), admitted_in, failed, &now));
+    breaker.announce(transition, caller.listeners);
 }

@@ -12,6 +12,7 @@ pub(crate) struct BreakerNumbers {
     pub(crate) min_calls: Option<u32>,
     pub(crate) open_timeout: Option<Duration>,
     pub(crate) reset_timeout: Option<Duration>,
+    pub(crate) capacity: Option<u32>,
 }
 
 /// The numbers in force.
@@ -20,6 +21,10 @@ pub(super) struct Settings {
     pub(super) threshold: Threshold,
     pub(super) open_timeout: Duration,
     pub(super) reset_timeout: Duration,
+    /// How many keys can have a breaker of their own.
+    pub(super) capacity: usize,
+    #[cfg_attr(not(feature = "serde"), allow(dead_code, reason = "a config's keys are laid over these"))]
+    pub(super) written: BreakerNumbers,
 }
 
 /// What opens the breaker: a count of failures, or their share of all attempts.
@@ -38,6 +43,7 @@ impl BreakerNumbers {
             min_calls: self.min_calls.into(),
             open_timeout: self.open_timeout.into(),
             reset_timeout: self.reset_timeout.into(),
+            capacity: self.capacity.into(),
         }
     }
 
@@ -53,6 +59,12 @@ impl BreakerNumbers {
             Some(share) => Threshold::Rate { share: share.min(1.0), min_calls: self.min_calls.unwrap_or(20) },
             None => Threshold::Count(self.failures.unwrap_or(3).clamp(1, MAX_FAILURES)),
         };
-        Settings { threshold, open_timeout: time(self.open_timeout, 5), reset_timeout: time(self.reset_timeout, 20) }
+        Settings {
+            threshold,
+            open_timeout: time(self.open_timeout, 5),
+            reset_timeout: time(self.reset_timeout, 20),
+            capacity: self.capacity.unwrap_or(10_000).max(1) as usize,
+            written: self,
+        }
     }
 }

@@ -9,7 +9,9 @@ const SLICES: u32 = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Window {
-    /// Oldest first. In count mode each failure is a slice of its own.
+    /// When each failure came, oldest first, for calls that go by `failures`.
+    failures: VecDeque<Duration>,
+    /// Oldest first, for calls that go by `failure_rate`.
     slices: VecDeque<Slice>,
 }
 
@@ -24,17 +26,22 @@ struct Slice {
 impl Window {
     /// Counts an attempt, and says whether it opens the breaker.
     pub(super) fn trips(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
-        let age = |slice: &Slice| now.saturating_sub(slice.started);
-        while self.slices.front().is_some_and(|oldest| age(oldest) > settings.open_timeout) {
-            self.slices.pop_front();
-        }
-        let fresh = Slice { started: now, attempts: 1, failures: failed.into() };
+        let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;
         match settings.threshold {
+            Threshold::Count(_) if !failed => false,
             Threshold::Count(failures) => {
-                self.slices.push_back(fresh);
-                self.slices.len() >= failures as usize
+                while self.failures.front().is_some_and(|&oldest| has_expired(oldest)) {
+                    self.failures.pop_front();
+                }
+                self.failures.push_back(now);
+                self.failures.len() >= failures as usize
             }
             Threshold::Rate { share, min_calls } => {
+                while self.slices.front().is_some_and(|oldest| has_expired(oldest.started)) {
+                    self.slices.pop_front();
+                }
+                let age = |slice: &Slice| now.saturating_sub(slice.started);
+                let fresh = Slice { started: now, attempts: 1, failures: failed.into() };
                 match self.slices.back_mut().filter(|newest| age(newest) <= settings.open_timeout / SLICES) {
                     Some(newest) => {
                         newest.attempts = newest.attempts.saturating_add(1);

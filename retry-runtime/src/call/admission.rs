@@ -99,7 +99,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let state = self.state.required_mut::<row::stateful>();
         let earlier = key.look_up(state.now());
         state.context.attempt = earlier.attempts.max(1);
-        state.context.last_error.clone_from(&earlier.last_error);
+        state.context.attempts_before_progress = earlier.attempts_before_progress;
+        state.context.set_last_error(earlier.last_error.clone());
         self.counter = Counter::after(earlier.attempts);
         self.history.set::<row::stateful>(earlier.waits);
 
@@ -107,8 +108,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             KeyState::MayRetry => false,
             KeyState::Exhausted => true,
             KeyState::Unreported => {
-                is_last_attempt(earlier.attempts, options.max_attempts())
-                    || !self.ask_policy(None, Duration::ZERO, |policy, retry| policy.can_retry(retry))
+                is_last_attempt(
+                    earlier.attempts.saturating_sub(earlier.attempts_before_progress),
+                    options.max_attempts(),
+                ) || !self.ask_policy(None, Duration::ZERO, |policy, retry| policy.can_retry(retry))
             }
         };
         if is_exhausted {

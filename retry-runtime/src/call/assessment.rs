@@ -3,31 +3,75 @@
 use core::time::Duration;
 
 use crate::{
-    matching::{Covers, ErrorRules, Matches, Subject, is_retryable},
-    observe::Formatter,
+    matching::{Covers, ErrorRules, Matcher, Matches, Subject, Viewer, is_retryable},
+    observe::{Formatter, RetryContext},
 };
 
 /// The answers of `include`, `when`, `until` and the like for one outcome.
 ///
-/// The driver fills it in, because only its code knows the types. Each `None` is an option that was not written,
-/// for which a template's is used.
+/// The driver fills it in, because only its code knows the types. For each option that it leaves out, a template's is
+/// used.
 #[must_use]
+#[allow(clippy::struct_excessive_bools, reason = "each is the answer of another option")]
 pub struct Assessment<E> {
     pub(super) formatter: Formatter<E>,
+    /// Set by a template's own driver, which knows less of the error type than the template may.
+    pub(super) defers_presentation: bool,
+    pub(super) viewer: Option<Viewer<E>>,
     /// Whether the outcome is an `Ok` that `until` turned down.
     pub(super) is_rejected: bool,
-    in_doubt: bool,
-    include: Option<Matches>,
-    exclude: Option<Matches>,
+    pub(super) has_progressed: bool,
+    /// The answer of the `in_doubt` inside `idempotent(..)`, which says nothing of timeouts or the breaker.
+    key_in_doubt: bool,
+    include: ListAnswer,
+    exclude: ListAnswer,
+    in_doubt: ListAnswer,
+    trip_on: ListAnswer,
     when: Option<bool>,
     #[allow(clippy::option_option, reason = "the option may be written and give no hint")]
     retry_after: Option<Option<Duration>>,
+}
+
+/// What one list of matchers says of an error.
+#[derive(Clone, Copy)]
+pub struct ListAnswer {
+    /// `None` if the list has no matchers.
+    matches: Option<Matches>,
+    /// Whether the template's list, or else the option's default, is yet to be added.
+    inherits: bool,
+}
+
+impl ListAnswer {
+    /// The list was not written, or is only `[..]`.
+    pub const INHERITED: Self = Self { matches: None, inherits: true };
+    /// The list is `[]`.
+    pub const EMPTY: Self = Self { matches: None, inherits: false };
+
+    #[inline]
+    pub fn new(matches: Matches, inherits: bool) -> Self {
+        Self { matches: Some(matches), inherits }
+    }
+
+    #[inline]
+    pub(crate) fn inheriting<E>(self, inherited: Option<&Matcher<E>>, subject: Subject<'_, E>) -> Self {
+        match inherited.filter(|_| self.inherits) {
+            Some(list) => Self::new(self.matches.unwrap_or_default().union(list.test(subject)), false),
+            None => self,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn any(self) -> bool {
+        self.matches.is_some_and(Matches::any)
+    }
 }
 
 /// What all the options together say about an error.
 pub(super) struct Verdict {
     pub(super) retryable: bool,
     pub(super) in_doubt: bool,
+    /// Whether it counts against the breaker. With `None`, it does if it is retryable.
+    pub(super) trips: Option<bool>,
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -37,13 +81,34 @@ impl<E> Assessment<E> {
     pub fn new(formatter: Formatter<E>) -> Self {
         Self {
             formatter,
+            defers_presentation: false,
+            viewer: None,
             is_rejected: false,
-            in_doubt: false,
-            include: None,
-            exclude: None,
+            has_progressed: false,
+            key_in_doubt: false,
+            include: ListAnswer::INHERITED,
+            exclude: ListAnswer::INHERITED,
+            in_doubt: ListAnswer::INHERITED,
+            trip_on: ListAnswer::INHERITED,
             when: None,
             retry_after: None,
         }
+    }
+
+    #[inline]
+    pub(crate) fn deferring_presentation(self) -> Self {
+        Self { defers_presentation: true, ..self }
+    }
+
+    #[inline]
+    pub fn viewer(self, viewer: Viewer<E>) -> Self {
+        Self { viewer: Some(viewer), ..self }
+    }
+
+    /// Takes note of a call to `progressed` on the context that the attempt was given.
+    #[inline]
+    pub fn progress(self, context: &RetryContext) -> Self {
+        Self { has_progressed: context.has_progressed(), ..self }
     }
 
     #[inline]
@@ -52,18 +117,28 @@ impl<E> Assessment<E> {
     }
 
     #[inline]
-    pub fn include(self, matches: Matches) -> Self {
-        Self { include: Some(matches), ..self }
+    pub fn include(self, include: ListAnswer) -> Self {
+        Self { include, ..self }
     }
 
     #[inline]
-    pub fn exclude(self, matches: Matches) -> Self {
-        Self { exclude: Some(matches), ..self }
+    pub fn exclude(self, exclude: ListAnswer) -> Self {
+        Self { exclude, ..self }
     }
 
     #[inline]
-    pub fn in_doubt(self, matches: Matches) -> Self {
-        Self { in_doubt: matches.any(), ..self }
+    pub fn in_doubt(self, in_doubt: ListAnswer) -> Self {
+        Self { in_doubt, ..self }
+    }
+
+    #[inline]
+    pub fn trip_on(self, trip_on: ListAnswer) -> Self {
+        Self { trip_on, ..self }
+    }
+
+    #[inline]
+    pub fn key_in_doubt(self, answer: ListAnswer) -> Self {
+        Self { key_in_doubt: answer.any(), ..self }
     }
 
     /// `when` tests only the body's errors, so an attempt that timed out passes.
@@ -89,8 +164,10 @@ impl<E> Assessment<E> {
     /// Keeping this out of line saves a template with no rules 191 instructions when it fails twice.
     #[inline(never)]
     fn inherited_verdict<Kind>(mut self, subject: Subject<'_, Kind>, rules: &ErrorRules<Kind>) -> Verdict {
-        self.include = self.include.or_else(|| Some(rules.include.as_ref()?.test(subject)));
-        self.exclude = self.exclude.or_else(|| Some(rules.exclude.as_ref()?.test(subject)));
+        self.include = self.include.inheriting(rules.include.as_ref(), subject);
+        self.exclude = self.exclude.inheriting(rules.exclude.as_ref(), subject);
+        self.in_doubt = self.in_doubt.inheriting(rules.in_doubt.as_ref(), subject);
+        self.trip_on = self.trip_on.inheriting(rules.trip_on.as_ref(), subject);
         self.when = self.when.or_else(|| rules.when.as_ref().map(|test| subject.timed_out() || test(subject.error)));
         self.retry_after = self.retry_after.or_else(|| Some(rules.retry_after.as_ref()?(subject.error)));
         self.own_verdict(subject.timed_out())
@@ -98,8 +175,16 @@ impl<E> Assessment<E> {
 
     #[inline]
     fn own_verdict(&self, timed_out: bool) -> Verdict {
-        let retryable = is_retryable(self.include, self.exclude, timed_out) && self.when != Some(false);
-        Verdict { retryable, in_doubt: self.in_doubt, retry_after: self.hint() }
+        // An `include` that adds to no list adds to the default, which is every error.
+        let include = self.include.matches.map(|own| if self.include.inherits { own.union(Matches::ANY) } else { own });
+        let retryable = is_retryable(include, self.exclude.matches, timed_out) && self.when != Some(false);
+        let in_doubt = self.in_doubt.matches.is_some_and(|matches| timed_out || matches.any());
+        let trips = if in_doubt || self.trip_on.matches.is_some_and(|matches| timed_out || matches.any()) {
+            Some(true)
+        } else {
+            self.trip_on.matches.filter(|_| !self.trip_on.inherits).map(|_| false)
+        };
+        Verdict { retryable, in_doubt: in_doubt || self.key_in_doubt, trips, retry_after: self.hint() }
     }
 
     /// The shortest wait that the server has asked for.

@@ -37,7 +37,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let state = self.state.get();
         Ending {
             skips_recovery: state.is_some_and(|state| state.skips_recovery),
-            in_doubt: state.is_some_and(|state| state.reason == StopReason::InDoubt),
+            in_doubt: state.is_some_and(|state| state.context.stop_reason == Some(StopReason::InDoubt)),
             runtime_error: self.runtime_error.get().map(KeptError::to_error),
         }
     }

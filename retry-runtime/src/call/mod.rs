@@ -10,10 +10,13 @@
 //!     call.report(attempt, assessment, outcome)    // done with this result; or: wait, then ask again
 //! }
 //! ```
+//!
+//! A driver with a `before_retry` reports in two halves, and runs the hook between them: see `hooking.rs`.
 
 // What a call is made of.
 mod assessment;
 mod attempt;
+pub(crate) mod hooks;
 mod kept_error;
 pub(crate) mod needs;
 mod numbering;
@@ -27,6 +30,7 @@ mod steps;
 mod admission;
 mod bare;
 mod ending;
+mod hooking;
 #[cfg(feature = "idempotency")]
 mod idempotent;
 mod outcome;
@@ -35,11 +39,11 @@ mod waiting;
 
 pub(crate) use self::ending::Ending;
 pub use self::{
-    assessment::Assessment,
+    assessment::{Assessment, ListAnswer},
     attempt::Attempt,
     bare::BareCall,
-    plan::LiteralPlan,
-    slot::No,
+    plan::{LiteralPlan, WantsContext, WithRecovery},
+    slot::{No, Yes},
     state::Call,
-    steps::{Next, Report},
+    steps::{HookedReport, Next, Report},
 };

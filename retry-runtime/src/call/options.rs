@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::{marker::PhantomData, time::Duration};
 
+use super::hooks::{BeforeRetry, OnGiveUp, Presentation};
 use super::needs::{
     ActiveNeeds, Context, Deadline, FirstAttempt, LastOutcome, Needs, Nothing, Permit, RuntimeError, WaitHistory,
 };
@@ -57,9 +58,11 @@ macro_rules! all_of {
     ($need:ty, $($rest:ty),+) => { ($need, all_of!($($rest),+)) };
 }
 
-/// Makes a field of [`Options`] from each row, and a layer for the attribute to set it with if the row names one.
+/// Makes a field of [`Options`] from each row, and the layers that it names for the attribute to set it with.
+///
+/// An `optional` layer takes an `Option`, and with `None` unsets what a template has.
 macro_rules! options {
-    ($($(#[$doc:meta])* $name:ident: $type:ty, needs [$($need:ty),+] $(, layer $layer:ident)?;)*) => {
+    ($($(#[$doc:meta])* $name:ident: $type:ty, needs [$($need:ty),+] $(, layer $layer:ident)? $(, optional $optional:ident)?;)*) => {
         /// The options of one call. `None` is an option that is not set.
         pub struct Options<'a, T, Kind> {
             /// The type name of a closure in the calling function, which gives the default label.
@@ -109,6 +112,7 @@ macro_rules! options {
         }
 
         $(layer!($($layer,)? $name: $type, all_of!($($need),+));)*
+        $(layer!($($optional,)? $name: Option<$type>, all_of!($($need),+));)*
     };
 }
 
@@ -134,7 +138,7 @@ macro_rules! layer {
 
             #[inline]
             fn options(&self) -> Options<'a, T, P::Kind> {
-                Options { $name: Some(self.value), ..self.inner.options() }
+                Options { $name: self.value.into(), ..self.inner.options() }
             }
 
             #[inline]
@@ -153,25 +157,31 @@ macro_rules! layer {
 options! {
     label: &'a Label, needs [Nothing], layer WithLabel;
     max_attempts: u32, needs [Nothing], layer WithMaxAttempts;
-    max_retry_after: Duration, needs [Nothing], layer WithMaxRetryAfter;
+    max_retry_after: Duration, needs [Nothing], layer WithMaxRetryAfter, optional WithOptionalMaxRetryAfter;
     stateful_capacity: u32, needs [Nothing], layer WithStatefulCapacity;
     sleeper: &'a dyn SleeperSource, needs [Nothing], layer WithSleeper;
     backoff: &'a dyn BackOffPolicy, needs [WaitHistory], layer WithBackoff;
     /// Set if the backoff has a `reset_after`, for which each attempt is timed.
-    reset_after: (), needs [WaitHistory, Context], layer WithResetAfter;
-    timeout: Duration, needs [Context], layer WithTimeout;
+    reset_after: (), needs [WaitHistory, Context], optional WithOptionalResetAfter;
+    timeout: Duration, needs [Context], layer WithTimeout, optional WithOptionalTimeout;
     listeners: Listeners<'a>, needs [Context], layer WithListeners;
-    /// Set if the body reads the context.
+    /// Set if the body, a hook or a recover function reads the context.
     context: (), needs [Context], layer WithContext;
-    budget: &'a RetryBudget, needs [FirstAttempt], layer WithBudget;
-    stop: &'a StopSignal, needs [LastOutcome], layer WithStop;
-    circuit_breaker: &'a CircuitBreaker, needs [Permit, RuntimeError], layer WithBreaker;
-    attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout;
+    budget: &'a RetryBudget, needs [FirstAttempt], layer WithBudget, optional WithOptionalBudget;
+    stop: &'a StopSignal, needs [LastOutcome], layer WithStop, optional WithOptionalStop;
+    circuit_breaker: &'a CircuitBreaker, needs [Permit, RuntimeError], layer WithBreaker, optional WithOptionalBreaker;
+    attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout, optional WithOptionalAttemptTimeout;
     stateful: &'a StatefulKey, needs [WaitHistory, Context, LastOutcome, RuntimeError], layer WithStateful;
     idempotent: Idempotent<'a, T>, needs [Context, LastOutcome, RuntimeError], layer WithIdempotent;
     policy: &'a dyn RetryPolicy<Kind>, needs [Context];
     /// A template's `include`, `when` and the like. The attribute evaluates its own, into an `Assessment`.
     rules: &'a ErrorRules<Kind>, needs [Nothing];
+    /// A template's hooks, as the attribute runs its own. This one lists `FirstAttempt` to stay out of plain templates.
+    before_retry: &'a BeforeRetry<Kind>, needs [FirstAttempt];
+    on_give_up: &'a OnGiveUp<Kind>, needs [Context];
+    presentation: &'a Presentation<Kind>, needs [Nothing];
+    /// Set by a reloaded `max_attempts = 1`, which nothing overrides.
+    kill_switch: (), needs [FirstAttempt];
     /// Set if a template's call has an `until`, so that a conflict with it can be refused.
     until: (), needs [Nothing];
 }
@@ -190,7 +200,16 @@ impl<'a, T, Kind> Options<'a, T, Kind> {
 
     #[inline]
     pub(super) fn max_attempts(&self) -> u32 {
+        if self.kill_switch.is_some() {
+            return 1;
+        }
         self.max_attempts.unwrap_or(if self.policy.is_some() { UNLIMITED } else { DEFAULT_ATTEMPTS })
+    }
+
+    /// Whether any code of the user's is shown the context.
+    #[inline]
+    pub(super) fn shows_context(&self) -> bool {
+        self.context.is_some() || self.listeners.is_some() || self.policy.is_some() || self.on_give_up.is_some()
     }
 
     #[inline]

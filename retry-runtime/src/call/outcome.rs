@@ -15,16 +15,42 @@ use super::{
 use crate::idempotency::Completion;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
-    matching::{Covers, Subject},
-    observe::{ErrorText, telemetry},
+    matching::{Covers, ErrorView, Subject, Viewer},
+    observe::{ErrorText, FailureEvent, Formatter, telemetry},
     platform,
     stateful::{KeyHistory, KeyState},
 };
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+    /// Tells all who must know of an outcome. Returns the wait before the next attempt, if there is to be one.
+    #[inline]
+    pub(super) fn judge(
+        &mut self,
+        attempt: Attempt<'a, N>,
+        assessment: Assessment<E>,
+        outcome: &Result<T, E>,
+    ) -> Option<Duration>
+    where
+        P::Kind: Covers<E>,
+    {
+        let number = self.counter.read(&attempt.number);
+        self.set_latest_attempt(number);
+        if let Some(state) = self.state.get_mut().filter(|_| assessment.has_progressed) {
+            state.context.attempts_before_progress = state.context.attempts_before_progress.max(number - 1);
+        }
+        match outcome {
+            Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
+            Ok(value) => {
+                self.on_success(attempt, value);
+                None
+            }
+            Err(error) => self.on_error(attempt, assessment, error),
+        }
+    }
+
     #[inline]
     #[cfg_attr(not(feature = "idempotency"), allow(unused_variables))]
-    pub(super) fn on_success(&mut self, mut attempt: Attempt<'a, N>, value: &T) {
+    fn on_success(&mut self, mut attempt: Attempt<'a, N>, value: &T) {
         #[cfg(feature = "idempotency")]
         self.secure_outcome(|codec| Completion::Succeeded((codec.encode)(value)));
         // The key comes before the breaker, whose listeners may panic.
@@ -39,41 +65,27 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// A value that `until` rejects is retried, but the service did answer, so to the breaker it is a success.
     #[inline]
-    pub(super) fn on_rejected_value(
-        &mut self,
-        mut attempt: Attempt<'a, N>,
-        retry_after: Option<Duration>,
-    ) -> Option<Duration> {
+    fn on_rejected_value(&mut self, mut attempt: Attempt<'a, N>, retry_after: Option<Duration>) -> Option<Duration> {
         self.tell_breaker_of_success(&mut attempt);
-        let failed = FailedAttempt {
-            number: self.counter.read(&attempt.number),
-            retryable: true,
-            in_doubt: false,
-            retry_after,
-            resets_backoff: self.resets_backoff(&attempt),
-        };
+        let failed = FailedAttempt { retry_after, ..self.failed(&attempt) };
         self.retry_or_give_up(failed, None, ErrorText::Plain("`until` rejected the value"))
     }
 
     /// Returns the wait before the next attempt, if there is to be one.
     #[inline]
-    pub(super) fn on_error(
-        &mut self,
-        mut attempt: Attempt<'a, N>,
-        assessment: Assessment<E>,
-        error: &E,
-    ) -> Option<Duration>
+    fn on_error(&mut self, mut attempt: Attempt<'a, N>, assessment: Assessment<E>, error: &E) -> Option<Duration>
     where
         P::Kind: Covers<E>,
     {
-        let (subject, text) = (attempt.subject(error), (assessment.formatter)(error));
+        let (subject, viewer) = (attempt.subject(error), assessment.viewer);
+        let text = self.text_of(error, assessment.formatter, assessment.defers_presentation);
         self.runtime_error =
             Slot::new::<row::attempt_timeout>(attempt.timed_out().then_some(KeptError::AttemptTimedOut));
         #[cfg(feature = "idempotency")]
         if attempt.timed_out() && self.options().idempotent.is_some() {
             self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
         }
-        let Verdict { retryable, in_doubt, retry_after } = assessment.verdict(subject, self.options().rules);
+        let Verdict { retryable, in_doubt, trips, retry_after } = assessment.verdict(subject, self.options().rules);
         #[cfg(feature = "idempotency")]
         if in_doubt {
             self.secure_outcome(|_| Completion::InDoubt);
@@ -82,33 +94,91 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let retryable =
             retryable && self.ask_policy(for_policy, Duration::ZERO, |policy, retry| policy.is_retryable(retry));
 
-        self.set_last_error(text);
-        self.notify_listeners(|listener, context| listener.on_error(context, &text));
-        // An error that is not retryable says nothing of the service's health, so its permit is only dropped.
-        if let Some(permit) = attempt.permit.take().filter(|_| retryable) {
-            permit.record_failure(|| self.as_breaker_caller());
+        self.record_error(text);
+        if in_doubt {
+            // Recovery reads the reason from there.
+            self.make_state();
         }
-        let failed = FailedAttempt {
+        self.notify_listeners(|listener, context| listener.on_error(context, &text));
+        let mut failed = FailedAttempt { retryable, in_doubt, retry_after, ..self.failed(&attempt) };
+        match attempt.permit.take() {
+            Some(permit) if trips.unwrap_or(retryable) => permit.record_failure(|| self.as_breaker_caller()),
+            // This error says nothing of the service's health, so its permit is only dropped.
+            Some(permit) => failed.freed_probe = permit.is_probe(),
+            None => {}
+        }
+        let wait = self.retry_or_give_up(failed, for_policy, text);
+        self.notify_listeners(|listener, context| {
+            listener.on_failure(&FailureEvent { context, text, view: self.view_of(error, viewer), wait });
+        });
+        wait
+    }
+
+    /// An attempt that has failed in the way that is most open to a retry.
+    #[inline]
+    fn failed(&self, attempt: &Attempt<'a, N>) -> FailedAttempt {
+        FailedAttempt {
             number: self.counter.read(&attempt.number),
-            retryable,
-            in_doubt,
-            retry_after,
-            resets_backoff: self.resets_backoff(&attempt),
-        };
-        self.retry_or_give_up(failed, for_policy, text)
+            attempts_before_progress: self.state.get().map_or(0, |state| state.context.attempts_before_progress),
+            retryable: true,
+            in_doubt: false,
+            retry_after: None,
+            resets_backoff: self.resets_backoff(attempt),
+            freed_probe: false,
+        }
+    }
+
+    /// The error's text: by the template's formatter if the driver defers to that, and else by the driver's own.
+    #[inline]
+    pub(super) fn text_of<'e>(&self, error: &'e E, own: Formatter<E>, defers: bool) -> ErrorText<'e>
+    where
+        P::Kind: Covers<E> + 'e,
+    {
+        // Not asking the template for a text that nobody reads saves it 10 instructions when it fails twice.
+        let is_read = cfg!(feature = "tracing") || self.keeps_error_text();
+        match self.options().presentation.filter(|_| defers && is_read) {
+            Some(presentation) => (presentation.formatter)(P::Kind::view_error(error)),
+            None => own(error),
+        }
+    }
+
+    fn view_of<'e>(&self, error: &'e E, own: Option<Viewer<E>>) -> ErrorView<'e>
+    where
+        P::Kind: Covers<E> + 'e,
+    {
+        match (own, self.options().presentation) {
+            (Some(viewer), _) => viewer(error),
+            (None, Some(presentation)) => (presentation.viewer)(P::Kind::view_error(error)),
+            (None, None) => ErrorView::default(),
+        }
+    }
+
+    #[inline]
+    fn keeps_error_text(&self) -> bool {
+        self.options().shows_context() || self.options().needs().last_outcome
     }
 
     /// Keeps the error's text, if anything can read it later.
     #[inline]
-    fn set_last_error(&mut self, text: ErrorText<'_>) {
-        let needs = self.options().needs();
-        if needs.context || needs.last_outcome {
-            if self.state.get().is_none() {
-                self.state.set_if_needed(CallState::new(self.options().label(), self.clock(), self.options().timeout));
+    pub(super) fn record_error(&mut self, text: ErrorText<'_>) {
+        let options = self.options();
+        if !self.keeps_error_text() {
+            return;
+        }
+        self.make_state();
+        if let Some(state) = self.state.get_mut() {
+            state.context.set_last_error(Some(text.bounded().into()));
+            if options.shows_context() {
+                state.context.add_error(text.with_causes());
             }
-            if let Some(state) = self.state.get_mut() {
-                state.context.last_error = Some(text.bounded().into());
-            }
+        }
+    }
+
+    /// Gives the call its state, if it has room for one and did not need it on entry.
+    #[inline]
+    fn make_state(&mut self) {
+        if self.state.has_room() && self.state.get().is_none() {
+            self.state.set_if_needed(CallState::new(self.options().label(), self.clock(), self.options().timeout));
         }
     }
 
@@ -141,7 +211,6 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                 self.history.set_if_needed(history);
                 self.defer_to_caller(failed.number, KeyState::MayRetry);
                 telemetry::retrying(|| self.options().label(), failed.number, wait, text);
-                self.notify_listeners(|listener, context| listener.on_wait(context, wait));
                 Some(wait)
             }
             Err(reason) => {
@@ -172,7 +241,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let retry = Retry { wait, history: history.followed_by(chosen) };
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
-        let circuit_open = options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry());
+        let circuit_open =
+            options.circuit_breaker.is_some_and(|breaker| !failed.freed_probe && !breaker.allows_retry());
         // A `stateful` key outlasts the open circuit, so it must learn whether this was its last attempt.
         let needs_policy = !circuit_open || options.stateful.is_some();
         let conditions = Conditions {
@@ -198,7 +268,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     }
 
     #[inline]
-    fn time_left(&self) -> Option<Duration> {
+    pub(super) fn time_left(&self) -> Option<Duration> {
         self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining())
     }
 
@@ -222,8 +292,14 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn defer_to_caller(&mut self, attempt: u32, key_state: KeyState) {
         let Some(key) = self.options().stateful else { return };
         let state = self.state.required_mut::<row::stateful>();
-        let (last_error, waits) = (state.context.last_error.clone(), *self.history.required::<row::stateful>());
-        key.record_failure(state.now(), KeyHistory { attempts: attempt, state: key_state, last_error, waits });
+        let history = KeyHistory {
+            attempts: attempt,
+            attempts_before_progress: state.context.attempts_before_progress,
+            state: key_state,
+            last_error: state.context.shared_last_error(),
+            waits: *self.history.required::<row::stateful>(),
+        };
+        key.record_failure(state.now(), history);
         state.skips_recovery = true;
     }
 }

@@ -1,7 +1,7 @@
 //! The steps that a driver takes: `new`, then `next`, `report` and `wait` until one of them ends the call.
 
 use alloc::boxed::Box;
-use core::marker::PhantomData;
+use core::{marker::PhantomData, time::Duration};
 
 #[cfg(feature = "idempotency")]
 use super::options::row;
@@ -12,6 +12,7 @@ use super::{
     needs::{Context, LastOutcome, Needs, RuntimeError},
     numbering::Counter,
     options::Plan,
+    plan::WantsContext,
     slot::{Slot, Yes},
     state::{Call, CallState, Held},
     steps::{Next, Report, Wait},
@@ -78,20 +79,20 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     where
         P::Kind: Covers<E>,
     {
-        self.set_latest_attempt(self.counter.read(&attempt.number));
-        let retry_in = match &outcome {
-            Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
-            Ok(value) => {
-                self.on_success(attempt, value);
-                None
-            }
-            Err(error) => self.on_error(attempt, assessment, error),
-        };
-        let Some(wait) = retry_in else { return self.finish(outcome) };
+        match self.judge(attempt, assessment, &outcome) {
+            Some(wait) => Report::Wait(self.keep_for_retry(outcome, wait)),
+            None => self.finish(outcome),
+        }
+    }
+
+    /// Tells the listeners of the wait, and keeps the outcome through it if the call may end with that afterwards.
+    #[inline]
+    pub(super) fn keep_for_retry(&mut self, outcome: Result<T, E>, wait: Duration) -> Wait {
+        self.notify_listeners(|listener, context| listener.on_wait(context, wait));
         if self.options().needs().last_outcome {
             self.held.set::<LastOutcome>(Box::new(Held::LastOutcome(outcome)));
         }
-        Report::Wait(Wait::Backoff(wait))
+        Wait::Backoff(wait)
     }
 
     /// An async driver awaits the pause. A sync call has blocked by the time this returns.
@@ -110,7 +111,13 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     where
         N: Needs<Context = Yes>,
     {
-        self.state.required::<N>().context.clone()
+        self.state.required::<N>().context.snapshot()
+    }
+
+    /// The context for a recover function that wants it, and `()` for one that does not.
+    #[inline]
+    pub fn context_if<Wanted: WantsContext>(&self, _: Wanted) -> Wanted::Context {
+        Wanted::take(|| self.state.required::<Context>().context.snapshot())
     }
 
     /// The next step of a call that has not ended, unless something refuses it.
@@ -132,7 +139,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// Ends the call with `result`, once the idempotency store has been told.
     #[inline]
-    fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
+    pub(super) fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
         #[cfg(feature = "idempotency")]
         if self.complete_key() {
             self.held.set::<row::idempotent>(Box::new(Held::Result(result)));

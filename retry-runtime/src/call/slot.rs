@@ -13,7 +13,9 @@ pub trait Room {
     fn place<T>(storage: &mut Self::Storage<T>) -> Option<&mut Option<T>>;
 }
 
+#[derive(Clone, Copy, Default)]
 pub struct Yes;
+#[derive(Clone, Copy, Default)]
 pub struct No;
 
 impl Room for Yes {
@@ -82,6 +84,11 @@ impl<R: Room, T> Slot<R, T> {
             slot.set_if_needed(value);
         }
         slot
+    }
+
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        R::IS_YES
     }
 
     #[inline]

@@ -14,7 +14,7 @@ use super::{
 use crate::idempotency::KeyProgress;
 use crate::{
     backoff::WaitHistory,
-    breaker::Caller,
+    breaker::{Caller, CircuitBreaker},
     decision::StopReason,
     matching::Subject,
     observe::{ErrorText, Label, Progress, RetryContext, RetryListener, telemetry},
@@ -62,8 +62,6 @@ pub(super) enum Held<T, E> {
 pub(super) struct CallState {
     /// What the body, listeners and policies are shown. It has the call's clock.
     pub(super) context: RetryContext,
-    /// What listeners are told if the call ends now.
-    pub(super) reason: StopReason,
     /// Set if a `stateful` caller is to call again, or if another call may have taken over the idempotency key.
     pub(super) skips_recovery: bool,
     #[cfg(feature = "idempotency")]
@@ -72,19 +70,8 @@ pub(super) struct CallState {
 
 impl CallState {
     pub(super) fn new(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
-        let context = RetryContext {
-            label,
-            attempt: 1,
-            started: clock.now(),
-            clock,
-            timeout,
-            last_error: None,
-            idempotency_key: None,
-            recovered: false,
-        };
         Self {
-            context,
-            reason: StopReason::Cancelled,
+            context: RetryContext::starting_now(label, clock, timeout),
             skips_recovery: false,
             #[cfg(feature = "idempotency")]
             idempotency: KeyProgress::default(),
@@ -135,13 +122,16 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn set_reason(&mut self, reason: StopReason) {
         if let Some(state) = self.state.get_mut() {
-            state.reason = reason;
+            state.context.stop_reason = Some(reason);
         }
     }
 
     #[inline]
     pub(super) fn give_up(&mut self, attempts: u32, reason: StopReason, text: ErrorText<'_>) {
         self.set_reason(reason);
+        if let (StopReason::CircuitOpen, Some(state)) = (reason, self.state.get_mut()) {
+            state.context.set_refused_by(self.plan.options().circuit_breaker.map(CircuitBreaker::shared_name));
+        }
         telemetry::gave_up(|| self.options().label(), attempts, reason, text);
     }
 
@@ -187,8 +177,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Drop for Call<'a,
         if !BLOCKING {
             self.progress.on_drop(|| self.options().label());
         }
-        if let Some(state) = self.state.get().filter(|_| !platform::is_panicking()) {
-            self.notify_listeners(|listener, context| listener.on_close(context, state.reason));
+        if let Some(state) = self.state.get_mut().filter(|_| !platform::is_panicking()) {
+            let reason = *state.context.stop_reason.get_or_insert(StopReason::Cancelled);
+            self.notify_listeners(|listener, context| listener.on_close(context, reason));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{attempt::Attempt, needs::Needs};
+use super::{attempt::Attempt, hooks::DecidedRetry, needs::Needs};
 use crate::error::RetryError;
 
 /// The answer of `Call::next`.
@@ -27,6 +27,15 @@ pub enum Report<T, E> {
     Done(Result<T, E>),
 }
 
+/// The answer of `Call::report_before_hook`.
+#[must_use]
+pub enum HookedReport<T, E> {
+    /// Run `before_retry`, and pass this to `resume` with its outcome.
+    Hook(DecidedRetry<E>),
+    Wait(Wait),
+    Done(Result<T, E>),
+}
+
 /// What a call must wait for before it can go on.
 #[must_use]
 pub enum Wait {
@@ -38,6 +47,16 @@ pub enum Wait {
 }
 
 impl<N: Needs, T, E> From<Report<T, E>> for Next<'_, N, T, E> {
+    #[inline]
+    fn from(report: Report<T, E>) -> Self {
+        match report {
+            Report::Wait(wait) => Self::Wait(wait),
+            Report::Done(result) => Self::Done(result),
+        }
+    }
+}
+
+impl<T, E> From<Report<T, E>> for HookedReport<T, E> {
     #[inline]
     fn from(report: Report<T, E>) -> Self {
         match report {

@@ -40,7 +40,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             return true;
         }
         let Some(reason) = self.interruption() else { return false };
-        let last_error = self.state.get().and_then(|state| state.context.last_error.clone());
+        let last_error = self.state.get().and_then(|state| state.context.shared_last_error());
         self.give_up(
             self.counter.attempts_made(),
             reason,

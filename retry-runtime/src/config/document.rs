@@ -1,6 +1,6 @@
 //! Taking a file's values from serde, each as text under the proper name of its key.
 
-use std::fmt;
+use std::{fmt, iter};
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
@@ -11,6 +11,9 @@ use crate::settings::durations::{MAX_TEXT_BYTES, excerpt};
 /// with this one key.
 const JSON_NUMBER: &str = "$serde_json::private::Number";
 
+/// The most items in a list.
+const MAX_LIST_LENGTH: usize = 100;
+
 /// What a key is set to.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
@@ -20,6 +23,7 @@ pub(super) enum Value {
     Unset,
     /// Any plain value, so that `3` and `"3"` mean the same.
     Text(String),
+    List(Vec<Value>),
     Table(Table),
 }
 
@@ -32,23 +36,12 @@ impl Table {
         let top = Expected(Some(&keys::TOP));
         match deserializer.deserialize_struct("RetryConfig", keys::top_spellings(), top)? {
             Value::Table(table) => Ok(table),
-            Value::Null | Value::Unset | Value::Text(_) => Ok(Self::default()),
+            Value::Null | Value::Unset | Value::Text(_) | Value::List(_) => Ok(Self::default()),
         }
     }
 
     pub(super) fn get(&self, key: &str) -> &Value {
         self.0.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, value)| value)
-    }
-
-    pub(super) fn table(&self, key: &str) -> Option<&Self> {
-        if let Value::Table(table) = self.get(key) { Some(table) } else { None }
-    }
-
-    /// The keys that are set to `none`, in alphabetical order.
-    pub(super) fn unset_keys(&self) -> Vec<&'static str> {
-        let mut keys: Vec<_> = self.0.iter().filter(|(_, value)| *value == Value::Unset).map(|(key, _)| *key).collect();
-        keys.sort_unstable();
-        keys
     }
 }
 
@@ -134,12 +127,81 @@ impl<'de> Visitor<'de> for Expected {
                         let message = format!("`{name}` is given twice, as {earlier:?} and as {written:?}; keep one");
                         return Err(de::Error::custom(message));
                     }
-                    table.0.push((name, map.next_value_seed(Self(keys::section_at(name)))?));
+                    let value = match name {
+                        keys::LIST_KEY => map.next_value_seed(ExpectedList)?,
+                        _ => map.next_value_seed(Self(keys::section_at(name)))?,
+                    };
+                    table.0.push((name, value));
                     spellings.push(written);
                 }
             }
         }
         if self.0.is_some() { Ok(Value::Table(table)) } else { self.text("a list or a table") }
+    }
+}
+
+/// Reads a list of plain values. An environment variable gives it as one text, with commas between them.
+struct ExpectedList;
+
+impl ExpectedList {
+    fn collect<E: de::Error>(items: impl Iterator<Item = Result<Value, E>>) -> Result<Value, E> {
+        let items = items.take(MAX_LIST_LENGTH + 1).collect::<Result<Vec<_>, E>>()?;
+        if items.len() > MAX_LIST_LENGTH {
+            return Err(E::custom(format!(
+                "`{}` has over {MAX_LIST_LENGTH} items; its last one repeats",
+                keys::LIST_KEY
+            )));
+        }
+        Ok(Value::List(items))
+    }
+
+    fn text<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        let text = text.trim();
+        if text.eq_ignore_ascii_case("none") {
+            return Ok(Value::Unset);
+        }
+        let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text).trim();
+        Self::collect(
+            inside.split_terminator(',').map(|item| Expected(None).text(item.trim().trim_matches(['"', '\'']))),
+        )
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for ExpectedList {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for ExpectedList {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a list for `{}`, such as [100, \"1s\"]", keys::LIST_KEY)
+    }
+
+    visit_as_text!(visit_i64: i64, visit_u64: u64);
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Value, E> {
+        self.text(text)
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.deserialize(deserializer)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        Self::collect(iter::from_fn(|| list.next_element_seed(Expected(None)).transpose()))
     }
 }
 

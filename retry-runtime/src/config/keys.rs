@@ -19,19 +19,27 @@ pub(super) const TOP: Section = Section {
         "max_retry_after",
         "circuit_breaker",
         "stateful_capacity",
+        "budget",
     ],
 };
+
+/// The one key that holds a list.
+pub(super) const LIST_KEY: &str = "delays";
 
 /// The table that a key holds, if it is not a plain value.
 pub(super) fn section_at(key: &str) -> Option<&'static Section> {
     match key {
         "backoff" => Some(&Section {
             expecting: "a table for `backoff`, with keys such as `delay`",
-            keys: &["delay", "max_delay", "multiplier", "random", "jitter", "reset_after"],
+            keys: &["delay", "max_delay", "multiplier", "random", "jitter", "reset_after", "growth", "delays"],
         }),
         "circuit_breaker" => Some(&Section {
             expecting: "a table for `circuit_breaker`, with keys such as `failures`",
-            keys: &["failures", "failure_rate", "min_calls", "open_timeout", "reset_timeout"],
+            keys: &["failures", "failure_rate", "min_calls", "open_timeout", "reset_timeout", "capacity"],
+        }),
+        "budget" => Some(&Section {
+            expecting: "a table for `budget`, with keys such as `share`",
+            keys: &["share", "floor_per_second", "ceiling"],
         }),
         _ => None,
     }

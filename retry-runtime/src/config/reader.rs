@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
-use super::document::{Table, Value};
+use super::{
+    change::Change,
+    document::{Table, Value},
+};
 use crate::{
-    backoff::Jitter,
+    backoff::{Growth, Jitter},
     settings::{
         durations::{self, excerpt},
         rules::{Problems, UNLIMITED},
     },
 };
 
-/// Each method gives `None` for a key that is missing, unset or wrong, and notes a wrong one among the problems.
+/// Each method notes a wrong value among the problems, and gives no change for it.
 pub(super) struct Reader<'a>(pub(super) &'a mut Problems);
 
 impl Reader<'_> {
@@ -21,31 +24,60 @@ impl Reader<'_> {
         key: &'static str,
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
-    ) -> Option<T> {
-        let Value::Text(text) = table.get(key) else { return None };
-        let parsed = parse(&text.to_ascii_lowercase());
-        if parsed.is_none() {
-            self.0.add(key, format!("`{key}` cannot be {:?}; write {expected}", excerpt(text)));
-        }
-        parsed
+    ) -> Change<T> {
+        self.convert(table.get(key), key, |text| {
+            parse(&text.to_ascii_lowercase())
+                .ok_or_else(|| format!("`{key}` cannot be {:?}; write {expected}", excerpt(text)))
+        })
     }
 
-    pub(super) fn attempts(&mut self, table: &Table) -> Option<u32> {
+    fn convert<T>(
+        &mut self,
+        value: &Value,
+        key: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Change<T> {
+        let Value::Text(text) = value else { return without_value(value) };
+        parse(text).map_err(|message| self.0.add(key, message)).map_or(Change::Keep, Change::Set)
+    }
+
+    pub(super) fn table<T>(&mut self, top: &Table, key: &str, read: impl FnOnce(&Table, &mut Self) -> T) -> Change<T> {
+        match top.get(key) {
+            Value::Table(table) => Change::Set(read(table, self)),
+            other => without_value(other),
+        }
+    }
+
+    pub(super) fn attempts(&mut self, table: &Table) -> Change<u32> {
         self.read(table, "max_attempts", "a whole number from 1 to 4294967295, or \"unlimited\"", |text| match text {
             "unlimited" => Some(UNLIMITED),
             _ => text.parse().ok(),
         })
     }
 
-    pub(super) fn count(&mut self, table: &Table, key: &'static str) -> Option<u32> {
+    pub(super) fn count(&mut self, table: &Table, key: &'static str) -> Change<u32> {
         self.read(table, key, "a whole number from 1 to 4294967295", |text| text.parse().ok())
     }
 
-    pub(super) fn number(&mut self, table: &Table, key: &'static str) -> Option<f64> {
+    pub(super) fn count_or_zero(&mut self, table: &Table, key: &'static str) -> Change<u32> {
+        self.read(table, key, "a whole number from 0 to 4294967295", |text| text.parse().ok())
+    }
+
+    pub(super) fn growth(&mut self, table: &Table) -> Change<Growth> {
+        self.read(table, "growth", "\"linear\" or \"fibonacci\", or `multiplier = 2` for waits that double", |text| {
+            match text {
+                "linear" => Some(Growth::Linear),
+                "fibonacci" => Some(Growth::Fibonacci),
+                _ => None,
+            }
+        })
+    }
+
+    pub(super) fn number(&mut self, table: &Table, key: &'static str) -> Change<f64> {
         self.read(table, key, "a number, with a point before any decimals", |text| text.parse().ok())
     }
 
-    pub(super) fn flag(&mut self, table: &Table, key: &'static str) -> Option<bool> {
+    pub(super) fn flag(&mut self, table: &Table, key: &'static str) -> Change<bool> {
         self.read(table, key, "true or false", |text| match text {
             "true" | "yes" | "on" | "1" => Some(true),
             "false" | "no" | "off" | "0" => Some(false),
@@ -53,7 +85,7 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn jitter(&mut self, table: &Table) -> Option<Jitter> {
+    pub(super) fn jitter(&mut self, table: &Table) -> Change<Jitter> {
         let expected = "\"full\", \"equal\", \"decorrelated\", \"none\" or a fraction such as 0.5";
         self.read(table, "jitter", expected, |text| match text {
             "full" => Some(Jitter::Full),
@@ -63,9 +95,24 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn duration(&mut self, table: &Table, key: &'static str) -> Option<Duration> {
-        let Value::Text(text) = table.get(key) else { return None };
-        let refuse = |message| self.0.add(key, format!("{message}, or \"none\" to unset it"));
-        durations::parse(key, text).map_err(refuse).ok()
+    pub(super) fn duration(&mut self, table: &Table, key: &'static str) -> Change<Duration> {
+        self.convert(table.get(key), key, |text| {
+            durations::parse(key, text).map_err(|message| format!("{message}, or \"none\" to unset it"))
+        })
     }
+
+    pub(super) fn durations(&mut self, table: &Table, key: &'static str) -> Change<Vec<Duration>> {
+        let Value::List(items) = table.get(key) else { return without_value(table.get(key)) };
+        let parse = |item: &Value| durations::parse(key, if let Value::Text(text) = item { text } else { "none" });
+        items
+            .iter()
+            .map(parse)
+            .collect::<Result<_, _>>()
+            .map_err(|message| self.0.add(key, message))
+            .map_or(Change::Keep, Change::Set)
+    }
+}
+
+fn without_value<T>(value: &Value) -> Change<T> {
+    if *value == Value::Unset { Change::Unset } else { Change::Keep }
 }

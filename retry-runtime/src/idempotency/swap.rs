@@ -61,6 +61,24 @@ impl<'a> Swap<'a> {
     }
 }
 
+/// For the unit tests of a store, with the `test-util` feature.
+#[cfg(feature = "test-util")]
+impl<'a> Swap<'a> {
+    /// A swap that writes `replacement`, or with `None` deletes, if the key holds `expected`, or with `None` nothing.
+    #[must_use]
+    pub fn new(key: &'a str, expected: Option<&'a [u8]>, replacement: Option<&'a [u8]>, ttl: Duration) -> Self {
+        let now = crate::time::Clock::new(None, true).now();
+        let (accepts_absent, expected) = (expected.is_none(), expected.unwrap_or_default());
+        Self { expected, accepts_absent, replacement, ttl, ..Self::reading(key, now) }
+    }
+
+    /// The same swap, but that it also goes ahead if the key holds nothing.
+    #[must_use]
+    pub fn or_absent(self) -> Self {
+        Self { accepts_absent: true, ..self }
+    }
+}
+
 impl Swap<'_> {
     /// The key, scoped by its name. It is users' text, so bind it as a parameter.
     #[must_use]

@@ -37,6 +37,18 @@ pub struct Matches {
 }
 
 impl Matches {
+    /// A match that is too broad to win over any exclusion.
+    pub(crate) const ANY: Self = Self { by_pattern: 0, by_variant: 0, by_type: 1 };
+
+    #[inline]
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self {
+            by_pattern: self.by_pattern | other.by_pattern,
+            by_variant: self.by_variant | other.by_variant,
+            by_type: self.by_type | other.by_type,
+        }
+    }
+
     #[inline]
     pub fn any(self) -> bool {
         self.by_pattern | self.by_variant | self.by_type != 0

@@ -5,10 +5,15 @@ mod matcher;
 mod matches;
 mod rules;
 pub(crate) mod search;
+mod view;
 
 pub use self::{
     matcher::{Matcher, new_matcher},
     matches::{Matches, Subject},
     rules::{AnyError, Covers, ErrorRules},
+    view::{ErrorView, Viewer, view_as_any, view_of},
 };
-pub(crate) use self::{matches::is_retryable, rules::NamedError};
+pub(crate) use self::{
+    matches::is_retryable,
+    rules::{NamedError, OfError},
+};

@@ -1,6 +1,6 @@
 //! The options of a template that depend on the error type.
 
-use alloc::boxed::Box;
+use alloc::sync::Arc;
 use core::{fmt::Debug, time::Duration};
 
 use super::{matcher::Matcher, matches::Subject};
@@ -17,7 +17,7 @@ pub struct AnyError;
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "a template for `{Self}` cannot run code that fails with `{E}`",
-    note = "start it with `RetryTemplate::builder_for::<{E}>()`, or with `RetryTemplate::builder()` for any error type"
+    note = "start it with `RetryTemplate::for_errors::<{E}>()` or `builder_for`, or with `RetryTemplate::builder()` for any error type"
 )]
 pub trait Covers<E>: Sized {
     #[doc(hidden)]
@@ -25,6 +25,27 @@ pub trait Covers<E>: Sized {
 
     #[doc(hidden)]
     fn into_error(self) -> E;
+
+    #[doc(hidden)]
+    fn from_error(_error: E) -> Self {
+        unreachable!("a template for any error type has no `on_give_up`")
+    }
+
+    #[doc(hidden)]
+    fn rename<Family: OfError>(_value: Family::Of<Self>) -> Family::Of<E> {
+        unreachable!("a template for any error type has no `before_retry`")
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    fn view_error(error: &E) -> &Self {
+        Self::view(Subject { error, runtime_error: None }).error
+    }
+}
+
+/// A type that has an error type in it. Where a template's `Kind` is `E`, `Covers::rename` says so of such a type.
+pub trait OfError {
+    type Of<E>;
 }
 
 impl<E> Covers<E> for AnyError {
@@ -47,6 +68,14 @@ impl<E: Debug> Covers<E> for E {
     fn into_error(self) -> E {
         self
     }
+
+    fn from_error(error: E) -> E {
+        error
+    }
+
+    fn rename<Family: OfError>(value: Family::Of<E>) -> Family::Of<E> {
+        value
+    }
 }
 
 /// Any error type but [`AnyError`].
@@ -59,41 +88,54 @@ pub trait NamedError {}
 #[diagnostic::do_not_recommend]
 impl<E: Debug> NamedError for E {}
 
-type Callback<E, Answer> = Box<dyn Fn(&E) -> Answer + Send + Sync>;
+type Callback<E, Answer> = Arc<dyn Fn(&E) -> Answer + Send + Sync>;
 
 /// The options of a template that look at an `E`, or make one.
 pub struct ErrorRules<E> {
     pub(crate) include: Option<Matcher<E>>,
     pub(crate) exclude: Option<Matcher<E>>,
     pub(crate) not_recoverable: Option<Matcher<E>>,
+    pub(crate) in_doubt: Option<Matcher<E>>,
+    pub(crate) trip_on: Option<Matcher<E>>,
     pub(crate) when: Option<Callback<E, bool>>,
     pub(crate) retry_after: Option<Callback<E, Option<Duration>>>,
-    pub(crate) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync>>,
+    pub(crate) map_error: Option<Arc<dyn Fn(RetryError) -> E + Send + Sync>>,
 }
 
 impl<E> ErrorRules<E> {
     pub(crate) fn none() -> Self {
-        Self { include: None, exclude: None, not_recoverable: None, when: None, retry_after: None, map_error: None }
+        Self {
+            include: None,
+            exclude: None,
+            not_recoverable: None,
+            in_doubt: None,
+            trip_on: None,
+            when: None,
+            retry_after: None,
+            map_error: None,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        matches!(
-            self,
-            Self {
-                include: None,
-                exclude: None,
-                not_recoverable: None,
-                when: None,
-                retry_after: None,
-                map_error: None
-            }
-        )
+        let Self { include, exclude, not_recoverable, in_doubt, trip_on, when, retry_after, map_error } = self;
+        [include, exclude, not_recoverable, in_doubt, trip_on].iter().all(|list| list.is_none())
+            && when.is_none()
+            && retry_after.is_none()
+            && map_error.is_none()
     }
+}
 
-    pub(crate) fn is_not_recoverable<Error>(&self, subject: Subject<'_, Error>) -> bool
-    where
-        E: Covers<Error>,
-    {
-        self.not_recoverable.as_ref().is_some_and(|matcher| matcher.test(E::view(subject)).any())
+impl<E> Clone for ErrorRules<E> {
+    fn clone(&self) -> Self {
+        Self {
+            include: self.include.clone(),
+            exclude: self.exclude.clone(),
+            not_recoverable: self.not_recoverable.clone(),
+            in_doubt: self.in_doubt.clone(),
+            trip_on: self.trip_on.clone(),
+            when: self.when.clone(),
+            retry_after: self.retry_after.clone(),
+            map_error: self.map_error.clone(),
+        }
     }
 }

@@ -1,22 +1,39 @@
 //! What is known about a call in progress.
 
-use alloc::sync::Arc;
+use alloc::{string::String, sync::Arc, vec::Vec};
 use core::time::Duration;
 
 use super::label::Label;
-use crate::time::Clock;
+#[cfg(feature = "std")]
+use super::progress_mark::ProgressMark;
+use crate::{decision::StopReason, time::Clock};
 
-/// A call in progress, as its body, its listeners and its policy see it.
+/// How many texts `errors` keeps: the first, and the latest ones.
+const ERRORS_KEPT: usize = 16;
+
+/// A call in progress, as its body, its hooks, its listeners and its policy see it.
 #[derive(Clone, Debug)]
 pub struct RetryContext {
     pub(crate) label: Label,
     pub(crate) attempt: u32,
+    pub(crate) attempts_before_progress: u32,
     pub(crate) clock: Clock,
     pub(crate) started: Duration,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) last_error: Option<Arc<str>>,
     pub(crate) idempotency_key: Option<Arc<str>>,
+    pub(crate) stop_reason: Option<StopReason>,
     pub(crate) recovered: bool,
+    failures: Option<Arc<Failures>>,
+    #[cfg(feature = "std")]
+    progress: ProgressMark,
+}
+
+/// What only a call that has failed has to show. It is apart, so that the others have no room for it.
+#[derive(Clone, Debug, Default)]
+struct Failures {
+    last_error: Option<Arc<str>>,
+    errors: Vec<String>,
+    refused_by: Option<Arc<str>>,
 }
 
 impl RetryContext {
@@ -47,7 +64,48 @@ impl RetryContext {
     /// The text of the latest error, cut at 1024 bytes.
     #[must_use]
     pub fn last_error(&self) -> Option<&str> {
-        self.last_error.as_deref()
+        self.failures.as_ref()?.last_error.as_deref()
+    }
+
+    /// The text of each error so far, oldest first, with its causes and cut at 1024 bytes. Of more than 16, it has the
+    /// first and the last 15. With `stateful`, it has only this call's.
+    #[must_use]
+    pub fn errors(&self) -> &[String] {
+        self.failures.as_ref().map_or(&[], |failures| &failures.errors)
+    }
+
+    /// Why the attempts have ended, once they have.
+    #[must_use]
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.stop_reason
+    }
+
+    /// The name of the circuit breaker that has ended the call, if one has.
+    #[must_use]
+    pub fn refused_by(&self) -> Option<&str> {
+        self.failures.as_ref()?.refused_by.as_deref()
+    }
+
+    /// Says that this attempt has got somewhere. If it then fails, it counts as the first for `max_attempts` and for
+    /// the backoff. `timeout` still holds, and [`attempt`](Self::attempt) goes on counting.
+    ///
+    /// Call it from the body, on the context that the attempt was given or on a clone.
+    ///
+    /// ```
+    /// use retry_runtime::retryable;
+    ///
+    /// #[retryable(max_attempts = 2, backoff(delay = 0), context = ctx)]
+    /// fn download(received: &mut Vec<u8>) -> Result<(), &'static str> {
+    ///     received.push(0);
+    ///     ctx.progressed();
+    ///     if received.len() < 10 { Err("connection reset") } else { Ok(()) }
+    /// }
+    ///
+    /// assert_eq!(download(&mut Vec::new()), Ok(()));
+    /// ```
+    #[cfg(feature = "std")]
+    pub fn progressed(&self) {
+        self.progress.set();
     }
 
     /// The idempotency key, to pass on to a service that takes one.
@@ -60,5 +118,76 @@ impl RetryContext {
     #[must_use]
     pub fn is_recovered(&self) -> bool {
         self.recovered
+    }
+}
+
+impl RetryContext {
+    pub(crate) fn starting_now(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
+        Self {
+            label,
+            attempt: 1,
+            attempts_before_progress: 0,
+            started: clock.now(),
+            clock,
+            timeout,
+            idempotency_key: None,
+            stop_reason: None,
+            recovered: false,
+            failures: None,
+            #[cfg(feature = "std")]
+            progress: ProgressMark::default(),
+        }
+    }
+
+    /// A copy for one attempt, with a mark of progress that is that attempt's alone.
+    pub(crate) fn snapshot(&self) -> Self {
+        Self {
+            label: self.label.clone(),
+            clock: self.clock.clone(),
+            idempotency_key: self.idempotency_key.clone(),
+            failures: self.failures.clone(),
+            #[cfg(feature = "std")]
+            progress: ProgressMark::default(),
+            ..*self
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_progressed(&self) -> bool {
+        #[cfg(feature = "std")]
+        return self.progress.is_set();
+        #[cfg(not(feature = "std"))]
+        false
+    }
+
+    /// How many attempts count toward a limit.
+    pub(crate) fn counted_attempts(&self) -> u32 {
+        self.attempt.saturating_sub(self.attempts_before_progress)
+    }
+
+    pub(crate) fn shared_last_error(&self) -> Option<Arc<str>> {
+        self.failures.as_ref()?.last_error.clone()
+    }
+
+    pub(crate) fn set_last_error(&mut self, text: Option<Arc<str>>) {
+        if text.is_some() || self.failures.is_some() {
+            self.failures_mut().last_error = text;
+        }
+    }
+
+    pub(crate) fn add_error(&mut self, text: String) {
+        let errors = &mut self.failures_mut().errors;
+        if errors.len() == ERRORS_KEPT {
+            errors.remove(1);
+        }
+        errors.push(text);
+    }
+
+    pub(crate) fn set_refused_by(&mut self, breaker: Option<Arc<str>>) {
+        self.failures_mut().refused_by = breaker;
+    }
+
+    fn failures_mut(&mut self) -> &mut Failures {
+        Arc::make_mut(self.failures.get_or_insert_default())
     }
 }

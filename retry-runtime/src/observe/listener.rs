@@ -6,7 +6,7 @@ use core::{
     time::Duration,
 };
 
-use super::{circuit::CircuitChange, context::RetryContext};
+use super::{circuit::CircuitChange, context::RetryContext, failure::FailureEvent};
 use crate::decision::StopReason;
 
 /// Observes calls, and cannot change them. Every method does nothing by default.
@@ -19,6 +19,9 @@ pub trait RetryListener: Send + Sync {
 
     /// An attempt has failed, whether or not another follows.
     fn on_error(&self, context: &RetryContext, error: &dyn Display) {}
+
+    /// The same failure, once the call has decided whether to retry it. This comes before `before_retry` runs.
+    fn on_failure(&self, event: &FailureEvent<'_>) {}
 
     /// The call is about to wait before its next attempt.
     fn on_wait(&self, context: &RetryContext, wait: Duration) {}
@@ -50,6 +53,9 @@ macro_rules! forward_listener {
             fn on_error(&self, context: &RetryContext, error: &dyn Display) {
                 L::on_error(self, context, error);
             }
+            fn on_failure(&self, event: &FailureEvent<'_>) {
+                L::on_failure(self, event);
+            }
             fn on_wait(&self, context: &RetryContext, wait: Duration) {
                 L::on_wait(self, context, wait);
             }
@@ -77,6 +83,14 @@ pub enum Listeners<'a> {
     Borrowed(&'a [&'a dyn RetryListener]),
     /// Those that a template or a breaker owns.
     Owned(&'a [Arc<dyn RetryListener>]),
+    /// Those of `listeners = [.., own]` beside a template.
+    Both(&'a Inheriting<'a>),
+}
+
+/// A template's listeners, and those that an attribute lists after `..`.
+pub struct Inheriting<'a> {
+    pub(crate) owned: &'a [Arc<dyn RetryListener>],
+    pub(crate) borrowed: &'a [&'a dyn RetryListener],
 }
 
 impl<'a> Listeners<'a> {
@@ -85,7 +99,8 @@ impl<'a> Listeners<'a> {
         let (borrowed, owned): (&[_], &[_]) = match self {
             Self::Borrowed(listeners) => (listeners, &[]),
             Self::Owned(listeners) => (&[], listeners),
+            Self::Both(both) => (both.borrowed, both.owned),
         };
-        borrowed.iter().copied().chain(owned.iter().map(|listener| &**listener as _))
+        owned.iter().map(|listener| &**listener as _).chain(borrowed.iter().copied())
     }
 }

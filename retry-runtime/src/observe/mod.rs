@@ -3,9 +3,12 @@
 mod cancellation;
 mod circuit;
 mod context;
+mod failure;
 mod label;
 mod listener;
 mod metrics;
+#[cfg(feature = "std")]
+mod progress_mark;
 pub(crate) mod telemetry;
 mod text;
 
@@ -15,7 +18,8 @@ pub(crate) use self::text::start_of;
 pub use self::{
     circuit::{CircuitChange, CircuitState},
     context::RetryContext,
+    failure::FailureEvent,
     label::Label,
-    listener::{Listeners, RetryListener},
-    text::{ErrorText, Formatter, text_for_logs, text_of},
+    listener::{Inheriting, Listeners, RetryListener},
+    text::{ErrorText, Formatter, text_for_logs, text_of, text_of_unknown},
 };

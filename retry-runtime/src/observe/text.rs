@@ -19,6 +19,8 @@ const MAX_TEXT_BYTES: usize = 1024;
 pub enum ErrorText<'a> {
     Error(&'a dyn Error),
     Display(&'a dyn Display),
+    /// As `Display`, but its alternate form stands for the causes, which is how anyhow and eyre show them.
+    Report(&'a dyn Display),
     Debug(&'a dyn Debug),
     Plain(&'static str),
 }
@@ -27,7 +29,7 @@ impl Display for ErrorText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Error(error) => Display::fmt(error, f),
-            Self::Display(error) => error.fmt(f),
+            Self::Display(error) | Self::Report(error) => error.fmt(f),
             Self::Debug(error) => error.fmt(f),
             Self::Plain(text) => f.write_str(text),
         }
@@ -41,9 +43,12 @@ impl ErrorText<'_> {
     }
 
     /// The text for a log, followed by that of each cause. The outermost alone often does not say what went wrong.
-    #[cfg(feature = "tracing")]
     pub(crate) fn with_causes(self) -> String {
-        self.followed_by(if let Self::Error(error) = self { error.source() } else { None })
+        match self {
+            Self::Error(error) => self.followed_by(error.source()),
+            Self::Report(error) => ErrorText::Display(&format_args!("{error:#}")).bounded(),
+            _ => self.bounded(),
+        }
     }
 
     fn followed_by(self, cause: Option<&(dyn Error + 'static)>) -> String {
@@ -101,6 +106,22 @@ pub fn text_for_logs<T, E>(_outcome: &Result<T, E>) -> ForLogs<E> {
     ForLogs(PhantomData)
 }
 
+/// As [`text_of`], for a block whose error type may not have been inferred yet. The search would then stop at its first
+/// step, so that is one which more types can take.
+#[inline]
+pub fn text_of_unknown<T, E>(_outcome: &Result<T, E>) -> AsReport<E> {
+    AsReport(PhantomData)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`retrying!` cannot tell how to show a `{Self}`, since nothing in the block names that type",
+    label = "name the block's type, as in `async || -> Result<_, {Self}> {{ .. }}`"
+)]
+pub trait ShownByDisplay: Display {}
+
+#[diagnostic::do_not_recommend]
+impl<E: Display> ShownByDisplay for E {}
+
 /// Declares the steps of the search, which works as [`crate::specialization`] does.
 macro_rules! formatters {
     ($($step:ident [$($bound:tt)*] |$error:pat_param| $text:expr $(, else $next:ident)?;)*) => {$(
@@ -127,6 +148,7 @@ macro_rules! formatters {
 formatters! {
     AsError [Error] |error| ErrorText::Error(error), else AsBoxed;
     AsBoxed [Deref<Target: DynError>] |error| ErrorText::Error(error.deref().erased()), else AsDisplay;
+    AsReport [ShownByDisplay] |error| ErrorText::Report(error), else AsDebug;
     AsDisplay [Display] |error| ErrorText::Display(error), else AsDebug;
     AsDebug [Debug] |error| ErrorText::Debug(error), else AsName;
     AsName [] |_| ErrorText::Plain(type_name::<E>());

@@ -79,7 +79,7 @@ impl<E> fmt::Debug for Simple<E> {
 
 impl<E> RetryPolicy<E> for Simple<E> {
     fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool {
-        retry.context.attempt() < self.max_attempts && self.is_retryable(retry)
+        retry.context.counted_attempts() < self.max_attempts && self.is_retryable(retry)
     }
 
     fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {

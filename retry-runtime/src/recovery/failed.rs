@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::{
-    call::{Call, Ending, needs::Needs, options::Plan},
+    call::{Call, Ending, ListAnswer, needs::Needs, options::Plan},
     error::RetryError,
     matching::{
         Covers, Matches, Subject,
@@ -52,7 +52,7 @@ pub struct Failed<T, E> {
 pub fn recoverable<'a, T, E, P, const BLOCKING: bool>(
     call: &Call<'a, P, impl Needs, T, E, BLOCKING>,
     result: Result<T, E>,
-    not_recoverable: Option<impl FnOnce(Subject<'_, E>) -> Matches>,
+    not_recoverable: impl FnOnce(Subject<'_, E>) -> ListAnswer,
 ) -> Result<Failed<T, E>, Result<T, E>>
 where
     P: Plan<'a, T, Kind: Covers<E>>,
@@ -60,11 +60,8 @@ where
     let Err(error) = result else { return Err(result) };
     let Ending { skips_recovery, in_doubt, runtime_error } = call.ending();
     let subject = Subject { error: &error, runtime_error: runtime_error.as_ref() };
-    let is_not_recoverable = match not_recoverable {
-        Some(test) => test(subject).any(),
-        None => call.rules().is_some_and(|rules| rules.is_not_recoverable(subject)),
-    };
-    if is_not_recoverable || skips_recovery {
+    let inherited = call.rules().and_then(|rules| rules.not_recoverable.as_ref());
+    if not_recoverable(subject).inheriting(inherited, P::Kind::view(subject)).any() || skips_recovery {
         return Err(Err(error));
     }
     let required_name = runtime_error.as_ref().and_then(RetryError::reserved_name);
@@ -72,16 +69,17 @@ where
 }
 
 /// The last argument of [`recoverable`] for a call that does not set the option, so that its template's applies.
-pub fn not_recoverable_of_template<E>() -> Option<fn(Subject<'_, E>) -> Matches> {
-    None
+#[inline]
+pub fn not_recoverable_of_template<E>(_: Subject<'_, E>) -> ListAnswer {
+    ListAnswer::INHERITED
 }
 
 /// The last argument of [`recoverable`] for a call that sets the option. It gives the closure's parameter a type.
-pub fn not_recoverable<T, E, F: FnOnce(Subject<'_, E>) -> Matches>(
+pub fn not_recoverable<T, E, F: FnOnce(Subject<'_, E>) -> ListAnswer>(
     _: PhantomData<fn() -> Result<T, E>>,
     test: F,
-) -> Option<F> {
-    Some(test)
+) -> F {
+    test
 }
 
 /// Gives `result` back with a token of its type. A borrow would count against the future's `Send`.

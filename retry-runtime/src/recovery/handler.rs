@@ -2,9 +2,12 @@
 
 use core::marker::PhantomData;
 
-use crate::matching::{
-    Matches, Subject,
-    causes::{CauseLookup, Untyped},
+use crate::{
+    call::{No, WantsContext},
+    matching::{
+        Matches, Subject,
+        causes::{CauseLookup, Untyped},
+    },
 };
 
 /// The types of a recover function. Elsewhere its parameters are shortened to `R, P, A, O, Y, F`.
@@ -88,6 +91,7 @@ impl<E: 'static, C: CauseLookup<E>> Filter<E, C> for UntypedFilter {
 }
 
 /// Stands in for the siblings of a function that lacks `#[recover]`, so that the compile error can say so.
+#[derive(Clone, Copy)]
 pub struct Unmarked;
 
 pub type UnmarkedHandler = Handler<NoReceiver, NoError, (), Unmarked, IsSync, Unfiltered, 0>;
@@ -97,7 +101,7 @@ impl Unmarked {
         Self
     }
 
-    pub fn run(_: NoReceiver, (): (), (): ()) -> Self {
+    pub fn run(_: NoReceiver, (): (), (): (), (): ()) -> Self {
         Self
     }
 }
@@ -109,6 +113,36 @@ impl Unmarked {
 pub trait Marked {}
 
 #[diagnostic::do_not_recommend]
-impl Marked for () {}
+impl<Wants: WantsContext> Marked for Wants {}
+
+/// What `describe` returns.
+pub trait Described: Copy {
+    type Wants: WantsContext;
+
+    fn wants_context(self) -> Self::Wants;
+
+    /// Gives `retried_fn` back. If rustc cannot find the recover function, it then asks nothing more about the two.
+    #[inline]
+    fn if_described<R>(self, retried_fn: &R) -> &R {
+        retried_fn
+    }
+}
+
+impl<Wants: WantsContext> Described for Wants {
+    type Wants = Self;
+
+    #[inline]
+    fn wants_context(self) -> Self {
+        self
+    }
+}
+
+impl Described for Unmarked {
+    type Wants = No;
+
+    fn wants_context(self) -> No {
+        No
+    }
+}
 
 pub fn require_marked(_: impl Marked) {}

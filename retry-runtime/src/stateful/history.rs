@@ -8,6 +8,8 @@ use crate::backoff::WaitHistory;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct KeyHistory {
     pub(crate) attempts: u32,
+    /// How many of them came before the latest that made progress.
+    pub(crate) attempts_before_progress: u32,
     pub(crate) state: KeyState,
     pub(crate) last_error: Option<Arc<str>>,
     pub(crate) waits: WaitHistory,

@@ -2,34 +2,73 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{handle::RetryTemplate, settings::Settings};
+use super::{handle::RetryTemplate, live::Live, settings::Settings, waits::Waits};
 use crate::{
     backoff::BackOffPolicy,
     breaker::CircuitBreaker,
     budget::RetryBudget,
+    call::hooks::Presentation,
     error::{ConfigError, RetryError},
-    matching::{AnyError, Matcher, NamedError},
-    observe::{Label, RetryListener},
+    matching::{AnyError, Matcher, view_as_any},
+    observe::{ErrorText, Label, RetryListener},
     policy::RetryPolicy,
     settings::{rules::UNLIMITED, validate},
+    stateful::StatefulTable,
     time::{LocalSleeper, SharedSleeper, Sleeper, StopSignal, TimersStay},
 };
 
 impl RetryTemplate {
-    /// Starts a template for any error type.
+    /// Starts a template for any error type. Logs and listeners get each error's `Debug` text.
     pub fn builder() -> RetryTemplateBuilder {
         RetryTemplateBuilder::new()
     }
 
-    /// Starts a template for errors of type `E`.
+    /// Starts a template for errors of type `E`, with all options ready for use. Logs and listeners get each error's
+    /// `Display` text, and the runtime's own errors become an `E` by `From`.
+    ///
+    /// ```
+    /// use retry_runtime::{CircuitBreaker, RetryTemplate};
+    /// use std::io;
+    ///
+    /// let template = RetryTemplate::for_errors::<io::Error>()
+    ///     .when(|error| error.kind() == io::ErrorKind::TimedOut)
+    ///     .circuit_breaker(CircuitBreaker::default())
+    ///     .build()?;
+    /// assert!(template.execute(|| std::fs::read("/no/such/file")).is_err());
+    /// # Ok::<(), retry_runtime::ConfigError>(())
+    /// ```
+    pub fn for_errors<E>() -> RetryTemplateBuilder<E>
+    where
+        E: fmt::Display + fmt::Debug + From<RetryError> + 'static,
+    {
+        let mut builder = RetryTemplateBuilder::new().map_error(E::from);
+        builder.settings.presentation =
+            Some(Presentation { formatter: |error| ErrorText::Report(error), viewer: view_as_any });
+        builder
+    }
+
+    /// Starts a template for errors of a type `E` that [`for_errors`](Self::for_errors) does not take. Logs and listeners
+    /// get each error's `Debug` text.
     pub fn builder_for<E: fmt::Debug>() -> RetryTemplateBuilder<E> {
         RetryTemplateBuilder::new()
     }
 }
 
+impl<Kind> RetryTemplate<Kind> {
+    /// A builder with the settings that are in force, to make a variant of this template.
+    ///
+    /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts of its
+    /// own, and does not follow this template's later reloads.
+    pub fn to_builder(&self) -> RetryTemplateBuilder<Kind> {
+        let mut settings = self.live.current().clone();
+        (settings.stateful, settings.is_switched_off) = (StatefulTable::default(), false);
+        RetryTemplateBuilder { settings }
+    }
+}
+
 impl Default for RetryTemplate {
     fn default() -> Self {
-        Self::builder().build_unchecked()
+        Self { live: Arc::new(Live::new(Settings::default().finalize())) }
     }
 }
 
@@ -58,14 +97,14 @@ impl<E> RetryTemplateBuilder<E> {
 
     /// A policy that decides in place of `max_attempts`.
     pub fn policy(mut self, policy: impl RetryPolicy<E> + 'static) -> Self {
-        self.settings.policy = Some(Box::new(policy));
+        self.settings.policy = Some(Arc::new(policy));
         self
     }
 
-    /// How long to wait between attempts: a [`Backoff`](crate::Backoff) or a policy of your own.
+    /// How long to wait between attempts: a [`Backoff`](crate::Backoff), [`Delays`](crate::Delays) or a policy of your own.
     /// By default there is no wait.
     pub fn backoff(mut self, backoff: impl BackOffPolicy) -> Self {
-        self.settings.backoff = Some(Box::new(backoff));
+        self.settings.backoff = Some(Waits::new(backoff));
         self
     }
 
@@ -75,10 +114,22 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// Takes back a [`timeout`](Self::timeout).
+    pub fn no_timeout(mut self) -> Self {
+        self.settings.limits.timeout = None;
+        self
+    }
+
     /// Cancels an async attempt that runs this long. It needs [`map_error`](Self::map_error), and a
     /// sync call through this template ends with [`RetryError::Config`].
     pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
         self.settings.limits.attempt_timeout = Some(timeout);
+        self
+    }
+
+    /// Takes back an [`attempt_timeout`](Self::attempt_timeout).
+    pub fn no_attempt_timeout(mut self) -> Self {
+        self.settings.limits.attempt_timeout = None;
         self
     }
 
@@ -114,9 +165,21 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// Takes back a [`circuit_breaker`](Self::circuit_breaker).
+    pub fn no_circuit_breaker(mut self) -> Self {
+        self.settings.breaker = None;
+        self
+    }
+
     /// Pays for each retry from a budget.
     pub fn budget(mut self, budget: RetryBudget) -> Self {
         self.settings.budget = Some(budget);
+        self
+    }
+
+    /// Takes back a [`budget`](Self::budget).
+    pub fn no_budget(mut self) -> Self {
+        self.settings.budget = None;
         self
     }
 
@@ -139,58 +202,17 @@ impl<E> RetryTemplateBuilder<E> {
         self.sleeper(TimersStay::new(sleeper))
     }
 
-    /// Retries only these errors.
-    pub fn include(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.include = Some(errors);
-        self
-    }
-
-    /// Does not retry these errors.
-    pub fn exclude(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.exclude = Some(errors);
-        self
-    }
-
-    /// Keeps these errors from recovery.
-    pub fn not_recoverable(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.not_recoverable = Some(errors);
-        self
-    }
-
-    /// A predicate on the error. An error is retried only if it passes this and `include` and `exclude`.
-    pub fn when(mut self, test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self
-    where
-        E: NamedError,
-    {
-        self.settings.rules.when = Some(Box::new(test));
-        self
-    }
-
-    /// Reads from an error the shortest wait that the server asks for, such as its `Retry-After`.
-    pub fn retry_after(mut self, hint: impl Fn(&E) -> Option<Duration> + Send + Sync + 'static) -> Self
-    where
-        E: NamedError,
-    {
-        self.settings.rules.retry_after = Some(Box::new(hint));
-        self
-    }
-
-    /// Turns the runtime's own errors into `E`. Where `E: From<RetryError>`, pass `E::from`.
-    pub fn map_error(mut self, convert: impl Fn(RetryError) -> E + Send + Sync + 'static) -> Self
-    where
-        E: NamedError,
-    {
-        self.settings.rules.map_error = Some(Box::new(convert));
-        self
-    }
-
     /// Makes the template.
     ///
     /// # Errors
     ///
     /// For whatever the attribute refuses, and for a policy or a backoff that fails its own check.
-    pub fn build(mut self) -> Result<RetryTemplate<E>, ConfigError> {
-        let settings = &mut self.settings;
+    pub fn build(self) -> Result<RetryTemplate<E>, ConfigError> {
+        Ok(RetryTemplate { live: Arc::new(Live::new(self.checked()?)) })
+    }
+
+    pub(crate) fn checked(self) -> Result<Settings<E>, ConfigError> {
+        let settings = self.settings.finalize();
         validate(|problems| {
             settings.limits.check(problems);
             if let Some(backoff) = &settings.backoff {
@@ -205,21 +227,18 @@ impl<E> RetryTemplateBuilder<E> {
                         "`policy` decides in place of `max_attempts`; keep one, or join them in a `Composite`",
                     );
                 }
-                if policy.circuit_breaker().is_some_and(|breaker| settings.breaker.replace(breaker.clone()).is_some()) {
+                if policy.circuit_breaker().zip(settings.breaker.as_ref()).is_some_and(|(its, own)| !its.is_same(own)) {
                     problems.add("policy", "both `policy` and `circuit_breaker` give a breaker; keep one");
                 }
             }
+
             if settings.rules.map_error.is_none() {
                 for option in settings.options::<()>("").runtime_error_sources() {
-                    problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::builder_for::<YourError>()` and add `.map_error(YourError::from)`"));
+                    problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::for_errors::<YourError>()`, or with `builder_for::<YourError>()` and add `.map_error(..)`"));
                 }
             }
         })?;
-        Ok(self.build_unchecked())
-    }
-
-    fn build_unchecked(self) -> RetryTemplate<E> {
-        RetryTemplate { settings: Arc::new(self.settings.finalize()) }
+        Ok(settings)
     }
 }
 

@@ -2,24 +2,23 @@
 
 use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, time::Duration};
 
-use super::{driver::drive, hooks::CallHooks, settings::Settings};
+use super::{driver::drive, hooks::CallHooks, live::Current};
+#[cfg(feature = "idempotency")]
+use crate::idempotency::{Codec, Idempotent, KeyedRequest};
 use crate::{
+    breaker::CircuitBreaker,
     call::{
         Call,
+        hooks::{HookResult, HookRun},
         needs::Everything,
         options::{Options, Plan},
     },
     error::RetryError,
-    matching::{AnyError, Covers},
+    matching::{AnyError, Covers, Matcher},
     observe::RetryContext,
     recovery::failed::{not_recoverable_of_template, recoverable},
     stateful::StatefulKey,
     time::poll_once,
-};
-#[cfg(feature = "idempotency")]
-use crate::{
-    idempotency::{Codec, Idempotent, KeyedRequest},
-    matching::Matcher,
 };
 
 /// One call through a template, from [`RetryTemplate::call`](crate::RetryTemplate::call). Its operation is given the context.
@@ -45,8 +44,9 @@ pub struct RetryCall<'a, T, E, Kind = AnyError> {
 
 /// What the call's plan is read from. It has no closure of the user's, so those can be dropped before recovery.
 struct CallOptions<'a, T, Kind> {
-    template: &'a Settings<Kind>,
+    template: Current<'a, Kind>,
     has_until: bool,
+    breaker: Option<CircuitBreaker>,
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
@@ -54,16 +54,17 @@ struct CallOptions<'a, T, Kind> {
 }
 
 impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
-    pub(super) fn new(template: &'a Settings<Kind>) -> Self {
+    pub(super) fn new(template: Current<'a, Kind>) -> Self {
         let options = CallOptions {
             template,
             has_until: false,
+            breaker: None,
             stateful: None,
             #[cfg(feature = "idempotency")]
             idempotent: None,
             success: PhantomData,
         };
-        Self { options, hooks: CallHooks { until: None, retry_after_ok: None, in_doubt: None, map_error: None } }
+        Self { options, hooks: CallHooks::default() }
     }
 
     /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
@@ -99,15 +100,44 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
         self.options.idempotent = Some((request, Codec::of()));
+        self.hooks.is_idempotent = true;
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
 
-    /// Errors after which the effect may have happened. They are not retried, and leave an
-    /// [`idempotent`](Self::idempotent) call's key in doubt.
-    #[cfg(feature = "idempotency")]
+    /// Errors after which the effect may have happened, beside the template's. They are not retried.
+    ///
+    /// In an `idempotent` call this is the attribute's `idempotent(in_doubt = ..)`, and leaves the key in doubt. In any
+    /// other it is as the [builder's](crate::RetryTemplateBuilder::in_doubt).
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
         self.hooks.in_doubt = Some(errors);
+        self
+    }
+
+    /// Puts this breaker in front of the attempts, in place of the template's. For one breaker for each host, pass
+    /// [`breaker.per(host)`](CircuitBreaker::per). `map_error`, often `E::from`, converts [`RetryError::CircuitOpen`].
+    pub fn circuit_breaker(
+        mut self,
+        breaker: CircuitBreaker,
+        map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
+    ) -> Self {
+        self.options.breaker = Some(breaker);
+        self.hooks.map_error = Some(Box::new(map_error));
+        self
+    }
+
+    /// As the [builder's](crate::RetryTemplateBuilder::before_retry), in whose place it runs. It may borrow, mutably too.
+    pub fn before_retry<R: HookResult<E>>(mut self, mut hook: impl FnMut(&E) -> R + Send + Sync + 'a) -> Self {
+        self.hooks.before_retry = Some(Box::new(move |error| HookRun::Over(hook(error).into_outcome())));
+        self
+    }
+
+    /// As the [builder's](crate::RetryTemplateBuilder::before_retry_async), in whose place it runs. It may borrow.
+    pub fn before_retry_async<F>(mut self, mut hook: impl FnMut(&E) -> F + Send + Sync + 'a) -> Self
+    where
+        F: Future<Output: HookResult<E>> + Send + 'a,
+    {
+        self.hooks.before_retry = Some(Box::new(move |error| HookRun::of_future(hook(error))));
         self
     }
 }
@@ -120,17 +150,19 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.options.start::<F, E, true>();
-        poll_once(drive(&mut call, self.hooks, None, |call| ready(operation(call.context()))))
+        let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
+        call.give_up_as_template(result)
     }
 
     /// As [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async).
-    pub async fn execute_async<F, Attempt>(self, mut operation: F) -> Result<T, E>
+    pub async fn execute_async<F, Attempt>(self, operation: F) -> Result<T, E>
     where
         F: FnMut(RetryContext) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,
     {
         let mut call = self.options.start::<F, E, false>();
-        drive(&mut call, self.hooks, None, move |call| operation(call.context())).await
+        let result = drive(&mut call, self.hooks, None, operation).await;
+        call.give_up_as_template(result)
     }
 
     /// Calls `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
@@ -147,14 +179,15 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.options.start::<F, E, true>();
-        let result = poll_once(drive(&mut call, self.hooks, None, |call| ready(operation(call.context()))));
-        poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))))
+        let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
+        let result = poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))));
+        call.give_up_as_template(result)
     }
 
     /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
     pub async fn execute_async_or_recover<F, Attempt, Recovery>(
         self,
-        mut operation: F,
+        operation: F,
         recover: impl FnOnce(E, RetryContext) -> Recovery,
     ) -> Result<T, E>
     where
@@ -163,8 +196,9 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         Recovery: Future<Output = Result<T, E>>,
     {
         let mut call = self.options.start::<F, E, false>();
-        let result = drive(&mut call, self.hooks, None, move |call| operation(call.context())).await;
-        recover_from(result, &mut call, recover).await
+        let result = drive(&mut call, self.hooks, None, operation).await;
+        let result = recover_from(result, &mut call, recover).await;
+        call.give_up_as_template(result)
     }
 }
 
@@ -188,13 +222,15 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
 
     #[inline]
     fn options(&self) -> Options<'a, T, Kind> {
+        let template = self.call.template.options(type_name::<Caller>());
         Options {
             context: Some(()),
+            circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
             until: self.call.has_until.then_some(()),
             stateful: self.call.stateful.as_ref(),
             #[cfg(feature = "idempotency")]
             idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),
-            ..self.call.template.options(type_name::<Caller>())
+            ..template
         }
     }
 }
@@ -208,7 +244,7 @@ where
     P: Plan<'a, T, Kind: Covers<E>>,
     Recovery: Future<Output = Result<T, E>>,
 {
-    let error = match recoverable(call, result, not_recoverable_of_template()) {
+    let error = match recoverable(call, result, not_recoverable_of_template) {
         Ok(failed) if failed.suits_catch_all() => failed.into_error(),
         Ok(failed) => return failed.unhandled(),
         Err(result) => return result,
@@ -220,6 +256,6 @@ where
 
 impl<T, E, Kind> fmt::Debug for RetryCall<'_, T, E, Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RetryCall").field("template", &self.options.template).finish_non_exhaustive()
+        f.debug_struct("RetryCall").field("template", &*self.options.template).finish_non_exhaustive()
     }
 }

@@ -1,8 +1,8 @@
 //! The one loop behind every call through a template. The attribute expands to the same steps.
 
-use super::hooks::Hooks;
+use super::hooks::{ContextOf, Hooks};
 use crate::{
-    call::{Call, Next, Report, needs::Needs, options::Plan},
+    call::{Call, HookedReport, Next, Report, needs::Needs, options::Plan},
     error::RetryError,
     matching::Covers,
 };
@@ -11,33 +11,44 @@ use crate::{
 ///
 /// `first_error` is the outcome of a first attempt that was made before the call existed.
 #[inline]
-pub(super) async fn drive<'a, P, N, T, E, Body, const BLOCKING: bool>(
+pub(super) async fn drive<'a, P, N, T, E, H, Body, const BLOCKING: bool>(
     call: &mut Call<'a, P, N, T, E, BLOCKING>,
-    hooks: impl Hooks<T, E>,
+    mut hooks: H,
     mut first_error: Option<E>,
-    mut operation: impl FnMut(&Call<'a, P, N, T, E, BLOCKING>) -> Body,
+    mut operation: impl FnMut(ContextOf<H, T, E>) -> Body,
 ) -> Result<T, E>
 where
     P: Plan<'a, T, Kind: Covers<E>>,
     N: Needs,
+    H: Hooks<T, E>,
     Body: Future<Output = Result<T, E>>,
 {
     loop {
         let wait = 'attempt: {
-            let mut attempt = match call.next() {
-                Next::Attempt(attempt) => attempt,
-                Next::Wait(wait) => break 'attempt wait,
-                Next::Done(result) => return result,
-                Next::Refused(error) => return Err(convert(call, &hooks, error)),
+            let retry = {
+                let mut attempt = match call.next() {
+                    Next::Attempt(attempt) => attempt,
+                    Next::Wait(wait) => break 'attempt wait,
+                    Next::Done(result) => return result,
+                    Next::Refused(error) => return Err(convert(call, &hooks, error)),
+                };
+                let context = call.context_if(H::WantsContext::default());
+                let outcome = if let Some(error) = first_error.take() {
+                    Err(error)
+                } else {
+                    let running = attempt.run_with_deadline(operation(context.clone()));
+                    running.await.unwrap_or_else(|timed_out| Err(convert(call, &hooks, timed_out)))
+                };
+                let assessment = hooks.assess(&attempt, &context, &outcome);
+                match call.report_before_hook(attempt, assessment, outcome, hooks.has_before_retry()) {
+                    HookedReport::Hook(retry) => retry,
+                    HookedReport::Wait(wait) => break 'attempt wait,
+                    HookedReport::Done(result) => return result,
+                }
             };
-            let outcome = if let Some(error) = first_error.take() {
-                Err(error)
-            } else {
-                let running = attempt.run_with_deadline(operation(call));
-                running.await.unwrap_or_else(|timed_out| Err(convert(call, &hooks, timed_out)))
-            };
-            let assessment = hooks.assess(&attempt, &outcome);
-            match call.report(attempt, assessment, outcome) {
+            let hook = hooks.start_before_retry(retry.error()).unwrap_or_else(|| call.start_template_hook(&retry));
+            let hook = if BLOCKING { hook.block() } else { hook.finish().await };
+            match call.resume(retry, hook) {
                 Report::Wait(wait) => wait,
                 Report::Done(result) => return result,
             }

@@ -8,30 +8,32 @@ use std::{any::type_name, fmt::Debug, future::ready, pin::Pin};
 use super::{
     driver::drive,
     hooks::NoHooks,
+    live::Live,
     plan::{PlainPlan, TemplatePlan},
-    settings::Settings,
 };
 use crate::{call::Call, matching::Covers, observe::CancelGuard, time::poll_once};
 
 #[inline]
 pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
-    settings: &Settings<Kind>,
+    live: &Live<Kind>,
     mut operation: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    let plan = TemplatePlan::<_, Caller>::new(settings);
-    if !settings.is_plain() {
-        return blocking_in_full(plan, operation);
+    if !live.is_plain() {
+        return blocking_in_full::<Caller, _, _, _>(live, operation);
     }
+    let plan = TemplatePlan::<_, Caller>::new(live.built());
     operation().or_else(|error| retry_after_first_failure(plan, error, operation))
 }
 
 #[inline(never)]
 fn blocking_in_full<Caller, Kind: Covers<E>, T, E: Debug>(
-    plan: TemplatePlan<'_, Kind, Caller>,
+    live: &Live<Kind>,
     mut operation: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    let mut call = Call::<_, _, _, _, true>::new(plan);
-    poll_once(drive(&mut call, NoHooks, None, |_| ready(operation())))
+    let settings = live.current();
+    let mut call = Call::<_, _, _, _, true>::new(TemplatePlan::<_, Caller>::new(&settings));
+    let result = poll_once(drive(&mut call, NoHooks, None, |()| ready(operation())));
+    call.give_up_as_template(result)
 }
 
 #[cold]
@@ -41,36 +43,39 @@ fn retry_after_first_failure<Caller, Kind: Covers<E>, T, E: Debug>(
     mut operation: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
     let mut call = Call::<_, _, _, _, true>::new(PlainPlan(plan));
-    poll_once(drive(&mut call, NoHooks, Some(error), |_| ready(operation())))
+    poll_once(drive(&mut call, NoHooks, Some(error), |()| ready(operation())))
 }
 
 #[inline]
 #[allow(clippy::manual_async_fn, reason = "an `async fn` keeps a second copy of its arguments")]
 pub(super) fn asynchronous<Caller, Kind: Covers<E>, T, E: Debug, Body>(
-    settings: &Settings<Kind>,
+    live: &Live<Kind>,
     mut operation: impl FnMut() -> Body,
 ) -> impl Future<Output = Result<T, E>>
 where
     Body: Future<Output = Result<T, E>>,
 {
     async move {
-        if !settings.is_plain() {
+        if !live.is_plain() {
             return boxed(|| async {
-                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(settings));
-                drive(&mut call, NoHooks, None, |_| operation()).await
+                let settings = live.current();
+                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
+                let result = drive(&mut call, NoHooks, None, |()| operation()).await;
+                call.give_up_as_template(result)
             })
             .await;
         }
         // The first outcome has a block of its own, or the future would track whether its error has been moved.
         let retries = {
-            let guard = CancelGuard::new(move || settings.options::<()>(type_name::<Caller>()).label());
+            let guard = CancelGuard::new(move || live.built().options::<()>(type_name::<Caller>()).label());
             let first = operation().await;
             guard.disarm();
             match first {
                 Ok(value) => return Ok(value),
                 Err(error) => boxed(|| async {
-                    let mut call = Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(settings)));
-                    drive(&mut call, NoHooks, Some(error), |_| operation()).await
+                    let mut call =
+                        Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
+                    drive(&mut call, NoHooks, Some(error), |()| operation()).await
                 }),
             }
         };

@@ -2,8 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{call::RetryCall, execute, settings::Settings, wrapped::Wrapped};
-use crate::matching::{AnyError, Covers};
+use super::{call::RetryCall, execute, live::Live, wrapped::Wrapped};
+use crate::{
+    breaker::CircuitBreaker,
+    matching::{AnyError, Covers},
+};
 
 /// Retry settings that are built once and shared. Clones are cheap, and share one breaker and budget.
 ///
@@ -19,21 +22,20 @@ use crate::matching::{AnyError, Covers};
 /// ```
 ///
 /// A `RetryTemplate` with no type argument serves every error type. One that looks at errors, or makes its own, is
-/// a `RetryTemplate<E>` from [`builder_for`](Self::builder_for):
+/// a `RetryTemplate<E>` from [`for_errors`](Self::for_errors):
 ///
 /// ```
 /// use retry_runtime::{CircuitBreaker, RetryTemplate, matcher};
 /// use std::io;
 ///
-/// let template = RetryTemplate::builder_for::<io::Error>()
+/// let template = RetryTemplate::for_errors::<io::Error>()
 ///     .include(matcher!(io::Error => [io::ErrorKind::TimedOut, io::ErrorKind::ConnectionReset]))
 ///     .circuit_breaker(CircuitBreaker::default())
-///     .map_error(io::Error::from)
 ///     .build()?;
 /// # Ok::<(), retry_runtime::ConfigError>(())
 /// ```
 pub struct RetryTemplate<Kind = AnyError> {
-    pub(crate) settings: Arc<Settings<Kind>>,
+    pub(crate) live: Arc<Live<Kind>>,
 }
 
 impl<Kind> RetryTemplate<Kind> {
@@ -49,7 +51,7 @@ impl<Kind> RetryTemplate<Kind> {
         E: fmt::Debug,
         Kind: Covers<E>,
     {
-        execute::blocking::<F, _, _, _>(&self.settings, operation)
+        execute::blocking::<F, _, _, _>(&self.live, operation)
     }
 
     /// As [`execute`](Self::execute), for a closure that returns a future.
@@ -65,7 +67,7 @@ impl<Kind> RetryTemplate<Kind> {
         E: fmt::Debug,
         Kind: Covers<E>,
     {
-        execute::asynchronous::<F, _, _, _, _>(&self.settings, operation)
+        execute::asynchronous::<F, _, _, _, _>(&self.live, operation)
     }
 
     /// Starts one call that needs more: the context, recovery, `until`, or a key.
@@ -73,23 +75,29 @@ impl<Kind> RetryTemplate<Kind> {
     where
         Kind: Covers<E>,
     {
-        RetryCall::new(&self.settings)
+        RetryCall::new(self.live.current())
+    }
+
+    /// The breaker in front of its attempts, to read its state or to force it open.
+    #[must_use]
+    pub fn circuit_breaker(&self) -> Option<CircuitBreaker> {
+        self.live.current().breaker.clone()
     }
 
     /// Wraps a function of one argument once, for calling many times.
     pub fn wrap<F>(&self, operation: F) -> Wrapped<F, Kind> {
-        Wrapped::new(Arc::clone(&self.settings), operation)
+        Wrapped::new(Arc::clone(&self.live), operation)
     }
 }
 
 impl<Kind> Clone for RetryTemplate<Kind> {
     fn clone(&self) -> Self {
-        Self { settings: Arc::clone(&self.settings) }
+        Self { live: Arc::clone(&self.live) }
     }
 }
 
 impl<Kind> fmt::Debug for RetryTemplate<Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.settings.fmt(f)
+        self.live.current().fmt(f)
     }
 }

@@ -3,34 +3,62 @@
 use std::{fmt::Debug, time::Duration};
 
 use crate::{
-    call::{Assessment, Attempt, needs::Needs},
+    call::{Assessment, Attempt, ListAnswer, No, WantsContext, Yes, hooks::HookRun, needs::Needs},
     error::RetryError,
     matching::Matcher,
-    observe::ErrorText,
+    observe::{ErrorText, RetryContext},
 };
 
 type Callback<'a, T, Answer> = Box<dyn Fn(&T) -> Answer + Send + Sync + 'a>;
+type BeforeRetry<'a, E> = Box<dyn FnMut(&E) -> HookRun<'a, E> + Send + Sync + 'a>;
+
+/// What the operation is given: the context, or `()`.
+pub(super) type ContextOf<H, T, E> = <<H as Hooks<T, E>>::WantsContext as WantsContext>::Context;
 
 /// What the driver asks of one call's own options.
 pub(super) trait Hooks<T, E> {
-    fn assess(&self, attempt: &Attempt<'_, impl Needs>, outcome: &Result<T, E>) -> Assessment<E>;
+    type WantsContext: WantsContext<Context: Clone> + Default;
+
+    fn assess(
+        &self,
+        attempt: &Attempt<'_, impl Needs>,
+        context: &ContextOf<Self, T, E>,
+        outcome: &Result<T, E>,
+    ) -> Assessment<E>;
 
     /// Turns `error` into an `E` with the call's own `map_error`, or gives it back if there is none.
     fn map_error(&self, error: RetryError) -> Result<E, RetryError>;
+
+    fn has_before_retry(&self) -> bool;
+
+    /// Calls the call's own `before_retry`, if it has one.
+    fn start_before_retry(&mut self, error: &E) -> Option<HookRun<'_, E>>;
 }
 
 /// The hooks of `execute` and `execute_async`, which take no options.
 pub(super) struct NoHooks;
 
 impl<T, E: Debug> Hooks<T, E> for NoHooks {
+    type WantsContext = No;
+
     #[inline]
-    fn assess(&self, _: &Attempt<'_, impl Needs>, _: &Result<T, E>) -> Assessment<E> {
-        Assessment::new(|error| ErrorText::Debug(error))
+    fn assess(&self, _: &Attempt<'_, impl Needs>, (): &(), _: &Result<T, E>) -> Assessment<E> {
+        Assessment::new(|error| ErrorText::Debug(error)).deferring_presentation()
     }
 
     #[inline]
     fn map_error(&self, error: RetryError) -> Result<E, RetryError> {
         Err(error)
+    }
+
+    #[inline]
+    fn has_before_retry(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn start_before_retry(&mut self, _: &E) -> Option<HookRun<'_, E>> {
+        None
     }
 }
 
@@ -39,17 +67,42 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) until: Option<Callback<'a, T, bool>>,
     pub(super) retry_after_ok: Option<Callback<'a, T, Option<Duration>>>,
     pub(super) in_doubt: Option<Matcher<E>>,
+    pub(super) is_idempotent: bool,
     pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
+    pub(super) before_retry: Option<BeforeRetry<'a, E>>,
+}
+
+impl<T, E> Default for CallHooks<'_, T, E> {
+    fn default() -> Self {
+        Self {
+            until: None,
+            retry_after_ok: None,
+            in_doubt: None,
+            is_idempotent: false,
+            map_error: None,
+            before_retry: None,
+        }
+    }
 }
 
 impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
-    fn assess(&self, attempt: &Attempt<'_, impl Needs>, outcome: &Result<T, E>) -> Assessment<E> {
-        let assessment = NoHooks.assess(attempt, outcome);
+    type WantsContext = Yes;
+
+    fn assess(
+        &self,
+        attempt: &Attempt<'_, impl Needs>,
+        context: &RetryContext,
+        outcome: &Result<T, E>,
+    ) -> Assessment<E> {
+        let assessment = NoHooks.assess(attempt, &(), outcome).progress(context);
         match (outcome, &self.until, &self.in_doubt) {
             (Ok(value), Some(until), _) if !until(value) => {
                 assessment.rejected(self.retry_after_ok.as_ref().and_then(|hint| hint(value)))
             }
-            (Err(error), _, Some(in_doubt)) => assessment.in_doubt(in_doubt.test(attempt.subject(error))),
+            (Err(error), _, Some(in_doubt)) => {
+                let answer = ListAnswer::new(in_doubt.test(attempt.subject(error)), true);
+                if self.is_idempotent { assessment.key_in_doubt(answer) } else { assessment.in_doubt(answer) }
+            }
             _ => assessment,
         }
     }
@@ -59,5 +112,13 @@ impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
             Some(map_error) => Ok(map_error(error)),
             None => Err(error),
         }
+    }
+
+    fn has_before_retry(&self) -> bool {
+        self.before_retry.is_some()
+    }
+
+    fn start_before_retry(&mut self, error: &E) -> Option<HookRun<'_, E>> {
+        self.before_retry.as_mut().map(|hook| hook(error))
     }
 }

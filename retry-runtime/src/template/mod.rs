@@ -3,16 +3,19 @@
 mod builder;
 mod call;
 mod driver;
+mod error_options;
 mod execute;
 mod handle;
 mod hooks;
+mod live;
 mod plan;
 mod settings;
+mod waits;
 mod wrapped;
 
-#[cfg(feature = "serde")]
-pub(crate) use self::settings::Limits;
 pub use self::{
-    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, handle::RetryTemplate,
+    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, handle::RetryTemplate, live::Current,
     plan::TemplatePlan, wrapped::Wrapped,
 };
+#[cfg(feature = "serde")]
+pub(crate) use self::{settings::Limits, waits::Waits};

@@ -2,11 +2,15 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use super::waits::Waits;
 use crate::{
     backoff::BackOffPolicy,
     breaker::CircuitBreaker,
     budget::RetryBudget,
-    call::options::Options,
+    call::{
+        hooks::{BeforeRetry, OnGiveUp, Presentation},
+        options::Options,
+    },
     matching::ErrorRules,
     observe::{Label, Listeners, RetryListener},
     policy::RetryPolicy,
@@ -34,15 +38,20 @@ impl Limits {
     }
 }
 
-pub(crate) struct Settings<Kind> {
+pub struct Settings<Kind> {
     pub(crate) label: Option<Label>,
     pub(crate) limits: Limits,
     pub(crate) breaker: Option<CircuitBreaker>,
-    pub(super) policy: Option<Box<dyn RetryPolicy<Kind>>>,
-    pub(super) backoff: Option<Box<dyn BackOffPolicy>>,
+    pub(crate) budget: Option<RetryBudget>,
+    pub(crate) backoff: Option<Waits>,
+    pub(super) policy: Option<Arc<dyn RetryPolicy<Kind>>>,
     pub(super) rules: ErrorRules<Kind>,
-    pub(super) listeners: Vec<Arc<dyn RetryListener>>,
-    pub(super) budget: Option<RetryBudget>,
+    pub(crate) listeners: Vec<Arc<dyn RetryListener>>,
+    pub(super) before_retry: Option<BeforeRetry<Kind>>,
+    pub(super) on_give_up: Option<OnGiveUp<Kind>>,
+    pub(super) presentation: Option<Presentation<Kind>>,
+    /// Whether a reload has set `max_attempts = 1`.
+    pub(super) is_switched_off: bool,
     pub(super) stop: Option<StopSignal>,
     pub(super) sleeper: Option<SharedSleeper>,
     pub(super) stateful: StatefulTable,
@@ -50,7 +59,7 @@ pub(crate) struct Settings<Kind> {
 }
 
 /// What follows from the settings. It is worked out once, since every call asks.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Derived {
     has_rules: bool,
     has_reset_after: bool,
@@ -68,6 +77,10 @@ impl<Kind> Default for Settings<Kind> {
             rules: ErrorRules::none(),
             listeners: Vec::new(),
             budget: None,
+            before_retry: None,
+            on_give_up: None,
+            presentation: None,
+            is_switched_off: false,
             stop: None,
             sleeper: None,
             stateful: StatefulTable::default(),
@@ -76,9 +89,43 @@ impl<Kind> Default for Settings<Kind> {
     }
 }
 
+impl<Kind> Clone for Settings<Kind> {
+    fn clone(&self) -> Self {
+        Self {
+            label: self.label.clone(),
+            breaker: self.breaker.clone(),
+            policy: self.policy.clone(),
+            backoff: self.backoff.clone(),
+            rules: self.rules.clone(),
+            listeners: self.listeners.clone(),
+            budget: self.budget.clone(),
+            before_retry: self.before_retry.clone(),
+            on_give_up: self.on_give_up.clone(),
+            presentation: self.presentation.clone(),
+            stop: self.stop.clone(),
+            sleeper: self.sleeper.as_ref().map(|sleeper| SharedSleeper(Arc::clone(&sleeper.0))),
+            stateful: self.stateful.clone(),
+            ..*self
+        }
+    }
+}
+
 impl<Kind> Settings<Kind> {
+    pub(crate) fn breaker_of_policy(&self) -> Option<&CircuitBreaker> {
+        self.policy.as_ref()?.circuit_breaker()
+    }
+
+    /// Allows one attempt, whatever the policy or an attribute says.
+    #[cfg(feature = "serde")]
+    pub(crate) fn switch_retries_off(&mut self) {
+        self.is_switched_off = true;
+        // The policy stays, since it may have a breaker and still says which errors count against that.
+        self.limits.max_attempts.take_if(|_| self.policy.is_some());
+    }
+
     /// Makes the settings ready for calls, once the builder has set them all.
     pub(super) fn finalize(mut self) -> Self {
+        self.breaker = self.breaker.take().or_else(|| self.breaker_of_policy().cloned());
         self.derived.has_rules = !self.rules.is_empty();
         self.derived.has_reset_after = self.backoff.as_ref().is_some_and(|backoff| backoff.resets_after().is_some());
         self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
@@ -101,7 +148,7 @@ impl<Kind> Settings<Kind> {
             max_retry_after: self.limits.max_retry_after,
             stateful_capacity: self.limits.stateful_capacity,
             sleeper: self.sleeper.as_ref().map(|sleeper| sleeper as _),
-            backoff: self.backoff.as_deref(),
+            backoff: self.backoff.as_ref().map(|backoff| backoff as _),
             reset_after: self.derived.has_reset_after.then_some(()),
             timeout: self.limits.timeout,
             listeners: (!self.listeners.is_empty()).then_some(Listeners::Owned(&self.listeners)),
@@ -111,6 +158,10 @@ impl<Kind> Settings<Kind> {
             attempt_timeout: self.limits.attempt_timeout,
             policy: self.policy.as_deref().map(|policy| policy as _),
             rules: self.derived.has_rules.then_some(&self.rules),
+            before_retry: self.before_retry.as_ref(),
+            on_give_up: self.on_give_up.as_ref(),
+            presentation: self.presentation.as_ref(),
+            kill_switch: self.is_switched_off.then_some(()),
             // These belong to one call, which sets them itself.
             context: None,
             stateful: None,

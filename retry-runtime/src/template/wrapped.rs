@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{execute, settings::Settings};
+use super::{execute, live::Live};
 use crate::matching::{AnyError, Covers};
 
 /// A function that retries, from [`RetryTemplate::wrap`](crate::RetryTemplate::wrap). Each attempt gets a clone of the
@@ -16,13 +16,13 @@ use crate::matching::{AnyError, Covers};
 /// assert!(parse.call("700").is_err());
 /// ```
 pub struct Wrapped<F, Kind = AnyError> {
-    template: Arc<Settings<Kind>>,
+    template: Arc<Live<Kind>>,
     operation: F,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they fail as `RetryTemplate::execute` does")]
 impl<F, Kind> Wrapped<F, Kind> {
-    pub(super) fn new(template: Arc<Settings<Kind>>, operation: F) -> Self {
+    pub(super) fn new(template: Arc<Live<Kind>>, operation: F) -> Self {
         Self { template, operation }
     }
 
@@ -54,6 +54,6 @@ impl<F: Clone, Kind> Clone for Wrapped<F, Kind> {
 
 impl<F, Kind> fmt::Debug for Wrapped<F, Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Wrapped").field("template", &self.template).finish_non_exhaustive()
+        f.debug_struct("Wrapped").field("template", &*self.template.current()).finish_non_exhaustive()
     }
 }

@@ -28,6 +28,12 @@ impl Clock {
         Self { sleeper: sleeper.map(SleeperSource::share), blocking }
     }
 
+    /// A clock that is this sleeper's, under a virtual clock too.
+    #[cfg(feature = "test-util")]
+    pub(crate) fn of(sleeper: Arc<dyn Sleeper>) -> Self {
+        Self { sleeper: Some(sleeper), blocking: false }
+    }
+
     pub(crate) fn is_blocking(&self) -> bool {
         self.blocking
     }
@@ -59,6 +65,33 @@ impl Clock {
 
     pub(crate) fn timer(&self, duration: Duration) -> Sleep {
         self.sleeper.as_ref().map_or_else(|| default_timer::sleep(duration), |sleeper| sleeper.sleep(duration))
+    }
+}
+
+/// A reading of a call's clock, whose age can be asked later and from outside that call.
+#[derive(Clone, Debug)]
+pub(crate) struct Moment {
+    pub(crate) time: Duration,
+    /// It is never a virtual clock, which owns what it times and so would never be dropped.
+    clock: Clock,
+}
+
+impl Moment {
+    pub(crate) fn now(sleeper: Option<&dyn SleeperSource>, blocking: bool) -> Self {
+        let clock = Clock { sleeper: sleeper.map(SleeperSource::share), blocking };
+        Self { time: Self::read(&clock), clock }
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        Self::read(&self.clock).saturating_sub(self.time)
+    }
+
+    fn read(clock: &Clock) -> Duration {
+        #[cfg(feature = "test-util")]
+        if let Some(clock) = VirtualClock::current() {
+            return clock.now();
+        }
+        clock.now()
     }
 }
 

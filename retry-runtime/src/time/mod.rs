@@ -6,7 +6,7 @@ pub use self::sleeper::{LocalSleep, LocalSleeper, Sleep, Sleeper};
 #[cfg(not(feature = "std"))]
 mod without_std;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Clock, Pause, SleeperSource, StopSignal, spin_on};
+pub(crate) use self::without_std::{Clock, Pause, SleeperSource, StopSignal, block_on};
 
 #[cfg(feature = "std")]
 mod blocking;
@@ -39,18 +39,19 @@ mod yielding;
 use self::browser_timer as default_timer;
 #[cfg(all(feature = "std", not(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))))]
 use self::native_timer as default_timer;
+#[cfg(feature = "idempotency")]
+pub(crate) use self::pause::first_of;
 #[cfg(feature = "test-util")]
 pub use self::virtual_clock::VirtualClock;
-#[cfg(feature = "idempotency")]
-pub(crate) use self::{blocking::block_on, pause::first_of};
+#[cfg(feature = "std")]
+pub(crate) use self::{
+    blocking::block_on,
+    clock::{Clock, Moment, SharedSleeper},
+    isolated::Isolated,
+    local::{SleeperStays, TimersStay},
+};
 #[cfg(feature = "std")]
 pub use self::{
     blocking::poll_once, clock::SleeperSource, isolated::PerFunction, pause::Pause, retry_after::parse_retry_after,
     stop::StopSignal,
-};
-#[cfg(feature = "std")]
-pub(crate) use self::{
-    clock::{Clock, SharedSleeper},
-    isolated::Isolated,
-    local::{SleeperStays, TimersStay},
 };

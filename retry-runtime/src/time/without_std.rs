@@ -84,9 +84,12 @@ impl Future for Pause<'_> {
 }
 
 /// Polls `future` until it ends, since there is no thread to park.
-pub(crate) fn spin_on(future: impl Future<Output = ()>) {
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let mut future = pin!(future);
-    while future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-        core::hint::spin_loop();
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => core::hint::spin_loop(),
+        }
     }
 }

@@ -21,7 +21,7 @@ use core::{
     time::Duration,
 };
 
-use retry_runtime::{LocalSleep, LocalSleeper, enable_retry, recover, retryable, seed_jitter};
+use retry_runtime::{LocalSleep, LocalSleeper, enable_retry, recover, retryable, retrying, seed_jitter};
 
 fn run() {
     attempts_and_backoff();
@@ -30,6 +30,7 @@ fn run() {
     predicates_and_hints();
     recovery_and_arguments();
     async_functions();
+    blocks_hooks_and_schedules();
     board::print(format_args!("ok"));
 }
 
@@ -97,6 +98,22 @@ fn attempts_and_backoff() {
     }
     assert_eq!(timed(|timer| fail(timer, 6)), (Err(()), [100, 150, 225, 300, 300].into()));
     assert_eq!(count(&mut 0), Err(3));
+}
+
+fn blocks_hooks_and_schedules() {
+    let mut resets = 0;
+    let fail = |error| Err::<(), _>(error);
+    let listed = timed(|timer| {
+        retrying!(backoff(delays = [5, 7]), sleeper = timer, before_retry = |_| resets += 1, || fail(Bus::Busy(0)))
+    });
+    assert_eq!((listed.1, resets), ([5, 7].into(), 2));
+    let linear = |error| {
+        timed(|timer| {
+            retrying!(backoff(delay = 5, growth = linear), sleeper = timer, in_doubt = Bus::Broken, || fail(error))
+        })
+        .1
+    };
+    assert_eq!((linear(Bus::Busy(0)), linear(Bus::Broken)), ([5, 10].into(), [].into()));
 }
 
 fn jitter_follows_the_seed() {

@@ -1,0 +1,121 @@
+//! Evaluating the options that look at an attempt's outcome, where its types are known.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{quote, quote_spanned};
+
+use super::{
+    expansion::{Expansion, Retried},
+    matching::matches,
+};
+use crate::{
+    function::types::{self, Ownership},
+    options::{List, Matcher, Written},
+    tokens::{error_span, local},
+};
+
+impl Expansion<'_> {
+    /// Looks at the local `outcome`. Gives any statements for that, and the `Assessment`.
+    pub(super) fn assess(&self, is_bare: bool) -> (TokenStream, TokenStream) {
+        let [attempt, outcome, assessment, value, error, subject] =
+            ["attempt", "outcome", "assessment", "value", "error", "subject"].map(local);
+        let (rt, options) = (self.runtime, self.options);
+        let rejection = options.until.as_ref().map(|Written { value: until, .. }| {
+            let hint = options
+                .retry_after_ok
+                .as_ref()
+                .map_or(quote!(#rt::None), |Written { value: hint, .. }| quote!(#rt::apply(#value, #hint)));
+            quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #assessment.rejected(#hint),)
+        });
+        let (blank, answers) = (self.blank_assessment(is_bare), self.answers());
+        if answers.is_empty() && rejection.is_none() {
+            return (TokenStream::new(), blank);
+        }
+        let statements = quote! {
+            let #assessment = #blank;
+            let #assessment = match &#outcome {
+                #rejection
+                #rt::Ok(_) => #assessment,
+                #rt::Err(#error) => {
+                    let #subject = (&#attempt).subject(#error);
+                    #assessment #answers
+                }
+            };
+        };
+        (statements, quote!(#assessment))
+    }
+
+    /// The assessment before any option has looked at the outcome.
+    fn blank_assessment(&self, is_bare: bool) -> TokenStream {
+        let (rt, outcome, context) = (self.runtime, local("outcome"), local("context"));
+        let text_of = match self.retried {
+            Retried::Block { hides_error_type: true } => quote!(text_of_unknown),
+            _ if is_bare => quote!(text_for_logs),
+            _ => quote!(text_of),
+        };
+        let viewer = self.viewer().map(|viewer| quote!(.viewer(#viewer)));
+        let progress = self.options.context.as_ref().map(|_| quote!(.progress(&#context)));
+        quote!(#rt::Assessment::new(#rt::#text_of(&#outcome).formatter()) #viewer #progress)
+    }
+
+    /// How listeners can downcast the error, if there may be any and its type is spelled as one that does not borrow.
+    fn viewer(&self) -> Option<TokenStream> {
+        let (rt, outcome, options) = (self.runtime, local("outcome"), self.options);
+        let has_listeners = options.listeners.is_some() || options.template.is_some();
+        if !has_listeners
+            || self.ownership != Ownership::Owning
+            || self.retried == (Retried::Block { hides_error_type: true })
+        {
+            return None;
+        }
+        // Only the error type's spelling matters here, and a `_` could not be inferred.
+        let result = types::without_inferred_arguments(self.result);
+        let error = types::result_parts(&result)
+            .map_or_else(|| quote!(<#result as #rt::IsResult>::Error), |(_, error)| quote!(#error));
+        Some(quote!(#rt::view_of::<fn(&()) -> #error, _, _>(&#outcome).viewer()))
+    }
+
+    /// The calls that add each option's answer about the local `subject`.
+    fn answers(&self) -> TokenStream {
+        let (rt, options, subject) = (self.runtime, self.options, local("subject"));
+        let key_in_doubt = options.idempotent.as_ref().and_then(|option| option.value.in_doubt.as_ref());
+        let key_in_doubt = key_in_doubt.map(|list| List { inherits: None, items: list.value.clone() });
+        let lists = [
+            (quote!(include), options.include.as_ref().map(|list| &list.value)),
+            (quote!(exclude), options.exclude.as_ref().map(|list| &list.value)),
+            (quote!(in_doubt), options.in_doubt.as_ref().map(|list| &list.value)),
+            (quote!(trip_on), options.trip_on.as_ref().map(|list| &list.value)),
+            (quote!(key_in_doubt), key_in_doubt.as_ref()),
+        ];
+        let lists = lists.into_iter().filter_map(|(method, list)| {
+            let answer = self.list_answer(list?);
+            Some(quote!(.#method(#answer)))
+        });
+        let closures =
+            [(&options.when, "when", quote!(true)), (&options.retry_after, "retry_after", quote!(#rt::None))];
+        let closures = closures.into_iter().filter_map(|(written, name, neutral)| {
+            let method = Ident::new(name, error_span(written.as_ref().map(|written| &written.key)));
+            match written {
+                Some(Written { value, .. }) => Some(quote!(.#method(#subject, #value))),
+                None => options.unsets_in_template(name).then(|| quote!(.#method(#subject, |_| #neutral))),
+            }
+        });
+        lists.chain(closures).collect()
+    }
+
+    /// The `ListAnswer` of one list about the local `subject`.
+    pub(super) fn list_answer(&self, list: &List<Matcher>) -> TokenStream {
+        let (rt, inherits) = (self.runtime, list.inherits.is_some());
+        let Some(first) = list.items.first() else {
+            return if inherits { quote!(#rt::ListAnswer::INHERITED) } else { quote!(#rt::ListAnswer::EMPTY) };
+        };
+        if self.retried == (Retried::Block { hides_error_type: true }) {
+            // A method cannot be looked up on an unknown type, so rustc asks for it here and not deep in the search.
+            let (span, subject) = (error_span(first), local("subject"));
+            let matches = matches(rt, &list.items, self.ownership);
+            let known = quote_spanned!(span=> #subject.error.name_the_blocks_result_type());
+            return quote!({ use #rt::KnownType as _; #known; #rt::ListAnswer::new(#matches, #inherits) });
+        }
+        let matches = matches(rt, &list.items, self.ownership);
+        quote!(#rt::ListAnswer::new(#matches, #inherits))
+    }
+}

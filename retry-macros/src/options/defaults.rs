@@ -1,0 +1,141 @@
+//! The options of an `#[enable_retry(..)]`, and how a function inherits them.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{
+    LitStr, Token,
+    parse::{Parse, ParseStream},
+};
+
+use super::{
+    entries::Written,
+    list::List,
+    nested::{BlockBreaker, Breaker},
+    retryable::Options,
+};
+use crate::{errors::Errors, tokens::mentions};
+
+/// The options that must be chosen for one function, each with the reason.
+const FOR_ONE_FUNCTION: [(&str, &str); 4] = [
+    ("idempotent", "each function has keys and results of its own"),
+    ("stateful", "each function has keys of its own"),
+    ("keep", "it names one function's arguments"),
+    ("clone", "it names one function's arguments"),
+];
+
+/// One block's options, as it hands them to each `#[retryable]` inside: `@{STATIC "name" options}`.
+#[derive(Clone)]
+pub(crate) struct Defaults {
+    pub(crate) breaker: BlockBreaker,
+    pub(crate) tokens: TokenStream,
+}
+
+impl ToTokens for Defaults {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (BlockBreaker { home, name }, options) = (&self.breaker, &self.tokens);
+        tokens.extend(quote!(@{#home #name #options}));
+    }
+}
+
+impl Parse for Defaults {
+    fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
+        let inside;
+        input.parse::<Token![@]>()?;
+        syn::braced!(inside in input);
+        let breaker = BlockBreaker { home: inside.parse()?, name: inside.parse::<LitStr>()?.value() };
+        Ok(Self { breaker, tokens: inside.parse()? })
+    }
+}
+
+/// What decides which defaults pass a function by.
+pub(crate) struct Heir<'a> {
+    pub(crate) is_async: bool,
+    pub(crate) uses: &'a dyn Fn(&Ident) -> bool,
+}
+
+impl Options {
+    /// Checks the options of a block, as far as that can be done without a function.
+    pub(crate) fn check_as_defaults(&self, errors: &mut Errors) {
+        for key in &self.keys {
+            if let Some((_, reason)) = FOR_ONE_FUNCTION.iter().find(|(name, _)| key == name) {
+                errors.at(
+                    key,
+                    format!(
+                        "`{key}` cannot be a default, since {reason}; move it to that function's `#[retryable(..)]`"
+                    ),
+                );
+            }
+        }
+        self.check_values(errors);
+    }
+
+    /// Takes each of the `defaults` that is not written here. Their mistakes have been reported by their block.
+    pub(crate) fn inherit(&mut self, defaults: &Defaults, heir: &Heir<'_>) {
+        let mut errors = Errors::default();
+        let mut block = Self::read(defaults.tokens.clone(), &mut errors);
+        block.check_as_defaults(&mut errors);
+        self.is_in_block = true;
+        self.is_refused_by_block |= !errors.is_empty();
+        if let Some(Written { value: Breaker::Own(settings), .. }) = &mut block.circuit_breaker {
+            settings.block = Some(defaults.breaker.clone());
+        }
+        block.attempt_timeout.take_if(|_| !heir.is_async);
+        block.before_retry.take_if(|hook| !heir.is_async && hook.value.awaits());
+        block.context.take_if(|name| !(heir.uses)(&name.value));
+        self.take_from(block);
+    }
+
+    fn take_from(&mut self, block: Self) {
+        /// Every field is named, so that a new option does not compile until it is inherited or left out.
+        macro_rules! take {
+            (plain: $($plain:ident)*, lists: $($list:ident)*) => {{
+                let Self {
+                    $($plain,)* $($list,)* unset,
+                    idempotent: _, stateful: _, keep: _, clone: _,
+                    unreadable: _, keys: _, inherited: _, is_in_block: _, is_refused_by_block: _,
+                } = block;
+                $(let $list = extend(self.$list.as_mut(), $list);)*
+                $(if self.$plain.is_none() { self.$plain = self.admit($plain); })*
+                $(if self.$list.is_none() { self.$list = self.admit($list); })*
+                unset
+            }};
+        }
+        let unset = take!(
+            plain: max_attempts when until backoff timeout attempt_timeout retry_after retry_after_ok max_retry_after
+                recover context stop map_error label template circuit_breaker budget sleeper runtime before_retry
+                on_give_up,
+            lists: include exclude not_recoverable in_doubt trip_on listeners
+        );
+        let unset: Vec<_> = unset.into_iter().filter(|key| !self.keys.contains(key)).collect();
+        self.unset.extend(unset);
+    }
+
+    /// The default, unless the function has unset it.
+    fn admit<T>(&mut self, default: Option<Written<T>>) -> Option<Written<T>> {
+        let default = default.filter(|default| !self.unset.contains(&default.key))?;
+        self.keys.push(default.key.clone());
+        self.inherited.push((default.key.clone(), default.to_token_stream()));
+        Some(default)
+    }
+
+    /// Refuses each default that uses `self`, for a function that has none.
+    pub(crate) fn refuse_defaults_using_self(&self, function: &Ident, errors: &mut Errors) {
+        let uses_self = |option: &TokenStream| mentions(option, "self") && !option.to_string().contains("self ::");
+        for (key, _) in self.inherited.iter().filter(|(_, option)| uses_self(option)) {
+            let unsetting =
+                if Self::can_unset(&key.to_string()) { format!(", or `{key} = None`") } else { String::new() };
+            errors.at(function, format!("the default for `{key}` uses `self`, which `{function}` does not have; give this function a `{key}` of its own{unsetting}"));
+        }
+    }
+}
+
+/// Has the function's own list take in the default. Gives the default back if there is no such list.
+fn extend<T>(own: Option<&mut Written<List<T>>>, default: Option<Written<List<T>>>) -> Option<Written<List<T>>> {
+    match (own, default) {
+        (Some(own), Some(default)) => {
+            own.value.inherit(default.value);
+            None
+        }
+        (_, default) => default,
+    }
+}

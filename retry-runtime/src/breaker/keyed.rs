@@ -1,0 +1,131 @@
+//! A bounded table with one breaker for each key.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    hash::{BuildHasher, Hash, RandomState},
+    mem,
+    sync::Mutex,
+};
+
+use crate::sync::lock;
+
+/// How many breakers that are in use one new key passes over. It keeps the lock short when all of them are.
+const MOST_PASSED_OVER: usize = 64;
+
+/// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
+type Digest = [u64; 2];
+
+/// What the table asks of a breaker, to choose which one to drop.
+pub(super) trait Member: Clone {
+    fn is_closed(&self) -> bool;
+    fn is_held_elsewhere(&self) -> bool;
+    /// Whether it would let the next call through, though it is not closed.
+    fn awaits_probe(&self) -> bool;
+}
+
+#[derive(Debug)]
+pub(super) struct Table<B> {
+    hashers: [RandomState; 2],
+    entries: Mutex<Entries<B>>,
+}
+
+/// Each key stands in one of the two queues. The one at the front has gone longest without being looked at.
+#[derive(Debug)]
+struct Entries<B> {
+    by_key: HashMap<Digest, Entry<B>>,
+    closed: VecDeque<Digest>,
+    /// Those that were not closed when they were last looked at.
+    open: VecDeque<Digest>,
+}
+
+#[derive(Debug)]
+struct Entry<B> {
+    breaker: B,
+    /// Whether a call has asked for it since it was last looked at.
+    was_used: bool,
+}
+
+impl<B> Default for Table<B> {
+    fn default() -> Self {
+        let entries = Entries { by_key: HashMap::new(), closed: VecDeque::new(), open: VecDeque::new() };
+        Self { hashers: Default::default(), entries: Mutex::new(entries) }
+    }
+}
+
+impl<B: Member> Table<B> {
+    /// The key's breaker, which `new` makes if there is none.
+    pub(super) fn get(&self, key: &impl Hash, capacity: usize, new: impl FnOnce() -> B) -> B {
+        let digest = self.hashers.each_ref().map(|hasher| hasher.hash_one(key));
+        let mut entries = lock(&self.entries);
+        if let Some(entry) = entries.by_key.get_mut(&digest) {
+            entry.was_used = true;
+            return entry.breaker.clone();
+        }
+        let is_full = entries.by_key.len() >= capacity;
+        // A config can lower the capacity, and the table then shrinks by one for each new key.
+        for _ in 0..usize::from(is_full) + usize::from(entries.by_key.len() > capacity) {
+            entries.drop_one();
+        }
+        let breaker = new();
+        entries.by_key.insert(digest, Entry { breaker: breaker.clone(), was_used: false });
+        entries.closed.push_back(digest);
+
+        // Hosts that are down and never called again must not crowd out the ones that are still counting failures.
+        let is_crowded = is_full && entries.open.len() > capacity / 2;
+        let suspect = entries.turn_open_queue().filter(|_| is_crowded);
+        // The clock that `awaits_probe` reads may be the user's.
+        drop(entries);
+        if let Some((digest, _)) = suspect.filter(|(_, breaker)| breaker.awaits_probe()) {
+            lock(&self.entries).drop_if_newest_open(digest);
+        }
+        breaker
+    }
+
+    pub(super) fn members(&self) -> Vec<B> {
+        lock(&self.entries).by_key.values().map(|entry| entry.breaker.clone()).collect()
+    }
+}
+
+impl<B: Member> Entries<B> {
+    /// Drops a breaker that is closed and idle if it finds one, else one that is closed, else an open one.
+    fn drop_one(&mut self) {
+        let mut passed_over = 0;
+        while let Some(digest) = self.closed.pop_front() {
+            let Some(entry) = self.by_key.get_mut(&digest) else { continue };
+            let is_held = entry.breaker.is_held_elsewhere();
+            if !entry.breaker.is_closed() {
+                self.open.push_back(digest);
+            } else if mem::take(&mut entry.was_used) || (is_held && passed_over < MOST_PASSED_OVER) {
+                passed_over += usize::from(is_held);
+                self.closed.push_back(digest);
+            } else {
+                self.by_key.remove(&digest);
+                return;
+            }
+        }
+        if let Some(digest) = self.open.pop_front() {
+            self.by_key.remove(&digest);
+        }
+    }
+
+    /// Moves the first of the open queue to the back of the queue that it now belongs in. Gives it if it is still open,
+    /// and no call has asked for it in a whole turn.
+    fn turn_open_queue(&mut self) -> Option<(Digest, B)> {
+        let digest = self.open.pop_front()?;
+        let entry = self.by_key.get_mut(&digest)?;
+        if entry.breaker.is_closed() {
+            self.closed.push_back(digest);
+            return None;
+        }
+        self.open.push_back(digest);
+        (!mem::take(&mut entry.was_used)).then(|| (digest, entry.breaker.clone()))
+    }
+
+    /// Drops what `turn_open_queue` gave, unless another call has come in between.
+    fn drop_if_newest_open(&mut self, digest: Digest) {
+        if self.open.back() == Some(&digest) && self.by_key.get(&digest).is_some_and(|entry| !entry.was_used) {
+            self.open.pop_back();
+            self.by_key.remove(&digest);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `in_doubt` without a key, and `trip_on`.
+
+use std::future::pending;
+
+use retry_runtime::{
+    CircuitBreaker, CircuitState, RetryError, RetryTemplate, matcher, recover, retryable, retrying,
+    test_util::VirtualClock,
+};
+
+use crate::support::{Fault, Flaky, Journal, instantly, secs, sent};
+
+fn breaker(failures: u32) -> CircuitBreaker {
+    CircuitBreaker::builder().failures(failures).build().unwrap()
+}
+
+#[recover]
+fn catch_all() -> u32 {
+    0
+}
+
+#[recover(RetryError::AttemptTimedOut)]
+fn look_it_up() -> u32 {
+    1
+}
+
+#[retryable(in_doubt = Fault::Busy, include = Fault::Busy, when = |_| true, circuit_breaker = breaker, recover = catch_all)]
+fn post(service: &Flaky, breaker: &CircuitBreaker) -> Result<u32, Fault> {
+    service.call()
+}
+
+#[retryable(in_doubt = Fault::Busy, exclude = Fault::Busy, circuit_breaker = breaker, recover = catch_all)]
+async fn post_async(service: &Flaky, breaker: &CircuitBreaker) -> Result<u32, Fault> {
+    service.call()
+}
+
+#[test]
+fn an_error_in_doubt_is_not_retried_or_caught_and_counts_against_the_breaker() {
+    let (service, breaker) = (Flaky::down(), breaker(4));
+    let builder = || RetryTemplate::for_errors::<Fault>().circuit_breaker(breaker.clone());
+    let (busy, plain) = (matcher!(Fault => Fault::Busy), builder().build().unwrap());
+    let template = builder().in_doubt(busy.clone()).build().unwrap();
+    sent(async {
+        let results = [
+            post(&service, &breaker),
+            post_async(&service, &breaker).await,
+            template.call().execute_or_recover(|_| service.call(), |_, _| Ok(0)),
+            plain.call().in_doubt(busy).execute_or_recover(|_| service.call(), |_, _| Ok(0)),
+        ];
+        assert_eq!(
+            (results.to_vec(), service.calls(), breaker.state()),
+            (vec![Err(Fault::Busy); 4], 4, CircuitState::Open)
+        );
+    });
+}
+
+#[test]
+fn an_attempt_that_is_cut_off_is_in_doubt_too() {
+    let (sends, breaker, journal) = (Flaky::down(), breaker(3), Journal::default());
+    let hang = || async {
+        let _ = sends.call();
+        pending::<Result<u32, Fault>>().await
+    };
+    let builder = RetryTemplate::for_errors::<Fault>().attempt_timeout(secs(1)).circuit_breaker(breaker.clone());
+    let template = builder.in_doubt(matcher!(Fault => Fault::Denied)).listener(journal.clone()).build().unwrap();
+    sent(async {
+        let timed_out = Err(RetryError::AttemptTimedOut.into());
+        let own = retrying!(
+            in_doubt = Fault::Denied,
+            attempt_timeout = "1s",
+            circuit_breaker = breaker,
+            recover = catch_all,
+            async || hang().await
+        );
+        assert_eq!((own.await, template.execute_async(hang).await), (timed_out.clone(), timed_out));
+        assert_eq!(
+            retrying!(template = template, recover = [catch_all, look_it_up], async || hang().await).await,
+            Ok(1)
+        );
+        assert_eq!(
+            (sends.calls(), breaker.state(), journal.last()),
+            (3, CircuitState::Open, "close in_doubt recovered".into())
+        );
+    });
+}
+
+#[test]
+fn other_errors_are_retried_as_ever() {
+    let service = Flaky::failing(2);
+    assert_eq!(instantly(|| retrying!(in_doubt = Fault::Denied, || service.call())), Ok(3));
+}
+
+#[retryable(trip_on = Fault::Status(500..), exclude = Fault::Status(501), circuit_breaker = breaker)]
+fn get(breaker: &CircuitBreaker, fault: &Fault) -> Result<(), Fault> {
+    Err(fault.clone())
+}
+
+#[retryable(trip_on = Fault::Status(500..), exclude = Fault::Status(501), circuit_breaker = breaker)]
+async fn get_async(breaker: &CircuitBreaker, fault: &Fault) -> Result<(), Fault> {
+    Err(fault.clone())
+}
+
+fn get_by_template(breaker: &CircuitBreaker, fault: &Fault) -> Result<(), Fault> {
+    let builder = RetryTemplate::for_errors::<Fault>().circuit_breaker(breaker.clone());
+    let builder =
+        builder.trip_on(matcher!(Fault => Fault::Status(500..))).exclude(matcher!(Fault => Fault::Status(501)));
+    builder.build().unwrap().execute(|| Err(fault.clone()))
+}
+
+#[test]
+fn trip_on_chooses_what_counts_whether_or_not_it_is_retried() {
+    for call in [get, get_by_template, |breaker: &_, fault: &_| smol::block_on(get_async(breaker, fault))] {
+        let opens = |status| {
+            let breaker = breaker(1);
+            instantly(|| call(&breaker, &Fault::Status(status)).is_err() && breaker.state() == CircuitState::Open)
+        };
+        assert_eq!([429, 500, 501].map(opens), [false, true, true]);
+    }
+}
+
+#[test]
+fn a_hung_attempt_counts_whatever_trip_on_lists() {
+    let breaker = breaker(1);
+    sent(async {
+        let call = retrying!(
+            trip_on = Fault::Denied,
+            attempt_timeout = 5,
+            circuit_breaker = breaker,
+            async || -> Result<(), Fault> { pending().await }
+        );
+        assert_eq!((call.await.is_err(), breaker.state()), (true, CircuitState::Open));
+    });
+}
+
+#[test]
+fn a_probe_whose_error_does_not_count_is_retried() {
+    let (clock, breaker, service) = (VirtualClock::new(), breaker(1), Flaky::failing(1));
+    clock.run(|| {
+        assert!(get(&breaker, &Fault::Status(500)).is_err());
+        clock.advance(secs(20));
+        let result = retrying!(trip_on = Fault::Denied, circuit_breaker = breaker, || service.call());
+        assert_eq!((result, breaker.state()), (Ok(2), CircuitState::Closed));
+    });
+}

@@ -1,0 +1,14 @@
+use retry_runtime::retryable;
+use std::io;
+
+#[retryable(exclude = [.., io::ErrorKind::NotFound], in_doubt = [])]
+fn nothing_to_inherit() -> io::Result<()> {
+    Ok(())
+}
+
+#[retryable(template = _template, exclude = [io::ErrorKind::NotFound, ..], timeout = None, timeout = 5)]
+fn misplaced(_template: &retry_runtime::RetryTemplate) -> io::Result<()> {
+    Ok(())
+}
+
+fn main() {}
