@@ -152,7 +152,7 @@ fn no_warning_is_added() {
     circuit_breaker(per = self.pages, failures = 9),
     exclude = io::ErrorKind::NotFound,
     context = ctx,
-    before_retry = |_| self.pages += 1,
+    before_retry = |_| self.pages += usize::from(ctx.attempt() > 0),
     on_give_up = |error, context| io::Error::other(format!("{error} {}", context.attempt())),
 )]
 impl Letter {

@@ -19,7 +19,7 @@ use crate::{
         types,
         usage::Usage,
     },
-    options::{Defaults, Heir, Options},
+    options::{Defaults, Heir, Hook, Options},
     tokens::{idents, local, mentions, rename_self, spelling},
 };
 
@@ -39,7 +39,12 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     options.is_refused_by_block = is_refused;
     for mut defaults in defaults {
         defaults.tokens = receiver.iter().fold(defaults.tokens, rename_self);
-        let uses = |name: &Ident| Usage::of(&mut function.block.clone()).mentions(name);
+        let uses = |name: &Ident, hook: Option<&Hook>| {
+            [function.block.clone()]
+                .into_iter()
+                .chain(hook.map(Hook::as_block))
+                .any(|mut code| Usage::of(&mut code).mentions(name))
+        };
         options.inherit(&defaults, &Heir { is_async, uses: &uses });
     }
     if !options.is_refused_by_block {

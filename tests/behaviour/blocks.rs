@@ -158,8 +158,21 @@ impl Worker {
     }
 }
 
+#[async_trait::async_trait]
+trait Job {
+    async fn work(&mut self) -> io::Result<u32>;
+}
+
+#[async_trait::async_trait]
+impl Job for Worker {
+    async fn work(&mut self) -> io::Result<u32> {
+        retrying!(template = self.retry, async || self.step()).await
+    }
+}
+
 #[test]
 fn a_template_can_be_a_field_of_what_the_block_changes() {
     let worker = || Worker { retry: RetryTemplate::default(), connection: Connection::default() };
     assert_eq!((worker().run().unwrap(), sent(worker().nested()).unwrap()), (3, 3));
+    assert_eq!(sent(worker().work()).unwrap(), 3);
 }

@@ -69,6 +69,8 @@ fn a_table_of_open_breakers_is_bounded_and_makes_room_once_they_are_stale() {
             assert!(fail(&table.per(key)).is_err() && fail(&table.per(key)).is_err());
         }
         assert_eq!([899, 999].map(|key| table.per(key).state()), [Closed, Open]);
+        let ran = (0..100).filter(|turn| fail(&table.per(("new", turn % 2))) == Err(Fault::Busy)).count();
+        assert_eq!(ran, 4, "two new keys that fail in turn do not push each other out");
 
         clock.advance(secs(20));
         (1000..1300).for_each(|key| drop(table.per(key)));

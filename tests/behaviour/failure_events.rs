@@ -1,6 +1,10 @@
 //! `on_failure`, and how a template shows an error.
 
-use std::{error::Error, fmt, io};
+use std::{
+    error::Error,
+    fmt, io,
+    sync::{Arc, Mutex, MutexGuard, TryLockResult},
+};
 
 use retry_runtime::{Backoff, FailureEvent, RetryError, RetryListener, RetryTemplate, retryable, retrying};
 
@@ -53,7 +57,7 @@ fn a_listener_hears_the_decision_and_can_downcast_the_error() {
     let fail = || Err::<(), _>(Fault::Busy);
     assert_eq!(heard(|failures| template(failures).execute(fail).is_err()), expected("Some(Busy) None"));
     assert_eq!(
-        heard(|failures| retrying!(template = template(failures), || fail()).is_err()),
+        heard(|failures| retrying!(template = template(failures), || -> Result<_, Fault> { fail() }).is_err()),
         expected("Some(Busy) Some(Busy)")
     );
 }
@@ -77,6 +81,30 @@ impl<Failure: Error + Clone> Generic<Failure> {
     fn fail(&self, failures: &Failures) -> Result<(), Failure> {
         Err(self.0.clone())
     }
+}
+
+impl<Cause: fmt::Debug + Clone> Generic<Cause> {
+    #[retryable(template = RetryTemplate::default())]
+    fn fail_shared(&self) -> Result<(), Arc<Cause>> {
+        Err(Arc::new(self.0.clone()))
+    }
+}
+
+#[retryable(template = RetryTemplate::default())]
+fn lock<'a>(mutex: &'a Mutex<u8>, _: &str) -> TryLockResult<MutexGuard<'a, u8>> {
+    mutex.try_lock()
+}
+
+fn any_error<T, E: fmt::Debug>(mut work: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    retrying!(template = RetryTemplate::default(), || work())
+}
+
+#[test]
+fn no_error_has_to_be_static_for_listeners() {
+    let (mutex, text) = (Mutex::new(7), String::from("borrowed"));
+    let held = lock(&mutex, "").unwrap();
+    assert!(any_error(|| mutex.try_lock()).is_err() && *held == 7);
+    assert_eq!(Generic(text.as_str()).fail_shared(), Err(Arc::new("borrowed")));
 }
 
 #[test]

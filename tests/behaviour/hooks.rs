@@ -171,13 +171,15 @@ fn a_template_runs_its_hook_for_every_kind_of_call() {
     };
     let count_later = count.clone();
     let asynchronous = builder().before_retry_async(move |error| {
-        let result = count_later(error);
-        async {
+        let (count, error) = (count_later.clone(), error.clone());
+        async move {
             smol::future::yield_now().await;
-            result
+            count(&error)
         }
     });
-    for template in [builder().before_retry(count).build().unwrap(), asynchronous.build().unwrap()] {
+    for (template, is_sync) in
+        [(builder().before_retry(count).build().unwrap(), true), (asynchronous.build().unwrap(), false)]
+    {
         for (fault, last, expected_runs) in [(Fault::Busy, Fault::Busy, 2), (Fault::Status(401), Fault::Denied, 1)] {
             let fail = || Err::<(), _>(fault.clone());
             let results = [
@@ -188,7 +190,9 @@ fn a_template_runs_its_hook_for_every_kind_of_call() {
                 sent(template.call().execute_async(|_| async { fail() })),
                 sent(retrying!(template = template, async || fail())),
             ];
-            assert_eq!((results.to_vec(), runs.swap(0, SeqCst)), (vec![Err(last); 6], 6 * expected_runs));
+            let in_sync_calls = Err(if is_sync { last.clone() } else { fault });
+            assert_eq!(results.to_vec(), [vec![in_sync_calls; 3], vec![Err(last); 3]].concat());
+            assert_eq!(runs.swap(0, SeqCst), if is_sync { 6 } else { 3 } * expected_runs);
         }
         let (mut own, fail) = (0, || Err::<(), _>(Fault::Busy));
         assert!(template.call().before_retry(|_| own += 1).execute(|_| fail()).is_err());

@@ -169,6 +169,11 @@ fn one_attempt_is_a_kill_switch() {
         let template = template.build().unwrap();
         template.reload(&config("max_attempts = 1")).unwrap();
         assert_eq!(attempts_of_all(&template), [1; 6]);
+        assert_eq!(
+            attempts_of_all(&template.to_builder().build().unwrap())[1],
+            before,
+            "a variant is not switched off"
+        );
         template.reload(&config("")).unwrap();
         assert_eq!(attempts_of_all(&template)[..2], [4, before]);
     }
@@ -234,6 +239,29 @@ fn a_reload_can_change_what_the_breaker_counts() {
 }
 
 #[test]
+fn a_reloaded_failure_rate_counts_the_successes_before_the_first_failure() {
+    instantly(|| {
+        let template = RetryTemplate::for_errors::<Fault>()
+            .max_attempts(1)
+            .circuit_breaker(CircuitBreaker::default())
+            .build()
+            .unwrap();
+        let early = template.circuit_breaker().unwrap().per("early");
+        template.reload(&config("circuit_breaker = { failure_rate = 0.5, min_calls = 4 }")).unwrap();
+        let reloaded = template.circuit_breaker().unwrap();
+        for breaker in [reloaded.per("early"), reloaded.per("late"), reloaded] {
+            let call = |outcome: Result<(), Fault>| {
+                template.call().circuit_breaker(breaker.clone(), Fault::from).execute(|_| outcome.clone())
+            };
+            assert!(
+                (0..100).all(|_| call(Ok(())).is_ok()) && (0..10).all(|_| call(Err(Fault::Busy)) == Err(Fault::Busy))
+            );
+        }
+        assert_eq!(early.state(), CircuitState::Closed);
+    });
+}
+
+#[test]
 fn the_budget_keeps_its_balance() {
     let builder = || RetryTemplate::for_errors::<Fault>().max_attempts(50);
     let built = builder().budget(RetryBudget::builder().share(1.0).floor_per_second(0).build().unwrap());
@@ -266,6 +294,7 @@ fn a_variant_shares_the_state_and_leaves_the_original_alone() {
     );
 
     let with_policy = RetryTemplate::for_errors::<Fault>().policy(breaker).build().unwrap();
+    assert!(with_policy.reload(&config("circuit_breaker = 'none'")).unwrap_err().to_string().contains("`policy`"));
     assert!(
         with_policy.to_builder().build().is_ok() && with_policy.reload(&config("circuit_breaker.failures = 2")).is_ok()
     );

@@ -40,4 +40,19 @@ impl Client {
 #[retryable(max_attempts = 5)]
 impl Client {}
 
+#[enable_retry(max_attempts = 5)]
+mod outer {
+    #[retry_runtime::retryable]
+    pub fn direct() -> Result<(), ()> {
+        Ok(())
+    }
+
+    pub mod inner {
+        #[retry_runtime::retryable]
+        pub fn nested() -> Result<(), ()> {
+            Ok(())
+        }
+    }
+}
+
 fn main() {}

@@ -84,6 +84,11 @@ fn wire(items: &mut Vec<Item>, outer: &Block, errors: &mut Errors) {
             );
         }
     }
+    for item in items.iter().filter(|item| outer.defaults.is_some() && mentions(item, "retryable")) {
+        if let Item::Trait(syn::ItemTrait { ident: name, .. }) | Item::Mod(syn::ItemMod { ident: name, .. }) = item {
+            errors.at(name, format!("the block's defaults would not reach the `#[retryable]` functions in `{name}`; move it out of the block"));
+        }
+    }
     let pairing = pairing::pair(&members, &Runtime::new(outer.runtime.as_ref()), errors);
 
     let mut prefixes = members.iter().zip(pairing.prefixes);

@@ -60,17 +60,13 @@ impl Expansion<'_> {
     /// How listeners can downcast the error, if there may be any and its type is spelled as one that does not borrow.
     fn viewer(&self) -> Option<TokenStream> {
         let (rt, outcome, options) = (self.runtime, local("outcome"), self.options);
-        let has_listeners = options.listeners.is_some() || options.template.is_some();
-        if !has_listeners
-            || self.ownership != Ownership::Owning
-            || self.retried == (Retried::Block { hides_error_type: true })
-        {
+        if (options.listeners.is_none() && options.template.is_none()) || self.ownership != Ownership::Owning {
             return None;
         }
-        // Only the error type's spelling matters here, and a `_` could not be inferred.
-        let result = types::without_inferred_arguments(self.result);
-        let error = types::result_parts(&result)
-            .map_or_else(|| quote!(<#result as #rt::IsResult>::Error), |(_, error)| quote!(#error));
+        let error = match types::result_parts(self.result) {
+            Some((_, error)) => types::is_plain_name(error).then(|| quote!(#error))?,
+            None => types::with_plain_arguments(self.result).map(|alias| quote!(<#alias as #rt::IsResult>::Error))?,
+        };
         Some(quote!(#rt::view_of::<fn(&()) -> #error, _, _>(&#outcome).viewer()))
     }
 

@@ -34,7 +34,7 @@ impl Expansion<'_> {
     pub(super) fn before_retry(&self) -> Option<TokenStream> {
         let [call, retry] = ["call", "retry"].map(local);
         let Some(Written { value: hook, .. }) = &self.options.before_retry else {
-            let end = if self.is_async { quote!(finish().await) } else { quote!(block()) };
+            let end = if self.is_async { quote!(finish().await) } else { quote!(finish_now()) };
             return self
                 .options
                 .takes_from_template("before_retry")

@@ -135,7 +135,7 @@ impl Expansion<'_> {
         // A block may borrow any local mutably that it names.
         let is_used_by_block = matches!(self.retried, Retried::Block { .. })
             && idents(place).next().is_some_and(|root| {
-                root.to_string().starts_with(char::is_lowercase)
+                !root.to_string().starts_with(char::is_uppercase)
                     && (self.usage.mentions(&root) || self.before_retry_uses(&root))
             });
         is_place(place) && idents(place).all(is_undisturbed) && !is_replaced && !is_used_by_block

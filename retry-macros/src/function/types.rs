@@ -197,16 +197,44 @@ pub(crate) fn without_impl_trait(ty: &Type) -> Type {
     })
 }
 
-/// The type with `()` in place of each of its arguments that has a `_` in it.
-pub(crate) fn without_inferred_arguments(ty: &Type) -> Type {
-    let mut is_whole = true;
-    rewritten(ungroup(ty), |part| {
-        let mut is_inferred = false;
-        rewritten(part, |inner| is_inferred |= matches!(inner, Type::Infer(_)));
-        if !std::mem::take(&mut is_whole) && is_inferred {
-            *part = parse_quote!(());
+/// Whether the type is a name with no arguments, or a pointer to a `dyn` of such names. No parameter can hide in it.
+pub(crate) fn is_plain_name(ty: &Type) -> bool {
+    let is_plain = |path: &syn::Path| path.segments.iter().all(|segment| segment.arguments.is_none());
+    let is_plain_object = |inner: &Type| {
+        matches!(ungroup(inner), Type::TraitObject(object) if object.bounds.iter().all(|bound| match bound {
+            TypeParamBound::Trait(bound) => is_plain(&bound.path),
+            _ => true,
+        }))
+    };
+    match ungroup(ty) {
+        Type::Path(path) if is_plain(&path.path) => true,
+        Type::Reference(reference) => is_plain_name(&reference.elem),
+        _ => last_segment(ty)
+            .is_some_and(|pointer| matches!(type_arguments(pointer)[..], [inner] if is_plain_object(inner))),
+    }
+}
+
+/// An alias of a `Result`, in a form whose error type cannot have taken a lifetime or a parameter from its argument.
+pub(crate) fn with_plain_arguments(alias: &Type) -> Option<Type> {
+    let name = last_segment(alias)?;
+    match type_arguments(name)[..] {
+        [] => Some(alias.clone()),
+        // The aliases that go by this name take any success type.
+        [_] if name.ident == "Result" => {
+            let mut is_whole = true;
+            Some(rewritten(ungroup(alias), |part| {
+                if !std::mem::take(&mut is_whole) && !matches!(part, Type::Tuple(unit) if unit.elems.is_empty()) {
+                    *part = parse_quote!(());
+                }
+            }))
         }
-    })
+        [value] => {
+            let mut is_inferred = false;
+            rewritten(value, |part| is_inferred |= matches!(part, Type::Infer(_) | Type::Macro(_)));
+            (!is_inferred && ownership(value, &Generics::default()) == Ownership::Owning).then(|| alias.clone())
+        }
+        _ => None,
+    }
 }
 
 /// Replaces with `new` each lifetime for which `applies` is true. An elided lifetime is passed to it as `'_`.

@@ -9,6 +9,7 @@ use syn::{
 
 use super::{
     entries::Written,
+    hook::Hook,
     list::List,
     nested::{BlockBreaker, Breaker},
     retryable::Options,
@@ -50,7 +51,8 @@ impl Parse for Defaults {
 /// What decides which defaults pass a function by.
 pub(crate) struct Heir<'a> {
     pub(crate) is_async: bool,
-    pub(crate) uses: &'a dyn Fn(&Ident) -> bool,
+    /// Whether the function's body, or this hook, uses a name.
+    pub(crate) uses: &'a dyn Fn(&Ident, Option<&Hook>) -> bool,
 }
 
 impl Options {
@@ -81,7 +83,12 @@ impl Options {
         }
         block.attempt_timeout.take_if(|_| !heir.is_async);
         block.before_retry.take_if(|hook| !heir.is_async && hook.value.awaits());
-        block.context.take_if(|name| !(heir.uses)(&name.value));
+        let hook = self
+            .before_retry
+            .as_ref()
+            .or(block.before_retry.as_ref())
+            .filter(|_| !self.unset.iter().any(|key| key == "before_retry"));
+        block.context.take_if(|name| !(heir.uses)(&name.value, hook.map(|hook| &hook.value)));
         self.take_from(block);
     }
 

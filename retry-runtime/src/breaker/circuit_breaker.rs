@@ -120,7 +120,19 @@ impl CircuitBreaker {
             breaker
         };
         let found = by_key.get_or_init(Box::default).with(|table| table.get(&key, self.settings().capacity, new));
-        Self { reconfigured: self.reconfigured.clone(), ..found }
+        Self { reconfigured: self.reconfigured.clone(), ..found }.in_its_mode()
+    }
+
+    fn in_its_mode(self) -> Self {
+        self.follow_mode();
+        self
+    }
+
+    /// Has the state follow a `failure_rate` that only this handle has.
+    pub(super) fn follow_mode(&self) {
+        if self.reconfigured.as_ref().is_some_and(|settings| matches!(settings.threshold, Threshold::Rate { .. })) {
+            self.machine(StateMachine::enter_rate_mode);
+        }
     }
 
     fn each_key(&self, action: fn(&Self)) {
@@ -137,7 +149,7 @@ impl CircuitBreaker {
     /// The same breaker, for calls that go by other numbers.
     #[cfg(feature = "serde")]
     pub(crate) fn with_numbers(&self, numbers: BreakerNumbers) -> Self {
-        Self { inner: Arc::clone(&self.inner), reconfigured: Some(Arc::new(numbers.settings())) }
+        Self { inner: Arc::clone(&self.inner), reconfigured: Some(Arc::new(numbers.settings())) }.in_its_mode()
     }
 
     /// Whether a call on this thread that has just failed may try again: the breaker is closed, or the call is part
@@ -187,6 +199,10 @@ impl Member for CircuitBreaker {
 
     fn is_held_elsewhere(&self) -> bool {
         Arc::strong_count(&self.inner) > 1
+    }
+
+    fn has_failures(&self) -> bool {
+        self.machine(StateMachine::has_failures)
     }
 
     fn awaits_probe(&self) -> bool {

@@ -19,6 +19,7 @@ type Digest = [u64; 2];
 pub(super) trait Member: Clone {
     fn is_closed(&self) -> bool;
     fn is_held_elsewhere(&self) -> bool;
+    fn has_failures(&self) -> bool;
     /// Whether it would let the next call through, though it is not closed.
     fn awaits_probe(&self) -> bool;
 }
@@ -87,20 +88,27 @@ impl<B: Member> Table<B> {
 }
 
 impl<B: Member> Entries<B> {
-    /// Drops a breaker that is closed and idle if it finds one, else one that is closed, else an open one.
+    /// Drops a breaker that is closed and idle if it finds one. Otherwise it drops one that is closed, or an open one
+    /// if those are the most: new keys must have room to count their failures.
     fn drop_one(&mut self) {
-        let mut passed_over = 0;
+        let (mut passed_over, half) = (0, self.by_key.len() / 2);
         while let Some(digest) = self.closed.pop_front() {
             let Some(entry) = self.by_key.get_mut(&digest) else { continue };
-            let is_held = entry.breaker.is_held_elsewhere();
             if !entry.breaker.is_closed() {
                 self.open.push_back(digest);
-            } else if mem::take(&mut entry.was_used) || (is_held && passed_over < MOST_PASSED_OVER) {
-                passed_over += usize::from(is_held);
-                self.closed.push_back(digest);
-            } else {
+                continue;
+            }
+            let is_crowded = self.open.len() > half;
+            let is_busy = entry.breaker.is_held_elsewhere() || (is_crowded && entry.breaker.has_failures());
+            let may_pass = passed_over < MOST_PASSED_OVER.min(2 * self.closed.len());
+            if !mem::take(&mut entry.was_used) && !(is_busy && (may_pass || is_crowded)) {
                 self.by_key.remove(&digest);
                 return;
+            }
+            self.closed.push_back(digest);
+            passed_over += usize::from(is_busy);
+            if is_busy && !may_pass && is_crowded {
+                break;
             }
         }
         if let Some(digest) = self.open.pop_front() {

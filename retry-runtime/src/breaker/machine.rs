@@ -10,10 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    settings::{Settings, Threshold},
-    window::Window,
-};
+use super::{settings::Settings, window::Window};
 use crate::{observe::CircuitState, sync::lock, time::Moment};
 
 /// The state that was left, and the state that was entered.
@@ -23,8 +20,15 @@ pub(super) type Transition = (CircuitState, CircuitState);
 ///
 /// An attempt keeps the snapshot under which it was admitted, so a result from an earlier state is known as one.
 /// It is a single word so that a closed breaker admits a call without taking a lock.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Snapshot(u32);
+
+/// A change of mode leaves the attempts that are under way in the same generation.
+impl PartialEq for Snapshot {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 | RATE_MODE == other.0 | RATE_MODE
+    }
+}
 
 const STATE_BITS: u32 = 0b011;
 const CLOSED: u32 = 0b000;
@@ -73,7 +77,7 @@ impl Snapshot {
     }
 
     fn generations_since(self, earlier: Self) -> u32 {
-        self.0.wrapping_sub(earlier.0) / ONE_GENERATION
+        (self.0 | RATE_MODE).wrapping_sub(earlier.0 | RATE_MODE) / ONE_GENERATION
     }
 }
 
@@ -199,15 +203,24 @@ impl StateMachine {
         if admitted_in.is_half_open() || generation.window.trips(settings, failed, now.time) {
             return self.enter(OPEN, &mut generation, Block::starting(now, settings));
         }
-        // A config can give a `failure_rate` to a breaker that was built without one.
-        if matches!(settings.threshold, Threshold::Rate { .. }) && !admitted_in.counts_successes() {
-            self.snapshot.store(admitted_in.0 | RATE_MODE, Relaxed);
-        }
         None
+    }
+
+    /// Has successes recorded from now on, for a breaker that a config has given a `failure_rate`.
+    #[cold]
+    pub(super) fn enter_rate_mode(&self) {
+        if self.snapshot().0 & RATE_MODE == 0 {
+            let _generation = lock(&self.generation);
+            self.snapshot.fetch_or(RATE_MODE, Relaxed);
+        }
     }
 
     pub(super) fn force_open(&self) -> Option<Transition> {
         self.enter(OPEN, &mut lock(&self.generation), Block::Forced)
+    }
+
+    pub(super) fn has_failures(&self) -> bool {
+        lock(&self.generation).window.has_failures()
     }
 
     pub(super) fn is_forced_open(&self) -> bool {

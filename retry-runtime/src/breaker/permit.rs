@@ -105,6 +105,8 @@ fn record(breaker: &CircuitBreaker, admitted_in: Snapshot, failed: bool, caller:
     // If the user's clock panics, dropping this frees the probe's place. Once the result is in, there is none to free.
     let _permit = Permit { breaker, admitted_in };
     let now = caller.now();
+    // A virtual clock has a state of its own, which a reload outside its scope has not reached.
+    breaker.follow_mode();
     let transition = breaker.machine(|machine| machine.record(breaker.settings(), admitted_in, failed, &now));
     breaker.announce(transition, caller.listeners);
 }

@@ -57,6 +57,11 @@ impl Window {
         }
     }
 
+    /// Whether it has counted a failure, which may have expired since.
+    pub(super) fn has_failures(&self) -> bool {
+        !self.failures.is_empty() || self.slices.iter().any(|slice| slice.failures > 0)
+    }
+
     fn total(&self, count: fn(&Slice) -> u32) -> f64 {
         self.slices.iter().map(|slice| f64::from(count(slice))).sum()
     }

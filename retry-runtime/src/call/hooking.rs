@@ -10,7 +10,11 @@ use super::{
     state::Call,
     steps::{HookedReport, Report},
 };
-use crate::{decision::StopReason, matching::Covers, observe::RetryContext};
+use crate::{
+    decision::StopReason,
+    matching::Covers,
+    observe::{RetryContext, telemetry},
+};
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
     /// As `report`, but a retry of an error comes back undone if the driver or the template has a `before_retry`.
@@ -53,10 +57,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         P::Kind: Covers<E>,
     {
         let DecidedRetry { error, formatter, defers_presentation, wait } = retry;
+        if matches!(hook, HookOutcome::CannotRun) {
+            telemetry::hook_skipped(&self.options().label());
+        }
         let (reason, error) = match hook {
             HookOutcome::Done if self.time_left().is_some_and(|left| wait >= left) => (StopReason::TimedOut, error),
-            HookOutcome::Done => return Report::Wait(self.keep_for_retry(Err(error), wait)),
-            HookOutcome::CannotRun => (StopReason::Refused, error),
+            HookOutcome::Done | HookOutcome::CannotRun => return Report::Wait(self.keep_for_retry(Err(error), wait)),
             HookOutcome::Failed(own) => {
                 self.runtime_error = Slot::empty();
                 (StopReason::BeforeRetryFailed, own)

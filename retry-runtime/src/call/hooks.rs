@@ -6,8 +6,6 @@ use core::{pin::Pin, time::Duration};
 use crate::{
     matching::{OfError, Viewer},
     observe::{Formatter, RetryContext},
-    platform,
-    time::block_on,
 };
 
 /// How a `before_retry` has ended.
@@ -15,7 +13,7 @@ use crate::{
 pub enum HookOutcome<E> {
     Done,
     Failed(E),
-    /// It is async, and the call is sync on a target that cannot block.
+    /// It is async, and the call is sync.
     CannotRun,
 }
 
@@ -88,11 +86,10 @@ impl<'a, E> HookRun<'a, E> {
         running.await
     }
 
-    /// As [`Self::finish`], for a sync call.
-    pub fn block(self) -> HookOutcome<E> {
+    /// As [`Self::finish`], for a sync call. Blocking on the hook could hold up the very runtime that it needs.
+    pub fn finish_now(self) -> HookOutcome<E> {
         match self {
             Self::Over(outcome) => outcome,
-            Self::Running(running) if platform::CAN_BLOCK => block_on(running),
             Self::Running(_) => HookOutcome::CannotRun,
         }
     }

@@ -146,8 +146,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     where
         P::Kind: Covers<E> + 'e,
     {
-        match (own, self.options().presentation) {
-            (Some(viewer), _) => viewer(error),
+        match (own.map(|viewer| viewer(error)).filter(|view| view.itself.is_some()), self.options().presentation) {
+            (Some(view), _) => view,
             (None, Some(presentation)) => (presentation.viewer)(P::Kind::view_error(error)),
             (None, None) => ErrorView::default(),
         }

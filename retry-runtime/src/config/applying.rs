@@ -115,6 +115,9 @@ impl<Kind> RetryTemplate<Kind> {
             for (option, _) in additions.into_iter().filter(|(_, is_added)| *is_added) {
                 problems.add(option, format!("a reload cannot add `{option}`, since callers would meet a new kind of error; build the template with it, or remove it from the config"));
             }
+            if config.breaker == Change::Unset && built.breaker_of_policy().is_some() {
+                problems.add("circuit_breaker", "a reload cannot unset a breaker that is part of the template's `policy`; give it to `circuit_breaker(..)` instead");
+            }
         })?;
         let mut builder = RetryTemplateBuilder { settings: built.clone() };
         if built.budget.is_none() && config.budget.is_set() {

@@ -19,9 +19,9 @@ pub type Viewer<E> = fn(&E) -> ErrorView<'_>;
 ///
 /// The compiler cannot be asked about a lifetime, and a macro does not see all of them. But one that is left out of the
 /// spelling is bound by this function type, which then matches no `E`. A type parameter is not known to be `Unpin`.
-pub trait Static {}
+pub trait Static<E> {}
 
-impl<E: Unpin> Static for fn(&()) -> E {}
+impl<E: Unpin> Static<E> for fn(&()) -> E {}
 
 /// The question of how an `E` can be viewed. `Spelled` is the function type of [`Static`].
 pub struct HowToView<Spelled, E>(PhantomData<(Spelled, E)>);
@@ -31,21 +31,21 @@ pub fn view_of<Spelled, T, E>(_outcome: &Result<T, E>) -> Tier<0, HowToView<Spel
     first_tier()
 }
 
-impl<Spelled: Static, E: Error + 'static> Tier<0, HowToView<Spelled, E>> {
+impl<Spelled: Static<E>, E: Error + 'static> Tier<0, HowToView<Spelled, E>> {
     #[inline]
     pub fn viewer(&self) -> Viewer<E> {
         |error| ErrorView { itself: Some(error), first: Some(error) }
     }
 }
 
-impl<Spelled: Static, E: Deref<Target: DynError> + 'static> Tier<1, HowToView<Spelled, E>> {
+impl<Spelled: Static<E>, E: Deref<Target: DynError> + 'static> Tier<1, HowToView<Spelled, E>> {
     #[inline]
     pub fn viewer(&self) -> Viewer<E> {
         |error| ErrorView { itself: Some(error), first: Some(error.deref().link()) }
     }
 }
 
-impl<Spelled: Static, E: 'static> Tier<2, HowToView<Spelled, E>> {
+impl<Spelled: Static<E>, E: 'static> Tier<2, HowToView<Spelled, E>> {
     #[inline]
     pub fn viewer(&self) -> Viewer<E> {
         view_as_any

@@ -62,8 +62,8 @@ impl<'a> FailureEvent<'a> {
 
     /// The error, if it is of the type `E`.
     ///
-    /// It is `None` for an error type that is generic or borrows, and under a template's `execute` unless the template
-    /// comes from [`for_errors`](crate::RetryTemplate::for_errors).
+    /// That takes a template from [`for_errors`](crate::RetryTemplate::for_errors), or a function or a block that names
+    /// its error type, which must not be generic or borrow.
     #[must_use]
     pub fn downcast_ref<E: Any>(&self) -> Option<&'a E> {
         self.view.itself?.downcast_ref()
@@ -71,7 +71,7 @@ impl<'a> FailureEvent<'a> {
 
     /// The error as an `Error`, to walk its causes or to look inside a `Box<dyn Error>` or an `anyhow::Error`.
     ///
-    /// It is `None` for an error type that is no `Error`, is generic or borrows, and under a template's `execute`.
+    /// That takes a function or a block that names its error type, which must not be generic or borrow.
     #[must_use]
     pub fn error(&self) -> Option<&'a (dyn Error + 'static)> {
         self.view.first

@@ -39,6 +39,11 @@ pub(crate) fn gave_up(label: impl Fn() -> Label, attempt: u32, reason: StopReaso
     }
 }
 
+pub(crate) fn hook_skipped(label: &Label) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", label = label.as_str(), "a sync call is retried without its async `before_retry`");
+}
+
 /// Reports a success after a retry. A first attempt that succeeds is not reported, so that it costs nothing.
 #[inline]
 pub(crate) fn succeeded(label: impl Fn() -> Label, attempt: u32) {

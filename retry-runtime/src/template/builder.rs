@@ -1,6 +1,6 @@
 //! Building a template.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, mem, sync::Arc, time::Duration};
 
 use super::{handle::RetryTemplate, live::Live, settings::Settings, waits::Waits};
 use crate::{
@@ -58,10 +58,14 @@ impl<Kind> RetryTemplate<Kind> {
     /// A builder with the settings that are in force, to make a variant of this template.
     ///
     /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts of its
-    /// own, and does not follow this template's later reloads.
+    /// own, and follows neither this template's kill switch nor its later reloads.
     pub fn to_builder(&self) -> RetryTemplateBuilder<Kind> {
         let mut settings = self.live.current().clone();
-        (settings.stateful, settings.is_switched_off) = (StatefulTable::default(), false);
+        settings.stateful = StatefulTable::default();
+        // The variant could never be switched on again.
+        if mem::take(&mut settings.is_switched_off) {
+            settings.limits.max_attempts = self.live.built().limits.max_attempts;
+        }
         RetryTemplateBuilder { settings }
     }
 }

@@ -47,7 +47,7 @@ where
                 }
             };
             let hook = hooks.start_before_retry(retry.error()).unwrap_or_else(|| call.start_template_hook(&retry));
-            let hook = if BLOCKING { hook.block() } else { hook.finish().await };
+            let hook = if BLOCKING { hook.finish_now() } else { hook.finish().await };
             match call.resume(retry, hook) {
                 Report::Wait(wait) => wait,
                 Report::Done(result) => return result,

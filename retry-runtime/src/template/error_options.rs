@@ -82,7 +82,7 @@ impl<E> RetryTemplateBuilder<E> {
     }
 
     /// As [`before_retry`](Self::before_retry), for a hook that returns a future. That cannot borrow the error, so
-    /// read what it needs first. A sync call blocks its thread on it.
+    /// read what it needs first. A sync call is retried without it, and logs a warning.
     pub fn before_retry_async<F>(mut self, hook: impl Fn(&E) -> F + Send + Sync + 'static) -> Self
     where
         E: NamedError,

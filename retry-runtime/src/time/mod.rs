@@ -39,19 +39,18 @@ mod yielding;
 use self::browser_timer as default_timer;
 #[cfg(all(feature = "std", not(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))))]
 use self::native_timer as default_timer;
-#[cfg(feature = "idempotency")]
-pub(crate) use self::pause::first_of;
 #[cfg(feature = "test-util")]
 pub use self::virtual_clock::VirtualClock;
-#[cfg(feature = "std")]
-pub(crate) use self::{
-    blocking::block_on,
-    clock::{Clock, Moment, SharedSleeper},
-    isolated::Isolated,
-    local::{SleeperStays, TimersStay},
-};
+#[cfg(feature = "idempotency")]
+pub(crate) use self::{blocking::block_on, pause::first_of};
 #[cfg(feature = "std")]
 pub use self::{
     blocking::poll_once, clock::SleeperSource, isolated::PerFunction, pause::Pause, retry_after::parse_retry_after,
     stop::StopSignal,
+};
+#[cfg(feature = "std")]
+pub(crate) use self::{
+    clock::{Clock, Moment, SharedSleeper},
+    isolated::Isolated,
+    local::{SleeperStays, TimersStay},
 };
