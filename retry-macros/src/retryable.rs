@@ -93,6 +93,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             makes_clones: false.into(),
         };
         expansion.check_handlers(&mut errors);
+        expansion.check_hedge(&mut errors);
         if !errors.is_empty() {
             return keep_body(body, &options, &runtime);
         }

@@ -15,6 +15,8 @@ pub(crate) const DEFAULT_DELAY: Duration = Duration::from_secs(1);
 pub(crate) const DEFAULT_CAP: Duration = Duration::from_secs(30);
 /// A breaker remembers when each counted failure happened, so the count is bounded.
 pub(crate) const MAX_FAILURES: u32 = 10_000;
+/// The most attempts of a hedged call that run at once.
+pub(crate) const MAX_AT_ONCE: u32 = 16;
 /// A shorter lease would end before it could be renewed.
 pub(crate) const MIN_LEASE: Duration = Duration::from_millis(10);
 pub(crate) const MAX_NAME_BYTES: usize = 256;
@@ -268,6 +270,31 @@ impl Problems {
         }
         if !values.failure_rate.is_set() && values.min_calls.is_set() {
             self.add("min_calls", "`min_calls` belongs to `failure_rate`; add `failure_rate = 0.5`, or remove it");
+        }
+    }
+
+    pub(crate) fn hedge(&mut self, max: Given<u32>, extra_load: Given<f64>) {
+        if let Some(max) = max.known().filter(|max| !(2..=MAX_AT_ONCE).contains(max)) {
+            self.add("max", format!("`max` counts the first attempt too, and must be from 2 to {MAX_AT_ONCE}, not {max}; write 2 for one hedge"));
+        }
+        if let Some(share) = extra_load.known().filter(|share| !(0.0..=1.0).contains(share)) {
+            self.add("extra_load", format!("`extra_load` is a share from 0 to 1, not {share}; write 0.05 for 5%"));
+        }
+    }
+
+    /// Refuses `hedge` beside an option that says the body must not run twice at once, or that leaves it no attempt.
+    pub(crate) fn beside_hedge(&mut self, max_attempts: Given<u32>, is_set: impl Fn(&str) -> bool) {
+        let reasons = [
+            ("keep", "attempts that run at once cannot both change one value"),
+            ("stateful", "it makes one attempt in each call"),
+            ("idempotent", "a hedge would have the effect a second time, under the same claim"),
+            ("in_doubt", "a hedge would repeat an attempt whose effect may be happening"),
+        ];
+        for (other, reason) in reasons.into_iter().filter(|(other, _)| is_set(other)) {
+            self.add(other, format!("`hedge` cannot be combined with `{other}`, since {reason}; remove one of them"));
+        }
+        if max_attempts == Given::Known(1) {
+            self.add("max_attempts", "each hedge counts toward `max_attempts`, so 1 leaves room for none; write 2 or more, or remove `hedge`");
         }
     }
 

@@ -18,6 +18,9 @@ pub(crate) struct FailedAttempt {
     pub(crate) number: u32,
     /// How many attempts came before the latest one that made progress. They count toward nothing.
     pub(crate) attempts_before_progress: u32,
+    /// The same two without hedges, which count toward `max_attempts` but follow no wait.
+    pub(crate) round: u32,
+    pub(crate) rounds_before_progress: u32,
     pub(crate) retryable: bool,
     /// Whether its effect may have happened.
     pub(crate) in_doubt: bool,
@@ -27,13 +30,15 @@ pub(crate) struct FailedAttempt {
     pub(crate) resets_backoff: bool,
     /// Whether it was a breaker's probe whose error does not count, so that its retry may be the next probe.
     pub(crate) freed_probe: bool,
+    /// Whether a call inside it has given up.
+    pub(crate) was_retried_below: bool,
 }
 
 impl FailedAttempt {
     /// The history that the next wait follows from, given that of the call so far.
     #[inline]
     pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
-        so_far.leaving_out(if self.resets_backoff { self.number - 1 } else { self.attempts_before_progress })
+        so_far.leaving_out(if self.resets_backoff { self.round - 1 } else { self.rounds_before_progress })
     }
 }
 
@@ -87,6 +92,9 @@ pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Resul
     }
     if !failed.retryable {
         return Err(StopReason::NotRetryable);
+    }
+    if failed.was_retried_below {
+        return Err(StopReason::RetriedBelow);
     }
     if is_last_attempt(failed.number.saturating_sub(failed.attempts_before_progress), max_attempts) {
         return Err(StopReason::Exhausted);
@@ -157,9 +165,25 @@ pub enum StopReason {
     Cancelled,
     /// `before_retry` gave an error, which is now the call's.
     BeforeRetryFailed,
+    /// The call has `guard_nested`, and a call inside its attempt has given up.
+    RetriedBelow,
 }
 
 impl StopReason {
+    /// Whether a call that stops for this reason has given up even if it has made no retry.
+    #[inline]
+    pub(crate) fn stops_the_guard_above(self) -> bool {
+        matches!(
+            self,
+            Self::TimedOut
+                | Self::RetryAfterTooLong
+                | Self::BudgetSpent
+                | Self::CircuitOpen
+                | Self::InDoubt
+                | Self::RetriedBelow
+        )
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Succeeded => "succeeded",
@@ -177,6 +201,7 @@ impl StopReason {
             Self::Refused => "refused",
             Self::Cancelled => "cancelled",
             Self::BeforeRetryFailed => "before_retry_failed",
+            Self::RetriedBelow => "retried_below",
         }
     }
 }

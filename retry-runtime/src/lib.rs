@@ -82,13 +82,16 @@ mod observe;
 mod breaker;
 #[cfg(feature = "std")]
 mod budget;
+mod guard;
+#[cfg(feature = "std")]
+mod hedge;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod stateful;
 #[cfg(not(feature = "std"))]
 mod without_std;
 #[cfg(not(feature = "std"))]
-use self::without_std::{breaker, budget};
+use self::without_std::{breaker, budget, hedge};
 
 #[cfg(feature = "std")]
 pub mod policy;
@@ -152,6 +155,8 @@ pub use crate::{
     breaker::{CircuitBreaker, CircuitBreakerBuilder},
     budget::{RetryBudget, RetryBudgetBuilder},
     decision::StopReason,
+    guard::RetryScope,
+    hedge::Hedge,
     matching::{AnyError, Covers},
     observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,

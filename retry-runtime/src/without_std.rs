@@ -1,4 +1,4 @@
-//! Stand-ins for the breaker and the budget, on a target that has no clock.
+//! Stand-ins for the breaker, the budget and hedging, on a target that has no clock.
 //!
 //! No value of these types can exist, so each step of a call that would use one compiles to nothing.
 
@@ -60,4 +60,8 @@ pub(crate) mod budget {
             match *self {}
         }
     }
+}
+
+pub(crate) mod hedge {
+    pub enum Hedger {}
 }

@@ -22,7 +22,7 @@ impl Expansion<'_> {
     pub(super) fn attempts(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, outcome, result, error, wait, retry, hook] =
             ["call", "attempt", "outcome", "result", "error", "wait", "retry", "hook"].map(local);
-        let (rt, run, (assess, assessment)) = (self.runtime, self.run(body, is_bare), self.assess(is_bare));
+        let (rt, (assess, assessment)) = (self.runtime, self.assess(is_bare));
         let (pause, sleeper) = (quote!((&mut #call).wait(#wait)), local("sleeper"));
         let pause = match (self.is_async, self.options.sleeper.is_some()) {
             (true, false) => quote!(#pause.await;),
@@ -36,7 +36,8 @@ impl Expansion<'_> {
         let admit = if is_bare {
             quote!(let #attempt = (&mut #call).next();)
         } else {
-            let (mutability, converted) = (self.has_deadline().then(|| quote!(mut)), self.convert(&error));
+            let (mutability, converted) =
+                ((self.is_wrapped() && self.options.hedge.is_none()).then(|| quote!(mut)), self.convert(&error));
             quote! {
                 let #mutability #attempt = match (&mut #call).next() {
                     #rt::Next::Attempt(#attempt) => #attempt,
@@ -46,7 +47,13 @@ impl Expansion<'_> {
                 };
             }
         };
-        let make_attempt = quote!(#admit #run #assess);
+        let (race, run) = if self.options.hedge.is_some() {
+            (Some(self.declare_race(body)), self.run_race(&admit))
+        } else {
+            let run = self.run(body, is_bare);
+            (None, quote!(#admit #run))
+        };
+        let make_attempt = quote!(#run #assess);
         let done = quote!(Done(#result) => break #call_label #result);
         let report = if let Some(before_retry) = self.before_retry() {
             let has_own_hook = self.options.before_retry.is_some();
@@ -66,20 +73,19 @@ impl Expansion<'_> {
             quote!(#make_attempt match (&mut #call).report(#attempt, #assessment, #outcome))
         };
         let attempt_label = (!is_bare).then(|| quote!(#attempt_label:));
-        self.cast(
-            "from_result",
-            quote! {
-                #call_label: loop {
-                    let #wait = #attempt_label {
-                        #report {
-                            #rt::Report::Wait(#wait) => #wait,
-                            #rt::Report::#done,
-                        }
-                    };
-                    #pause
-                }
-            },
-        )
+        let attempts = quote! {
+            #call_label: loop {
+                let #wait = #attempt_label {
+                    #report {
+                        #rt::Report::Wait(#wait) => #wait,
+                        #rt::Report::#done,
+                    }
+                };
+                #pause
+            }
+        };
+        // The attempts that are still running are dropped before recovery.
+        self.cast("from_result", if race.is_some() { quote!({ #race #attempts }) } else { attempts })
     }
 
     /// Passes `value` through a method of `IsResult`, whose error message explains an alias that is not a `Result`.
@@ -94,34 +100,27 @@ impl Expansion<'_> {
         quote_spanned!(span=> <#result_type as #rt::IsResult>::#method({ #value }))
     }
 
-    /// Whether an attempt can time out. If this says no and the runtime's table says yes, the expansion does not compile.
-    fn has_deadline(&self) -> bool {
-        self.is_async && (self.options.attempt_timeout.is_some() || self.options.template.is_some())
+    /// Whether an attempt can have a deadline or a frame. If this says no and the runtime's table says yes, the expansion
+    /// does not compile.
+    fn is_wrapped(&self) -> bool {
+        self.options.attempt_timeout.is_some() || self.options.may_guard()
     }
 
     /// The statements that run the body once under the local `attempt`, and declare the local `outcome`.
     fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
-        let [call, attempt, context, outcome, error] = ["call", "attempt", "context", "outcome", "error"].map(local);
-        let (rt, result_type) = (self.runtime, self.result);
+        let [call, attempt, context, outcome] = ["call", "attempt", "context", "outcome"].map(local);
+        let result_type = self.result;
         let AttemptCode { before, block, around } = self.attempt_code(body);
-        let context_name = self.options.context.as_ref().map(|written| &written.value);
-        let make_context = context_name.map(|_| quote!(let #context = (&#call).context();));
-        let is_for_hook_alone = |name: &&Ident| self.before_retry_uses(name) && !self.usage.mentions(name);
-        let bind_context =
-            context_name.filter(|name| !is_for_hook_alone(name)).map(|name| quote!(let #name = &#context;));
+        let make_context = self.options.context.as_ref().map(|_| quote!(let #context = (&#call).context();));
+        let bind_context = self.bind_context();
         let run = if !self.is_async {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
-            self.cast("into_result", quote!((&#attempt).run(|| #output #block)))
+            let run = if self.is_wrapped() { quote!((&mut #attempt).run_guarded) } else { quote!((&#attempt).run) };
+            self.cast("into_result", quote!(#run(|| #output #block)))
         } else if is_bare {
             self.cast("into_result", quote!(async #block.await))
-        } else if self.has_deadline() {
-            let (finished, converted) = (self.cast("into_result", quote!(#outcome)), self.convert(&error));
-            quote! {
-                match (&mut #attempt).run_with_deadline(async #block).await {
-                    #rt::Ok(#outcome) => #finished,
-                    #rt::Err(#error) => #rt::Err(#converted),
-                }
-            }
+        } else if self.is_wrapped() {
+            self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(async #block).await))
         } else {
             let method =
                 if self.options.circuit_breaker.is_some() { quote!(run_with_permit) } else { quote!(run_async) };
@@ -137,6 +136,25 @@ impl Expansion<'_> {
             None => run,
         };
         quote!(#make_context let #outcome = #run;)
+    }
+
+    /// The outcome of an attempt, from what `run_with_deadline` has given.
+    pub(super) fn unless_timed_out(&self, timed: &TokenStream) -> TokenStream {
+        let (rt, [outcome, error]) = (self.runtime, ["outcome", "error"].map(local));
+        let (finished, converted) = (self.cast("into_result", quote!(#outcome)), self.convert(&error));
+        quote! {
+            match #timed {
+                #rt::Ok(#outcome) => #finished,
+                #rt::Err(#error) => #rt::Err(#converted),
+            }
+        }
+    }
+
+    /// The statement that gives the body the local `context` under the user's name for it.
+    pub(super) fn bind_context(&self) -> Option<TokenStream> {
+        let (name, context) = (&self.options.context.as_ref()?.value, local("context"));
+        let is_for_hook_alone = self.before_retry_uses(name) && !self.usage.mentions(name);
+        (!is_for_hook_alone).then(|| quote!(let #name = &#context;))
     }
 
     /// Turns the `RetryError` in the local `error` into the function's own error.

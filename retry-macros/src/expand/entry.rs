@@ -11,7 +11,7 @@ use super::{
     values::{Evaluated, borrowed_key},
 };
 use crate::{
-    options::{Backoff, Options, Written, given},
+    options::{Backoff, Options, Value, Written, given},
     rules::DEFAULT_ATTEMPTS,
     tokens::{error_span, local},
 };
@@ -26,6 +26,7 @@ impl Expansion<'_> {
         self.add_schedule(&mut plan);
         self.add_limits(&mut plan);
         self.add_stateful(&mut plan);
+        self.add_hedge(&mut plan);
         self.add_recovery(&mut plan);
         self.add_unset(&mut plan);
 
@@ -41,7 +42,14 @@ impl Expansion<'_> {
         };
         let reader = self.reads_expressions.get().then(|| quote!(let #expressions = #rt::Expressions(|| ());));
         let result_type = self.result_type_token();
-        let typing = self.options.template.as_ref().map(|_| quote!(#rt::gives(&#call, #result_type);));
+        let typing = self.options.template.as_ref().map(|_| {
+            let warning = self
+                .options
+                .hedge
+                .is_none()
+                .then(|| quote!((&#call).pass_hedge_by("it has no `hedge(..)` of its own");));
+            quote!(#rt::gives(&#call, #result_type); #warning)
+        });
         (quote!(#reader #setup let mut #call = #new_call; #typing), is_bare)
     }
 
@@ -107,9 +115,9 @@ impl Expansion<'_> {
         // Every option is named here, so that a new one does not compile until it has a place in the expansion.
         #[rustfmt::skip]
         let Options {
-            timeout, attempt_timeout, max_retry_after, context,
-            // These are added by this file's other functions, and by `shared.rs`.
-            template: _, max_attempts: _, backoff: _, stateful: _, idempotent: _,
+            timeout, attempt_timeout, max_retry_after, context, guard_nested,
+            // These are added by this file's other functions, by `shared.rs` and by `hedging.rs`.
+            template: _, max_attempts: _, backoff: _, stateful: _, idempotent: _, hedge: _,
             label: _, circuit_breaker: _, budget: _, stop: _, listeners: _, sleeper: _,
             // These are evaluated for each attempt, in `assessment.rs`, `attempts.rs` and `arguments.rs`.
             include: _, exclude: _, when: _, until: _, retry_after: _, retry_after_ok: _, map_error: _, keep: _, clone: _,
@@ -130,6 +138,18 @@ impl Expansion<'_> {
                 Evaluated::Always(time) => plan.add_evaluated(&format!("With{layer}"), &written.key, &time),
                 Evaluated::Optional(time) => plan.add_evaluated(&format!("WithOptional{layer}"), &written.key, &time),
             }
+        }
+        let rt = self.runtime;
+        match guard_nested.as_ref().map(|written| &written.value) {
+            Some(Value::Literal(true)) => plan.add("WithGuard", quote!(())),
+            Some(Value::Literal(false)) if self.options.template.is_some() => {
+                plan.add("WithOptionalGuard", quote!(#rt::None));
+            }
+            Some(Value::Expression(is_on)) => {
+                let is_on = plan.bind("guard_nested", &quote!(<::core::primitive::bool>::then_some(#is_on, ())));
+                plan.add("WithOptionalGuard", quote!(#is_on));
+            }
+            Some(Value::Literal(false)) | None => {}
         }
         // Recovery learns from the context that an error is in doubt.
         let recovers_from_doubt = self.options.in_doubt.is_some() && !self.handlers.is_empty();

@@ -12,10 +12,19 @@ const NO_BLOCKING_IN_A_BROWSER: &str = "on wasm32-unknown-unknown a sync functio
 const NO_TIMER_WITHOUT_WASM: &str = "on wasm32-unknown-unknown this function needs JavaScript's clock and timer; enable the `wasm` feature of retry-runtime in Cargo.toml";
 
 /// The options that read the clock.
-const NEEDING_A_CLOCK: [&str; 8] =
-    ["timeout", "attempt_timeout", "context", "listeners", "circuit_breaker", "budget", "stateful", "on_give_up"];
+const NEEDING_A_CLOCK: [&str; 9] = [
+    "timeout",
+    "attempt_timeout",
+    "context",
+    "listeners",
+    "circuit_breaker",
+    "budget",
+    "stateful",
+    "on_give_up",
+    "hedge",
+];
 /// The other options that need `std`. `idempotent` has a feature of its own.
-const NEEDING_A_LOCK: [&str; 2] = ["stop", "template"];
+const NEEDING_A_LOCK: [&str; 3] = ["stop", "template", "guard_nested"];
 
 impl Expansion<'_> {
     /// Gives `statements`, or a compile error in their place if an option needs a feature that is off.

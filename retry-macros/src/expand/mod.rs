@@ -20,6 +20,7 @@ mod entry;
 mod expansion;
 mod features;
 mod handler;
+mod hedging;
 mod hooks;
 mod matching;
 mod moves;

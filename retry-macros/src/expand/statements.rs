@@ -14,8 +14,10 @@ impl Expansion<'_> {
         let arguments = self.take_arguments();
         let (entry, is_bare) = self.enter();
         let attempts = self.attempts(body, is_bare);
-        let recovery = (!self.handlers.is_empty()).then(|| self.recovery());
-        let steps = [recovery, self.on_give_up()].into_iter().flatten();
+        let call = local("call");
+        let recovery =
+            (!self.handlers.is_empty()).then(|| [self.recovery(), quote!((&mut #call).after_recovery(#result))]);
+        let steps = recovery.into_iter().flatten().chain(self.on_give_up());
         let ending = steps.fold(attempts, |before, step| quote!({ let #result: #result_type = #before; #step }));
         let clone_function = self.declare_clone_function();
         let statements = self.require_features(&quote! {

@@ -30,7 +30,8 @@ pub(crate) fn doc_sentence(options: &Options) -> Option<String> {
         Given::Unset => String::new(),
         Given::Expression => return None,
     };
-    Some(format!("{tries}{limit}, {}.", waits(backoff, attempts - 1)?))
+    let hedging = if options.hedge.is_some() { " Starts another attempt beside a slow one." } else { "" };
+    Some(format!("{tries}{limit}, {}.{hedging}", waits(backoff, attempts - 1)?))
 }
 
 fn waits(backoff: &Backoff, count: u32) -> Option<String> {

@@ -8,7 +8,7 @@ use syn::Expr;
 
 use super::expansion::Expansion;
 use crate::{
-    options::{Backoff, BreakerSettings, Delays, Growth, Idempotent, Jitter, Setting, Value, Written, given},
+    options::{Backoff, BreakerSettings, Delays, Growth, Hedge, Idempotent, Jitter, Setting, Value, Written, given},
     rules::DEFAULT_DELAY,
     tokens::{error_span, local, local_at, ungroup},
 };
@@ -98,6 +98,16 @@ impl Expansion<'_> {
             setter(&settings.capacity, |written| self.count(written)),
         ];
         self.build(builder, setters)
+    }
+
+    pub(super) fn hedge_settings(&self, hedge: &Hedge) -> TokenStream {
+        let public = self.runtime.public();
+        let setters = [
+            setter(&hedge.after, |written| self.duration(written, false)),
+            setter(&hedge.max, |written| self.count(written)),
+            setter(&hedge.extra_load, |written| self.number(written)),
+        ];
+        self.build(quote!(#public::Hedge::new()), setters)
     }
 
     /// Calls each setter on `builder`, but for one whose value turns out to be `None`.

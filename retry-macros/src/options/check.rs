@@ -5,7 +5,7 @@ use quote::ToTokens;
 
 use super::{
     entries::Written,
-    nested::{Backoff, Breaker, BreakerSettings, Idempotent, Stateful},
+    nested::{Backoff, Breaker, BreakerSettings, Hedge, Idempotent, Stateful},
     retryable::{Options, key},
     value::{Jitter, Setting, Value, given},
 };
@@ -51,6 +51,9 @@ impl Options {
                 "this `before_retry` awaits, which sync code cannot; make the retried code async, or the hook sync",
             );
         }
+        if let Some(hedge) = &self.hedge {
+            self.check_hedge(hedge, is_async, errors);
+        }
         self.check_lists(errors);
         self.check_conflicts(errors);
         // An option that could not be read may be the very one that another needs.
@@ -84,6 +87,33 @@ impl Options {
         if let Some(stateful) = &self.stateful {
             check_stateful(stateful, errors);
         }
+    }
+
+    fn check_hedge(&self, written: &Written<Hedge>, is_async: bool, errors: &mut Errors) {
+        let Hedge { max, extra_load, after: _ } = &written.value;
+        if !is_async {
+            errors.at(
+                written,
+                "`hedge` runs attempts side by side, which sync code cannot; make it async, or remove `hedge`",
+            );
+        }
+        // An empty list only takes an inherited one back.
+        let in_doubt = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
+        let options: &[(_, &dyn ToTokens)] = &[
+            ("max", max),
+            ("extra_load", extra_load),
+            ("max_attempts", &self.max_attempts),
+            ("keep", &self.keep),
+            ("stateful", &self.stateful),
+            ("idempotent", &self.idempotent),
+            ("in_doubt", &in_doubt),
+        ];
+        let is_set =
+            |name: &str| options.iter().any(|(option, tokens)| *option == name && !tokens.to_token_stream().is_empty());
+        report(errors, written, options, |problems| {
+            problems.hedge(given(max.as_ref()), given(extra_load.as_ref()));
+            problems.beside_hedge(given(self.max_attempts.as_ref()), is_set);
+        });
     }
 
     /// Refuses `[]` and `[.., M]` where there is no list to take back or to add to.

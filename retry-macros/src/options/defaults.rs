@@ -17,9 +17,10 @@ use super::{
 use crate::{errors::Errors, tokens::mentions};
 
 /// The options that must be chosen for one function, each with the reason.
-const FOR_ONE_FUNCTION: [(&str, &str); 4] = [
+const FOR_ONE_FUNCTION: [(&str, &str); 5] = [
     ("idempotent", "each function has keys and results of its own"),
     ("stateful", "each function has keys of its own"),
+    ("hedge", "only some functions are safe to run twice at once"),
     ("keep", "it names one function's arguments"),
     ("clone", "it names one function's arguments"),
 ];
@@ -98,7 +99,7 @@ impl Options {
             (plain: $($plain:ident)*, lists: $($list:ident)*) => {{
                 let Self {
                     $($plain,)* $($list,)* unset,
-                    idempotent: _, stateful: _, keep: _, clone: _,
+                    idempotent: _, stateful: _, hedge: _, keep: _, clone: _,
                     unreadable: _, keys: _, inherited: _, is_in_block: _, is_refused_by_block: _,
                 } = block;
                 $(let $list = extend(self.$list.as_mut(), $list);)*
@@ -110,7 +111,7 @@ impl Options {
         let unset = take!(
             plain: max_attempts when until backoff timeout attempt_timeout retry_after retry_after_ok max_retry_after
                 recover context stop map_error label template circuit_breaker budget sleeper runtime before_retry
-                on_give_up,
+                on_give_up guard_nested,
             lists: include exclude not_recoverable in_doubt trip_on listeners
         );
         let unset: Vec<_> = unset.into_iter().filter(|key| !self.keys.contains(key)).collect();

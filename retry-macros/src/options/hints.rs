@@ -1,6 +1,6 @@
 //! What to say about an option that does not exist.
 
-use super::keys::{BackoffKey, BreakerKey, IdempotentKey, Key, OptionList, RetryableKey, StatefulKey};
+use super::keys::{BackoffKey, BreakerKey, HedgeKey, IdempotentKey, Key, OptionList, RetryableKey, StatefulKey};
 
 /// Names from Spring Retry, resilience4j and other crates, in lower case and without underscores, each with ours.
 const FOREIGN_NAMES: &[(&[&str], &str)] = &[
@@ -13,6 +13,7 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     (&["interceptor", "config", "policy"], "template"),
     (&["value", "initialinterval", "initialdelay", "mindelay", "waitduration", "interval"], "delay"),
     (&["maxinterval", "cap"], "max_delay"),
+    (&["hedging", "backuprequests", "speculative"], "hedge"),
     (&["factor"], "multiplier"),
     (&["onretry", "notify", "beforesleep"], "before_retry"),
     (&["recordexceptions", "recordfailure"], "trip_on"),
@@ -22,7 +23,8 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
 /// Names that leave out the first call, so that their value is one less than `max_attempts`.
 const COUNTS_OF_RETRIES: &[&str] = &["maxretries", "retries", "times", "maxtimes"];
 
-const NESTED: [OptionList; 4] = [BackoffKey::LIST, IdempotentKey::LIST, StatefulKey::LIST, BreakerKey::LIST];
+const NESTED: [OptionList; 5] =
+    [BackoffKey::LIST, IdempotentKey::LIST, StatefulKey::LIST, BreakerKey::LIST, HedgeKey::LIST];
 
 fn normalized(name: &str) -> String {
     name.replace('_', "").to_lowercase()

@@ -80,6 +80,8 @@ keys! {
         OnGiveUp => "on_give_up", "on_give_up = |error, ctx| error.after(ctx.attempt())";
         InDoubt => "in_doubt", "in_doubt = ApiError::Timeout";
         TripOn => "trip_on", "trip_on = ApiError::Unavailable";
+        GuardNested => "guard_nested", "guard_nested = true";
+        Hedge => "hedge", "hedge()` or `hedge(after = \"20ms\")";
     }
 
     BackoffKey in "backoff" {
@@ -101,6 +103,12 @@ keys! {
         ResetTimeout => "reset_timeout", "reset_timeout = \"20s\"";
         Per => "per", "per = host";
         Capacity => "capacity", "capacity = 100_000";
+    }
+
+    HedgeKey in "hedge" {
+        After => "after", "after = \"20ms\"";
+        Max => "max", "max = 2";
+        ExtraLoad => "extra_load", "extra_load = 0.05";
     }
 
     StatefulKey in "stateful" {

@@ -19,7 +19,7 @@ pub(crate) use self::{
     hook::Hook,
     list::List,
     matcher::Matcher,
-    nested::{Backoff, BlockBreaker, Breaker, BreakerSettings, Idempotent},
+    nested::{Backoff, BlockBreaker, Breaker, BreakerSettings, Hedge, Idempotent},
     recover::RecoverOptions,
     retryable::{Name, Options, runtime_path},
     value::{Delays, Growth, Jitter, Setting, Value, given},

@@ -7,7 +7,7 @@ use syn::{Expr, parse::Parse};
 
 use super::{
     entries::{Written, read_entries},
-    keys::{BackoffKey, BreakerKey, IdempotentKey, StatefulKey},
+    keys::{BackoffKey, BreakerKey, HedgeKey, IdempotentKey, StatefulKey},
     matcher::Matcher,
     value::{self, Delays, Growth, Jitter, Setting, Value, given},
 };
@@ -144,6 +144,26 @@ impl Breaker {
             BreakerKey::ResetTimeout => entry.convert(&mut this.reset_timeout, Expr::parse, value::duration),
         });
         Self::Own(Box::new(this))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Hedge {
+    pub(crate) after: Setting<Duration>,
+    pub(crate) max: Setting<u32>,
+    pub(crate) extra_load: Setting<f64>,
+}
+
+impl Hedge {
+    pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
+        let mut this = Self::default();
+        read_entries(tokens, errors, |key, entry| match key {
+            HedgeKey::After if entry.take_none() => Ok(()),
+            HedgeKey::After => entry.convert(&mut this.after, Expr::parse, value::duration),
+            HedgeKey::Max => entry.convert(&mut this.max, Expr::parse, value::count),
+            HedgeKey::ExtraLoad => entry.convert(&mut this.extra_load, Expr::parse, value::number),
+        });
+        this
     }
 }
 

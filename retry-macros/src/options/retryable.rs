@@ -15,8 +15,8 @@ use super::{
     keys::RetryableKey as Key,
     list::List,
     matcher::Matcher,
-    nested::{Backoff, Breaker, Idempotent, Stateful},
-    value::{self, Setting},
+    nested::{Backoff, Breaker, Hedge, Idempotent, Stateful},
+    value::{self, Setting, given},
 };
 use crate::errors::{Errors, refuse};
 
@@ -60,6 +60,8 @@ pub(crate) struct Options {
     pub(crate) on_give_up: Option<Written<Hook>>,
     pub(crate) in_doubt: Option<Written<List<Matcher>>>,
     pub(crate) trip_on: Option<Written<List<Matcher>>>,
+    pub(crate) guard_nested: Setting<bool>,
+    pub(crate) hedge: Option<Written<Hedge>>,
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
     /// The options that could not be read. No check reports them again as missing.
@@ -108,6 +110,11 @@ impl Options {
         self.template.is_some() && !self.unsets_in_template(option)
     }
 
+    /// Whether an attempt may need a frame for the calls inside it.
+    pub(crate) fn may_guard(&self) -> bool {
+        self.template.is_some() || given(self.guard_nested.as_ref()).or(false) != Some(false)
+    }
+
     pub(super) fn is_inherited(&self, key: &Ident) -> bool {
         self.inherited.iter().any(|(inherited, _)| inherited == key)
     }
@@ -148,6 +155,8 @@ impl Options {
             Key::OnGiveUp => entry.convert(&mut self.on_give_up, Expr::parse, Hook::on_give_up),
             Key::InDoubt => entry.assign(&mut self.in_doubt, List::parse),
             Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
+            Key::GuardNested => entry.convert(&mut self.guard_nested, Expr::parse, value::flag),
+            Key::Hedge => entry.nest(&mut self.hedge, Hedge::read),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
         }
     }

@@ -4,8 +4,9 @@ use core::marker::PhantomData;
 
 use super::bounds::IsResult;
 use crate::{
-    call::{Call, No, needs::Needs, options::Plan},
+    call::{Attempt, Call, No, needs::Needs, options::Plan},
     error::RetryError,
+    observe::RetryContext,
 };
 
 /// Calls the closure of an option, giving its parameter a type.
@@ -32,6 +33,15 @@ pub fn gives<'a, P: Plan<'a, T>, T, E, R: IsResult<Value = T, Error = E>, const 
     _: &Call<'a, P, impl Needs, T, E, BLOCKING>,
     _: PhantomData<fn() -> R>,
 ) {
+}
+
+/// Gives the parameters of a hedged body their types. As an `Fn`, it can change nothing that two attempts would share.
+#[inline]
+pub fn shared_by_hedges<'a, P: Plan<'a, T>, N: Needs, T, E, Start: Fn(Attempt<'a, N>, RetryContext) -> F, F>(
+    _: &Call<'a, P, N, T, E, false>,
+    start: Start,
+) -> Start {
+    start
 }
 
 /// Every type has this method, but the compiler must know the type to call it.

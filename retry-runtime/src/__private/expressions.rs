@@ -3,8 +3,6 @@
 use alloc::{format, sync::Arc, vec::Vec};
 use core::time::Duration;
 
-#[cfg(feature = "std")]
-use crate::breaker::{CircuitBreaker, CircuitBreakerBuilder};
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Idempotency, IdempotencyBuilder};
 use crate::{
@@ -13,6 +11,11 @@ use crate::{
     observe::{Label, telemetry},
     settings::{rules::Given, validate},
     specialization::Case,
+};
+#[cfg(feature = "std")]
+use crate::{
+    breaker::{CircuitBreaker, CircuitBreakerBuilder},
+    hedge::{Hedge, Hedger},
 };
 
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a whole number", label = "give an integer of any type")]
@@ -227,6 +230,12 @@ impl<F> Expressions<F> {
     pub fn breaker(&self, builder: CircuitBreakerBuilder) -> CircuitBreaker {
         Self::check(|| builder.check());
         builder.build_unchecked()
+    }
+
+    #[cfg(feature = "std")]
+    pub fn hedger(&self, settings: Hedge) -> Hedger {
+        Self::check(|| settings.check());
+        Hedger::new(settings)
     }
 
     #[cfg(feature = "idempotency")]

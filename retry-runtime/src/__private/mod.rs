@@ -16,9 +16,10 @@ pub use core::{
     clone::Clone,
     convert::identity,
     default::Default,
+    future::poll_fn,
     marker::{PhantomData, Sized},
     option::Option::{self, None, Some},
-    pin::Pin,
+    pin::{Pin, pin},
     result::Result::{Err, Ok},
 };
 
@@ -53,4 +54,4 @@ pub use crate::{
     },
 };
 #[cfg(feature = "std")]
-pub use crate::{stateful::StatefulTable, template::missing_map_error, time::PerFunction};
+pub use crate::{call::Race, hedge::Hedger, stateful::StatefulTable, template::missing_map_error, time::PerFunction};

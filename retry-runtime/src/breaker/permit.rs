@@ -39,6 +39,12 @@ impl<'a> Permit<'a> {
         Some(Self { breaker, admitted_in })
     }
 
+    /// A permit for an attempt that is not worth a probe.
+    pub(crate) fn if_closed(breaker: &'a CircuitBreaker) -> Option<Self> {
+        let admitted_in = breaker.snapshot();
+        admitted_in.is_closed().then(|| Self { breaker, admitted_in })
+    }
+
     #[inline]
     pub(crate) fn is_probe(&self) -> bool {
         self.admitted_in.is_probe()

@@ -16,6 +16,7 @@ use crate::{
     breaker::Permit,
     decision::{StopReason, is_last_attempt},
     error::{ConfigError, RetryError},
+    guard::Frame,
     observe::{ErrorText, telemetry},
     settings::rules,
     stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
@@ -37,7 +38,16 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             Some(key) => self.admit_under_key(key)?,
             None => self.acquire_permit()?,
         };
+        Ok(self.start_attempt(permit))
+    }
+
+    #[inline]
+    pub(super) fn start_attempt(&mut self, permit: Slot<N::Permit, Permit<'a>>) -> Attempt<'a, N> {
+        let options = self.options();
+        let own_deadline = || self.state.get().and_then(|state| Some((&state.context.clock, state.ends()?)));
+        let frame = Slot::new::<row::guard_nested>(options.guard_nested.map(|()| Frame::for_attempt(own_deadline())));
         let attempt = Attempt {
+            frame,
             number: self.counter.take_number(),
             permit,
             deadline: Slot::new::<row::attempt_timeout>(
@@ -50,7 +60,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             ),
         };
         self.set_latest_attempt(self.counter.read(&attempt.number));
-        Ok(attempt)
+        attempt
     }
 
     /// Refuses `until` beside a key. The attribute does so when it is compiled, but a template's call only can now.
@@ -141,7 +151,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             RetryError::Exhausted { .. } => StopReason::Exhausted,
             _ => StopReason::Refused,
         };
-        self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error));
+        self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error), None);
+        // A key that an earlier call has left in doubt leaves this one so too.
+        let is_in_doubt = matches!(error, RetryError::InDoubt);
+        self.tell_guard_if_due(self.counter.attempts_made(), if is_in_doubt { StopReason::InDoubt } else { reason });
         self.runtime_error.set::<Row>(KeptError::new(error));
         Refused
     }

@@ -1,4 +1,4 @@
-//! One run of the body, with what belongs to it alone: its number, its deadline and its breaker permit.
+//! One run of the body, with what belongs to it alone: its number, its deadline, its breaker permit and its guard's frame.
 
 use core::{
     pin::Pin,
@@ -16,7 +16,9 @@ use super::{
 use crate::{
     breaker::Permit,
     error::RetryError,
+    guard::{self, Frame},
     matching::Subject,
+    observe::Label,
     time::{Clock, Sleep},
 };
 
@@ -28,12 +30,14 @@ pub struct Attempt<'a, N: Needs> {
     pub(super) number: Number<N::Context>,
     pub(super) permit: Slot<N::Permit, Permit<'a>>,
     pub(super) deadline: Slot<N::Deadline, Deadline>,
+    pub(super) frame: Slot<N::Guard, Frame>,
     /// When it was admitted, if `reset_after` needs to know.
     pub(super) started: Slot<N::Context, Duration>,
 }
 
 impl<Row: Needs<Permit = Yes>> MakesRoomFor<Permit<'_>> for Row {}
 impl<Row: Needs<Deadline = Yes>> MakesRoomFor<Deadline> for Row {}
+impl<Row: Needs<Guard = Yes>> MakesRoomFor<Frame> for Row {}
 impl<Row: Needs<Context = Yes>> MakesRoomFor<Duration> for Row {}
 
 /// The time limit of an attempt under `attempt_timeout`.
@@ -57,37 +61,53 @@ impl Deadline {
 }
 
 impl<N: Needs> Attempt<'_, N> {
-    /// Runs a sync body. As an `FnOnce`, it may move what it captures.
+    /// Runs a sync body that cannot be guarded. As an `FnOnce`, it may move what it captures.
     #[inline]
-    pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
+    pub fn run<R>(&self, body: impl FnOnce() -> R) -> R
+    where
+        N: Needs<Guard = No>,
+    {
         body()
     }
 
-    /// Runs an async body that can have neither a permit nor a deadline.
+    /// Runs a sync body, inside its frame if it has one.
+    #[inline]
+    pub fn run_guarded<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        match self.frame.get_mut() {
+            Some(frame) => frame.enter(body),
+            None => body(),
+        }
+    }
+
+    /// Runs an async body that can have no permit, deadline or frame.
     ///
     /// It is not wrapped, since each wrapper counts against the depth to which rustc proves that a future is `Send`.
     #[inline]
     pub fn run_async<F: Future>(&self, body: F) -> F
     where
-        N: Needs<Permit = No, Deadline = No>,
+        N: Needs<Permit = No, Deadline = No, Guard = No>,
     {
         body
     }
 
-    /// Runs an async body that cannot have a deadline, under its permit if it has one.
+    /// Runs an async body that can have no deadline or frame, under its permit if it has one.
     #[inline]
     pub fn run_with_permit<F: Future>(&self, body: F) -> Permitted<'_, N::Permit, F>
     where
-        N: Needs<Deadline = No>,
+        N: Needs<Deadline = No, Guard = No>,
     {
         Permitted { body, permit: Slot::if_needed(self.permit.get()) }
     }
 
-    /// Runs an async body, and cancels it with `AttemptTimedOut` if it has a deadline and reaches that.
+    /// Runs any async body, and cancels it with `AttemptTimedOut` if it has a deadline and reaches that.
     #[inline]
-    pub fn run_with_deadline<F: Future>(&mut self, body: F) -> Timed<'_, N::Deadline, Permitted<'_, N::Permit, F>> {
+    pub fn run_with_deadline<F: Future>(
+        &mut self,
+        body: F,
+    ) -> Timed<'_, N::Deadline, N::Guard, Permitted<'_, N::Permit, F>> {
         Timed {
             body: Permitted { body, permit: Slot::if_needed(self.permit.get()) },
+            frame: Slot::if_needed(self.frame.get_mut()),
             countdown: Slot::if_needed(self.deadline.get_mut().map(Deadline::start)),
         }
     }
@@ -97,6 +117,12 @@ impl<N: Needs> Attempt<'_, N> {
     pub fn subject<'a, E>(&self, error: &'a E) -> Subject<'a, E> {
         static TIMED_OUT: RetryError = RetryError::AttemptTimedOut;
         Subject { error, runtime_error: self.timed_out().then_some(&TIMED_OUT) }
+    }
+
+    /// The label of a call inside this attempt that has given up.
+    #[inline]
+    pub(super) fn given_up_inside(&self) -> Option<Label> {
+        self.frame.get()?.given_up()
     }
 
     #[inline]
@@ -128,21 +154,26 @@ impl<R: Room, F: Future> Future for Permitted<'_, R, F> {
 }
 
 pin_project! {
-    /// A body that is cancelled at its attempt's deadline.
-    pub struct Timed<'a, R: Room, F> {
+    /// A body that is polled inside its attempt's frame, and cancelled at its deadline.
+    pub struct Timed<'a, R: Room, Guard: Room, F> {
         #[pin]
         body: F,
+        frame: Slot<Guard, &'a mut Frame>,
         countdown: Slot<R, Countdown<'a>>,
     }
 }
 
-impl<R: Room, F: Future> Future for Timed<'_, R, F> {
+impl<R: Room, Guard: Room, F: Future> Future for Timed<'_, R, Guard, F> {
     type Output = Result<F::Output, RetryError>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        if let Poll::Ready(outcome) = this.body.poll(cx) {
+        let polled = match this.frame.get_mut() {
+            Some(frame) => frame.enter(|| this.body.poll(cx)),
+            None => this.body.poll(cx),
+        };
+        if let Poll::Ready(outcome) = polled {
             return Poll::Ready(Ok(outcome));
         }
         match this.countdown.get_mut() {
@@ -163,7 +194,7 @@ impl Countdown<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Deadline { clock, has_passed, .. } = self.deadline;
         // A body that keeps using up tokio's cooperative budget starves the timer, so the clock is read too.
-        let left = self.ends.saturating_sub(clock.now());
+        let left = self.ends.saturating_sub(clock.now()).min(guard::time_left().unwrap_or(Duration::MAX));
         *has_passed =
             left.is_zero() || self.timer.get_or_insert_with(|| clock.timer(left)).as_mut().poll(cx).is_ready();
         if *has_passed { Poll::Ready(()) } else { Poll::Pending }

@@ -32,7 +32,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let formatter = assessment.formatter;
         let defers_presentation = assessment.defers_presentation;
         match (self.judge(attempt, assessment, &outcome), outcome) {
-            (Some(wait), Err(error)) if has_own_hook || self.options().before_retry.is_some() => {
+            (Some(wait), Err(error))
+                if (has_own_hook || self.options().before_retry.is_some()) && !self.has_rivals() =>
+            {
                 HookedReport::Hook(DecidedRetry { error, formatter, defers_presentation, wait })
             }
             (Some(wait), outcome) => HookedReport::Wait(self.keep_for_retry(outcome, wait)),
@@ -77,7 +79,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                 self.state.required_mut::<row::stateful>().skips_recovery = false;
             }
         }
-        self.give_up(self.counter.attempts_made(), reason, text);
+        self.give_up(self.counter.attempts_made(), reason, text, None);
+        self.tell_guard_if_due(self.counter.attempts_made(), reason);
         self.finish(Err(error))
     }
 

@@ -12,6 +12,7 @@
 //! ```
 //!
 //! A driver with a `before_retry` reports in two halves, and runs the hook between them: see `hooking.rs`.
+//! One that hedges runs its attempts in a race: see `race.rs`.
 
 // What a call is made of.
 mod assessment;
@@ -22,6 +23,8 @@ pub(crate) mod needs;
 mod numbering;
 pub(crate) mod options;
 mod plan;
+#[cfg(feature = "std")]
+mod race;
 mod slot;
 mod state;
 mod steps;
@@ -30,14 +33,20 @@ mod steps;
 mod admission;
 mod bare;
 mod ending;
+mod giving_up;
+#[cfg(feature = "std")]
+mod hedging;
 mod hooking;
 #[cfg(feature = "idempotency")]
 mod idempotent;
 mod outcome;
 mod protocol;
+mod rounds;
 mod waiting;
 
 pub(crate) use self::ending::Ending;
+#[cfg(feature = "std")]
+pub use self::race::Race;
 pub use self::{
     assessment::{Assessment, ListAnswer},
     attempt::Attempt,

@@ -13,48 +13,51 @@ pub trait Needs {
     type RuntimeError: Room;
     type Context: Room;
     type LastOutcome: Room;
+    type Guard: Room;
+    type Recovery: Room;
     /// Whether there is work to do even if the first attempt succeeds.
     type FirstAttempt: Room;
 }
 
 macro_rules! needs {
-    ($($(#[$doc:meta])* $name:ident = [$history:ty, $permit:ty, $deadline:ty, $error:ty, $context:ty, $outcome:ty, $first:ty];)*) => {$(
+    ($($(#[$doc:meta])* $name:ident = $rooms:tt;)*) => {$(
         $(#[$doc])*
         pub struct $name;
 
-        impl Needs for $name {
-            type WaitHistory = $history;
-            type Permit = $permit;
-            type Deadline = $deadline;
-            type RuntimeError = $error;
-            type Context = $context;
-            type LastOutcome = $outcome;
-            type FirstAttempt = $first;
-        }
+        needs!($name, [WaitHistory, Permit, Deadline, RuntimeError, Context, LastOutcome, Guard, Recovery, FirstAttempt], $rooms);
     )*};
+    ($name:ident, [$($column:ident),*], [$($room:ty),*]) => {
+        impl Needs for $name {
+            $(type $column = $room;)*
+        }
+    };
 }
 
 needs! {
-    //              Wait-    Permit  Deadline  Runtime-  Context  Last-    First-
-    //              History                    Error              Outcome  Attempt
+    //              Wait-    Permit  Deadline  Runtime-  Context  Last-    Guard  Recovery  First-
+    //              History                    Error              Outcome                   Attempt
     /// The option acts only after a failure, and the attempt's number is all that it depends on.
-    Nothing      = [No,      No,     No,       No,       No,      No,      No ];
+    Nothing      = [No,      No,     No,       No,       No,      No,      No,    No,       No ];
     /// The option keeps no state in the call, but acts on entry or on a success.
-    FirstAttempt = [No,      No,     No,       No,       No,      No,      Yes];
+    FirstAttempt = [No,      No,     No,       No,       No,      No,      No,    No,       Yes];
     /// The call remembers the last wait that its backoff chose.
-    WaitHistory  = [Yes,     No,     No,       No,       No,      No,      No ];
+    WaitHistory  = [Yes,     No,     No,       No,       No,      No,      No,    No,       No ];
     /// Each attempt holds a breaker's permit.
-    Permit       = [No,      Yes,    No,       No,       No,      No,      Yes];
+    Permit       = [No,      Yes,    No,       No,       No,      No,      No,    No,       Yes];
     /// Each attempt has a deadline.
-    Deadline     = [No,      No,     Yes,      No,       No,      No,      Yes];
+    Deadline     = [No,      No,     Yes,      No,       No,      No,      No,    No,       Yes];
     /// The option can make a `RetryError`, which the call remembers for recovery.
-    RuntimeError = [No,      No,     No,       Yes,      No,      No,      Yes];
+    RuntimeError = [No,      No,     No,       Yes,      No,      No,      No,    No,       Yes];
     /// The call has a `CallState` from entry on, with its clock and its `RetryContext`. Attempts may overlap.
-    Context      = [No,      No,     No,       No,       Yes,     No,      Yes];
+    Context      = [No,      No,     No,       No,       Yes,     No,      No,    No,       Yes];
     /// The call can end after a wait, so it keeps the last outcome through the wait. That must then be `Send`.
-    LastOutcome  = [No,      No,     No,       No,       No,      Yes,     Yes];
+    LastOutcome  = [No,      No,     No,       No,       No,      Yes,     No,    No,       Yes];
+    /// Each attempt has a frame for the calls inside it.
+    Guard        = [No,      No,     No,       No,       No,      No,      Yes,   No,       Yes];
+    /// The call remembers that it has given up, until recovery has had its turn.
+    Recovery     = [No,      No,     No,       No,       No,      No,      No,    Yes,      No ];
     /// For a template, whose options are not known until the program runs.
-    Everything   = [Yes,     Yes,    Yes,      Yes,      Yes,     Yes,     Yes];
+    Everything   = [Yes,     Yes,    Yes,      Yes,      Yes,     Yes,     Yes,   Yes,      Yes];
 }
 
 /// `Yes` if either room is.
@@ -68,6 +71,8 @@ impl<A: Needs, B: Needs> Needs for (A, B) {
     type RuntimeError = Either<A::RuntimeError, B::RuntimeError>;
     type Context = Either<A::Context, B::Context>;
     type LastOutcome = Either<A::LastOutcome, B::LastOutcome>;
+    type Guard = Either<A::Guard, B::Guard>;
+    type Recovery = Either<A::Recovery, B::Recovery>;
     type FirstAttempt = Either<A::FirstAttempt, B::FirstAttempt>;
 }
 

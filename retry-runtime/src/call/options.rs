@@ -5,7 +5,8 @@ use core::{marker::PhantomData, time::Duration};
 
 use super::hooks::{BeforeRetry, OnGiveUp, Presentation};
 use super::needs::{
-    ActiveNeeds, Context, Deadline, FirstAttempt, LastOutcome, Needs, Nothing, Permit, RuntimeError, WaitHistory,
+    ActiveNeeds, Context, Deadline, FirstAttempt, Guard, LastOutcome, Needs, Nothing, Permit, Recovery, RuntimeError,
+    WaitHistory,
 };
 #[cfg(feature = "idempotency")]
 use crate::idempotency::Idempotent;
@@ -13,6 +14,7 @@ use crate::{
     backoff::{BackOffPolicy, BackOffStep},
     breaker::CircuitBreaker,
     budget::RetryBudget,
+    hedge::Hedger,
     matching::ErrorRules,
     observe::{Label, Listeners},
     policy::RetryPolicy,
@@ -173,6 +175,10 @@ options! {
     attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout, optional WithOptionalAttemptTimeout;
     stateful: &'a StatefulKey, needs [WaitHistory, Context, LastOutcome, RuntimeError], layer WithStateful;
     idempotent: Idempotent<'a, T>, needs [Context, LastOutcome, RuntimeError], layer WithIdempotent;
+    guard_nested: (), needs [Guard], layer WithGuard, optional WithOptionalGuard;
+    hedge: &'a Hedger, needs [Context], layer WithHedge;
+    /// Set if a recover function may yet turn the call's error into a value.
+    recovery: (), needs [Recovery];
     policy: &'a dyn RetryPolicy<Kind>, needs [Context];
     /// A template's `include`, `when` and the like. The attribute evaluates its own, into an `Assessment`.
     rules: &'a ErrorRules<Kind>, needs [Nothing];

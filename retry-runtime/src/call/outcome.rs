@@ -15,8 +15,9 @@ use super::{
 use crate::idempotency::Completion;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
+    guard,
     matching::{Covers, ErrorView, Subject, Viewer},
-    observe::{ErrorText, FailureEvent, Formatter, telemetry},
+    observe::{ErrorText, FailureEvent, Formatter, Label, telemetry},
     platform,
     stateful::{KeyHistory, KeyState},
 };
@@ -35,8 +36,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     {
         let number = self.counter.read(&attempt.number);
         self.set_latest_attempt(number);
-        if let Some(state) = self.state.get_mut().filter(|_| assessment.has_progressed) {
-            state.context.attempts_before_progress = state.context.attempts_before_progress.max(number - 1);
+        if assessment.has_progressed {
+            self.note_progress(number);
         }
         match outcome {
             Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
@@ -59,8 +60,17 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
         self.tell_breaker_of_success(&mut attempt);
         self.set_reason(StopReason::Succeeded);
+        if self.hedging().is_some_and(|hedging| hedging.is_hedge) {
+            telemetry::hedge_won(|| self.options().label(), self.counter.read(&attempt.number));
+            self.notify_listeners(|listener, context| listener.on_hedge_won(context));
+        }
         self.notify_listeners(|listener, context| listener.on_success(context));
-        telemetry::succeeded(|| self.options().label(), self.counter.read(&attempt.number));
+        // A hedge is no retry.
+        let rounds = match self.hedging() {
+            Some(_) => self.rounds_in(self.counter.attempts_made()),
+            None => self.counter.read(&attempt.number),
+        };
+        telemetry::succeeded(|| self.options().label(), rounds);
     }
 
     /// A value that `until` rejects is retried, but the service did answer, so to the breaker it is a success.
@@ -68,7 +78,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn on_rejected_value(&mut self, mut attempt: Attempt<'a, N>, retry_after: Option<Duration>) -> Option<Duration> {
         self.tell_breaker_of_success(&mut attempt);
         let failed = FailedAttempt { retry_after, ..self.failed(&attempt) };
-        self.retry_or_give_up(failed, None, ErrorText::Plain("`until` rejected the value"))
+        self.retry_or_give_up(failed, attempt.given_up_inside(), None, ErrorText::Plain("`until` rejected the value"))
     }
 
     /// Returns the wait before the next attempt, if there is to be one.
@@ -107,7 +117,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             Some(permit) => failed.freed_probe = permit.is_probe(),
             None => {}
         }
-        let wait = self.retry_or_give_up(failed, for_policy, text);
+        let wait = self.retry_or_give_up(failed, attempt.given_up_inside(), for_policy, text);
         self.notify_listeners(|listener, context| {
             listener.on_failure(&FailureEvent { context, text, view: self.view_of(error, viewer), wait });
         });
@@ -117,14 +127,19 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     /// An attempt that has failed in the way that is most open to a retry.
     #[inline]
     fn failed(&self, attempt: &Attempt<'a, N>) -> FailedAttempt {
+        let number = self.counter.read(&attempt.number);
+        let attempts_before_progress = self.state.get().map_or(0, |state| state.context.attempts_before_progress);
         FailedAttempt {
-            number: self.counter.read(&attempt.number),
-            attempts_before_progress: self.state.get().map_or(0, |state| state.context.attempts_before_progress),
+            number,
+            attempts_before_progress,
+            round: number,
+            rounds_before_progress: attempts_before_progress,
             retryable: true,
             in_doubt: false,
             retry_after: None,
             resets_backoff: self.resets_backoff(attempt),
             freed_probe: false,
+            was_retried_below: false,
         }
     }
 
@@ -201,10 +216,15 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     fn retry_or_give_up(
         &mut self,
-        failed: FailedAttempt,
+        mut failed: FailedAttempt,
+        mut below: Option<Label>,
         subject: Option<Subject<'_, P::Kind>>,
         text: ErrorText<'_>,
     ) -> Option<Duration> {
+        if self.join_round(&mut failed, &mut below) {
+            return Some(Duration::ZERO);
+        }
+        failed.was_retried_below = below.is_some();
         match self.decide(failed, subject) {
             Ok(Retry { wait, history }) => {
                 self.counter.pass(failed.number);
@@ -214,7 +234,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                 Some(wait)
             }
             Err(reason) => {
-                self.stop_retrying(failed.number, reason, text);
+                self.stop_retrying(failed.number, reason, text, below.as_ref(), subject.is_some());
                 None
             }
         }
@@ -227,7 +247,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         check_retryable(failed, options.max_attempts())?;
 
         let history = failed.history(self.history.get().copied().unwrap_or_default());
-        let step = history.step_after(failed.number);
+        let step = history.step_after(failed.round);
         let chosen = options.backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step));
         let wait = match failed.retry_after {
             None => chosen,
@@ -269,11 +289,19 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     #[inline]
     pub(super) fn time_left(&self) -> Option<Duration> {
-        self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining())
+        let own = self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining());
+        guard::earlier(own, guard::time_left())
     }
 
     #[inline]
-    fn stop_retrying(&mut self, attempt: u32, reason: StopReason, text: ErrorText<'_>) {
+    fn stop_retrying(
+        &mut self,
+        attempt: u32,
+        reason: StopReason,
+        text: ErrorText<'_>,
+        below: Option<&Label>,
+        is_error: bool,
+    ) {
         match (self.options().stateful, reason) {
             (None, _) => {}
             (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear(),
@@ -284,7 +312,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             }
             (Some(_), _) => self.defer_to_caller(attempt, KeyState::MayRetry),
         }
-        self.give_up(attempt, reason, text);
+        self.give_up(attempt, reason, text, below);
+        if is_error {
+            // A give-up inside is one to the guard above too, whatever this call has stopped for.
+            self.tell_guard_if_due(attempt, if below.is_some() { StopReason::RetriedBelow } else { reason });
+        }
     }
 
     /// In a `stateful` call, records the failure under its key. The error then goes to the caller, not to recovery.

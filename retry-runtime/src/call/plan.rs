@@ -3,7 +3,7 @@
 use core::{any::type_name, time::Duration};
 
 use super::{
-    needs::{Context, Needs, Nothing},
+    needs::{Context, Needs, Nothing, Recovery},
     options::{Options, Plan},
     slot::{No, Yes},
 };
@@ -98,12 +98,12 @@ impl<P, Wanted> WithRecovery<P, Wanted> {
 
 impl<'a, T, P: Plan<'a, T>, Wanted: WantsContext> Plan<'a, T> for WithRecovery<P, Wanted> {
     type Kind = P::Kind;
-    type Needs = (P::Needs, Wanted::Needs);
+    type Needs = (P::Needs, (Recovery, Wanted::Needs));
 
     #[inline]
     fn options(&self) -> Options<'a, T, P::Kind> {
         let options = self.0.options();
-        Options { context: options.context.or(Wanted::IS_WANTED.then_some(())), ..options }
+        Options { recovery: Some(()), context: options.context.or(Wanted::IS_WANTED.then_some(())), ..options }
     }
 
     #[inline]

@@ -21,6 +21,7 @@ use super::{
 use crate::{decision::StopReason, idempotency::Admission};
 use crate::{
     error::RetryError,
+    guard,
     matching::Covers,
     observe::{Progress, RetryContext},
     time::{Clock, Pause},
@@ -39,11 +40,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
         let mut state = Slot::empty();
         if options.needs().context {
-            state.set::<Context>(CallState::new(
-                options.label(),
-                Clock::new(options.sleeper, BLOCKING),
-                options.timeout,
-            ));
+            // Other calls ask for the deadline of a guard above only once they have failed.
+            let shows_deadline = options.shows_context() || options.idempotent.is_some();
+            let timeout = guard::earlier(options.timeout, shows_deadline.then(guard::time_left).flatten());
+            state.set::<Context>(CallState::new(options.label(), Clock::new(options.sleeper, BLOCKING), timeout));
             options.listeners().iter().for_each(|listener| listener.on_open(&state.required::<Context>().context));
         }
         Self {
@@ -55,6 +55,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             runtime_error: Slot::empty(),
             state,
             held: Slot::empty(),
+            unreported_give_up: Slot::empty(),
         }
     }
 
@@ -63,7 +64,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[allow(clippy::should_implement_trait, reason = "a call is not an iterator")]
     pub fn next(&mut self) -> Next<'a, N, T, E> {
         match self.held.take().map(|held| *held) {
-            Some(Held::LastOutcome(outcome)) if self.ends_after_wait() => return self.finish(outcome).into(),
+            Some(Held::LastOutcome(outcome)) if self.ends_after_wait(outcome.is_err()) => {
+                return self.finish(outcome).into();
+            }
             #[cfg(feature = "idempotency")]
             Some(Held::Result(result)) => return self.finish(result).into(),
             #[cfg(feature = "idempotency")]
@@ -88,6 +91,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     /// Tells the listeners of the wait, and keeps the outcome through it if the call may end with that afterwards.
     #[inline]
     pub(super) fn keep_for_retry(&mut self, outcome: Result<T, E>, wait: Duration) -> Wait {
+        if self.has_rivals() {
+            return Wait::Backoff(wait);
+        }
         self.notify_listeners(|listener, context| listener.on_wait(context, wait));
         if self.options().needs().last_outcome {
             self.held.set::<LastOutcome>(Box::new(Held::LastOutcome(outcome)));
@@ -100,6 +106,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[allow(clippy::needless_pass_by_value, reason = "each wait is made once")]
     pub fn wait(&mut self, wait: Wait) -> Pause<'_> {
         match wait {
+            Wait::Backoff(_) if self.has_rivals() => Pause::OVER,
             Wait::Backoff(duration) => self.back_off(duration),
             #[cfg(feature = "idempotency")]
             Wait::Store => self.ask_store(),

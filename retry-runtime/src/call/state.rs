@@ -14,10 +14,10 @@ use super::{
 use crate::idempotency::KeyProgress;
 use crate::{
     backoff::WaitHistory,
-    breaker::{Caller, CircuitBreaker},
+    breaker::Caller,
     decision::StopReason,
     matching::Subject,
-    observe::{ErrorText, Label, Progress, RetryContext, RetryListener, telemetry},
+    observe::{Label, Progress, RetryContext, RetryListener},
     platform,
     policy::{ProposedRetry, RetryPolicy},
     time::{Clock, StopSignal},
@@ -39,7 +39,13 @@ pub struct Call<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> {
     pub(super) state: Slot<Either<N::Context, N::LastOutcome>, CallState>,
     /// It is boxed, or the future would have room for a whole result beside its running body.
     pub(super) held: Slot<N::LastOutcome, Box<Held<T, E>>>,
+    pub(super) unreported_give_up: Slot<N::Recovery, GiveUp>,
 }
+
+/// Says that the guard above is to hear of a give-up, unless recovery gives a value.
+pub(super) struct GiveUp;
+
+impl<Row: Needs<Recovery = Yes>> MakesRoomFor<GiveUp> for Row {}
 
 impl<Row: Needs<WaitHistory = Yes>> MakesRoomFor<WaitHistory> for Row {}
 impl<Row: Needs<RuntimeError = Yes>> MakesRoomFor<KeptError> for Row {}
@@ -64,8 +70,27 @@ pub(super) struct CallState {
     pub(super) context: RetryContext,
     /// Set if a `stateful` caller is to call again, or if another call may have taken over the idempotency key.
     pub(super) skips_recovery: bool,
+    /// It is made by the first hedge.
+    pub(super) hedging: Option<Box<Hedging>>,
     #[cfg(feature = "idempotency")]
     pub(super) idempotency: KeyProgress,
+}
+
+/// What a call keeps once its attempts have overlapped.
+#[derive(Default)]
+pub(super) struct Hedging {
+    /// How many hedges it has started.
+    pub(super) hedges: u32,
+    /// How many rounds came before the latest one that made progress.
+    pub(super) rounds_before_progress: u32,
+    /// Whether the attempt that finished last is one of them.
+    pub(super) is_hedge: bool,
+    /// Whether others were still running then.
+    pub(super) has_rivals: bool,
+    /// The longest hint of the attempts that have failed in this round.
+    pub(super) retry_after: Option<Duration>,
+    /// The label of a call that has given up inside one of them.
+    pub(super) given_up_below: Option<Label>,
 }
 
 impl CallState {
@@ -73,6 +98,7 @@ impl CallState {
         Self {
             context: RetryContext::starting_now(label, clock, timeout),
             skips_recovery: false,
+            hedging: None,
             #[cfg(feature = "idempotency")]
             idempotency: KeyProgress::default(),
         }
@@ -124,15 +150,6 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         if let Some(state) = self.state.get_mut() {
             state.context.stop_reason = Some(reason);
         }
-    }
-
-    #[inline]
-    pub(super) fn give_up(&mut self, attempts: u32, reason: StopReason, text: ErrorText<'_>) {
-        self.set_reason(reason);
-        if let (StopReason::CircuitOpen, Some(state)) = (reason, self.state.get_mut()) {
-            state.context.set_refused_by(self.plan.options().circuit_breaker.map(CircuitBreaker::shared_name));
-        }
-        telemetry::gave_up(|| self.options().label(), attempts, reason, text);
     }
 
     /// Tells the listeners of an event, last to first.

@@ -34,7 +34,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     }
 
     /// Whether the call ends with its last outcome, now that the wait after that is over.
-    pub(super) fn ends_after_wait(&mut self) -> bool {
+    pub(super) fn ends_after_wait(&mut self, is_error: bool) -> bool {
         if self.options().stateful.is_some() {
             self.set_reason(StopReason::Deferred);
             return true;
@@ -45,7 +45,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             self.counter.attempts_made(),
             reason,
             ErrorText::Display(&last_error.as_deref().unwrap_or_default()),
+            None,
         );
+        if is_error {
+            self.tell_guard_if_due(self.counter.attempts_made(), reason);
+        }
         true
     }
 }

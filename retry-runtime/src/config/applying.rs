@@ -5,6 +5,7 @@ use crate::{
     breaker::{BreakerNumbers, CircuitBreaker},
     budget::RetryBudget,
     error::ConfigError,
+    hedge::{Hedge, Hedger},
     settings::validate,
     template::{RetryTemplate, RetryTemplateBuilder},
 };
@@ -23,12 +24,13 @@ impl RetryConfig {
 
 impl<E> RetryTemplateBuilder<E> {
     /// Takes the whole backoff from `config`, which is 1 s if it has none, and each other setting that it has or unsets.
-    /// A breaker or a budget that it describes is a new one. To change only what it names, use
+    /// A breaker, a budget or a hedge that it describes is a new one. To change only what it names, use
     /// [`overlay`](Self::overlay).
     pub fn config(mut self, config: &RetryConfig) -> Self {
         self.settings.backoff = None;
         self.settings.breaker.take_if(|_| config.breaker.is_set());
         self.settings.budget.take_if(|_| config.budget.is_set());
+        self.settings.hedge.take_if(|_| config.hedge.is_set());
         // A policy's breaker is left out, so that `build` refuses a second one.
         self = self.apply(config, None);
         self.settings.backoff.get_or_insert_with(|| config.backoff_or_default().over(None));
@@ -82,6 +84,14 @@ impl<E> RetryTemplateBuilder<E> {
                 settings.budget = Some(budget.with_numbers(&keys.over(&budget.numbers())));
             }
         }
+        match config.hedge {
+            Change::Keep => {}
+            Change::Unset => settings.hedge = None,
+            Change::Set(keys) => {
+                let hedger = settings.hedge.take().unwrap_or_else(|| Hedger::new(Hedge::new()));
+                settings.hedge = Some(hedger.with_settings(keys.over(hedger.settings())));
+            }
+        }
         self
     }
 }
@@ -103,17 +113,18 @@ impl<Kind> RetryTemplate<Kind> {
     ///
     /// # Errors
     ///
-    /// If the settings would be wrong together, or if `config` adds an `attempt_timeout` or a breaker, for which the
-    /// running calls' code may not be ready. Nothing has changed then.
+    /// If the settings would be wrong together, or if `config` adds an `attempt_timeout`, a `hedge` or a breaker,
+    /// for which the code that uses the template may not be ready. Nothing has changed then.
     pub fn reload(&self, config: &RetryConfig) -> Result<(), ConfigError> {
         let built = self.live.built();
         validate(|problems| {
             let additions = [
                 ("attempt_timeout", config.limits.attempt_timeout.is_set() && built.limits.attempt_timeout.is_none()),
                 ("circuit_breaker", config.breaker.is_set() && built.breaker.is_none()),
+                ("hedge", config.hedge.is_set() && built.hedge.is_none()),
             ];
             for (option, _) in additions.into_iter().filter(|(_, is_added)| *is_added) {
-                problems.add(option, format!("a reload cannot add `{option}`, since callers would meet a new kind of error; build the template with it, or remove it from the config"));
+                problems.add(option, format!("a reload cannot add `{option}`, since the code that uses the template may not be ready for it; build the template with it, or remove it from the config"));
             }
             if config.breaker == Change::Unset && built.breaker_of_policy().is_some() {
                 problems.add("circuit_breaker", "a reload cannot unset a breaker that is part of the template's `policy`; give it to `circuit_breaker(..)` instead");

@@ -6,14 +6,15 @@ use super::{
     change::Change,
     document::Table,
     reader::Reader,
-    tables::{BackoffKeys, BreakerKeys, BudgetKeys, LimitKeys},
+    tables::{BackoffKeys, BreakerKeys, BudgetKeys, HedgeKeys, LimitKeys},
 };
 use crate::{settings::validate, template::Limits};
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
 /// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
-/// `max_retry_after`, `stateful_capacity`, and the tables `backoff`, `circuit_breaker` and `budget`. A key may be spelled
+/// `max_retry_after`, `stateful_capacity`, `guard_nested`, and the tables `backoff`, `circuit_breaker`, `budget` and
+/// `hedge`. A key may be spelled
 /// `max-attempts`, `maxAttempts` or `MAX_ATTEMPTS` too, any number may come as a string, and `"none"` unsets
 /// any key. An unknown key or a wrong value fails the deserialization, by name. So does a table
 /// that does not hold by itself, such as a `max_delay` under 1 s with no `delay`.
@@ -38,6 +39,7 @@ pub struct RetryConfig {
     pub(super) backoff: Change<BackoffKeys>,
     pub(super) breaker: Change<BreakerKeys>,
     pub(super) budget: Change<BudgetKeys>,
+    pub(super) hedge: Change<HedgeKeys>,
 }
 
 impl RetryConfig {
@@ -47,6 +49,7 @@ impl RetryConfig {
             backoff: reader.table(top, "backoff", BackoffKeys::read),
             breaker: reader.table(top, "circuit_breaker", BreakerKeys::read),
             budget: reader.table(top, "budget", BudgetKeys::read),
+            hedge: reader.table(top, "hedge", HedgeKeys::read),
         }
     }
 
@@ -60,7 +63,7 @@ impl PartialEq for RetryConfig {
     fn eq(&self, other: &Self) -> bool {
         let parts = |config: &Self| {
             let backoff = (config.backoff != Change::Unset).then(|| config.backoff_or_default().without_defaults());
-            (config.limits, backoff, config.breaker, config.budget)
+            (config.limits, backoff, config.breaker, config.budget, config.hedge)
         };
         parts(self) == parts(other)
     }
@@ -77,6 +80,7 @@ impl<'de> Deserialize<'de> for RetryConfig {
             config.backoff_or_default().check(problems);
             config.breaker.value().inspect(|keys| keys.check(problems));
             config.budget.value().inspect(|keys| keys.check(problems));
+            config.hedge.value().inspect(|keys| keys.check(problems));
         })
         .map_err(D::Error::custom)?;
         Ok(config)

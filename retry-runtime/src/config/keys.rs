@@ -20,6 +20,8 @@ pub(super) const TOP: Section = Section {
         "circuit_breaker",
         "stateful_capacity",
         "budget",
+        "guard_nested",
+        "hedge",
     ],
 };
 
@@ -40,6 +42,10 @@ pub(super) fn section_at(key: &str) -> Option<&'static Section> {
         "budget" => Some(&Section {
             expecting: "a table for `budget`, with keys such as `share`",
             keys: &["share", "floor_per_second", "ceiling"],
+        }),
+        "hedge" => Some(&Section {
+            expecting: "a table for `hedge`, with keys such as `extra_load`",
+            keys: &["after", "max", "extra_load"],
         }),
         _ => None,
     }

@@ -7,6 +7,7 @@ use crate::{
     backoff::{Backoff, DelayList, Delays, Growth, Jitter},
     breaker::BreakerNumbers,
     budget::{RetryBudget, RetryBudgetBuilder},
+    hedge::Hedge,
     settings::rules::{BackoffValues, Problems},
     template::{Limits, Waits},
 };
@@ -18,6 +19,7 @@ pub(super) struct LimitKeys {
     pub(super) attempt_timeout: Change<Duration>,
     max_retry_after: Change<Duration>,
     stateful_capacity: Change<u32>,
+    guard_nested: Change<bool>,
 }
 
 impl LimitKeys {
@@ -28,6 +30,7 @@ impl LimitKeys {
             attempt_timeout: reader.duration(table, "attempt_timeout"),
             max_retry_after: reader.duration(table, "max_retry_after"),
             stateful_capacity: reader.count(table, "stateful_capacity"),
+            guard_nested: reader.flag(table, "guard_nested"),
         }
     }
 
@@ -38,6 +41,7 @@ impl LimitKeys {
             attempt_timeout: self.attempt_timeout.over(current.attempt_timeout),
             max_retry_after: self.max_retry_after.over(current.max_retry_after),
             stateful_capacity: self.stateful_capacity.over(current.stateful_capacity),
+            guard_nested: self.guard_nested.over(Some(current.guard_nested)).unwrap_or(false),
         }
     }
 }
@@ -194,6 +198,35 @@ impl BudgetKeys {
                 .over(Some(current.floor_per_second))
                 .unwrap_or(default.floor_per_second),
             ceiling: self.ceiling.over(Some(current.ceiling)).unwrap_or(default.ceiling),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct HedgeKeys {
+    after: Change<Duration>,
+    max: Change<u32>,
+    extra_load: Change<f64>,
+}
+
+impl HedgeKeys {
+    pub(super) fn read(table: &Table, reader: &mut Reader<'_>) -> Self {
+        Self {
+            after: reader.duration(table, "after"),
+            max: reader.count(table, "max"),
+            extra_load: reader.number(table, "extra_load"),
+        }
+    }
+
+    pub(super) fn check(self, problems: &mut Problems) {
+        problems.add_error("hedge", self.over(Hedge::new()).check());
+    }
+
+    pub(super) fn over(self, current: Hedge) -> Hedge {
+        Hedge {
+            after: self.after.over(current.after),
+            max: self.max.over(current.max),
+            extra_load: self.extra_load.over(current.extra_load),
         }
     }
 }

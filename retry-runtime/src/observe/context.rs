@@ -55,7 +55,7 @@ impl RetryContext {
         self.clock.now().saturating_sub(self.started)
     }
 
-    /// What is left of `timeout`, if one is set.
+    /// What is left of `timeout`, or of that of a `guard_nested` call around this one, if there is either.
     #[must_use]
     pub fn remaining(&self) -> Option<Duration> {
         self.timeout.map(|timeout| timeout.saturating_sub(self.elapsed()))

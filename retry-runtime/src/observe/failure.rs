@@ -48,7 +48,7 @@ impl<'a> FailureEvent<'a> {
         self.wait.is_some()
     }
 
-    /// The wait before that retry.
+    /// The wait before that retry. It is 0 if a hedged call has other attempts running, and waits for those.
     #[must_use]
     pub fn wait(&self) -> Option<Duration> {
         self.wait

@@ -26,6 +26,12 @@ pub trait RetryListener: Send + Sync {
     /// The call is about to wait before its next attempt.
     fn on_wait(&self, context: &RetryContext, wait: Duration) {}
 
+    /// A hedge is starting beside the attempts that are running.
+    fn on_hedge(&self, context: &RetryContext) {}
+
+    /// A hedge has succeeded first. `on_success` follows.
+    fn on_hedge_won(&self, context: &RetryContext) {}
+
     /// An attempt has succeeded.
     fn on_success(&self, context: &RetryContext) {}
 
@@ -58,6 +64,12 @@ macro_rules! forward_listener {
             }
             fn on_wait(&self, context: &RetryContext, wait: Duration) {
                 L::on_wait(self, context, wait);
+            }
+            fn on_hedge(&self, context: &RetryContext) {
+                L::on_hedge(self, context);
+            }
+            fn on_hedge_won(&self, context: &RetryContext) {
+                L::on_hedge_won(self, context);
             }
             fn on_success(&self, context: &RetryContext) {
                 L::on_success(self, context);

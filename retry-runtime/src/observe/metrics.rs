@@ -29,6 +29,8 @@ pub(super) const RETRIES: Counter =
     counter("retry_retries_total", "Attempts that failed and were to be followed by another");
 pub(super) const GIVE_UPS: Counter = counter("retry_give_ups_total", "Calls that stopped retrying without a success");
 pub(super) const LATE_SUCCESSES: Counter = counter("retry_late_successes_total", "Calls that succeeded after a retry");
+pub(super) const HEDGES: Counter = counter("retry_hedges_total", "Attempts that were started beside a slow one");
+pub(super) const HEDGE_WINS: Counter = counter("retry_hedge_wins_total", "Calls whose result came from a hedge");
 pub(super) const RECOVERIES: Counter = counter("retry_recoveries_total", "Recover functions that have returned");
 pub(super) const CANCELLATIONS: Counter =
     counter("retry_cancellations_total", "Async calls that were dropped before they ended");

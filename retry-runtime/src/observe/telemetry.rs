@@ -28,9 +28,15 @@ pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, 
 }
 
 #[inline]
-pub(crate) fn gave_up(label: impl Fn() -> Label, attempt: u32, reason: StopReason, error: ErrorText<'_>) {
+pub(crate) fn gave_up(
+    label: impl Fn() -> Label,
+    attempt: u32,
+    reason: StopReason,
+    error: ErrorText<'_>,
+    below: Option<&Label>,
+) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.with_causes(), "giving up");
+    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.with_causes(), below = below.map(Label::as_str), "giving up");
     if metrics::ENABLED {
         metrics::GIVE_UPS.add(1, &[("label", label().as_str()), ("reason", reason.name())]);
         if attempt > 0 {
@@ -55,6 +61,28 @@ pub(crate) fn succeeded(label: impl Fn() -> Label, attempt: u32) {
         metrics::LATE_SUCCESSES.add(1, &[("label", label().as_str())]);
         metrics::ATTEMPTS.record(attempt.into(), &[("label", label().as_str())]);
     }
+}
+
+pub(crate) fn hedging(label: impl Fn() -> Label, attempt: u32) {
+    #[cfg(feature = "tracing")]
+    tracing::debug!(target: "retry", label = label().as_str(), attempt, "hedging");
+    if metrics::ENABLED {
+        metrics::HEDGES.add(1, &[("label", label().as_str())]);
+    }
+}
+
+#[inline]
+pub(crate) fn hedge_won(label: impl Fn() -> Label, attempt: u32) {
+    #[cfg(feature = "tracing")]
+    tracing::debug!(target: "retry", label = label().as_str(), attempt, "a hedge won");
+    if metrics::ENABLED {
+        metrics::HEDGE_WINS.add(1, &[("label", label().as_str())]);
+    }
+}
+
+pub(crate) fn not_hedging(label: &Label, why: &'static str) {
+    #[cfg(feature = "tracing")]
+    tracing::warn!(target: "retry", label = label.as_str(), why, "this call does not hedge");
 }
 
 /// Reports that a recover function has returned. The error that it was given is in the give-up before this.

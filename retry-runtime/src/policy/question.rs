@@ -83,7 +83,8 @@ impl<E> ProposedRetry<'_, E> {
         self.context
     }
 
-    /// That attempt's error. `None` if `until` rejected its value, or a `stateful` one never returned.
+    /// That attempt's error. `None` if `until` rejected its value, a `stateful` one never returned, or it is still
+    /// running and the retry is a hedge.
     #[must_use]
     pub fn error(&self) -> Option<&E> {
         self.subject.map(|subject| subject.error)

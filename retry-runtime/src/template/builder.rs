@@ -9,10 +9,14 @@ use crate::{
     budget::RetryBudget,
     call::hooks::Presentation,
     error::{ConfigError, RetryError},
+    hedge::{Hedge, Hedger},
     matching::{AnyError, Matcher, view_as_any},
     observe::{ErrorText, Label, RetryListener},
     policy::RetryPolicy,
-    settings::{rules::UNLIMITED, validate},
+    settings::{
+        rules::{Given, UNLIMITED},
+        validate,
+    },
     stateful::StatefulTable,
     time::{LocalSleeper, SharedSleeper, Sleeper, StopSignal, TimersStay},
 };
@@ -57,11 +61,12 @@ impl RetryTemplate {
 impl<Kind> RetryTemplate<Kind> {
     /// A builder with the settings that are in force, to make a variant of this template.
     ///
-    /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts of its
-    /// own, and follows neither this template's kill switch nor its later reloads.
+    /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts and a
+    /// hedging delay of its own, and follows neither this template's kill switch nor its later reloads.
     pub fn to_builder(&self) -> RetryTemplateBuilder<Kind> {
         let mut settings = self.live.current().clone();
         settings.stateful = StatefulTable::default();
+        settings.hedge = settings.hedge.map(|hedger| Hedger::new(hedger.settings()));
         // The variant could never be switched on again.
         if mem::take(&mut settings.is_switched_off) {
             settings.limits.max_attempts = self.live.built().limits.max_attempts;
@@ -187,6 +192,28 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// Does not retry an attempt inside which another retried call has given up, and hands `timeout` down to those
+    /// calls. See [`RetryScope`](crate::RetryScope) for what is inside.
+    pub fn guard_nested(mut self, is_on: bool) -> Self {
+        self.settings.limits.guard_nested = is_on;
+        self
+    }
+
+    /// Hedges the async calls through this template, which all learn one delay together.
+    ///
+    /// A call that cannot hedge runs without, and the first logs a warning: a sync one, one with `stateful`,
+    /// `idempotent` or `in_doubt`, and a function or block that names this template but has no `hedge(..)` of its own.
+    pub fn hedge(mut self, hedge: Hedge) -> Self {
+        self.settings.hedge = Some(Hedger::new(hedge));
+        self
+    }
+
+    /// Takes back a [`hedge`](Self::hedge).
+    pub fn no_hedge(mut self) -> Self {
+        self.settings.hedge = None;
+        self
+    }
+
     /// Ends the retries, and any wait between them, when this signal is stopped.
     pub fn stop(mut self, signal: StopSignal) -> Self {
         self.settings.stop = Some(signal);
@@ -221,6 +248,11 @@ impl<E> RetryTemplateBuilder<E> {
             settings.limits.check(problems);
             if let Some(backoff) = &settings.backoff {
                 problems.add_error("backoff", backoff.validate());
+            }
+            if let Some(hedger) = &settings.hedge {
+                problems.add_error("hedge", hedger.settings().check());
+                // A config's `max_attempts = 1` must switch off a template that hedges too, so that is not refused here.
+                problems.beside_hedge(Given::Unset, |option| option == "in_doubt" && settings.rules.in_doubt.is_some());
             }
             Matcher::check_lists(settings.rules.include.as_ref(), settings.rules.exclude.as_ref(), problems);
             if let Some(policy) = &settings.policy {

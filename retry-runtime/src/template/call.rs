@@ -2,7 +2,7 @@
 
 use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, time::Duration};
 
-use super::{driver::drive, hooks::CallHooks, live::Current};
+use super::{driver::drive, hedged_driver::drive_async, hooks::CallHooks, live::Current};
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Codec, Idempotent, KeyedRequest};
 use crate::{
@@ -149,7 +149,7 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.options.start::<F, E, true>();
+        let mut call = self.options.start::<F, E, true>(false);
         let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
         call.give_up_as_template(result)
     }
@@ -160,8 +160,8 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         F: FnMut(RetryContext) -> Attempt,
         Attempt: Future<Output = Result<T, E>>,
     {
-        let mut call = self.options.start::<F, E, false>();
-        let result = drive(&mut call, self.hooks, None, operation).await;
+        let mut call = self.options.start::<F, E, false>(false);
+        let result = drive_async(&mut call, self.hooks, operation).await;
         call.give_up_as_template(result)
     }
 
@@ -178,9 +178,10 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.options.start::<F, E, true>();
+        let mut call = self.options.start::<F, E, true>(true);
         let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
         let result = poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))));
+        let result = call.after_recovery(result);
         call.give_up_as_template(result)
     }
 
@@ -195,9 +196,10 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
         Attempt: Future<Output = Result<T, E>>,
         Recovery: Future<Output = Result<T, E>>,
     {
-        let mut call = self.options.start::<F, E, false>();
-        let result = drive(&mut call, self.hooks, None, operation).await;
+        let mut call = self.options.start::<F, E, false>(true);
+        let result = drive_async(&mut call, self.hooks, operation).await;
         let result = recover_from(result, &mut call, recover).await;
+        let result = call.after_recovery(result);
         call.give_up_as_template(result)
     }
 }
@@ -205,14 +207,16 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
 impl<T, Kind> CallOptions<'_, T, Kind> {
     fn start<Caller, E, const BLOCKING: bool>(
         &self,
+        has_recovery: bool,
     ) -> Call<'_, CallPlan<'_, T, Kind, Caller>, Everything, T, E, BLOCKING> {
-        Call::new(CallPlan { call: self, caller: PhantomData })
+        Call::new(CallPlan { call: self, has_recovery, caller: PhantomData })
     }
 }
 
 /// The template's options, with those of one call. `Caller` is the user's closure, as in a `TemplatePlan`.
 struct CallPlan<'a, T, Kind, Caller> {
     call: &'a CallOptions<'a, T, Kind>,
+    has_recovery: bool,
     caller: PhantomData<fn() -> Caller>,
 }
 
@@ -225,6 +229,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
         let template = self.call.template.options(type_name::<Caller>());
         Options {
             context: Some(()),
+            recovery: self.has_recovery.then_some(()),
             circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
             until: self.call.has_until.then_some(()),
             stateful: self.call.stateful.as_ref(),

@@ -1,4 +1,4 @@
-//! The one loop behind every call through a template. The attribute expands to the same steps.
+//! The loop behind every call through a template that does not hedge. The attribute expands to the same steps.
 
 use super::hooks::{ContextOf, Hooks};
 use crate::{
@@ -23,6 +23,9 @@ where
     H: Hooks<T, E>,
     Body: Future<Output = Result<T, E>>,
 {
+    if BLOCKING {
+        call.pass_hedge_by("it is sync");
+    }
     loop {
         let wait = 'attempt: {
             let retry = {
@@ -36,7 +39,9 @@ where
                 let outcome = if let Some(error) = first_error.take() {
                     Err(error)
                 } else {
-                    let running = attempt.run_with_deadline(operation(context.clone()));
+                    // A sync operation does all its work here, and an async one may do some.
+                    let body = attempt.run_guarded(|| operation(context.clone()));
+                    let running = attempt.run_with_deadline(body);
                     running.await.unwrap_or_else(|timed_out| Err(convert(call, &hooks, timed_out)))
                 };
                 let assessment = hooks.assess(&attempt, &context, &outcome);
@@ -57,7 +62,7 @@ where
     }
 }
 
-fn convert<'a, P: Plan<'a, T, Kind: Covers<E>>, T, E, const BLOCKING: bool>(
+pub(super) fn convert<'a, P: Plan<'a, T, Kind: Covers<E>>, T, E, const BLOCKING: bool>(
     call: &Call<'a, P, impl Needs, T, E, BLOCKING>,
     hooks: &impl Hooks<T, E>,
     error: RetryError,

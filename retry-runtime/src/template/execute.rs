@@ -7,6 +7,7 @@ use std::{any::type_name, fmt::Debug, future::ready, pin::Pin};
 
 use super::{
     driver::drive,
+    hedged_driver::drive_async,
     hooks::NoHooks,
     live::Live,
     plan::{PlainPlan, TemplatePlan},
@@ -60,7 +61,7 @@ where
             return boxed(|| async {
                 let settings = live.current();
                 let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
-                let result = drive(&mut call, NoHooks, None, |()| operation()).await;
+                let result = drive_async(&mut call, NoHooks, |()| operation()).await;
                 call.give_up_as_template(result)
             })
             .await;

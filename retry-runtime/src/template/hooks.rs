@@ -29,6 +29,8 @@ pub(super) trait Hooks<T, E> {
     /// Turns `error` into an `E` with the call's own `map_error`, or gives it back if there is none.
     fn map_error(&self, error: RetryError) -> Result<E, RetryError>;
 
+    fn has_in_doubt(&self) -> bool;
+
     fn has_before_retry(&self) -> bool;
 
     /// Calls the call's own `before_retry`, if it has one.
@@ -49,6 +51,11 @@ impl<T, E: Debug> Hooks<T, E> for NoHooks {
     #[inline]
     fn map_error(&self, error: RetryError) -> Result<E, RetryError> {
         Err(error)
+    }
+
+    #[inline]
+    fn has_in_doubt(&self) -> bool {
+        false
     }
 
     #[inline]
@@ -112,6 +119,10 @@ impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
             Some(map_error) => Ok(map_error(error)),
             None => Err(error),
         }
+    }
+
+    fn has_in_doubt(&self) -> bool {
+        self.in_doubt.is_some()
     }
 
     fn has_before_retry(&self) -> bool {

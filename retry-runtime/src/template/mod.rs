@@ -6,6 +6,7 @@ mod driver;
 mod error_options;
 mod execute;
 mod handle;
+mod hedged_driver;
 mod hooks;
 mod live;
 mod plan;

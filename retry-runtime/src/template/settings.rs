@@ -11,6 +11,7 @@ use crate::{
         hooks::{BeforeRetry, OnGiveUp, Presentation},
         options::Options,
     },
+    hedge::Hedger,
     matching::ErrorRules,
     observe::{Label, Listeners, RetryListener},
     policy::RetryPolicy,
@@ -19,7 +20,7 @@ use crate::{
     time::{SharedSleeper, StopSignal},
 };
 
-/// The settings that are plain numbers, which a config file can give too.
+/// The settings that are plain values, which a config file can give too.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) max_attempts: Option<u32>,
@@ -27,6 +28,7 @@ pub(crate) struct Limits {
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) max_retry_after: Option<Duration>,
     pub(crate) stateful_capacity: Option<u32>,
+    pub(crate) guard_nested: bool,
 }
 
 impl Limits {
@@ -43,6 +45,7 @@ pub struct Settings<Kind> {
     pub(crate) limits: Limits,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
+    pub(crate) hedge: Option<Hedger>,
     pub(crate) backoff: Option<Waits>,
     pub(super) policy: Option<Arc<dyn RetryPolicy<Kind>>>,
     pub(super) rules: ErrorRules<Kind>,
@@ -77,6 +80,7 @@ impl<Kind> Default for Settings<Kind> {
             rules: ErrorRules::none(),
             listeners: Vec::new(),
             budget: None,
+            hedge: None,
             before_retry: None,
             on_give_up: None,
             presentation: None,
@@ -99,6 +103,7 @@ impl<Kind> Clone for Settings<Kind> {
             rules: self.rules.clone(),
             listeners: self.listeners.clone(),
             budget: self.budget.clone(),
+            hedge: self.hedge.clone(),
             before_retry: self.before_retry.clone(),
             on_give_up: self.on_give_up.clone(),
             presentation: self.presentation.clone(),
@@ -153,6 +158,8 @@ impl<Kind> Settings<Kind> {
             timeout: self.limits.timeout,
             listeners: (!self.listeners.is_empty()).then_some(Listeners::Owned(&self.listeners)),
             budget: self.budget.as_ref(),
+            hedge: self.hedge.as_ref(),
+            guard_nested: self.limits.guard_nested.then_some(()),
             stop: self.stop.as_ref(),
             circuit_breaker: self.breaker.as_ref(),
             attempt_timeout: self.limits.attempt_timeout,
@@ -164,6 +171,7 @@ impl<Kind> Settings<Kind> {
             kill_switch: self.is_switched_off.then_some(()),
             // These belong to one call, which sets them itself.
             context: None,
+            recovery: None,
             stateful: None,
             idempotent: None,
             until: None,

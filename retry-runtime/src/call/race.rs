@@ -1,0 +1,98 @@
+//! Running the attempts of a hedged call side by side, in the caller's own task.
+//!
+//! ```text
+//! loop {
+//!     if race.is_empty() { race.start_round(call.next()) }
+//!     (attempt, outcome) = race.next_to_end(call)    // starts the hedges that fall due meanwhile
+//!     call.report(attempt, outcome)                  // done; or wait, which takes no time while others run
+//! }
+//! ```
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+
+use super::{attempt::Attempt, needs::Needs, options::Plan, state::Call};
+use crate::{hedge::Timing, observe::RetryContext};
+
+pin_project! {
+    /// The attempts that are running. `start` makes the future of each, which owns its `Attempt`, so dropping the race
+    /// frees their permits.
+    pub struct Race<'a, Start, F> {
+        #[pin]
+        first: Option<F>,
+        hedges: Vec<Pin<Box<F>>>,
+        timing: Option<Timing<'a>>,
+        start: Start,
+    }
+}
+
+impl<'a, Start, F: Future> Race<'a, Start, F> {
+    pub fn new(start: Start) -> Self {
+        Self { first: None, hedges: Vec::new(), timing: None, start }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none() && self.hedges.is_empty()
+    }
+
+    /// Starts the attempt that `call.next()` has given.
+    pub fn start_round<P: Plan<'a, T>, N: Needs, T, E>(
+        self: Pin<&mut Self>,
+        call: &Call<'a, P, N, T, E, false>,
+        attempt: Attempt<'a, N>,
+    ) where
+        Start: FnMut(Attempt<'a, N>, RetryContext) -> F,
+    {
+        let mut this = self.project();
+        *this.timing = call.time_round();
+        this.first.set(Some((this.start)(attempt, call.context_in_race())));
+    }
+
+    /// Ready with the output of the next attempt to end, which the driver must then report.
+    pub fn poll_next<P: Plan<'a, T>, N: Needs, T, E>(
+        mut self: Pin<&mut Self>,
+        call: &mut Call<'a, P, N, T, E, false>,
+        cx: &mut Context<'_>,
+    ) -> Poll<F::Output>
+    where
+        Start: FnMut(Attempt<'a, N>, RetryContext) -> F,
+    {
+        loop {
+            // The attempts come before the timer, so that one which ends just as a hedge is due saves that hedge.
+            if let Poll::Ready((output, is_hedge)) = self.as_mut().poll_attempts(cx) {
+                call.note_end_in_race(is_hedge, !self.is_empty());
+                if let Some(timing) = self.project().timing {
+                    timing.attempt_ended(is_hedge);
+                }
+                return Poll::Ready(output);
+            }
+            let this = self.as_mut().project();
+            let Some(timing) = this.timing else { return Poll::Pending };
+            ready!(timing.poll_due(cx));
+            // A hedge that is refused leaves the running attempts to wake the task.
+            let Some(attempt) = call.admit_hedge() else { return Poll::Pending };
+            timing.hedge_began();
+            this.hedges.push(Box::pin((this.start)(attempt, call.context_in_race())));
+        }
+    }
+
+    /// Takes out the oldest attempt that has ended, and says whether it is a hedge.
+    fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<(F::Output, bool)> {
+        let mut this = self.project();
+        if let Some(Poll::Ready(output)) = this.first.as_mut().as_pin_mut().map(|first| first.poll(cx)) {
+            this.first.set(None);
+            return Poll::Ready((output, false));
+        }
+        for index in 0..this.hedges.len() {
+            if let Poll::Ready(output) = this.hedges[index].as_mut().poll(cx) {
+                drop(this.hedges.remove(index));
+                return Poll::Ready((output, true));
+            }
+        }
+        Poll::Pending
+    }
+}

@@ -1,0 +1,135 @@
+//! The frame of a guarded attempt. It is the thread's current one only while that attempt's code runs, so a neighbour
+//! in a `join!` never sees it.
+
+use std::{
+    cell::{Cell, RefCell},
+    mem,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use crate::{observe::Label, time::Clock};
+
+thread_local! {
+    static CURRENT: RefCell<Frame> = const { RefCell::new(Frame::OUTSIDE) };
+    /// Every retry asks for the deadline, and this answers without the checks that a value with a destructor takes.
+    static HAS_DEADLINE: Cell<bool> = const { Cell::new(false) };
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    deadline: Option<Deadline>,
+    inbox: Inbox,
+}
+
+/// A time by the clock of the guard that has set it, since a call inside may have another.
+#[derive(Clone, Debug)]
+struct Deadline {
+    clock: Clock,
+    ends: Duration,
+}
+
+impl Deadline {
+    fn time_left(&self) -> Duration {
+        self.ends.saturating_sub(self.clock.now())
+    }
+}
+
+/// Where the first call that gives up leaves its label.
+#[derive(Clone, Debug)]
+enum Inbox {
+    NoGuard,
+    /// Most attempts hear of nothing, and so allocate nothing.
+    Unused,
+    Shared(Arc<OnceLock<Label>>),
+}
+
+impl Inbox {
+    fn share(&mut self) -> Option<&OnceLock<Label>> {
+        if matches!(self, Self::Unused) {
+            *self = Self::Shared(Arc::default());
+        }
+        if let Self::Shared(label) = self { Some(label) } else { None }
+    }
+}
+
+impl Frame {
+    /// The frame of code that is inside no guard.
+    pub(super) const OUTSIDE: Self = Self { deadline: None, inbox: Inbox::NoGuard };
+
+    /// A new frame, with the earlier of the call's own deadline and that of the guard above.
+    pub(crate) fn for_attempt(own: Option<(&Clock, Duration)>) -> Self {
+        let own = own.map(|(clock, ends)| Deadline { clock: clock.clone(), ends });
+        let deadline = match (own, current_deadline()) {
+            (Some(own), Some(above)) => [own, above].into_iter().min_by_key(Deadline::time_left),
+            (own, above) => own.or(above),
+        };
+        Self { deadline, inbox: Inbox::Unused }
+    }
+
+    /// A frame that reports to the same guard as the current one.
+    pub(super) fn share_current() -> Self {
+        let shared = with_current(|frame| {
+            frame.inbox.share();
+            frame.clone()
+        });
+        shared.unwrap_or(Self::OUTSIDE)
+    }
+
+    /// Runs `body` with this as the current frame. The earlier one is put back afterwards, after a panic too.
+    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        struct Entered<'a>(&'a mut Frame);
+
+        impl Drop for Entered<'_> {
+            fn drop(&mut self) {
+                self.0.swap_with_current();
+            }
+        }
+
+        self.swap_with_current();
+        let _entered = Entered(self);
+        body()
+    }
+
+    /// The label of the first call that has given up inside.
+    pub(crate) fn given_up(&self) -> Option<Label> {
+        if let Inbox::Shared(label) = &self.inbox { label.get().cloned() } else { None }
+    }
+
+    fn swap_with_current(&mut self) {
+        with_current(|current| {
+            mem::swap(current, self);
+            HAS_DEADLINE.set(current.deadline.is_some());
+        });
+    }
+}
+
+/// What is left of the deadline of the guard around the running code.
+#[inline]
+pub(crate) fn time_left() -> Option<Duration> {
+    #[cold]
+    fn read() -> Option<Duration> {
+        current_deadline().as_ref().map(Deadline::time_left)
+    }
+    if HAS_DEADLINE.get() { read() } else { None }
+}
+
+/// Tells the guard around the running code, if there is one, that the call with this label has given up.
+#[cold]
+pub(crate) fn report_give_up(label: Label) {
+    with_current(|frame| {
+        if let Some(inbox) = frame.inbox.share() {
+            inbox.get_or_init(|| label);
+        }
+    });
+}
+
+/// It is a copy, so that the user's clock is never read while the frame is borrowed.
+fn current_deadline() -> Option<Deadline> {
+    with_current(|frame| frame.deadline.clone())?
+}
+
+/// Gives `None` in a thread that is ending, whose last calls then run unguarded.
+fn with_current<R>(action: impl FnOnce(&mut Frame) -> R) -> Option<R> {
+    CURRENT.try_with(|frame| action(&mut frame.borrow_mut())).ok()
+}

@@ -1,0 +1,83 @@
+//! Moving code into a guard, or out of it.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project_lite::pin_project;
+
+use super::frame::Frame;
+
+/// A place inside a `guard_nested` call, or outside all of them, to run other code in.
+///
+/// A guard sees the retried calls that its body makes on the same thread or task. Take the [`current`](Self::current)
+/// scope along to a thread or task that the body spawns, and run a call whose failure the body shrugs off
+/// [`detached`](Self::detached).
+///
+/// ```
+/// use retry_runtime::{RetryScope, retryable};
+/// use std::{io, thread};
+///
+/// #[retryable(backoff(delay = 0))]
+/// fn read(path: &str) -> io::Result<String> {
+///     std::fs::read_to_string(path)
+/// }
+///
+/// #[retryable(guard_nested = true)]
+/// fn prices() -> io::Result<String> {
+///     if let Ok(cached) = RetryScope::detached().run(|| read("/no/cache/prices")) {
+///         return Ok(cached);
+///     }
+///     let scope = RetryScope::current();
+///     thread::spawn(move || scope.run(|| read("/no/share/prices"))).join().unwrap()
+/// }
+///
+/// // The second `read` has given up, so `prices` makes one attempt.
+/// assert!(prices().is_err());
+/// ```
+#[derive(Clone, Debug)]
+pub struct RetryScope {
+    frame: Frame,
+}
+
+impl RetryScope {
+    /// The scope of the running code: the attempt of the nearest guard around it, if there is one.
+    #[must_use]
+    pub fn current() -> Self {
+        Self { frame: Frame::share_current() }
+    }
+
+    /// A scope outside every guard. Calls in it inherit no deadline, and their give-ups stop nothing.
+    #[must_use]
+    pub fn detached() -> Self {
+        Self { frame: Frame::OUTSIDE }
+    }
+
+    /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
+    pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
+        self.frame.clone().enter(body)
+    }
+
+    /// Runs `body` in this scope, on whichever threads poll it.
+    pub fn run_async<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
+        Scoped { body, frame: self.frame.clone() }
+    }
+}
+
+pin_project! {
+    struct Scoped<F> {
+        #[pin]
+        body: F,
+        frame: Frame,
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.frame.enter(|| this.body.poll(cx))
+    }
+}

@@ -1,0 +1,27 @@
+//! Stand-ins for a target without thread-locals, where no call can be a guard.
+
+use core::time::Duration;
+
+use crate::{observe::Label, time::Clock};
+
+pub struct Frame;
+
+impl Frame {
+    pub(crate) fn for_attempt(_: Option<(&Clock, Duration)>) -> Self {
+        Self
+    }
+
+    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    pub(crate) fn given_up(&self) -> Option<Label> {
+        None
+    }
+}
+
+pub(crate) fn time_left() -> Option<Duration> {
+    None
+}
+
+pub(crate) fn report_give_up(_: Label) {}

@@ -1,0 +1,97 @@
+//! What the hedged calls of one function or template share.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use super::{allowance::Allowance, latencies::Latencies, settings::Hedge};
+use crate::{sync::lock, time::Isolated};
+
+/// A busy executor fires timers late, and by then the earnings of their calls must not have lapsed.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
+
+/// Clones share one allowance and one learned delay.
+#[derive(Clone, Debug)]
+pub struct Hedger {
+    shared: Arc<Isolated<Shared>>,
+    /// The settings are the handle's own, so that a reload can change them and keep what has been learned.
+    settings: Hedge,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_warned: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    allowance: Allowance,
+    latencies: Latencies,
+}
+
+impl Hedger {
+    pub(crate) fn new(settings: Hedge) -> Self {
+        Self { shared: Arc::default(), settings }
+    }
+
+    pub(crate) fn settings(&self) -> Hedge {
+        self.settings
+    }
+
+    /// The same state, for calls that go by other settings.
+    #[cfg(feature = "serde")]
+    pub(crate) fn with_settings(&self, settings: Hedge) -> Self {
+        Self { shared: Arc::clone(&self.shared), settings }
+    }
+
+    /// Adds the share that one call earns.
+    pub(crate) fn count_call(&self, now: Duration) {
+        self.with_allowance(now, |allowance| allowance.earn(self.settings.share()));
+    }
+
+    /// Pays for one hedge, if the cap allows it and then `may_start` does.
+    pub(crate) fn take_hedge(&self, now: Duration, may_start: impl FnOnce() -> bool) -> bool {
+        if !self.with_allowance(now, Allowance::take) {
+            return false;
+        }
+        let starts = may_start();
+        if !starts {
+            self.with_allowance(now, Allowance::refund);
+        }
+        starts
+    }
+
+    /// True for the first call that cannot hedge, which is the one to log that.
+    pub(crate) fn take_warning(&self) -> bool {
+        self.shared.with(|shared| !shared.has_warned.load(Relaxed) && !shared.has_warned.swap(true, Relaxed))
+    }
+
+    /// `None` until enough attempts have been timed.
+    pub(super) fn delay(&self) -> Option<Duration> {
+        self.settings.after.or_else(|| self.with_state(|state| state.latencies.delay()))
+    }
+
+    pub(super) fn record(&self, latency: Duration) {
+        if self.settings.after.is_none() {
+            self.with_state(|state| state.latencies.record(latency, self.settings.share()));
+        }
+    }
+
+    fn with_allowance<R>(&self, now: Duration, action: impl FnOnce(&mut Allowance) -> R) -> R {
+        self.with_state(|State { allowance, latencies }| {
+            // What a call has earned lasts until its own last hedge would be due.
+            let delay = self.settings.after.or(latencies.delay()).unwrap_or_default();
+            allowance.advance(now, delay.saturating_mul(self.settings.most_at_once()).max(SHORTEST_PERIOD));
+            action(allowance)
+        })
+    }
+
+    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> R {
+        self.shared.with(|shared| action(&mut lock(&shared.state)))
+    }
+}

@@ -1,0 +1,81 @@
+//! The loop behind an async call through a template that hedges. An attribute's `hedge(..)` expands to the same steps.
+
+use std::{future::poll_fn, pin::pin};
+
+use super::{
+    driver::{convert, drive},
+    hooks::{ContextOf, Hooks},
+};
+use crate::{
+    call::{Attempt, Call, HookedReport, Next, Race, Report, WantsContext, needs::Everything, options::Plan},
+    matching::Covers,
+    observe::RetryContext,
+};
+
+/// Runs `operation` until `call` ends, with hedges if it can have them.
+pub(super) async fn drive_async<'a, P, T, E, H, Body>(
+    call: &mut Call<'a, P, Everything, T, E, false>,
+    hooks: H,
+    operation: impl FnMut(ContextOf<H, T, E>) -> Body,
+) -> Result<T, E>
+where
+    P: Plan<'a, T, Kind: Covers<E>>,
+    H: Hooks<T, E>,
+    Body: Future<Output = Result<T, E>>,
+{
+    if call.usable_hedger(hooks.has_in_doubt()).is_some() {
+        // It is boxed, so that the future of a call which does not hedge has no room for a race.
+        Box::pin(drive_hedged(call, hooks, operation)).await
+    } else {
+        drive(call, hooks, None, operation).await
+    }
+}
+
+async fn drive_hedged<'a, P, T, E, H, Body>(
+    call: &mut Call<'a, P, Everything, T, E, false>,
+    mut hooks: H,
+    mut operation: impl FnMut(ContextOf<H, T, E>) -> Body,
+) -> Result<T, E>
+where
+    P: Plan<'a, T, Kind: Covers<E>>,
+    H: Hooks<T, E>,
+    Body: Future<Output = Result<T, E>>,
+{
+    let mut race = pin!(Race::new(|mut attempt: Attempt<'a, Everything>, context: RetryContext| {
+        let context = H::WantsContext::take(|| context);
+        let body = attempt.run_guarded(|| operation(context.clone()));
+        async move {
+            let outcome = attempt.run_with_deadline(body).await;
+            (attempt, context, outcome)
+        }
+    }));
+    loop {
+        let wait = 'attempt: {
+            if race.is_empty() {
+                match call.next() {
+                    Next::Attempt(attempt) => race.as_mut().start_round(call, attempt),
+                    Next::Wait(wait) => break 'attempt wait,
+                    Next::Done(result) => return result,
+                    Next::Refused(error) => return Err(convert(call, &hooks, error)),
+                }
+            }
+            let retry = {
+                let (attempt, context, outcome) = poll_fn(|cx| race.as_mut().poll_next(call, cx)).await;
+                let outcome = outcome.unwrap_or_else(|timed_out| Err(convert(call, &hooks, timed_out)));
+                let assessment = hooks.assess(&attempt, &context, &outcome);
+                match call.report_before_hook(attempt, assessment, outcome, hooks.has_before_retry()) {
+                    HookedReport::Hook(retry) => retry,
+                    HookedReport::Wait(wait) => break 'attempt wait,
+                    HookedReport::Done(result) => return result,
+                }
+            };
+            let hook = hooks.start_before_retry(retry.error()).unwrap_or_else(|| call.start_template_hook(&retry));
+            let hook = hook.finish().await;
+            match call.resume(retry, hook) {
+                Report::Wait(wait) => wait,
+                Report::Done(result) => return result,
+            }
+        };
+        call.wait(wait).await;
+    }
+}
