@@ -17,6 +17,8 @@ mod budget;
 mod config;
 mod defaults;
 mod failure_events;
+mod guard;
+mod hedging;
 mod hooks;
 mod in_doubt;
 mod local_sleeper;
