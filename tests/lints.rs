@@ -182,3 +182,22 @@ fn defaults_hooks_and_blocks_add_no_warning() {
     let asynchronous = retrying!(backoff(delay = 0), async |ctx| post(ctx.label().into()));
     assert!(sync.is_err() && block_on(asynchronous).is_err());
 }
+
+impl Letter {
+    #[retryable(hedge(after = 5), guard_nested = true, backoff(delay = 0))]
+    async fn race(&self, mut greeting: String, closing: String) -> io::Result<usize> {
+        yield_now().await;
+        greeting.push_str(&self.text);
+        post(greeting).or_else(|_| post(closing))
+    }
+}
+
+#[test]
+fn hedging_and_the_guard_add_no_warning() {
+    let letter = Letter { text: "lost".into(), copy_to: None, pages: 0 };
+    let hedged = retrying!(hedge(), attempt_timeout = "1m", backoff(delay = 0), async |ctx| post(ctx.label().into()));
+    let guarded = retrying!(guard_nested = letter.pages == 0, backoff(delay = 0), || post(letter.text.clone()));
+    assert!(
+        block_on(letter.race(String::new(), String::new())).is_err() && block_on(hedged).is_err() && guarded.is_err()
+    );
+}

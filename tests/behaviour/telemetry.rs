@@ -1,9 +1,9 @@
-//! What `tracing` and `metrics` are told of recoveries, cancellations and a full `stateful` table, and that each
+//! What `tracing` and `metrics` are told of recoveries, cancellations, guards, hedges and a full `stateful` table, and that each
 //! version of `metrics` is served.
 
 use std::{future::pending, panic::catch_unwind};
 
-use retry_runtime::{RetryTemplate, recover, retryable, test_util::VirtualClock};
+use retry_runtime::{Hedge, RetryTemplate, recover, retryable, retrying, test_util::VirtualClock};
 use serde_json::json;
 use smol::{block_on, future::poll_once};
 
@@ -172,4 +172,53 @@ fn a_full_stateful_table_counts_each_live_key_that_it_drops_and_warns_once_a_min
         vec![json!({"level": "WARN", "target": "retry", "message": message, "label": "consume", "capacity": 2}); 2]
     );
     assert_eq!(figures_named("retry_stateful", test), [r#"retry_stateful_evictions_total["consume"] 3"#]);
+}
+
+#[test]
+fn the_give_up_of_a_guard_names_the_call_below() {
+    #[retryable(label = "database", max_attempts = 2)]
+    fn query() -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    #[retryable(label = "orders", guard_nested = true)]
+    fn orders() -> Result<(), Fault> {
+        query().map_err(|_| Fault::Status(503))
+    }
+    let test = || assert!(orders().is_err());
+    let expected = json!({
+        "level": "WARN", "target": "retry", "message": "giving up", "label": "orders", "attempt": 1,
+        "reason": "retried_below", "error": "status 503", "below": "database",
+    });
+    assert_eq!(events(test).last(), Some(&expected));
+    assert_eq!(figures_named("retry_give_ups", test)[1], r#"retry_give_ups_total["orders", "retried_below"] 1"#);
+}
+
+#[test]
+fn each_hedge_and_each_win_is_reported_and_is_no_retry() {
+    #[retryable(label = "search", hedge(after = 0, max = 3), context = ctx)]
+    async fn search() -> Result<(), Fault> {
+        if ctx.attempt() == 3 { Ok(()) } else { pending().await }
+    }
+    let test = || assert_eq!(block_on(search()), Ok(()));
+    let event = |message, attempt| json!({"level": "DEBUG", "target": "retry", "message": message, "label": "search", "attempt": attempt});
+    assert_eq!(events(test), [event("hedging", 2), event("hedging", 3), event("a hedge won", 3)]);
+    assert_eq!(figures_named("", test), [r#"retry_hedge_wins_total["search"] 1"#, r#"retry_hedges_total["search"] 2"#]);
+}
+
+#[test]
+fn the_first_call_that_passes_a_templates_hedge_by_says_why() {
+    let why = |call: fn(&RetryTemplate<Fault>) -> Result<u32, Fault>| {
+        let template = RetryTemplate::for_errors::<Fault>().hedge(Hedge::new()).build().unwrap();
+        let seen = events(|| assert_eq!([call(&template), call(&template)], [Ok(1), Ok(1)]));
+        assert!(seen.iter().all(|event| event["level"] == "WARN" && event["message"] == "this call does not hedge"));
+        seen.iter().map(|event| event["why"].as_str().unwrap()).collect::<String>()
+    };
+    assert_eq!(why(|template| block_on(template.execute_async(|| async { Ok(1) }))), "");
+    assert_eq!(why(|template| template.execute(|| Ok(1))), "it is sync");
+    assert_eq!(
+        why(|template| block_on(retrying!(template = template, async || Ok(1)))),
+        "it has no `hedge(..)` of its own"
+    );
+    let keyed = why(|template| block_on(template.call().stateful(1, Fault::from).execute_async(|_| async { Ok(1) })));
+    assert_eq!(keyed, "it is `stateful`");
 }

@@ -1,8 +1,10 @@
 //! Random mixes of options, outcomes, cancellations and panics, held to what must be true of every mix.
 //!
 //! Each seed picks the options, and then interleaves many calls on a few keys. `model.rs` has the invariants.
+//! Calls whose attempts overlap have others, in `hedged.rs`.
 
 mod calls;
+mod hedged;
 mod model;
 mod setup;
 
@@ -36,7 +38,7 @@ fn every_mix_keeps_the_invariants() {
         }
         seen.add(&world.model().seen);
     }
-    seen.assert_all_were_common();
+    seen.assert_common(6);
 }
 
 fn run(world: &World) {

@@ -201,7 +201,7 @@ impl Model {
 pub struct Seen(BTreeMap<&'static str, u32>);
 
 impl Seen {
-    fn note(&mut self, case: &'static str) {
+    pub fn note(&mut self, case: &'static str) {
         *self.0.entry(case).or_default() += 1;
     }
 
@@ -211,7 +211,7 @@ impl Seen {
         }
     }
 
-    pub fn assert_all_were_common(&self) {
-        assert!(self.0.len() == 6 && self.0.values().all(|count| *count >= 50), "{self:?}");
+    pub fn assert_common(&self, cases: usize) {
+        assert!(self.0.len() == cases && self.0.values().all(|count| *count >= 50), "{self:?}");
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{
-    Backoff, CircuitBreaker, CircuitChange, Jitter, RetryBudget, RetryContext, RetryError, RetryListener,
+    Backoff, CircuitBreaker, CircuitChange, Hedge, Jitter, RetryBudget, RetryContext, RetryError, RetryListener,
     RetryTemplate, StopReason, StopSignal, matcher,
     policy::{Composite, Simple},
     test_util::VirtualClock,
@@ -107,6 +107,11 @@ impl World {
         if options.waits {
             builder = builder.backoff(Backoff::exponential().jitter(Jitter::Full));
         }
+        // A call with a key must pass its template's hedge by, and the guard must stop no call by itself.
+        if options.stateful || options.idempotent {
+            builder = builder.hedge(Hedge::new().after(Duration::ZERO).extra_load(1.0));
+        }
+        builder = builder.guard_nested(!options.breaker && seed.is_multiple_of(2));
         Self { options, clock, template: builder.build().unwrap(), breaker, stop, model }
     }
 

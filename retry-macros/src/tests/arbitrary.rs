@@ -43,11 +43,14 @@ const SOUND_OPTIONS: &[&str] = &[
     r#"backoff(delays = [100, "1s", self.delay], jitter = full)"#,
     "backoff(growth = linear, max_delay = None)",
     "backoff = self.policy",
+    r#"hedge(after = "20ms", max = 3, extra_load = self.share), guard_nested = true"#,
+    "hedge(), guard_nested = self.is_outermost",
 ];
 
 const FUNCTIONS: &[&str] = &[
     "fn subject(a: A, b: &mut B) -> Result<T, E> { go(a, b)? }",
     "pub async fn subject<T: Clone>(&mut self, a: A, (b, _): (T, u8), _: u8) -> io::Result<impl Debug> { a.into() }",
+    "async fn subject(&self, a: A, mut b: B) -> Result<T, E> { go(a, &mut b).await }",
     "fn subject<'a>(self, #[cfg(x)] a: &'a A, mut b: B) -> impl Future<Output = R<'a>> { async move { b.go() } }",
 ];
 

@@ -45,6 +45,12 @@ fn literal_numbers_become_a_sentence() {
 }
 
 #[test]
+fn hedging_gets_a_sentence_of_its_own() {
+    let expected = "Tries 3 times, with no wait. Starts another attempt beside a slow one.";
+    assert_eq!(documentation("hedge(), backoff(delay = 0)", &quote!(async)), expected);
+}
+
+#[test]
 fn it_does_not_join_the_last_section() {
     let written = quote!(#[doc = "Fetches."] #[doc = "# Errors"] #[doc = "If down."]);
     assert_eq!(documentation("max_attempts = 1", &written), "Fetches.\n# Errors\nIf down.\n\n# Retries\n\nTries once.");

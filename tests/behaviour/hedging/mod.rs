@@ -1,5 +1,7 @@
 //! `hedge(..)`, on tokio's paused clock.
 
+#[cfg(not(default_build))]
+mod config;
 mod load;
 mod races;
 mod shapes;

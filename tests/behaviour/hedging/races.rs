@@ -1,6 +1,6 @@
 //! One call: when its hedges start, which attempt decides it, and what refuses a hedge.
 
-use std::{future::pending, sync::Arc};
+use std::sync::Arc;
 
 use retry_runtime::{
     Backoff, CircuitBreaker, CircuitState, Hedge, RetryBudget, RetryError, RetryTemplate, StopSignal, matcher,
@@ -259,8 +259,14 @@ async fn a_hedge_is_no_retry_to_the_guard_above_unless_it_was_the_last_attempt()
 async fn a_body_that_uses_up_its_turn_does_not_keep_the_hedge_from_starting() {
     let result = retrying!(hedge(after = 20), async |ctx| -> Result<u32, Fault> {
         if ctx.attempt() == 1 {
-            tokio::time::advance(ms(20)).await;
-            pending::<()>().await;
+            tokio::time::advance(ms(10)).await;
+            // Tokio's timer is never ready in a turn whose budget is spent.
+            let spin = async {
+                for _ in 0..10_000 {
+                    tokio::task::consume_budget().await;
+                }
+            };
+            tokio::join!(tokio::time::advance(ms(10)), spin);
         }
         Ok(ctx.attempt())
     });

@@ -24,3 +24,8 @@ pub fn needs_a_lock(all: u8) -> Result<(), ()> {
 pub fn needs_a_store() -> Result<(), ()> {
     Ok(())
 }
+
+#[retryable(hedge(), guard_nested = true)]
+pub async fn needs_a_timer_and_a_thread_local() -> Result<(), ()> {
+    Ok(())
+}

@@ -194,3 +194,28 @@ pub fn test_a_date_in_retry_after() {
     assert_eq!(parse_retry_after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
     assert!(parse_retry_after("Fri, 31 Dec 9999 23:59:59 GMT").unwrap() > Duration::from_hours(7000 * 365 * 24));
 }
+
+#[wasm_bindgen]
+pub async fn test_a_hedge_wins() {
+    #[retryable(hedge(after = "20ms"))]
+    async fn hangs_at_first(service: &Service) -> io::Result<u32> {
+        match service.call(1) {
+            Ok(calls) => Ok(calls),
+            Err(_) => pending().await,
+        }
+    }
+    let started = milliseconds();
+    assert_eq!(hangs_at_first(&Service::default()).await.unwrap(), 2);
+    assert!(milliseconds() - started >= 19.0);
+}
+
+#[wasm_bindgen]
+pub async fn test_three_guarded_layers_make_three_calls() {
+    #[retryable(guard_nested = true, backoff(delay = 1))]
+    async fn layer(service: &Service, depth: u8) -> io::Result<u32> {
+        if depth == 0 { service.call(100) } else { Box::pin(layer(service, depth - 1)).await }
+    }
+    let service = Service::default();
+    assert!(layer(&service, 2).await.is_err());
+    assert_eq!(service.0.get(), 3);
+}

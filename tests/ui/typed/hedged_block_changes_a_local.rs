@@ -1,0 +1,12 @@
+use retry_runtime::retrying;
+
+async fn count() -> Result<u32, ()> {
+    let mut attempts = 0;
+    retrying!(hedge(), async || {
+        attempts += 1;
+        Ok(attempts)
+    })
+    .await
+}
+
+fn main() {}
