@@ -20,7 +20,7 @@ async fn keyed() -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(hedge, guard_nested)]
+#[retryable(hedge)]
 async fn bare() -> Result<(), ()> {
     Ok(())
 }

@@ -2,7 +2,7 @@ use retry_runtime::retrying;
 
 async fn count() -> Result<u32, ()> {
     let mut attempts = 0;
-    retrying!(hedge(), async || {
+    retrying!(hedge(), async || -> Result<u32, ()> {
         attempts += 1;
         Ok(attempts)
     })
