@@ -154,8 +154,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         self.give_up(self.counter.attempts_made(), reason, ErrorText::Display(&error), None);
         // A key that an earlier call has left in doubt leaves this one so too.
         let is_in_doubt = matches!(error, RetryError::InDoubt);
-        self.tell_guard_if_due(self.counter.attempts_made(), if is_in_doubt { StopReason::InDoubt } else { reason });
         self.runtime_error.set::<Row>(KeptError::new(error));
+        self.tell_guard_if_due(self.counter.attempts_made(), if is_in_doubt { StopReason::InDoubt } else { reason });
         Refused
     }
 }

@@ -121,8 +121,8 @@ impl<N: Needs> Attempt<'_, N> {
 
     /// The label of a call inside this attempt that has given up.
     #[inline]
-    pub(super) fn given_up_inside(&self) -> Option<Label> {
-        self.frame.get()?.given_up()
+    pub(super) fn given_up_inside(&self) -> Slot<N::Guard, Label> {
+        Slot::if_needed(self.frame.get().and_then(Frame::given_up))
     }
 
     #[inline]

@@ -217,14 +217,14 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn retry_or_give_up(
         &mut self,
         mut failed: FailedAttempt,
-        mut below: Option<Label>,
+        mut below: Slot<N::Guard, Label>,
         subject: Option<Subject<'_, P::Kind>>,
         text: ErrorText<'_>,
     ) -> Option<Duration> {
         if self.join_round(&mut failed, &mut below) {
             return Some(Duration::ZERO);
         }
-        failed.was_retried_below = below.is_some();
+        failed.was_retried_below = below.get().is_some();
         match self.decide(failed, subject) {
             Ok(Retry { wait, history }) => {
                 self.counter.pass(failed.number);
@@ -234,7 +234,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                 Some(wait)
             }
             Err(reason) => {
-                self.stop_retrying(failed.number, reason, text, below.as_ref(), subject.is_some());
+                self.stop_retrying(failed.number, reason, text, below.get(), subject.is_some());
                 None
             }
         }
@@ -258,7 +258,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
                 wait_after_hint(hint, chosen, shortest, self.time_left())
             }
         };
-        let retry = Retry { wait, history: history.followed_by(chosen) };
+        let mut retry = Retry { wait, history: history.followed_by(chosen) };
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
         let circuit_open =
@@ -270,10 +270,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             policy_allows: !needs_policy
                 || self.ask_policy(subject, retry.wait, |policy, retry| policy.can_retry(retry)),
             max_retry_after: options.max_retry_after(),
-            time_left: self.time_left(),
+            time_left: self.own_time_left(),
             interruption: self.interruption(),
         };
         check_conditions(failed, retry.wait, conditions)?;
+        retry.wait = guard::if_it_fits(retry.wait).ok_or(StopReason::TimedOut)?;
 
         // The attribute refuses this when it is compiled, but a template's call only can now.
         if BLOCKING && !platform::CAN_BLOCK && !retry.wait.is_zero() {
@@ -287,10 +288,15 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         Ok(retry)
     }
 
+    /// What is left of the call's `timeout`, or of the deadline of the guard above if that ends sooner.
     #[inline]
     pub(super) fn time_left(&self) -> Option<Duration> {
-        let own = self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining());
-        guard::earlier(own, guard::time_left())
+        guard::earlier(self.own_time_left(), guard::time_left())
+    }
+
+    #[inline]
+    fn own_time_left(&self) -> Option<Duration> {
+        self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining())
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 use super::{
     needs::Needs,
     options::Plan,
+    slot::Slot,
     state::{Call, Hedging},
 };
 use crate::{decision::FailedAttempt, observe::Label};
@@ -56,7 +57,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// Adds a failure to its round. Returns true if the round goes on; else `failed` and `below` now stand for all of it.
     #[inline]
-    pub(super) fn join_round(&mut self, failed: &mut FailedAttempt, below: &mut Option<Label>) -> bool {
+    pub(super) fn join_round(&mut self, failed: &mut FailedAttempt, below: &mut Slot<N::Guard, Label>) -> bool {
         let attempts = self.counter.attempts_made();
         let Some(hedging) = self.hedging_mut() else { return false };
         hedging.retry_after = hedging.retry_after.max(failed.retry_after);
@@ -72,7 +73,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             retry_after: hedging.retry_after.take(),
             ..*failed
         };
-        *below = hedging.given_up_below.take();
+        *below = Slot::if_needed(hedging.given_up_below.take());
         self.set_latest_attempt(attempts);
         false
     }

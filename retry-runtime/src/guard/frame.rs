@@ -2,9 +2,12 @@
 //! in a `join!` never sees it.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     mem,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -12,9 +15,11 @@ use crate::{observe::Label, time::Clock};
 
 thread_local! {
     static CURRENT: RefCell<Frame> = const { RefCell::new(Frame::OUTSIDE) };
-    /// Every retry asks for the deadline, and this answers without the checks that a value with a destructor takes.
-    static HAS_DEADLINE: Cell<bool> = const { Cell::new(false) };
 }
+
+/// Whether any guard in this process has had a deadline. Every retry asks for the deadline, and to ask a thread-local
+/// would cost a first success a register.
+static HAS_HAD_DEADLINE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -59,6 +64,9 @@ impl Frame {
 
     /// A new frame, with the earlier of the call's own deadline and that of the guard above.
     pub(crate) fn for_attempt(own: Option<(&Clock, Duration)>) -> Self {
+        if own.is_some() && !HAS_HAD_DEADLINE.load(Relaxed) {
+            HAS_HAD_DEADLINE.store(true, Relaxed);
+        }
         let own = own.map(|(clock, ends)| Deadline { clock: clock.clone(), ends });
         let deadline = match (own, current_deadline()) {
             (Some(own), Some(above)) => [own, above].into_iter().min_by_key(Deadline::time_left),
@@ -97,10 +105,7 @@ impl Frame {
     }
 
     fn swap_with_current(&mut self) {
-        with_current(|current| {
-            mem::swap(current, self);
-            HAS_DEADLINE.set(current.deadline.is_some());
-        });
+        with_current(|current| mem::swap(current, self));
     }
 }
 
@@ -111,7 +116,22 @@ pub(crate) fn time_left() -> Option<Duration> {
     fn read() -> Option<Duration> {
         current_deadline().as_ref().map(Deadline::time_left)
     }
-    if HAS_DEADLINE.get() { read() } else { None }
+    if HAS_HAD_DEADLINE.load(Relaxed) { read() } else { None }
+}
+
+/// Gives `wait` back if it ends before that deadline. Handing it through keeps it out of the caller's saved registers.
+#[inline]
+pub(crate) fn if_it_fits(wait: Duration) -> Option<Duration> {
+    #[cold]
+    fn check(wait: Duration) -> Option<Duration> {
+        time_left().is_none_or(|left| wait < left).then_some(wait)
+    }
+    match wait {
+        _ if !HAS_HAD_DEADLINE.load(Relaxed) => Some(wait),
+        // A literal `delay = 0` stays a constant, so that the code for waiting is left out.
+        Duration::ZERO => check(wait).and(Some(Duration::ZERO)),
+        _ => check(wait),
+    }
 }
 
 /// Tells the guard around the running code, if there is one, that the call with this label has given up.

@@ -24,4 +24,9 @@ pub(crate) fn time_left() -> Option<Duration> {
     None
 }
 
+#[allow(clippy::unnecessary_wraps, reason = "it stands in for one that can refuse")]
+pub(crate) fn if_it_fits(wait: Duration) -> Option<Duration> {
+    Some(wait)
+}
+
 pub(crate) fn report_give_up(_: Label) {}
