@@ -18,7 +18,7 @@ thread_local! {
 }
 
 /// Whether any guard in this process has had a deadline. Every retry asks for the deadline, and to ask a thread-local
-/// would cost a first success a register.
+/// would cost a first success 2 to 4 instructions.
 static HAS_HAD_DEADLINE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Debug)]
