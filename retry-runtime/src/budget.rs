@@ -1,17 +1,26 @@
 //! A limit on retries that many calls share.
 
 use std::{
+    hash::Hash,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use crate::{error::ConfigError, settings::validate, sync::lock, time::Isolated};
+use crate::{
+    error::ConfigError,
+    keyed::{Member, Table},
+    settings::validate,
+    sync::lock,
+    time::Isolated,
+};
 
 /// What one retry costs. Balances count millionths of a retry, so that shares add up exactly.
 const RETRY_COST: u32 = 1_000_000;
+/// How many keys of `per` have a budget at once.
+const KEYS: usize = 10_000;
 
 /// Limits retries to a share of calls, plus a floor each second. Clones share one budget.
 ///
@@ -43,12 +52,25 @@ struct Balance {
     earned: AtomicU64,
     /// When the floor will be full again. Each retry that it pays for moves this later.
     floor_full_at: Mutex<Duration>,
+    /// The budgets that `per` has made.
+    by_key: OnceLock<Box<Table<RetryBudget>>>,
 }
 
 impl RetryBudget {
     /// Starts from the defaults: a share of 0.2, a floor of 10 a second and a ceiling of 100.
     pub fn builder() -> RetryBudgetBuilder {
         RetryBudgetBuilder { share: 0.2, floor_per_second: 10, ceiling: 100 }
+    }
+
+    /// The budget for one key, such as a host. It has this one's numbers, and a balance of its own.
+    ///
+    /// Ask for it at each call. Once 10,000 keys have one, a new key takes the place of one that is idle. Keys are
+    /// neither kept nor logged.
+    #[must_use]
+    pub fn per(&self, key: impl Hash) -> Self {
+        let new = || Self { balance: Arc::default(), ..*self };
+        let found = self.balance.with(|balance| balance.by_key.get_or_init(Box::default).get(&key, KEYS, new));
+        Self { balance: found.balance, ..*self }
     }
 
     /// Adds the share that one call earns.
@@ -98,6 +120,12 @@ impl Balance {
             *full_at = later;
         }
         allowed
+    }
+}
+
+impl Member for RetryBudget {
+    fn is_held_elsewhere(&self) -> bool {
+        Arc::strong_count(&self.balance) > 1
     }
 }
 

@@ -64,6 +64,8 @@ mod specialization;
 mod sync;
 
 mod error;
+#[cfg(feature = "std")]
+mod keyed;
 mod random;
 
 mod settings;
@@ -154,6 +156,7 @@ pub use crate::{
 pub use crate::{
     breaker::{CircuitBreaker, CircuitBreakerBuilder},
     budget::{RetryBudget, RetryBudgetBuilder},
+    call::ErrorClass,
     decision::StopReason,
     guard::RetryScope,
     hedge::Hedge,

@@ -9,11 +9,11 @@ use std::{
 #[cfg(feature = "serde")]
 use super::settings::BreakerNumbers;
 use super::{
-    keyed::{Member, Table},
     machine::{Snapshot, StateMachine, Transition},
     settings::{Settings, Threshold},
 };
 use crate::{
+    keyed::{Member, Table},
     observe::{CircuitChange, CircuitState, Listeners, RetryListener, telemetry},
     time::Isolated,
 };

@@ -2,7 +2,6 @@
 
 mod builder;
 mod circuit_breaker;
-mod keyed;
 mod machine;
 mod permit;
 mod settings;

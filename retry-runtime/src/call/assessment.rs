@@ -2,6 +2,7 @@
 
 use core::time::Duration;
 
+use super::error_class::ErrorClass;
 use crate::{
     matching::{Covers, ErrorRules, Matcher, Matches, Subject, Viewer, is_retryable},
     observe::{Formatter, RetryContext},
@@ -21,6 +22,7 @@ pub struct Assessment<E> {
     /// Whether the outcome is an `Ok` that `until` turned down.
     pub(super) is_rejected: bool,
     pub(super) has_progressed: bool,
+    pub(super) class: ErrorClass,
     /// The answer of the `in_doubt` inside `idempotent(..)`, which says nothing of timeouts or the breaker.
     key_in_doubt: bool,
     include: ListAnswer,
@@ -75,6 +77,22 @@ pub(super) struct Verdict {
     pub(super) retry_after: Option<Duration>,
 }
 
+impl Verdict {
+    /// A class can stop a retry or put it off, but cannot bring one about.
+    #[inline]
+    pub(super) fn narrowed_by(self, class: ErrorClass) -> Self {
+        match class {
+            ErrorClass::Retryable | ErrorClass::RetriedBelow => self,
+            ErrorClass::RetryAfter(hint) => Self { retry_after: self.retry_after.max(Some(hint)), ..self },
+            ErrorClass::InProgress(hint) => {
+                Self { retry_after: self.retry_after.max(Some(hint)), trips: Some(false), ..self }
+            }
+            ErrorClass::NotRetryable => Self { retryable: false, ..self },
+            ErrorClass::InDoubt => Self { in_doubt: true, trips: Some(true), ..self },
+        }
+    }
+}
+
 impl<E> Assessment<E> {
     /// An assessment with no answers yet.
     #[inline]
@@ -85,6 +103,7 @@ impl<E> Assessment<E> {
             viewer: None,
             is_rejected: false,
             has_progressed: false,
+            class: ErrorClass::Retryable,
             key_in_doubt: false,
             include: ListAnswer::INHERITED,
             exclude: ListAnswer::INHERITED,
@@ -98,6 +117,11 @@ impl<E> Assessment<E> {
     #[inline]
     pub(crate) fn deferring_presentation(self) -> Self {
         Self { defers_presentation: true, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn class(self, class: ErrorClass) -> Self {
+        Self { class, ..self }
     }
 
     #[inline]

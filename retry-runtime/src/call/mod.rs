@@ -33,6 +33,7 @@ mod steps;
 mod admission;
 mod bare;
 mod ending;
+mod error_class;
 mod giving_up;
 #[cfg(feature = "std")]
 mod hedging;
@@ -45,6 +46,7 @@ mod rounds;
 mod waiting;
 
 pub(crate) use self::ending::Ending;
+pub use self::error_class::ErrorClass;
 #[cfg(feature = "std")]
 pub use self::race::Race;
 pub use self::{

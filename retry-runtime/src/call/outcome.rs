@@ -5,6 +5,7 @@ use core::time::Duration;
 use super::{
     assessment::{Assessment, Verdict},
     attempt::Attempt,
+    error_class::ErrorClass,
     kept_error::KeptError,
     needs::Needs,
     options::{Plan, row},
@@ -87,7 +88,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     where
         P::Kind: Covers<E>,
     {
-        let (subject, viewer) = (attempt.subject(error), assessment.viewer);
+        let (subject, viewer, class) = (attempt.subject(error), assessment.viewer, assessment.class);
         let text = self.text_of(error, assessment.formatter, assessment.defers_presentation);
         self.runtime_error =
             Slot::new::<row::attempt_timeout>(attempt.timed_out().then_some(KeptError::AttemptTimedOut));
@@ -95,7 +96,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         if attempt.timed_out() && self.options().idempotent.is_some() {
             self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
         }
-        let Verdict { retryable, in_doubt, trips, retry_after } = assessment.verdict(subject, self.options().rules);
+        let Verdict { retryable, in_doubt, trips, retry_after } =
+            assessment.verdict(subject, self.options().rules).narrowed_by(class);
         #[cfg(feature = "idempotency")]
         if in_doubt {
             self.secure_outcome(|_| Completion::InDoubt);
@@ -117,7 +119,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             Some(permit) => failed.freed_probe = permit.is_probe(),
             None => {}
         }
-        let wait = self.retry_or_give_up(failed, attempt.given_up_inside(), for_policy, text);
+        let mut below = attempt.given_up_inside();
+        if class == ErrorClass::RetriedBelow {
+            below.set_if_needed(Label::Static("the other side"));
+        }
+        let wait = self.retry_or_give_up(failed, below, for_policy, text);
         self.notify_listeners(|listener, context| {
             listener.on_failure(&FailureEvent { context, text, view: self.view_of(error, viewer), wait });
         });

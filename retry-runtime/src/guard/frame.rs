@@ -75,6 +75,12 @@ impl Frame {
         Self { deadline, inbox: Inbox::Unused }
     }
 
+    /// This frame, with an inbox that its clones share.
+    pub(super) fn shared(mut self) -> Self {
+        self.inbox.share();
+        self
+    }
+
     /// A frame that reports to the same guard as the current one.
     pub(super) fn share_current() -> Self {
         let shared = with_current(|frame| {

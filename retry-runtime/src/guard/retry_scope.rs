@@ -3,11 +3,13 @@
 use std::{
     pin::Pin,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use pin_project_lite::pin_project;
 
 use super::frame::Frame;
+use crate::time::Clock;
 
 /// A place inside a `guard_nested` call, or outside all of them, to run other code in.
 ///
@@ -52,6 +54,23 @@ impl RetryScope {
     #[must_use]
     pub fn detached() -> Self {
         Self { frame: Frame::OUTSIDE }
+    }
+
+    /// The scope of a new guard that retries nothing, such as one around a server's handler. Calls in it inherit
+    /// `timeout`, counted from now, and [`has_given_up`](Self::has_given_up) tells whether one of them has.
+    ///
+    /// It is inside the current guard for the deadline only: give-ups in it go no further.
+    #[must_use]
+    pub fn guard(timeout: Option<Duration>) -> Self {
+        let clock = Clock::new(None, false);
+        let deadline = timeout.map(|timeout| (&clock, clock.now().saturating_add(timeout)));
+        Self { frame: Frame::for_attempt(deadline).shared() }
+    }
+
+    /// Whether a call in this scope has given up so far. It is never true outside a guard.
+    #[must_use]
+    pub fn has_given_up(&self) -> bool {
+        self.frame.given_up().is_some()
     }
 
     /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).

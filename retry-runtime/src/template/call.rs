@@ -1,21 +1,23 @@
 //! One call through a template, with the options that belong to that call.
 
-use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, time::Duration};
+use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
 
 use super::{driver::drive, hedged_driver::drive_async, hooks::CallHooks, live::Current};
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Codec, Idempotent, KeyedRequest};
 use crate::{
     breaker::CircuitBreaker,
+    budget::RetryBudget,
     call::{
-        Call,
+        Call, ErrorClass,
         hooks::{HookResult, HookRun},
         needs::Everything,
         options::{Options, Plan},
     },
     error::RetryError,
+    guard::earlier,
     matching::{AnyError, Covers, Matcher},
-    observe::RetryContext,
+    observe::{Label, RetryContext},
     recovery::failed::{not_recoverable_of_template, recoverable},
     stateful::StatefulKey,
     time::poll_once,
@@ -46,7 +48,11 @@ pub struct RetryCall<'a, T, E, Kind = AnyError> {
 struct CallOptions<'a, T, Kind> {
     template: Current<'a, Kind>,
     has_until: bool,
+    may_hedge: bool,
+    label: Option<Label>,
+    timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
+    budget: Option<RetryBudget>,
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
@@ -58,7 +64,11 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         let options = CallOptions {
             template,
             has_until: false,
+            may_hedge: true,
+            label: None,
+            timeout: None,
             breaker: None,
+            budget: None,
             stateful: None,
             #[cfg(feature = "idempotency")]
             idempotent: None,
@@ -123,6 +133,54 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     ) -> Self {
         self.options.breaker = Some(breaker);
         self.hooks.map_error = Some(Box::new(map_error));
+        self
+    }
+
+    /// Uses the [breaker](CircuitBreaker::per) and the [budget](RetryBudget::per) that the template's have for this key,
+    /// such as a host. A breaker that this call has been given stays.
+    pub fn per(mut self, key: impl Hash) -> Self {
+        let CallOptions { template, breaker, budget, .. } = &mut self.options;
+        *breaker = breaker.take().or_else(|| Some(template.breaker.as_ref()?.per(&key)));
+        *budget = template.budget.as_ref().map(|budget| budget.per(&key));
+        self
+    }
+
+    /// Says what each error means, for code that knows more of this call than the template can. It also sees the error
+    /// of an attempt that has timed out. It can stop a retry or put it off, but the template's rules still apply.
+    ///
+    /// ```
+    /// use retry_runtime::{ErrorClass, RetryTemplate};
+    ///
+    /// let (is_write, mut attempts) = (true, 0);
+    /// let result: Result<(), _> = RetryTemplate::default()
+    ///     .call()
+    ///     .classify(|_| if is_write { ErrorClass::InDoubt } else { ErrorClass::Retryable })
+    ///     .execute(|_| {
+    ///         attempts += 1;
+    ///         Err("no answer")
+    ///     });
+    /// assert_eq!((result, attempts), (Err("no answer"), 1));
+    /// ```
+    pub fn classify(mut self, class_of: impl Fn(&E) -> ErrorClass + Send + Sync + 'a) -> Self {
+        self.hooks.classify = Some(Box::new(class_of));
+        self
+    }
+
+    /// The name in logs and metrics, if the template has no [`label`](crate::RetryTemplateBuilder::label).
+    pub fn default_label(mut self, label: impl Into<Arc<str>>) -> Self {
+        self.options.label = Some(Label::Shared(label.into()));
+        self
+    }
+
+    /// A time limit for this call, such as what is left of a request's. The template's `timeout` holds if it is shorter.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = Some(timeout);
+        self
+    }
+
+    /// Runs this call without the template's [`hedge`](crate::RetryTemplateBuilder::hedge).
+    pub fn no_hedge(mut self) -> Self {
+        self.options.may_hedge = false;
         self
     }
 
@@ -230,6 +288,10 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
         Options {
             context: Some(()),
             recovery: self.has_recovery.then_some(()),
+            label: template.label.or(self.call.label.as_ref()),
+            timeout: earlier(self.call.timeout, template.timeout),
+            hedge: template.hedge.filter(|_| self.call.may_hedge),
+            budget: self.call.budget.as_ref().or(template.budget),
             circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
             until: self.call.has_until.then_some(()),
             stateful: self.call.stateful.as_ref(),

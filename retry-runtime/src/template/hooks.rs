@@ -3,7 +3,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use crate::{
-    call::{Assessment, Attempt, ListAnswer, No, WantsContext, Yes, hooks::HookRun, needs::Needs},
+    call::{Assessment, Attempt, ErrorClass, ListAnswer, No, WantsContext, Yes, hooks::HookRun, needs::Needs},
     error::RetryError,
     matching::Matcher,
     observe::{ErrorText, RetryContext},
@@ -74,6 +74,7 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) until: Option<Callback<'a, T, bool>>,
     pub(super) retry_after_ok: Option<Callback<'a, T, Option<Duration>>>,
     pub(super) in_doubt: Option<Matcher<E>>,
+    pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
     pub(super) is_idempotent: bool,
     pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
@@ -85,6 +86,7 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             until: None,
             retry_after_ok: None,
             in_doubt: None,
+            classify: None,
             is_idempotent: false,
             map_error: None,
             before_retry: None,
@@ -101,7 +103,10 @@ impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
         context: &RetryContext,
         outcome: &Result<T, E>,
     ) -> Assessment<E> {
-        let assessment = NoHooks.assess(attempt, &(), outcome).progress(context);
+        let mut assessment = NoHooks.assess(attempt, &(), outcome).progress(context);
+        if let (Err(error), Some(classify)) = (outcome, &self.classify) {
+            assessment = assessment.class(classify(error));
+        }
         match (outcome, &self.until, &self.in_doubt) {
             (Ok(value), Some(until), _) if !until(value) => {
                 assessment.rejected(self.retry_after_ok.as_ref().and_then(|hint| hint(value)))

@@ -1,4 +1,4 @@
-//! A bounded table with one breaker for each key.
+//! A bounded table with one breaker or budget for each key. A budget is treated as a breaker that is always closed.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -15,17 +15,26 @@ const MOST_PASSED_OVER: usize = 64;
 /// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
 type Digest = [u64; 2];
 
-/// What the table asks of a breaker, to choose which one to drop.
-pub(super) trait Member: Clone {
-    fn is_closed(&self) -> bool;
+/// What the table asks of a member, to choose which one to drop.
+pub(crate) trait Member: Clone {
     fn is_held_elsewhere(&self) -> bool;
-    fn has_failures(&self) -> bool;
+
+    fn is_closed(&self) -> bool {
+        true
+    }
+
+    fn has_failures(&self) -> bool {
+        false
+    }
+
     /// Whether it would let the next call through, though it is not closed.
-    fn awaits_probe(&self) -> bool;
+    fn awaits_probe(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug)]
-pub(super) struct Table<B> {
+pub(crate) struct Table<B> {
     hashers: [RandomState; 2],
     entries: Mutex<Entries<B>>,
 }
@@ -41,7 +50,7 @@ struct Entries<B> {
 
 #[derive(Debug)]
 struct Entry<B> {
-    breaker: B,
+    member: B,
     /// Whether a call has asked for it since it was last looked at.
     was_used: bool,
 }
@@ -55,20 +64,20 @@ impl<B> Default for Table<B> {
 
 impl<B: Member> Table<B> {
     /// The key's breaker, which `new` makes if there is none.
-    pub(super) fn get(&self, key: &impl Hash, capacity: usize, new: impl FnOnce() -> B) -> B {
+    pub(crate) fn get(&self, key: &impl Hash, capacity: usize, new: impl FnOnce() -> B) -> B {
         let digest = self.hashers.each_ref().map(|hasher| hasher.hash_one(key));
         let mut entries = lock(&self.entries);
         if let Some(entry) = entries.by_key.get_mut(&digest) {
             entry.was_used = true;
-            return entry.breaker.clone();
+            return entry.member.clone();
         }
         let is_full = entries.by_key.len() >= capacity;
         // A config can lower the capacity, and the table then shrinks by one for each new key.
         for _ in 0..usize::from(is_full) + usize::from(entries.by_key.len() > capacity) {
             entries.drop_one();
         }
-        let breaker = new();
-        entries.by_key.insert(digest, Entry { breaker: breaker.clone(), was_used: false });
+        let member = new();
+        entries.by_key.insert(digest, Entry { member: member.clone(), was_used: false });
         entries.closed.push_back(digest);
 
         // Hosts that are down and never called again must not crowd out the ones that are still counting failures.
@@ -76,14 +85,14 @@ impl<B: Member> Table<B> {
         let suspect = entries.turn_open_queue().filter(|_| is_crowded);
         // The clock that `awaits_probe` reads may be the user's.
         drop(entries);
-        if let Some((digest, _)) = suspect.filter(|(_, breaker)| breaker.awaits_probe()) {
+        if let Some((digest, _)) = suspect.filter(|(_, member)| member.awaits_probe()) {
             lock(&self.entries).drop_if_newest_open(digest);
         }
-        breaker
+        member
     }
 
-    pub(super) fn members(&self) -> Vec<B> {
-        lock(&self.entries).by_key.values().map(|entry| entry.breaker.clone()).collect()
+    pub(crate) fn members(&self) -> Vec<B> {
+        lock(&self.entries).by_key.values().map(|entry| entry.member.clone()).collect()
     }
 }
 
@@ -94,12 +103,12 @@ impl<B: Member> Entries<B> {
         let (mut passed_over, half) = (0, self.by_key.len() / 2);
         while let Some(digest) = self.closed.pop_front() {
             let Some(entry) = self.by_key.get_mut(&digest) else { continue };
-            if !entry.breaker.is_closed() {
+            if !entry.member.is_closed() {
                 self.open.push_back(digest);
                 continue;
             }
             let is_crowded = self.open.len() > half;
-            let is_busy = entry.breaker.is_held_elsewhere() || (is_crowded && entry.breaker.has_failures());
+            let is_busy = entry.member.is_held_elsewhere() || (is_crowded && entry.member.has_failures());
             let may_pass = passed_over < MOST_PASSED_OVER.min(2 * self.closed.len());
             if !mem::take(&mut entry.was_used) && !(is_busy && (may_pass || is_crowded)) {
                 self.by_key.remove(&digest);
@@ -121,12 +130,12 @@ impl<B: Member> Entries<B> {
     fn turn_open_queue(&mut self) -> Option<(Digest, B)> {
         let digest = self.open.pop_front()?;
         let entry = self.by_key.get_mut(&digest)?;
-        if entry.breaker.is_closed() {
+        if entry.member.is_closed() {
             self.closed.push_back(digest);
             return None;
         }
         self.open.push_back(digest);
-        (!mem::take(&mut entry.was_used)).then(|| (digest, entry.breaker.clone()))
+        (!mem::take(&mut entry.was_used)).then(|| (digest, entry.member.clone()))
     }
 
     /// Drops what `turn_open_queue` gave, unless another call has come in between.
