@@ -268,6 +268,7 @@ mod limited {
 }
 
 #[test]
+#[cfg(not(default_build))]
 fn none_unsets_a_blocks_duration() {
     assert_eq!([timed(limited::inherits).1.len(), timed(limited::unsets).1.len()], [2, 5]);
     let waits = |limit, cap| timed(|| smol::block_on(limited::chooses(limit, cap))).1;

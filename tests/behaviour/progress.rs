@@ -37,13 +37,19 @@ fn an_attempt_with_progress_counts_as_the_first() {
     for (progress, last, waits) in cases {
         let runs = [
             timed(|| sync(progress)),
+            #[cfg(not(default_build))]
             timed(|| smol::block_on(asynchronous(progress))),
             timed(|| retrying!(template = template, |ctx| download(ctx, progress))),
             timed(|| template.call().execute(|ctx| download(&ctx, progress))),
             timed(|| with_policy.call().execute(|ctx| download(&ctx, progress))),
+            #[cfg(not(default_build))]
             timed(|| smol::block_on(template.call().execute_async(|ctx| async move { download(&ctx, progress) }))),
         ];
-        assert_eq!(runs.to_vec(), vec![(Err(last), waits.iter().copied().map(ms).collect()); 6], "{progress:?}");
+        assert_eq!(
+            runs.to_vec(),
+            vec![(Err(last), waits.iter().copied().map(ms).collect()); runs.len()],
+            "{progress:?}"
+        );
     }
 }
 

@@ -1,0 +1,160 @@
+//! What the causes of an error say: whether another try may succeed, and whether the request ever left.
+
+use std::{error::Error, io, iter, ops::Deref};
+
+use http::StatusCode;
+use retry_runtime::RetryError;
+
+/// No more causes than this are read, in case they form a circle.
+const MAX_DEPTH: usize = 32;
+
+type Cause = dyn Error + 'static;
+
+/// Whether `error` comes from a failure of the network, a timeout, or a status of 408, 429, 500, 502, 503 or 504.
+///
+/// It takes any error with reqwest's, hyper's or `io`'s among its causes, `anyhow::Error` and `Box<dyn Error>` included.
+/// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. With
+/// the `grpc` feature, a `tonic::Status` of `Unavailable` is.
+///
+/// It cannot know whether the request is safe to repeat. That is for the function that it is used on to make sure of.
+///
+/// ```
+/// use retry_runtime::retryable;
+/// use std::net::TcpStream;
+///
+/// #[retryable(when = retry_http::is_transient)]
+/// fn connect(address: &str) -> Result<TcpStream, Box<dyn std::error::Error>> {
+///     Ok(TcpStream::connect(address)?)
+/// }
+/// ```
+pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
+    is_transient_cause(error.as_error())
+}
+
+/// An error, or a pointer to one. `Shape` keeps the impls apart.
+#[diagnostic::on_unimplemented(message = "`is_transient` reads the causes of an error, and `{Self}` is no `Error`")]
+pub trait AsError<Shape> {
+    fn as_error(&self) -> &Cause;
+}
+
+pub struct Itself;
+pub struct Boxed;
+pub struct BoxedLocal;
+
+impl<E: Error + 'static> AsError<Itself> for E {
+    fn as_error(&self) -> &Cause {
+        self
+    }
+}
+
+impl<P: Deref<Target = dyn Error + Send + Sync>> AsError<Boxed> for P {
+    fn as_error(&self) -> &Cause {
+        &**self
+    }
+}
+
+impl AsError<BoxedLocal> for Box<Cause> {
+    fn as_error(&self) -> &Cause {
+        &**self
+    }
+}
+
+impl AsError<Itself> for Cause {
+    fn as_error(&self) -> &Cause {
+        self
+    }
+}
+
+pub(crate) fn is_transient_status(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
+}
+
+/// The error and its causes, outermost first, with those that `source` skips.
+pub(crate) fn chain(error: &Cause) -> impl Iterator<Item = &Cause> {
+    iter::successors(Some(error), |&cause| hidden_in(cause).or_else(|| cause.source())).take(MAX_DEPTH)
+}
+
+fn hidden_in(error: &Cause) -> Option<&Cause> {
+    #[cfg(feature = "reqwest-middleware")]
+    match error.downcast_ref() {
+        Some(reqwest_middleware::Error::Reqwest(inner)) => return Some(inner),
+        Some(reqwest_middleware::Error::Middleware(inner)) => return Some(&**inner),
+        None => {}
+    }
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    if let Some(inner) = error.downcast_ref().and_then(h2::Error::get_io) {
+        return Some(inner);
+    }
+    Some(error.downcast_ref::<io::Error>()?.get_ref()?)
+}
+
+/// One cause that rules a retry out outweighs any that speak for one: TLS reports a bad certificate as a failure of I/O.
+pub(crate) fn is_transient_cause(error: &Cause) -> bool {
+    let is_connecting = chain(error).any(is_failure_to_connect);
+    chain(error).filter_map(|cause| speaks_for_retry(cause, is_connecting)).reduce(|all, one| all && one) == Some(true)
+}
+
+/// `None` for a cause that says nothing either way.
+fn speaks_for_retry(cause: &Cause, is_connecting: bool) -> Option<bool> {
+    #[cfg(feature = "reqwest")]
+    if let Some(error) = cause.downcast_ref::<reqwest::Error>() {
+        return match error.status() {
+            Some(status) => Some(is_transient_status(status)),
+            None if error.is_builder() || error.is_redirect() => Some(false),
+            None => (error.is_timeout() || error.is_dns()).then_some(true),
+        };
+    }
+    #[cfg(feature = "tower")]
+    if cause.is::<tower::timeout::error::Elapsed>() {
+        return Some(true);
+    }
+    #[cfg(feature = "grpc")]
+    if let Some(status) = cause.downcast_ref::<tonic::Status>() {
+        return (status.code() == tonic::Code::Unavailable).then_some(true);
+    }
+    if let Some(error) = cause.downcast_ref::<hyper::Error>() {
+        return Some(!error.is_user() && !error.is_parse());
+    }
+    if let Some(error) = cause.downcast_ref::<io::Error>() {
+        return io_speaks_for_retry(error, is_connecting);
+    }
+    let is_timeout = matches!(cause.downcast_ref(), Some(RetryError::AttemptTimedOut));
+    (is_timeout || cause.is::<tokio::time::error::Elapsed>()).then_some(true)
+}
+
+fn io_speaks_for_retry(error: &io::Error, is_connecting: bool) -> Option<bool> {
+    use io::ErrorKind as Kind;
+    match error.kind() {
+        Kind::ConnectionRefused
+        | Kind::ConnectionReset
+        | Kind::ConnectionAborted
+        | Kind::NotConnected
+        | Kind::BrokenPipe
+        | Kind::UnexpectedEof
+        | Kind::TimedOut
+        | Kind::HostUnreachable
+        | Kind::NetworkUnreachable
+        | Kind::NetworkDown => Some(true),
+        Kind::InvalidData | Kind::InvalidInput => Some(false),
+        Kind::Other => None,
+        // A failed DNS lookup has no kind of its own.
+        _ => is_connecting.then_some(true),
+    }
+}
+
+#[cfg_attr(not(any(feature = "reqwest", feature = "tower")), allow(unused_variables))]
+pub(crate) fn is_failure_to_connect(cause: &Cause) -> bool {
+    #[cfg(feature = "reqwest")]
+    if cause.downcast_ref().is_some_and(reqwest::Error::is_connect) {
+        return true;
+    }
+    #[cfg(feature = "tower")]
+    if cause.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect) {
+        return true;
+    }
+    #[cfg(feature = "grpc")]
+    if cause.is::<tonic::ConnectError>() {
+        return true;
+    }
+    false
+}

@@ -1,0 +1,143 @@
+//! A failed attempt, as the template sees it.
+
+use std::{
+    any::Any,
+    error::Error,
+    fmt,
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use http::StatusCode;
+use retry_runtime::{ErrorClass, RetryError};
+
+use crate::{body::BoxError, causes};
+
+/// A failed attempt: a status that may be worth a retry, an error of the client, or one of the runtime.
+///
+/// It is the error type of an [`HttpRetry`](crate::HttpRetry)'s template, so it is what `when`, `trip_on`, hooks and
+/// listeners get. The caller gets the response or the error inside it. Its text has no URL or header.
+pub struct Failure(Box<Parts>);
+
+struct Parts {
+    what: What,
+    /// It is `None` for an error of the runtime or of a hook.
+    class: Option<ErrorClass>,
+    /// Why it is not retried, where the log's `reason` does not say enough.
+    remark: OnceLock<&'static str>,
+}
+
+enum What {
+    /// The response's type is hidden so that one template serves every client. The lock makes it `Sync`.
+    Answer {
+        status: StatusCode,
+        grpc_code: Option<u8>,
+        response: Mutex<Box<dyn Any + Send>>,
+    },
+    Error(BoxError),
+    /// Why a response does not carry on a download.
+    Refusal(&'static str),
+}
+
+impl Failure {
+    pub(super) fn of_response(
+        response: impl Any + Send,
+        status: StatusCode,
+        grpc_code: Option<u8>,
+        class: ErrorClass,
+    ) -> Self {
+        Self::new(What::Answer { status, grpc_code, response: Mutex::new(Box::new(response)) }, Some(class))
+    }
+
+    pub(super) fn of_error(error: BoxError, class: ErrorClass) -> Self {
+        Self::new(What::Error(error), Some(class))
+    }
+
+    pub(super) fn of_refusal(why: &'static str) -> Self {
+        Self::new(What::Refusal(why), Some(ErrorClass::NotRetryable))
+    }
+
+    fn new(what: What, class: Option<ErrorClass>) -> Self {
+        Self(Box::new(Parts { what, class, remark: OnceLock::new() }))
+    }
+
+    /// The status, if the server has answered. Otherwise [`source`](Error::source) has the error.
+    #[must_use]
+    pub fn status(&self) -> Option<StatusCode> {
+        if let What::Answer { status, .. } = self.0.what { Some(status) } else { None }
+    }
+
+    pub(super) fn class(&self) -> Option<ErrorClass> {
+        self.0.class
+    }
+
+    pub(super) fn remark(&self, remark: &'static str) {
+        self.0.remark.get_or_init(|| remark);
+    }
+
+    /// What the caller gets.
+    pub(super) fn into_outcome<R: 'static>(self) -> Result<R, BoxError> {
+        match self.0.what {
+            What::Error(error) => Err(error),
+            What::Refusal(why) => Err(why.into()),
+            What::Answer { status, response, .. } => {
+                let response = response.into_inner().unwrap_or_else(PoisonError::into_inner).downcast();
+                // Only a hook that swaps the failures of two clients can make the type differ.
+                response.map(|response| *response).map_err(|_| format!("status {status}").into())
+            }
+        }
+    }
+}
+
+impl From<RetryError> for Failure {
+    fn from(error: RetryError) -> Self {
+        Self::from(BoxError::from(error))
+    }
+}
+
+/// For a `before_retry` that ends the call. The caller gets this error.
+impl From<BoxError> for Failure {
+    fn from(error: BoxError) -> Self {
+        Self::new(What::Error(error), None)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.what {
+            What::Answer { grpc_code: Some(code), .. } => write!(f, "gRPC status {code}")?,
+            What::Answer { status, .. } => write!(f, "status {}", status.as_u16())?,
+            What::Error(error) => describe(&**error, f)?,
+            What::Refusal(why) => f.write_str(why)?,
+        }
+        self.0.remark.get().map_or(Ok(()), |remark| write!(f, "; {remark}"))
+    }
+}
+
+/// The outer errors may quote the URL, so only the innermost is shown, and only if it is the network's or the runtime's.
+fn describe(error: &(dyn Error + 'static), f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let innermost = causes::chain(error).last().unwrap_or(error);
+    #[cfg(feature = "reqwest")]
+    if let Some(status) = innermost.downcast_ref().and_then(reqwest::Error::status) {
+        return write!(f, "status {}", status.as_u16());
+    }
+    if causes::chain(error).any(causes::is_failure_to_connect) {
+        write!(f, "cannot connect: {innermost}")
+    } else if innermost.is::<RetryError>() || causes::is_transient_cause(error) {
+        write!(f, "{innermost}")
+    } else {
+        f.write_str("an error that is not the network's")
+    }
+}
+
+/// It is the same as `Display`, since a template for any error type logs this.
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if let What::Error(error) = &self.0.what { Some(&**error) } else { None }
+    }
+}

@@ -1,0 +1,74 @@
+//! The headers of gRPC that bear on retries, as its proposal A6 defines them.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header::CONTENT_TYPE};
+
+use super::message::text;
+use crate::names::{GRPC_PUSHBACK, GRPC_STATUS};
+
+pub(super) const UNAVAILABLE: u8 = 14;
+
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const PREVIOUS_ATTEMPTS: HeaderName = HeaderName::from_static("grpc-previous-rpc-attempts");
+
+/// The number in a `grpc-timeout` has eight digits at most.
+const LARGEST_TIMEOUT: u32 = 99_999_999;
+const UNITS: [(char, Duration); 6] = [
+    ('n', Duration::from_nanos(1)),
+    ('u', Duration::from_micros(1)),
+    ('m', Duration::from_millis(1)),
+    ('S', Duration::from_secs(1)),
+    ('M', Duration::from_secs(60)),
+    ('H', Duration::from_secs(3600)),
+];
+
+/// What a server has asked of a call that failed.
+pub(super) enum Pushback {
+    Wait(Duration),
+    Stop,
+}
+
+pub(super) fn is_grpc(request: &HeaderMap) -> bool {
+    request.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}
+
+/// Whether `name`, of a service or of one of its methods, covers the call to `path`.
+pub(super) fn covers(name: &str, path: &str) -> bool {
+    let rest = path.trim_start_matches('/').strip_prefix(name.trim_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The code of a call that has failed before the server sent its headers. Any later failure is in the trailers.
+pub(super) fn failed_with(status: StatusCode, headers: &HeaderMap) -> Option<u8> {
+    match text(headers, GRPC_STATUS) {
+        Some(code) => code.parse().ok().filter(|code| *code != 0),
+        // A proxy has answered.
+        None => matches!(status.as_u16(), 429 | 502 | 503 | 504).then_some(UNAVAILABLE),
+    }
+}
+
+/// A value that is negative or cannot be read means "do not retry".
+pub(super) fn pushback(headers: &HeaderMap) -> Option<Pushback> {
+    headers.get(GRPC_PUSHBACK)?;
+    let millis = text(headers, GRPC_PUSHBACK).and_then(|millis| millis.parse().ok());
+    Some(millis.map(Duration::from_millis).map_or(Pushback::Stop, Pushback::Wait))
+}
+
+pub(super) fn timeout(request: &HeaderMap) -> Option<Duration> {
+    let value = text(request, TIMEOUT)?;
+    UNITS.iter().find_map(|(suffix, unit)| unit.checked_mul(value.strip_suffix(*suffix)?.parse().ok()?))
+}
+
+/// Tells the server of the earlier attempts, and takes the time that they have used from the call's deadline.
+pub(super) fn mark_retry(request: &mut HeaderMap, earlier_attempts: u32, elapsed: Duration) {
+    request.insert(PREVIOUS_ATTEMPTS, earlier_attempts.into());
+    let Some(left) = timeout(request).map(|timeout| timeout.saturating_sub(elapsed)) else { return };
+    let written = UNITS.iter().find_map(|(suffix, unit)| {
+        let count = left.as_nanos() / unit.as_nanos();
+        HeaderValue::try_from(format!("{count}{suffix}")).ok().filter(|_| count <= LARGEST_TIMEOUT.into())
+    });
+    if let Some(written) = written {
+        request.insert(TIMEOUT, written);
+    }
+}

@@ -1,0 +1,56 @@
+//! Requests and responses, whether they are reqwest's or the `http` crate's.
+
+use http::{Extensions, HeaderMap, Method, StatusCode};
+
+use crate::body::Body;
+
+/// Marks one request as safe to repeat, whatever its method. Put it in the request's extensions.
+///
+/// reqwest's own `RequestBuilder` has none, so there use [`HttpRetry::idempotent`](crate::HttpRetry::idempotent).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Idempotent;
+
+/// How many attempts a request took. It is in the extensions of every response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attempts(pub(super) u32);
+
+impl Attempts {
+    /// The count, with the first attempt and any hedges.
+    #[must_use]
+    pub fn count(self) -> u32 {
+        self.0
+    }
+}
+
+/// A request without its body.
+pub(super) trait Head: Send + Sync {
+    fn method(&self) -> &Method;
+    /// The host, with the port if one is written. It never has a user or a password.
+    fn host(&self) -> Option<String>;
+    fn path(&self) -> &str;
+    fn headers(&self) -> &HeaderMap;
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+    fn duplicate(&self) -> Self;
+}
+
+pub(super) trait Response<H>: Send + 'static {
+    fn status(&self) -> StatusCode;
+    fn headers(&self) -> &HeaderMap;
+    fn extensions_mut(&mut self) -> &mut Extensions;
+    /// The path that has answered, if the client has followed a redirect from `request`.
+    fn redirected_to(&self, request: &H) -> Option<&str>;
+    fn into_body(self) -> Body;
+}
+
+pub(super) fn host_and_port(host: &str, port: Option<u16>) -> String {
+    let host = host.to_ascii_lowercase();
+    match port {
+        Some(port) => format!("{host}:{port}"),
+        None => host,
+    }
+}
+
+/// A header's value, if it is text.
+pub(super) fn text(headers: &HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}

@@ -1,0 +1,51 @@
+//! The way in for reqwest-middleware.
+
+use std::sync::Mutex;
+
+use http::Extensions;
+use reqwest_middleware::{Error, Middleware, Next};
+
+use super::{
+    exchange::Origin,
+    message::Idempotent,
+    policy::HttpRetry,
+    send_retrying::{exchange, with_body},
+};
+use crate::body::{BoxError, lock};
+
+/// The middleware after this one runs for each attempt. A body that breaks off is not resumed, since the chain cannot
+/// outlive the call. An error of the runtime is an `Error::Middleware` that downcasts to `RetryError`.
+#[async_trait::async_trait]
+impl Middleware for HttpRetry {
+    async fn handle(
+        &self,
+        request: reqwest::Request,
+        extensions: &mut Extensions,
+        next: Next<'_>,
+    ) -> Result<reqwest::Response, Error> {
+        let origin = Origin { is_marked_idempotent: extensions.get::<Idempotent>().is_some(), ..Origin::default() };
+        // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.
+        let shared = Mutex::new(extensions);
+        let transport = |head, body| {
+            let (next, shared) = (next.clone(), &shared);
+            async move {
+                let mut own = lock(shared).clone();
+                let sent = next.run(with_body(head, body), &mut own).await;
+                **lock(shared) = own;
+                sent.map_err(BoxError::from)
+            }
+        };
+        exchange(self, request, origin).send(transport).await.map_err(unboxed)
+    }
+}
+
+fn unboxed(error: BoxError) -> Error {
+    let error = match error.downcast() {
+        Ok(own) => return *own,
+        Err(error) => error,
+    };
+    match error.downcast::<retry_runtime::RetryError>() {
+        Ok(error) => Error::middleware(*error),
+        Err(error) => Error::middleware(super::send_retrying::Error::Hook(error)),
+    }
+}

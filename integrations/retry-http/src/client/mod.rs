@@ -1,0 +1,36 @@
+//! The client's side: each way in hands its request to one `Exchange`.
+
+// What is decided, with no I/O.
+mod failure;
+mod grpc;
+mod message;
+mod ranges;
+mod rules;
+
+// Sending.
+mod exchange;
+mod policy;
+mod replay;
+mod request_body;
+mod resume;
+
+// The ways in.
+#[cfg(feature = "tower")]
+mod layer;
+#[cfg(feature = "reqwest-middleware")]
+mod middleware;
+#[cfg(feature = "reqwest")]
+mod send_retrying;
+
+#[cfg(feature = "reqwest")]
+pub use self::send_retrying::{Error, SendRetrying};
+pub use self::{
+    failure::Failure,
+    message::{Attempts, Idempotent},
+    policy::HttpRetry,
+};
+#[cfg(feature = "tower")]
+pub use self::{
+    layer::{RetryLayer, RetryService},
+    request_body::RequestBody,
+};

@@ -1,0 +1,163 @@
+//! Where a download stands, and whether a response carries on from exactly there. The rules are those of RFC 9110.
+
+use http::{
+    HeaderMap, HeaderName, HeaderValue, StatusCode,
+    header::{
+        ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE,
+        TRANSFER_ENCODING,
+    },
+};
+
+use super::message::text;
+
+/// Why a download cannot go on.
+pub(super) type Refusal = &'static str;
+
+const CHANGED: Refusal = "the resource has changed";
+const WRONG_RANGE: Refusal = "the server has sent another range than was asked for";
+
+#[derive(Clone)]
+pub(super) struct Download {
+    /// The header that tells this version of the resource from all others, and its value.
+    validator: (HeaderName, HeaderValue),
+    /// The offset of the next byte.
+    position: u64,
+    /// The offset after the last byte that the caller is to get.
+    end: Option<u64>,
+    /// The same for the response that is being read, which may stop short of that.
+    end_of_response: Option<u64>,
+    /// The size of the whole resource.
+    size: Option<u64>,
+    /// A client that decompresses removes `Content-Length` with `Content-Encoding`, so only with a length are the
+    /// bytes known to be the server's own.
+    is_known_unencoded: bool,
+}
+
+impl Download {
+    /// `None` for a response that cannot be resumed.
+    pub(super) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        let (position, end, size) = match status {
+            StatusCode::OK => (0, length(headers), length(headers)),
+            StatusCode::PARTIAL_CONTENT => {
+                length(headers)?;
+                content_range(headers).map(|range| (range.start, Some(range.end), range.size))?
+            }
+            _ => return None,
+        };
+        let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
+        Some(Self { validator, position, end, end_of_response: end, size, is_known_unencoded: end.is_some() })
+    }
+
+    pub(super) fn bytes_left(&self) -> Option<u64> {
+        self.end.map(|end| end - self.position)
+    }
+
+    /// Whether the response that is being read has given all that it announced.
+    pub(super) fn is_response_complete(&self) -> bool {
+        self.end_of_response == Some(self.position)
+    }
+
+    /// Counts bytes that are about to go to the caller.
+    pub(super) fn advance(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let position = self.position.checked_add(bytes as u64);
+        let position = position.filter(|position| self.end_of_response.is_none_or(|end| *position <= end));
+        self.position = position.ok_or("the server has sent more bytes than it announced")?;
+        Ok(())
+    }
+
+    /// Makes a request ask for the rest.
+    pub(super) fn ask_for_rest(&self, request: &mut HeaderMap) {
+        let last = self.end.filter(|_| self.end != self.size).map(|end| (end - 1).to_string()).unwrap_or_default();
+        if let Ok(range) = HeaderValue::try_from(format!("bytes={}-{last}", self.position)) {
+            request.insert(RANGE, range);
+        }
+        request.insert(IF_RANGE, self.validator.1.clone());
+        request.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
+    }
+
+    /// The download as it goes on with this answer to that request.
+    pub(super) fn continued_by(&self, status: StatusCode, headers: &HeaderMap) -> Result<Self, Refusal> {
+        let (name, value) = &self.validator;
+        if !matches!(status.as_u16(), 200 | 206 | 416) {
+            return Err("the server has refused the request for the rest");
+        }
+        // A 206 must repeat the `ETag`, but need not repeat the date.
+        let may_be_missing = status == StatusCode::RANGE_NOT_SATISFIABLE || (status != 200 && name == LAST_MODIFIED);
+        if headers.get(name).map_or(!may_be_missing, |now| now != value) {
+            return Err(CHANGED);
+        }
+        let range = match status {
+            StatusCode::PARTIAL_CONTENT => content_range(headers).ok_or(WRONG_RANGE)?,
+            StatusCode::RANGE_NOT_SATISFIABLE => return self.ended_as_told(headers),
+            _ => {
+                let size = length(headers).filter(|_| self.position == 0).ok_or("the server ignores `Range`")?;
+                ContentRange { start: 0, end: size, size: Some(size) }
+            }
+        };
+        self.with_range(&range, headers)
+    }
+
+    fn with_range(&self, range: &ContentRange, headers: &HeaderMap) -> Result<Self, Refusal> {
+        if is_encoded(headers) || (length(headers).is_none() && !self.is_known_unencoded) {
+            return Err("the rest may have a content coding");
+        }
+        if self.size.zip(range.size).is_some_and(|(before, now)| before != now) {
+            return Err(CHANGED);
+        }
+        let size = self.size.or(range.size);
+        let end = self.end.or(size).ok_or("the server does not say how long the resource is")?;
+        let has_its_length = length(headers).is_none_or(|length| length == range.end - range.start);
+        if range.start != self.position || range.end > end || !has_its_length {
+            return Err(WRONG_RANGE);
+        }
+        Ok(Self { end: Some(end), end_of_response: Some(range.end), size, ..self.clone() })
+    }
+
+    /// A body of unknown length may have broken off just after its last byte, and a 416 then says so.
+    fn ended_as_told(&self, headers: &HeaderMap) -> Result<Self, Refusal> {
+        let size = text(headers, CONTENT_RANGE).and_then(|range| number(range.strip_prefix("bytes */")?));
+        if self.end.is_some() || size != Some(self.position) {
+            return Err(CHANGED);
+        }
+        Ok(Self { end: size, end_of_response: size, size, ..self.clone() })
+    }
+}
+
+/// Its `end` is the offset after the last byte.
+struct ContentRange {
+    start: u64,
+    end: u64,
+    size: Option<u64>,
+}
+
+fn content_range(headers: &HeaderMap) -> Option<ContentRange> {
+    let (unit, range) = text(headers, CONTENT_RANGE)?.split_once(' ')?;
+    let (offsets, size) = range.split_once('/')?;
+    let (first, last) = offsets.split_once('-')?;
+    let (start, end) = (number(first)?, number(last)?.checked_add(1)?);
+    let size = if size == "*" { None } else { Some(number(size)?) };
+    let is_valid = unit.eq_ignore_ascii_case("bytes") && start < end && size.is_none_or(|size| end <= size);
+    is_valid.then_some(ContentRange { start, end, size })
+}
+
+fn number(digits: &str) -> Option<u64> {
+    digits.parse().ok().filter(|_| !digits.starts_with('+'))
+}
+
+fn length(headers: &HeaderMap) -> Option<u64> {
+    number(text(headers, CONTENT_LENGTH).filter(|_| !headers.contains_key(TRANSFER_ENCODING))?)
+}
+
+fn is_encoded(headers: &HeaderMap) -> bool {
+    headers.get_all(CONTENT_ENCODING).iter().any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
+}
+
+/// A date is strong only if it is earlier than the response's own, since a file can change twice within one second.
+fn strong_validator(headers: &HeaderMap) -> Option<(HeaderName, HeaderValue)> {
+    if let Some(tag) = headers.get(ETAG) {
+        return matches!(tag.as_bytes(), [b'"', .., b'"']).then(|| (ETAG, tag.clone()));
+    }
+    let date = |name| httpdate::parse_http_date(text(headers, name)?).ok();
+    let modified = headers.get(LAST_MODIFIED)?;
+    (date(LAST_MODIFIED)? < date(DATE)?).then(|| (LAST_MODIFIED, modified.clone()))
+}

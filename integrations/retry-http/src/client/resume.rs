@@ -1,0 +1,221 @@
+//! A response body that asks for the rest when it breaks off.
+//!
+//! Each break starts a new call through the template, and is that call's first failed attempt. The call succeeds with
+//! the first new byte. So progress restores the attempts, and a server that sends nothing uses them up.
+
+use std::{
+    error::Error,
+    fmt, io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::Method;
+use http_body::{Frame, SizeHint};
+use http_body_util::BodyExt;
+use retry_runtime::RetryContext;
+
+use super::{
+    exchange::{CallOptions, Exchange},
+    failure::Failure,
+    message::{Head, Response},
+    ranges::Download,
+    request_body::{Copies, RequestBody},
+};
+use crate::{
+    body::{Body, BoxError, BoxFuture, PolledFrame},
+    causes::is_transient_cause,
+};
+
+type SharedError = Arc<dyn Error + Send + Sync>;
+type Asking = BoxFuture<Result<Rest, BoxError>>;
+
+/// All that is needed to ask for the rest of one response.
+pub(super) struct Resumable<H, B> {
+    exchange: Exchange<H, B>,
+    /// Where a redirect has led. Its host and query may differ each time, as those of a signed URL do.
+    redirected_to: Option<String>,
+    download: Download,
+}
+
+/// A response that carries on a download, and whose first bytes have come.
+struct Rest {
+    download: Download,
+    first: Bytes,
+    body: Body,
+}
+
+impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
+    /// `None` if `response` cannot be resumed.
+    pub(super) fn of(exchange: Exchange<H, B>, response: &impl Response<H>) -> Option<Self> {
+        if exchange.head.method() != Method::GET || !matches!(exchange.bodies, Copies::InMemory(..)) {
+            return None;
+        }
+        let download = Download::of(response.status(), response.headers())?;
+        let redirected_to = response.redirected_to(&exchange.head).map(str::to_owned);
+        Some(Self { exchange, redirected_to, download })
+    }
+
+    /// Wraps the `body` of that response. Requests for the rest go through clones of `transport`.
+    pub(super) fn body<R, F>(self, body: Body, transport: impl FnMut(H, B) -> F + Clone + Send + 'static) -> Body
+    where
+        R: Response<H>,
+        F: Future<Output = Result<R, BoxError>> + Send,
+    {
+        let (download, this) = (self.download.clone(), Arc::new(self));
+        let ask = move |download, broke| -> Asking {
+            let (this, transport) = (Arc::clone(&this), transport.clone());
+            Box::pin(async move { this.ask_for_rest(&download, broke, transport).await })
+        };
+        Body::new(Resuming { download, state: State::Reading(body), ask: Box::new(ask) })
+    }
+
+    /// `broke` is `None` if the last response was complete, but had only a part of the rest.
+    async fn ask_for_rest<R, F>(
+        &self,
+        download: &Download,
+        broke: Option<SharedError>,
+        mut transport: impl FnMut(H, B) -> F,
+    ) -> Result<Rest, BoxError>
+    where
+        R: Response<H>,
+        F: Future<Output = Result<R, BoxError>>,
+    {
+        let (exchange, broke_off) = (&self.exchange, broke.as_ref());
+        let attempt = |context: RetryContext| {
+            let sent = if let Some(error) = broke_off.filter(|_| context.attempt() == 1) {
+                Err(Arc::clone(error))
+            } else {
+                let mut head = exchange.head.duplicate();
+                download.ask_for_rest(head.headers_mut());
+                Ok(transport(head, exchange.bodies.next()))
+            };
+            async move {
+                let sent = sent
+                    .map_err(|cause| exchange.rules.failure(Box::new(BrokenOff { why: None, cause: Some(cause) })))?;
+                let response = exchange.rules.judge(&exchange.head, sent.await)?;
+                self.read_first_bytes(download, response).await
+            }
+        };
+        // The break is no attempt to hedge, and would teach the hedge a latency of 0.
+        let options = CallOptions { may_hedge: false, timeout: exchange.time_left() };
+        match exchange.call(options, attempt).await {
+            Ok(rest) => Ok(rest),
+            Err(failure) => Err(Box::new(BrokenOff { why: Some(failure.to_string()), cause: broke })),
+        }
+    }
+
+    async fn read_first_bytes(&self, download: &Download, response: impl Response<H>) -> Result<Rest, Failure> {
+        let refuse = Failure::of_refusal;
+        if response.redirected_to(&self.exchange.head) != self.redirected_to.as_deref() {
+            return Err(refuse("the request for the rest has been led to another path"));
+        }
+        let mut download = download.continued_by(response.status(), response.headers()).map_err(refuse)?;
+        if download.bytes_left() == Some(0) {
+            return Ok(Rest { download, first: Bytes::new(), body: Body::default() });
+        }
+        let mut body = response.into_body();
+        loop {
+            let frame = body.frame().await.unwrap_or_else(|| Err(ended_early()));
+            let frame = frame.map_err(|error| self.exchange.rules.failure(error))?;
+            if let Some(first) = frame.into_data().ok().filter(|data| !data.is_empty()) {
+                download.advance(first.len()).map_err(refuse)?;
+                return Ok(Rest { download, first, body });
+            }
+        }
+    }
+}
+
+fn ended_early() -> BoxError {
+    io::Error::new(io::ErrorKind::UnexpectedEof, "the body has ended before its announced length").into()
+}
+
+struct Resuming {
+    download: Download,
+    state: State,
+    ask: Box<dyn FnMut(Download, Option<SharedError>) -> Asking + Send>,
+}
+
+enum State {
+    Reading(Body),
+    Asking(Asking),
+    Ended,
+}
+
+impl Resuming {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> PolledFrame {
+        loop {
+            let broke = match &mut self.state {
+                State::Ended => return Poll::Ready(None),
+                State::Asking(asking) => {
+                    let Rest { download, first, body } = ready!(asking.as_mut().poll(cx))?;
+                    (self.download, self.state) = (download, State::Reading(body));
+                    return Poll::Ready(Some(Ok(Frame::data(first))));
+                }
+                State::Reading(body) => match ready!(body.poll_next(cx)) {
+                    Some(Ok(frame)) => {
+                        let counted = self.download.advance(frame.data_ref().map_or(0, Bytes::len));
+                        counted.map_err(|why| BrokenOff { why: Some(why.to_owned()), cause: None })?;
+                        // Trailers come last, so those of a response with only a part of the rest are left out.
+                        if frame.is_data() || self.download.bytes_left().is_none_or(|left| left == 0) {
+                            return Poll::Ready(Some(Ok(frame)));
+                        }
+                        continue;
+                    }
+                    _ if self.download.bytes_left() == Some(0) => return Poll::Ready(None),
+                    None if self.download.bytes_left().is_none() => return Poll::Ready(None),
+                    _ if self.download.is_response_complete() => None,
+                    None => Some(ended_early()),
+                    Some(Err(error)) if is_transient_cause(&*error) => Some(error),
+                    Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                },
+            };
+            self.state = State::Asking((self.ask)(self.download.clone(), broke.map(Arc::from)));
+        }
+    }
+}
+
+impl http_body::Body for Resuming {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        let frame = ready!(self.poll_next(cx));
+        if !matches!(frame, Some(Ok(_))) {
+            self.state = State::Ended;
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        let is_complete = self.download.bytes_left() == Some(0);
+        matches!(&self.state, State::Reading(body) if is_complete && body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.download.bytes_left().map(SizeHint::with_exact).unwrap_or_default()
+    }
+}
+
+/// The error of a body that has broken off. Its source is the break.
+#[derive(Debug)]
+struct BrokenOff {
+    /// Why it has not been resumed.
+    why: Option<String>,
+    cause: Option<SharedError>,
+}
+
+impl fmt::Display for BrokenOff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the body broke off")?;
+        self.why.as_ref().map_or(Ok(()), |why| write!(f, ", and could not be resumed: {why}"))
+    }
+}
+
+impl Error for BrokenOff {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}

@@ -1,0 +1,177 @@
+//! The way in for reqwest.
+
+use std::{error::Error as StdError, fmt, mem};
+
+use http::{Extensions, HeaderMap, Method, StatusCode};
+use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
+use retry_runtime::RetryError;
+
+use super::{
+    exchange::{Exchange, Origin},
+    message::{Head, Response, host_and_port},
+    policy::HttpRetry,
+    resume::Resumable,
+};
+use crate::body::{Body, BoxError};
+
+/// Adds [`send_retrying`](Self::send_retrying) to reqwest's `RequestBuilder`. This trait is sealed.
+pub trait SendRetrying: Sealed {
+    /// As `send`, with the retries of `policy`. A `timeout` of the client or the request applies to each attempt.
+    ///
+    /// # Errors
+    ///
+    /// If the last attempt got no response. As with `send`, a bad status is no error.
+    fn send_retrying(
+        self,
+        policy: &HttpRetry,
+    ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static;
+}
+
+pub trait Sealed {}
+
+impl Sealed for RequestBuilder {}
+
+impl SendRetrying for RequestBuilder {
+    fn send_retrying(
+        self,
+        policy: &HttpRetry,
+    ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
+        let (client, request) = self.build_split();
+        let exchange = request.map(|request| exchange(policy, request, Origin::default()));
+        let transport = move |head, body| {
+            let sent = client.execute(with_body(head, body));
+            async { sent.await.map_err(BoxError::from) }
+        };
+        async move {
+            let mut exchange = exchange?;
+            let response = exchange.send(&transport).await.map_err(Error::unboxed)?;
+            Ok(match Resumable::of(exchange, &response) {
+                Some(resumable) => map_body(response, |body| resumable.body(body, transport)),
+                None => response,
+            })
+        }
+    }
+}
+
+pub(super) fn exchange(policy: &HttpRetry, mut request: Request, origin: Origin) -> Exchange<Request, reqwest::Body> {
+    let body = request.body_mut().take().unwrap_or_default();
+    Exchange::new(policy, request, body, origin)
+}
+
+pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
+    *head.body_mut() = Some(body).filter(|body| body.as_bytes() != Some(&[]));
+    head
+}
+
+fn map_body(response: reqwest::Response, map: impl FnOnce(Body) -> Body) -> reqwest::Response {
+    // The URL survives the conversions only as an extension, which only a builder can make.
+    let mut with_url = http::Response::builder().url(response.url().clone());
+    let mut response = http::Response::from(response).map(|body| reqwest::Body::wrap(map(Body::new(body))));
+    response.extensions_mut().extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
+    response.into()
+}
+
+/// Why [`send_retrying`](SendRetrying::send_retrying) has no response.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The error of the last attempt.
+    Reqwest(reqwest::Error),
+    /// The template's breaker is open, or its `attempt_timeout` has cut off the last attempt.
+    Retry(RetryError),
+    /// One of the template's hooks has ended the call with this.
+    Hook(Box<dyn StdError + Send + Sync>),
+}
+
+impl Error {
+    fn unboxed(error: BoxError) -> Self {
+        match error.downcast() {
+            Ok(error) => Self::Reqwest(*error),
+            Err(error) => error.downcast().map_or_else(Self::Hook, |error| Self::Retry(*error)),
+        }
+    }
+
+    fn inner(&self) -> &(dyn StdError + 'static) {
+        match self {
+            Self::Reqwest(error) => error,
+            Self::Retry(error) => error,
+            Self::Hook(error) => &**error,
+        }
+    }
+}
+
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Reqwest(error)
+    }
+}
+
+impl From<RetryError> for Error {
+    fn from(error: RetryError) -> Self {
+        Self::Retry(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.inner(), f)
+    }
+}
+
+/// The source is the error inside, so that matchers find it.
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.inner())
+    }
+}
+
+impl Head for Request {
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    fn host(&self) -> Option<String> {
+        Some(host_and_port(self.url().host_str()?, self.url().port()))
+    }
+
+    fn path(&self) -> &str {
+        self.url().path()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+
+    fn duplicate(&self) -> Self {
+        self.try_clone().expect("a head has no body, which is all that can fail to be cloned")
+    }
+}
+
+impl Response<Request> for reqwest::Response {
+    fn status(&self) -> StatusCode {
+        self.status()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
+    fn extensions_mut(&mut self) -> &mut Extensions {
+        self.extensions_mut()
+    }
+
+    fn redirected_to(&self, request: &Request) -> Option<&str> {
+        fn without_fragment(url: &Url) -> Option<&str> {
+            url.as_str().split('#').next()
+        }
+        (without_fragment(self.url()) != without_fragment(request.url())).then(|| self.url().path())
+    }
+
+    fn into_body(self) -> Body {
+        Body::new(reqwest::Body::from(self))
+    }
+}

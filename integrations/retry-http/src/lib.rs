@@ -1,0 +1,46 @@
+//! Safe retries for HTTP and gRPC clients, and idempotent endpoints for servers, on [`retry_runtime`].
+//!
+//! ```
+//! # #[cfg(feature = "reqwest")]
+//! # async fn download(client: reqwest::Client, url: &str) -> Result<(), retry_http::Error> {
+//! use retry_http::{HttpRetry, SendRetrying};
+//!
+//! let policy = HttpRetry::default();
+//! let body = client.get(url).send_retrying(&policy).await?.bytes().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! `HttpRetry` lists what is retried. No feature is on by default, and none turns on a TLS back end.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `reqwest` | `SendRetrying`, for reqwest's `RequestBuilder` |
+//! | `reqwest-middleware` | `HttpRetry` as a `Middleware` |
+//! | `tower` | `HttpRetry::layer`, for hyper's client and other services |
+//! | `grpc` | the same for tonic's `Channel`, and `HttpRetry::grpc_methods` |
+//! | `server` | `IdempotencyLayer` and `GuardLayer`, for axum and the like |
+
+#![warn(missing_docs)]
+
+#[cfg(any(feature = "reqwest", feature = "tower", feature = "server"))]
+mod body;
+mod causes;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod client;
+#[cfg(any(feature = "reqwest", feature = "tower", feature = "server"))]
+mod names;
+#[cfg(feature = "server")]
+mod server;
+
+#[cfg(any(feature = "tower", feature = "server"))]
+pub use crate::body::Body;
+pub use crate::causes::is_transient;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub use crate::client::{Attempts, Failure, HttpRetry, Idempotent};
+#[cfg(feature = "reqwest")]
+pub use crate::client::{Error, SendRetrying};
+#[cfg(feature = "tower")]
+pub use crate::client::{RequestBody, RetryLayer, RetryService};
+#[cfg(feature = "server")]
+pub use crate::server::{GuardLayer, GuardService, IdempotencyLayer, IdempotencyService, NotExecuted};

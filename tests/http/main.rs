@@ -1,0 +1,14 @@
+//! retry-http through its public API: its rules on virtual time, and its clients and layers on loopback.
+
+mod chain;
+mod downloads;
+mod errors;
+mod grpc;
+mod idempotent_endpoints;
+mod logs;
+mod odd_headers;
+mod sockets;
+mod statuses;
+mod support;
+mod templates;
+mod uploads;
