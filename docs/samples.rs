@@ -18,6 +18,7 @@ pages! {
     functions: "functions.md",
     hedging: "hedging.md",
     hooks: "hooks.md",
+    http: "http.md",
     idempotency: "idempotency.md",
     matching: "matching.md",
     migrating: "migrating.md",

@@ -9,25 +9,8 @@ use std::time::{Duration, Instant};
 
 use axum::{Router, http::header::RETRY_AFTER, response::IntoResponse, routing::get};
 use narrator::Narrator;
-use reqwest::{Client, Response, StatusCode};
-use retry_runtime::{parse_retry_after, retryable};
-
-fn hint(response: &Response) -> Option<Duration> {
-    parse_retry_after(response.headers().get(RETRY_AFTER)?.to_str().ok()?)
-}
-
-/// To reqwest a 429 is an `Ok`, so `until` decides which responses are worth another try.
-#[retryable(
-    max_attempts = 2,
-    when = |error| error.is_connect() || error.is_timeout(),
-    until = |response| response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error(),
-    retry_after_ok = hint,
-    backoff(delay = "50ms", jitter = equal),
-    listeners = [Narrator],
-)]
-async fn fetch(client: &Client, url: &str) -> reqwest::Result<Response> {
-    client.get(url).send().await
-}
+use reqwest::StatusCode;
+use retry_http::{HttpRetry, SendRetrying};
 
 async fn run() -> anyhow::Result<StatusCode> {
     let opens = Instant::now() + Duration::from_millis(900);
@@ -39,8 +22,10 @@ async fn run() -> anyhow::Result<StatusCode> {
         }
     };
     let url = http::serve(Router::new().route("/", get(limited))).await?;
+
+    let policy = HttpRetry::new(HttpRetry::template().max_attempts(2).listener(Narrator).build()?);
     println!("GET {url}");
-    let status = fetch(&http::client()?, &url).await?.status();
+    let status = http::client()?.get(&url).send_retrying(&policy).await?.status();
     println!("{status}");
     Ok(status)
 }

@@ -276,10 +276,9 @@ fn no_call_inside_waits_past_the_deadline() {
         service.call()
     }
     let plain = RetryTemplate::builder().max_attempts(100).backoff(Backoff::fixed()).build().unwrap();
-    let inner: [&dyn Fn(&Flaky) -> Result<u32, Fault>; 3] =
-        [&patient, &|service| plain.execute(|| service.call()), &|service| {
-            retrying!(guard_nested = true, max_attempts = 1, timeout = "1h", || patient(service))
-        }];
+    let inner: [&dyn Fn(&Flaky) -> _; 3] = [&patient, &|service| plain.execute(|| service.call()), &|service| {
+        retrying!(guard_nested = true, max_attempts = 1, timeout = "1h", || patient(service))
+    }];
     for inner in inner {
         let service = Flaky::down();
         let (result, waits) = timed(|| retrying!(guard_nested = true, timeout = "3500ms", || inner(&service)));

@@ -25,6 +25,7 @@ mod local_sleeper;
 mod matching;
 mod observing;
 mod ordering;
+mod per_call;
 mod progress;
 mod recovery;
 #[cfg(not(default_build))]

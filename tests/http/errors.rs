@@ -17,7 +17,8 @@ async fn it_serves_as_the_when_of_any_function() {
         ($($error:ty),*) => {$({
             #[retryable(when = retry_http::is_transient, backoff(delay = 0))]
             async fn fetch(client: &reqwest::Client, url: &str) -> Result<String, $error> {
-                Ok(client.get(url).send().await?.error_for_status()?.text().await?)
+                let text = client.get(url).send().await?.error_for_status()?.text().await?;
+                Ok(text)
             }
             let client = reqwest_client().build().unwrap();
             let server = RawServer::start([Reply::whole("503", ""), Reply::whole("404", "")]).await;

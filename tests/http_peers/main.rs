@@ -4,7 +4,6 @@
 mod nginx;
 mod orders;
 mod proxy;
-#[allow(dead_code, reason = "each test program uses a part of it")]
 #[path = "../support/server.rs"]
 mod server;
 

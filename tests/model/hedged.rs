@@ -28,7 +28,7 @@ use crate::{
 const SEEDS: u64 = 600;
 const CALLS: usize = 40;
 /// No call's attempts and waits add up to this.
-const FOR_EVER: Duration = Duration::from_secs(3600);
+const FOR_EVER: Duration = Duration::from_hours(1);
 const TIMEOUT: Duration = ms(250);
 const ATTEMPT_TIMEOUT: Duration = ms(120);
 const RESET_TIMEOUT: Duration = ms(400);

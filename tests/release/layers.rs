@@ -5,7 +5,7 @@ use crate::{
     read,
 };
 
-const CRATES: [&str; 2] = ["retry-runtime", "retry-macros"];
+const CRATES: [&str; 3] = ["retry-runtime", "retry-macros", "integrations/retry-http"];
 
 /// The top-level modules in a crate's diagram, one layer to a row, the highest first.
 fn layers(name: &str) -> Vec<Vec<String>> {

@@ -42,6 +42,7 @@ fn a_function_may_be_generic_return_a_borrow_or_use_an_alias() {
         Ok((items.first().ok_or(Fault::Denied)?, name.to_string()))
     }
     #[retryable(hedge(after = 1), context = ctx)]
+    #[allow(clippy::manual_async_fn, reason = "this shape is what is tested")]
     fn later(text: String) -> impl Future<Output = anyhow::Result<usize>> + Send {
         async move {
             hang_at_first(ctx).await;
