@@ -346,3 +346,49 @@ fn a_function_can_take_the_guard_from_its_block_or_template_and_turn_it_off() {
     assert_eq!(calls(|client| retrying!(template = template(true), || fetch(&client.0))), 3);
     assert_eq!(calls(|client| retrying!(template = template(true), guard_nested = false, || fetch(&client.0))), 9);
 }
+
+#[test]
+fn calls_inside_inherit_the_attempt_timeout_too() {
+    let service = Flaky::down();
+    let inner = async || retrying!(max_attempts = 5, async || service.call()).await;
+    let outer = retrying!(guard_nested = true, attempt_timeout = 2500, async || -> Result<_, Fault> { inner().await });
+    assert_eq!((sent(outer), service.calls()), (Err(Fault::Busy), 3));
+}
+
+#[test]
+fn a_give_up_that_the_body_has_got_over_does_not_end_its_polling() {
+    let mut polls = 0;
+    let poll = || {
+        retrying!(guard_nested = true, until = |is_ready| *is_ready, || {
+            polls += 1;
+            Ok::<_, Fault>(fetch(&Flaky::down()).is_ok())
+        })
+    };
+    assert_eq!((instantly(poll), polls), (Ok(false), 3));
+}
+
+#[test]
+fn a_stateful_guard_has_its_key_exhausted_by_a_give_up_inside() {
+    #[retryable(guard_nested = true, stateful(key = 1))]
+    fn deliver(service: &Flaky) -> Result<u32, Fault> {
+        fetch(service)
+    }
+    let service = Flaky::down();
+    let [first, second] = instantly(|| [deliver(&service), deliver(&service)]);
+    assert_eq!((first, service.calls()), (Err(Fault::Busy), 3));
+    assert!(matches!(second, Err(Fault::Retry(RetryError::Exhausted { attempts: 1, .. }))), "{second:?}");
+}
+
+#[test]
+#[cfg(not(default_build))]
+fn a_doubt_inside_leaves_the_key_of_an_idempotent_guard_in_doubt() {
+    #[retryable(guard_nested = true, idempotent(key = order))]
+    fn pay(order: u32, bank: &Flaky, is_doubtful: bool) -> Result<u32, Fault> {
+        let charge = || if is_doubtful { retrying!(in_doubt = Fault::Busy, || bank.call()) } else { fetch(bank) };
+        retrying!(guard_nested = true, || charge())
+    }
+    let bank = Flaky::down();
+    let doubtful = instantly(|| [pay(1, &bank, true), pay(1, &bank, true)]);
+    assert_eq!((doubtful, bank.calls()), ([Err(Fault::Busy), Err(RetryError::InDoubt.into())], 1));
+    assert_eq!(instantly(|| [pay(2, &bank, false), pay(2, &bank, false)]), [Err(Fault::Busy), Err(Fault::Busy)]);
+}

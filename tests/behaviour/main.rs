@@ -16,6 +16,7 @@ mod budget;
 #[cfg(not(default_build))]
 mod config;
 mod defaults;
+mod depth;
 mod failure_events;
 mod guard;
 mod hedging;

@@ -399,3 +399,12 @@ fn a_recovery_callback_obeys_not_recoverable() {
     };
     assert_eq!([Fault::Busy, Fault::Status(1), Fault::Denied].map(run), [Ok(4), Ok(1), Err(Fault::Denied)]);
 }
+
+#[test]
+fn a_function_with_a_template_may_elide_a_lifetime_in_its_result() {
+    #[retry_runtime::retryable(template = RetryTemplate::default())]
+    fn trimmed(text: &str) -> Result<&str, &str> {
+        retry_runtime::retrying!(|| -> Result<&str, &str> { Ok(text.trim()) })
+    }
+    assert_eq!(trimmed(" a "), Ok("a"));
+}

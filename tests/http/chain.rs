@@ -7,11 +7,11 @@ use std::sync::{
 
 use axum::{Router, routing::get};
 use http::{Request, StatusCode};
-use retry_http::{GuardLayer, SendRetrying};
-use retry_runtime::{RetryScope, retryable};
+use retry_http::{GuardLayer, IdempotencyLayer, SendRetrying};
+use retry_runtime::{RetryScope, idempotency::MemoryStore, retryable};
 use tower::ServiceExt;
 
-use crate::support::{Client, at_once, ms, policy, reqwest_client, serve};
+use crate::support::{Client, at_once, ms, policy, request, reqwest_client, serve};
 
 /// A service that answers 502 unless the one at `next` answers well.
 fn forwarding_to(next: String) -> Router {
@@ -78,4 +78,14 @@ async fn only_a_5xx_after_a_give_up_is_marked() {
 async fn the_handlers_calls_inherit_its_deadline() {
     let handler = get(async || [("x-should-retry", format!("{:?}", query().await))]);
     assert_eq!(should_retry(GuardLayer::new().timeout(ms(1500)), handler).await.unwrap(), "Err(2)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_outlives_its_client_keeps_the_deadline() {
+    let (sender, mut outcomes) = tokio::sync::mpsc::unbounded_channel();
+    let handler = axum::routing::post(async move || sender.send(query().await).unwrap());
+    let once = IdempotencyLayer::new(MemoryStore::new(), "orders", |_| Some("alice".into()));
+    let app = Router::new().route("/", handler).layer(once).layer(GuardLayer::new().timeout(ms(1500)));
+    tokio::time::timeout(ms(10), app.oneshot(request("POST /|idempotency-key: a"))).await.unwrap_err();
+    assert_eq!(outcomes.recv().await, Some(Err(2)));
 }

@@ -7,7 +7,7 @@ use http::Request;
 use http_body::Body;
 use http_body_util::BodyExt;
 use retry_http::{HttpRetry, SendRetrying};
-use retry_runtime::Backoff;
+use retry_runtime::{Backoff, CircuitBreaker};
 
 use crate::support::{
     Client, End, RawServer, Reply, StreamBody, at_once, eventually, full_text, ms, policy, reqwest_client,
@@ -113,8 +113,6 @@ async fn a_server_may_send_the_rest_in_parts_or_all_again_if_nothing_had_come() 
 async fn a_body_of_unknown_length_is_resumed_too() {
     let head = format!("200|{TAG}");
     assert_eq!(ranges_for_whole_file(&[chunked(&head, "0123"), part(4, 10)]).await, ["bytes=4-"]);
-    let past_the_end = Reply::whole("416|content-range: bytes */10", "no");
-    assert_eq!(ranges_for_whole_file(&[chunked(&head, FILE), past_the_end]).await, ["bytes=10-"]);
 }
 
 #[tokio::test]
@@ -142,7 +140,7 @@ async fn no_lie_is_spliced_in() {
         (partial(r#"etag: W/"v1"|content-range: bytes 4-9/10"#, "efghij"), "has changed"),
         (partial("content-range: bytes 4-9/10", "efghij"), "has changed"),
         (ranged("bytes 4-9/11", "efghij"), "has changed"),
-        (Reply::whole("416|content-range: bytes */4", ""), "has changed"),
+        (Reply::whole("416|content-range: bytes */4", ""), "has refused"),
         (ranged("bytes 0-9/10", FILE), "another range"),
         (ranged("bytes 3-9/10", "3456789"), "another range"),
         (ranged("bytes 5-9/10", "56789"), "another range"),
@@ -211,8 +209,8 @@ async fn a_body_that_the_client_has_decompressed_is_not_spliced() {
 #[tokio::test]
 async fn a_redirect_is_followed_again_but_not_to_another_file() {
     let moved = |to: &str| Reply::whole(&format!("302|location: {to}"), "");
-    for (second, is_resumed) in [("/v1.tar?signature=2", true), ("/v2.tar", false)] {
-        let server = RawServer::start([moved("/v1.tar?signature=1"), start(TAG), moved(second), part(4, 10)]).await;
+    for (second, is_resumed) in [("/v1.tar?file=1", true), ("/v1.tar?file=2", false), ("/v2.tar?file=1", false)] {
+        let server = RawServer::start([moved("/v1.tar?file=1"), start(TAG), moved(second), part(4, 10)]).await;
         let request = reqwest_client().build().unwrap().get(&server.url);
         let response = request.send_retrying(&policy(at_once())).await.unwrap();
         assert_eq!((response.url().path(), response.content_length()), ("/v1.tar", Some(10)));
@@ -230,10 +228,26 @@ async fn a_stalled_body_is_resumed_after_the_clients_read_timeout() {
 
 #[tokio::test]
 async fn the_deadline_counts_from_the_first_request() {
-    let server = RawServer::start([start(TAG), part(4, 10)]).await;
-    let response = Client::Hyper.send(&policy(at_once().timeout(ms(50))), "GET", &server.url).await.unwrap();
-    tokio::time::sleep(ms(60)).await;
-    assert!(read(response.into_body()).await.1.is_some() && server.count() == 1);
+    let in_parts = [
+        Reply::raw(&format!("200|content-length: 10|{TAG}"), ""),
+        Reply::whole(&format!("206|{TAG}|content-range: bytes 0-3/10"), "0123"),
+    ];
+    for script in [&[start(TAG)][..], &in_parts] {
+        let server = RawServer::start([script, &[part(4, 10)]].concat()).await;
+        let mut body =
+            Client::Hyper.send(&policy(at_once().timeout(ms(600_000))), "GET", &server.url).await.unwrap().into_body();
+        body.frame().await.unwrap().unwrap();
+        tokio::time::pause();
+        tokio::time::advance(ms(600_000)).await;
+        tokio::time::resume();
+        assert!(read(body).await.1.unwrap().contains("`timeout` is over") && server.count() == script.len());
+    }
+}
+
+#[tokio::test]
+async fn a_break_does_not_count_against_the_breaker() {
+    let policy = policy(at_once().circuit_breaker(CircuitBreaker::builder().failures(1).build().unwrap()));
+    assert_eq!(download(Client::Reqwest, &policy, &[start(TAG), part(4, 6), part(6, 10)]).await.0, FILE);
 }
 
 #[tokio::test]

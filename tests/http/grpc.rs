@@ -118,6 +118,11 @@ async fn only_the_methods_and_codes_that_are_named_are_retried() {
         (safe(), Code::Internal, 1),
         (safe().grpc_codes([Code::Aborted, Code::Internal]), Code::Internal, 3),
         (safe().grpc_codes([Code::Aborted]), Code::Unavailable, 1),
+        (
+            policy(at_once().when(|failure| failure.grpc_code() != Some(Code::Unavailable))).idempotent(true),
+            Code::Unavailable,
+            1,
+        ),
     ];
     for (number, (policy, code, calls)) in cases.into_iter().enumerate() {
         let (mut client, server) = start(&policy, twice(code));

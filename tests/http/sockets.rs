@@ -47,6 +47,7 @@ async fn a_stalled_server_is_left_and_its_connections_are_closed() {
             let error =
                 client.send(&policy(at_once().attempt_timeout(ms(300))), method, &server.url).await.unwrap_err();
             assert_eq!(error.to_string(), "the attempt timed out");
+            assert_eq!(error.downcast_ref().is_some_and(retry_http::Error::is_timeout), client == Client::Reqwest);
             eventually("all are closed", || server.open_connections() == 0 && server.count() == attempts).await;
         }
     }
@@ -69,7 +70,12 @@ async fn a_refused_post_is_retried_if_no_redirect_can_have_come_first() {
         assert_eq!(retries(), if client == Client::Hyper { 2 } else { 0 }, "{client:?}");
         client.send(&policy.clone().follows_redirects(false), "POST", &url).await.unwrap_err();
         assert_eq!(retries(), 2, "{client:?}");
+        client.send(&policy.clone().follows_redirects(true), "POST", &url).await.unwrap_err();
+        assert_eq!(retries(), 0, "{client:?}");
     }
+    let grpc_web = reqwest_client().build().unwrap().post(&url).header("content-type", "application/grpc-web");
+    assert!(!grpc_web.send_retrying(&policy).await.unwrap_err().is_timeout());
+    assert_eq!(retries(), 0);
 }
 
 #[tokio::test]

@@ -171,6 +171,8 @@ async fn a_guard_above_repeats_only_what_is_still_worth_it() {
         ("GET", "503", 3),
         ("POST", "503", 1),
         ("POST", "reset", 1),
+        ("POST", "524", 1),
+        ("POST", "501", 5),
         ("GET", "501|x-should-retry: false", 1),
         ("POST", "429", 5),
         ("GET", "404", 5),

@@ -12,7 +12,7 @@ use http::{HeaderMap, Request, Response};
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, Channel, Empty};
 use retry_http::SendRetrying;
-use retry_runtime::Backoff;
+use retry_runtime::{Backoff, CircuitBreaker, CircuitState};
 use tower::{Layer, ServiceExt, service_fn};
 
 use crate::support::{
@@ -95,7 +95,11 @@ async fn a_stream_that_fails_is_the_callers_error_and_is_not_sent_again() {
         let server = RawServer::start([Reply::whole("200", "")]).await;
         let broken = io::Error::new(io::ErrorKind::ConnectionReset, "the disk has gone");
         let body = of_frames(vec![Ok(Frame::data("half".into())), Err(broken.into())]);
-        let error = client.upload(&policy(at_once()), &server.url, body).await.unwrap_err();
+        // A POST would otherwise be in doubt, and count against the breaker.
+        let breaker = CircuitBreaker::builder().failures(1).build().unwrap();
+        let request = Request::post(&server.url).body(body).unwrap();
+        let error = client.send_stream(&policy(at_once().circuit_breaker(breaker.clone())), request).await.unwrap_err();
+        assert_eq!(breaker.state(), CircuitState::Closed);
         assert!(full_text(&*error).contains("the disk has gone") && server.count() == 0, "{client:?}: {error:?}");
     }
 }
@@ -147,16 +151,20 @@ async fn an_attempt_that_fails_in_mid_upload_reads_no_further_and_ends_in_an_err
     assert!(!first.is_end_stream());
 
     // The last attempt's upload goes on after the caller has its response, as that of a stream in both directions must.
-    assert_eq!(call.await.unwrap().unwrap().status(), 200);
+    let response = call.await.unwrap().unwrap();
+    assert_eq!(response.status(), 200);
     assert!(bodies.recv().await.unwrap().collect().await.unwrap().to_bytes() == content(3 * LIMIT));
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_upload_goes_on_when_the_retries_end_on_a_status() {
+async fn the_upload_goes_on_after_the_last_status_until_the_response_is_dropped() {
     let (service, mut bodies) = handing_over(&[503]);
     let service = policy(at_once().max_attempts(1)).layer().layer(service);
-    service.oneshot(Request::put("/").body(streamed(5000)).unwrap()).await.unwrap();
-    assert!(bodies.recv().await.unwrap().collect().await.unwrap().to_bytes() == content(5000));
+    let response = service.oneshot(Request::put("/").body(streamed(5000)).unwrap()).await.unwrap();
+    let mut upload = bodies.recv().await.unwrap();
+    assert!(upload.frame().await.unwrap().is_ok());
+    drop(response);
+    assert!(upload.frame().await.unwrap().is_err());
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,7 +57,7 @@ impl Expansion<'_> {
     fn result_type_token(&self) -> TokenStream {
         let (rt, result_type, expected) = (self.runtime, self.result, local("expected"));
         match self.retried {
-            Retried::Function { .. } => quote!(#rt::PhantomData::<fn() -> #result_type>),
+            Retried::Function { .. } => quote!(#rt::token_of::<#result_type>()),
             Retried::Block { .. } => quote!(#expected),
         }
     }

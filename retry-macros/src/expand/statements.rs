@@ -36,7 +36,7 @@ impl Expansion<'_> {
     fn typed_by_surroundings(&self, statements: &TokenStream) -> TokenStream {
         let (rt, result_type, [expected, never]) = (self.runtime, self.result, ["expected", "never"].map(local));
         quote! {
-            let #expected = #rt::PhantomData::<fn() -> #result_type>;
+            let #expected = #rt::token_of::<#result_type>();
             match #rt::none_of_type(#expected) {
                 #rt::Some(#never) => #never,
                 #rt::None => { #statements }

@@ -68,3 +68,9 @@ pub fn no_runtime_error<'a, P: Plan<'a, T>, T, E, const BLOCKING: bool>(
 ) -> E {
     unreachable!("a call with no room for a `RetryError` makes none")
 }
+
+/// A value that names `R`. Written out as `fn() -> R`, a lifetime that `R` elides would be an error.
+#[inline]
+pub fn token_of<R>() -> PhantomData<fn() -> R> {
+    PhantomData
+}

@@ -16,7 +16,7 @@ use crate::{
     breaker::Permit,
     decision::{StopReason, is_last_attempt},
     error::{ConfigError, RetryError},
-    guard::Frame,
+    guard::{self, Frame},
     observe::{ErrorText, telemetry},
     settings::rules,
     stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
@@ -44,8 +44,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn start_attempt(&mut self, permit: Slot<N::Permit, Permit<'a>>) -> Attempt<'a, N> {
         let options = self.options();
-        let own_deadline = || self.state.get().and_then(|state| Some((&state.context.clock, state.ends()?)));
-        let frame = Slot::new::<row::guard_nested>(options.guard_nested.map(|()| Frame::for_attempt(own_deadline())));
+        let frame = Slot::new::<row::guard_nested>(options.guard_nested.map(|()| self.new_frame()));
         let attempt = Attempt {
             frame,
             number: self.counter.take_number(),
@@ -61,6 +60,18 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         };
         self.set_latest_attempt(self.counter.read(&attempt.number));
         attempt
+    }
+
+    /// The calls inside inherit `attempt_timeout` too, or it would cut them off before they could give up.
+    #[inline]
+    fn new_frame(&self) -> Frame {
+        let (call_ends, attempt_timeout) = (self.state.get().and_then(CallState::ends), self.options().attempt_timeout);
+        if call_ends.is_none() && attempt_timeout.is_none() {
+            return Frame::for_attempt(None);
+        }
+        let clock = self.clock();
+        let ends = guard::earlier(call_ends, attempt_timeout.map(|limit| clock.now().saturating_add(limit)));
+        Frame::for_attempt(ends.map(|ends| (&clock, ends)))
     }
 
     /// Refuses `until` beside a key. The attribute does so when it is compiled, but a template's call only can now.
@@ -155,6 +166,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         // A key that an earlier call has left in doubt leaves this one so too.
         let is_in_doubt = matches!(error, RetryError::InDoubt);
         self.runtime_error.set::<Row>(KeptError::new(error));
+        if is_in_doubt {
+            guard::report_doubt();
+        }
         self.tell_guard_if_due(self.counter.attempts_made(), if is_in_doubt { StopReason::InDoubt } else { reason });
         Refused
     }

@@ -125,6 +125,12 @@ impl<N: Needs> Attempt<'_, N> {
         Slot::if_needed(self.frame.get().and_then(Frame::given_up))
     }
 
+    /// Whether a call inside this attempt has ended in doubt.
+    #[inline]
+    pub(super) fn has_doubt_inside(&self) -> bool {
+        self.frame.get().is_some_and(Frame::has_doubt)
+    }
+
     #[inline]
     pub(super) fn timed_out(&self) -> bool {
         self.deadline.get().is_some_and(|deadline| deadline.has_passed)

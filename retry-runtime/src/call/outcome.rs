@@ -79,7 +79,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     fn on_rejected_value(&mut self, mut attempt: Attempt<'a, N>, retry_after: Option<Duration>) -> Option<Duration> {
         self.tell_breaker_of_success(&mut attempt);
         let failed = FailedAttempt { retry_after, ..self.failed(&attempt) };
-        self.retry_or_give_up(failed, attempt.given_up_inside(), None, ErrorText::Plain("`until` rejected the value"))
+        // The body has got over any give-up inside it, so that does not end the polling.
+        self.retry_or_give_up(failed, Slot::empty(), None, ErrorText::Plain("`until` rejected the value"))
     }
 
     /// Returns the wait before the next attempt, if there is to be one.
@@ -98,9 +99,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
         let Verdict { retryable, in_doubt, trips, retry_after } =
             assessment.verdict(subject, self.options().rules).narrowed_by(class);
-        #[cfg(feature = "idempotency")]
-        if in_doubt {
+        if in_doubt || attempt.has_doubt_inside() {
+            #[cfg(feature = "idempotency")]
             self.secure_outcome(|_| Completion::InDoubt);
+            guard::report_doubt();
         }
         let for_policy = Some(P::Kind::view(subject));
         let retryable =
@@ -317,9 +319,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         match (self.options().stateful, reason) {
             (None, _) => {}
             (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear(),
-            (Some(_), StopReason::Exhausted) => {
+            (Some(_), StopReason::Exhausted | StopReason::RetriedBelow) => {
                 // The next call with this key is the one that gives up.
                 self.defer_to_caller(attempt, KeyState::Exhausted);
+                if reason == StopReason::RetriedBelow {
+                    self.tell_guard_if_due(attempt, reason);
+                }
                 return self.set_reason(StopReason::Deferred);
             }
             (Some(_), _) => self.defer_to_caller(attempt, KeyState::MayRetry),

@@ -40,21 +40,28 @@ impl Deadline {
     }
 }
 
-/// Where the first call that gives up leaves its label.
+/// Where the calls inside leave their reports.
 #[derive(Clone, Debug)]
 enum Inbox {
     NoGuard,
     /// Most attempts hear of nothing, and so allocate nothing.
     Unused,
-    Shared(Arc<OnceLock<Label>>),
+    Shared(Arc<Reports>),
+}
+
+#[derive(Debug, Default)]
+struct Reports {
+    /// The label of the first call that has given up.
+    given_up: OnceLock<Label>,
+    has_doubt: AtomicBool,
 }
 
 impl Inbox {
-    fn share(&mut self) -> Option<&OnceLock<Label>> {
+    fn share(&mut self) -> Option<&Reports> {
         if matches!(self, Self::Unused) {
             *self = Self::Shared(Arc::default());
         }
-        if let Self::Shared(label) = self { Some(label) } else { None }
+        if let Self::Shared(reports) = self { Some(reports) } else { None }
     }
 }
 
@@ -107,7 +114,13 @@ impl Frame {
 
     /// The label of the first call that has given up inside.
     pub(crate) fn given_up(&self) -> Option<Label> {
-        if let Inbox::Shared(label) = &self.inbox { label.get().cloned() } else { None }
+        if let Inbox::Shared(reports) = &self.inbox { reports.given_up.get().cloned() } else { None }
+    }
+
+    /// A doubt that recovery has settled is no give-up, and does not count.
+    pub(crate) fn has_doubt(&self) -> bool {
+        let Inbox::Shared(reports) = &self.inbox else { return false };
+        reports.has_doubt.load(Relaxed) && reports.given_up.get().is_some()
     }
 
     fn swap_with_current(&mut self) {
@@ -144,10 +157,16 @@ pub(crate) fn if_it_fits(wait: Duration) -> Option<Duration> {
 #[cold]
 pub(crate) fn report_give_up(label: Label) {
     with_current(|frame| {
-        if let Some(inbox) = frame.inbox.share() {
-            inbox.get_or_init(|| label);
+        if let Some(reports) = frame.inbox.share() {
+            reports.given_up.get_or_init(|| label);
         }
     });
+}
+
+/// Tells it that the effect of a call may have happened, so that a guard with an idempotency key keeps that in doubt.
+#[cold]
+pub(crate) fn report_doubt() {
+    with_current(|frame| frame.inbox.share().map(|reports| reports.has_doubt.store(true, Relaxed)));
 }
 
 /// It is a copy, so that the user's clock is never read while the frame is borrowed.

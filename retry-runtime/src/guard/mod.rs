@@ -10,11 +10,11 @@ mod without_std;
 use core::time::Duration;
 
 #[cfg(feature = "std")]
-pub(crate) use self::frame::{Frame, if_it_fits, report_give_up, time_left};
+pub(crate) use self::frame::{Frame, if_it_fits, report_doubt, report_give_up, time_left};
 #[cfg(feature = "std")]
 pub use self::retry_scope::RetryScope;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Frame, if_it_fits, report_give_up, time_left};
+pub(crate) use self::without_std::{Frame, if_it_fits, report_doubt, report_give_up, time_left};
 
 /// The shorter of two limits, of which `None` is none.
 #[inline]

@@ -18,6 +18,10 @@ impl Frame {
     pub(crate) fn given_up(&self) -> Option<Label> {
         None
     }
+
+    pub(crate) fn has_doubt(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) fn time_left() -> Option<Duration> {
@@ -30,3 +34,5 @@ pub(crate) fn if_it_fits(wait: Duration) -> Option<Duration> {
 }
 
 pub(crate) fn report_give_up(_: Label) {}
+
+pub(crate) fn report_doubt() {}

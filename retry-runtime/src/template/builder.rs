@@ -192,7 +192,7 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
-    /// Does not retry an attempt inside which another retried call has given up, and hands `timeout` down to those
+    /// Does not retry an attempt inside which another retried call has given up, and hands its deadline down to those
     /// calls. See [`RetryScope`](crate::RetryScope) for what is inside.
     pub fn guard_nested(mut self, is_on: bool) -> Self {
         self.settings.limits.guard_nested = is_on;

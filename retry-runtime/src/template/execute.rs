@@ -57,30 +57,31 @@ where
     Body: Future<Output = Result<T, E>>,
 {
     async move {
-        if !live.is_plain() {
-            return boxed(|| async {
-                let settings = live.current();
-                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
-                let result = drive_async(&mut call, NoHooks, |()| operation()).await;
-                call.give_up_as_template(result)
-            })
-            .await;
+        // The plain branch comes first, so that rustc meets `Body` early when it proves that the future is `Send`.
+        if live.is_plain() {
+            // The first outcome has a block of its own, or the future would track whether its error has been moved.
+            let retries = {
+                let guard = CancelGuard::new(move || live.built().options::<()>(type_name::<Caller>()).label());
+                let first = operation().await;
+                guard.disarm();
+                match first {
+                    Ok(value) => return Ok(value),
+                    Err(error) => boxed(|| async {
+                        let mut call =
+                            Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
+                        drive(&mut call, NoHooks, Some(error), |()| operation()).await
+                    }),
+                }
+            };
+            return retries.await;
         }
-        // The first outcome has a block of its own, or the future would track whether its error has been moved.
-        let retries = {
-            let guard = CancelGuard::new(move || live.built().options::<()>(type_name::<Caller>()).label());
-            let first = operation().await;
-            guard.disarm();
-            match first {
-                Ok(value) => return Ok(value),
-                Err(error) => boxed(|| async {
-                    let mut call =
-                        Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
-                    drive(&mut call, NoHooks, Some(error), |()| operation()).await
-                }),
-            }
-        };
-        retries.await
+        boxed(|| async {
+            let settings = live.current();
+            let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
+            let result = drive_async(&mut call, NoHooks, |()| operation()).await;
+            call.give_up_as_template(result)
+        })
+        .await
     }
 }
 

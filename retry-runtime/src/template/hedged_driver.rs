@@ -1,6 +1,13 @@
 //! The loop behind an async call through a template that hedges. An attribute's `hedge(..)` expands to the same steps.
 
-use std::{future::poll_fn, pin::pin};
+use std::{
+    future::poll_fn,
+    marker::PhantomData,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+};
+
+use pin_project_lite::pin_project;
 
 use super::{
     driver::{convert, drive},
@@ -13,21 +20,42 @@ use crate::{
 };
 
 /// Runs `operation` until `call` ends, with hedges if it can have them.
-pub(super) async fn drive_async<'a, P, T, E, H, Body>(
+pub(super) fn drive_async<'a, P, T, E, H, Body>(
     call: &mut Call<'a, P, Everything, T, E, false>,
     hooks: H,
     operation: impl FnMut(ContextOf<H, T, E>) -> Body,
-) -> Result<T, E>
+) -> impl Future<Output = Result<T, E>>
 where
     P: Plan<'a, T, Kind: Covers<E>>,
     H: Hooks<T, E>,
     Body: Future<Output = Result<T, E>>,
 {
     if call.usable_hedger(hooks.has_in_doubt()).is_some() {
-        // It is boxed, so that the future of a call which does not hedge has no room for a race.
-        Box::pin(drive_hedged(call, hooks, operation)).await
+        Driver::Hedged { driver: Box::pin(drive_hedged(call, hooks, operation)) }
     } else {
-        drive(call, hooks, None, operation).await
+        Driver::Plain { body: PhantomData::<Body>, driver: drive(call, hooks, None, operation) }
+    }
+}
+
+pin_project! {
+    /// rustc proves that a future is `Send` depth first, and only so deep. `body` has it meet the user's future here
+    /// before it does inside the race, where only 4 calls could nest.
+    #[project = DriverPin]
+    enum Driver<Body, Plain, Hedged> {
+        Plain { body: PhantomData<Body>, #[pin] driver: Plain },
+        // It is boxed, so that the future of a call which does not hedge has no room for a race.
+        Hedged { driver: Pin<Box<Hedged>> },
+    }
+}
+
+impl<Body, Plain: Future, Hedged: Future<Output = Plain::Output>> Future for Driver<Body, Plain, Hedged> {
+    type Output = Plain::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.project() {
+            DriverPin::Plain { driver, .. } => driver.poll(cx),
+            DriverPin::Hedged { driver } => driver.as_mut().poll(cx),
+        }
     }
 }
 

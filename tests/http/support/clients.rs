@@ -59,7 +59,14 @@ impl Client {
         url: &str,
         body: StreamBody,
     ) -> Result<Response<StreamBody>, BoxError> {
-        let request = Request::put(url).body(body)?;
+        self.send_stream(policy, Request::put(url).body(body)?).await
+    }
+
+    pub async fn send_stream(
+        self,
+        policy: &HttpRetry,
+        request: Request<StreamBody>,
+    ) -> Result<Response<StreamBody>, BoxError> {
         match self {
             Self::Hyper => through_hyper(policy, request).await,
             _ => self.through_reqwest(policy, request.map(reqwest::Body::wrap).try_into()?).await,

@@ -18,10 +18,10 @@ use crate::{body::BoxError, names::IDEMPOTENCY_KEY};
 
 /// What the way in knows of a request beyond its head.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Origin {
+pub(super) struct Sender {
     pub(super) is_marked_idempotent: bool,
-    /// Stands for the host of a request that names none, as tonic's do not: each service then counts as one.
-    pub(super) service: u64,
+    /// The number of a tower service. It stands for the host of a request that names none, as tonic's do not.
+    pub(super) service: Option<u64>,
 }
 
 pub(super) struct Exchange<H, B> {
@@ -30,7 +30,7 @@ pub(super) struct Exchange<H, B> {
     pub(super) rules: Rules,
     settings: Arc<Settings>,
     host: Option<String>,
-    origin: Origin,
+    sender: Sender,
     /// The context of the latest attempt, which knows what is left of the deadline.
     context: Option<RetryContext>,
 }
@@ -43,7 +43,7 @@ pub(super) struct CallOptions {
 }
 
 impl<H: Head, B: RequestBody> Exchange<H, B> {
-    pub(super) fn new(policy: &HttpRetry, mut head: H, body: B, origin: Origin) -> Self {
+    pub(super) fn new(policy: &HttpRetry, mut head: H, body: B, sender: Sender) -> Self {
         let settings = Arc::clone(&policy.0);
         let is_grpc = grpc::is_grpc(head.headers());
         let mut has_key = !is_grpc && head.headers().get(IDEMPOTENCY_KEY).is_some_and(|key| !key.is_empty());
@@ -53,16 +53,17 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
                 has_key = true;
             }
         }
-        let is_marked = settings.all_are_idempotent || origin.is_marked_idempotent;
+        let is_marked = settings.all_are_idempotent || sender.is_marked_idempotent;
         let is_listed = is_grpc && settings.grpc_methods.iter().any(|name| grpc::covers(name, head.path()));
         let rules = Rules {
             is_safe: head.method().is_idempotent() || has_key || is_marked || is_listed,
             has_key,
-            may_be_redirected: settings.follows_redirects,
+            // tonic follows no redirects.
+            may_be_redirected: settings.follows_redirects.or((is_grpc && sender.service.is_some()).then_some(false)),
             grpc_codes: is_grpc.then_some(settings.grpc_codes),
         };
         let bodies = body.into_copies(settings.replay_limit);
-        Self { host: head.host(), head, bodies, rules, settings, origin, context: None }
+        Self { host: head.host(), head, bodies, rules, settings, sender, context: None }
     }
 
     /// Makes the attempts, each through `transport`. Gives the last response, or else the last error.
@@ -90,7 +91,7 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
         let mut response = this.call(options, attempt).await.or_else(Failure::into_outcome)?;
 
         if let Some(replay) = self.bodies.replay() {
-            replay.finish();
+            response = response.map_body(|body| replay.hand_over(body));
         }
         response.extensions_mut().insert(Attempts(latest.as_ref().map_or(0, RetryContext::attempt)));
         self.context = latest;
@@ -119,7 +120,7 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
     ) -> RetryCall<'a, T, Failure, Kind> {
         let mut call = template.call().default_label(self.label()).classify(|failure| self.class_of(failure));
         if self.settings.per_host {
-            call = if let Some(host) = &self.host { call.per(host) } else { call.per(self.origin.service) };
+            call = if let Some(host) = &self.host { call.per(host) } else { call.per(self.sender.service) };
         }
         if let Some(timeout) = options.timeout {
             call = call.timeout(timeout);
@@ -129,6 +130,11 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
 
     fn class_of(&self, failure: &Failure) -> ErrorClass {
         let class = failure.class().unwrap_or_else(|| self.rules.class_of_timeout());
+        if self.bodies.replay().is_some_and(Replay::has_failed) {
+            // The server has had no complete request, and is not to blame.
+            failure.remark("the request's own body has failed");
+            return ErrorClass::NotRetryable;
+        }
         if class == ErrorClass::InDoubt {
             failure.remark("the request may have had its effect, and is not safe to repeat");
         }

@@ -66,6 +66,14 @@ impl Failure {
         if let What::Answer { status, .. } = self.0.what { Some(status) } else { None }
     }
 
+    /// The code, if the server has answered a gRPC call. The HTTP status is then usually 200.
+    #[cfg(feature = "grpc")]
+    #[must_use]
+    pub fn grpc_code(&self) -> Option<tonic::Code> {
+        let What::Answer { grpc_code, .. } = self.0.what else { return None };
+        grpc_code.map(|code| tonic::Code::from_i32(code.into()))
+    }
+
     pub(super) fn class(&self) -> Option<ErrorClass> {
         self.0.class
     }

@@ -11,7 +11,7 @@ use http::{Extensions, HeaderMap, Method, Request, StatusCode, request::Parts};
 use tower::{Layer, Service, ServiceExt};
 
 use super::{
-    exchange::{Exchange, Origin},
+    exchange::{Exchange, Sender},
     message::{Head, Idempotent, Response, host_and_port},
     policy::HttpRetry,
     request_body::RequestBody,
@@ -70,9 +70,9 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let origin =
-            Origin { is_marked_idempotent: head.extensions.get::<Idempotent>().is_some(), service: self.number };
-        let mut exchange = Exchange::new(&self.policy, head, body, origin);
+        let sender =
+            Sender { is_marked_idempotent: head.extensions.get::<Idempotent>().is_some(), service: Some(self.number) };
+        let mut exchange = Exchange::new(&self.policy, head, body, sender);
 
         // The first attempt gets the service that has been made ready, with whatever that has reserved.
         let spare = self.inner.clone();
@@ -160,5 +160,9 @@ impl Response<Parts> for http::Response<Body> {
 
     fn into_body(self) -> Body {
         self.into_body()
+    }
+
+    fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self {
+        self.map(map)
     }
 }

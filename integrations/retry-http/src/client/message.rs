@@ -37,9 +37,10 @@ pub(super) trait Response<H>: Send + 'static {
     fn status(&self) -> StatusCode;
     fn headers(&self) -> &HeaderMap;
     fn extensions_mut(&mut self) -> &mut Extensions;
-    /// The path that has answered, if the client has followed a redirect from `request`.
+    /// The URL that has answered, if the client has followed a redirect from `request`.
     fn redirected_to(&self, request: &H) -> Option<&str>;
     fn into_body(self) -> Body;
+    fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self;
 }
 
 pub(super) fn host_and_port(host: &str, port: Option<u16>) -> String {

@@ -6,7 +6,7 @@ use http::Extensions;
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::{
-    exchange::Origin,
+    exchange::Sender,
     message::Idempotent,
     policy::HttpRetry,
     send_retrying::{exchange, with_body},
@@ -23,7 +23,7 @@ impl Middleware for HttpRetry {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<reqwest::Response, Error> {
-        let origin = Origin { is_marked_idempotent: extensions.get::<Idempotent>().is_some(), ..Origin::default() };
+        let sender = Sender { is_marked_idempotent: extensions.get::<Idempotent>().is_some(), ..Sender::default() };
         // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.
         let shared = Mutex::new(extensions);
         let transport = |head, body| {
@@ -35,7 +35,7 @@ impl Middleware for HttpRetry {
                 sent.map_err(BoxError::from)
             }
         };
-        exchange(self, request, origin).send(transport).await.map_err(unboxed)
+        exchange(self, request, sender).send(transport).await.map_err(unboxed)
     }
 }
 

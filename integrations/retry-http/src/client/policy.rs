@@ -43,7 +43,7 @@ pub(super) struct Settings {
     pub(super) per_host: bool,
     pub(super) adds_keys: bool,
     pub(super) all_are_idempotent: bool,
-    pub(super) follows_redirects: bool,
+    pub(super) follows_redirects: Option<bool>,
     pub(super) replay_limit: usize,
     pub(super) grpc_methods: Vec<String>,
     pub(super) grpc_codes: CodeSet,
@@ -87,7 +87,7 @@ impl HttpRetry {
             per_host: false,
             adds_keys: false,
             all_are_idempotent: false,
-            follows_redirects: true,
+            follows_redirects: None,
             replay_limit: 64 * 1024,
             grpc_methods: Vec::new(),
             grpc_codes: CodeSet::of([grpc::UNAVAILABLE]),
@@ -120,13 +120,15 @@ impl HttpRetry {
     /// Whether the client may follow redirects, as reqwest's does by default.
     ///
     /// Such a client reports a failed connection in the same way after a redirect, when a POST has already run. So an
-    /// unsafe request is retried after one only once this is `false`. hyper's client and tonic need no such word.
+    /// unsafe request is retried after one only once this is `false`. hyper's client and tonic are taken not to
+    /// follow any, so pass `true` if a service between this layer and them makes a second request.
     pub fn follows_redirects(self, does: bool) -> Self {
-        self.with(|settings| settings.follows_redirects = does)
+        self.with(|settings| settings.follows_redirects = Some(does))
     }
 
     /// How many bytes of a streamed request body are kept to be sent again: 64 KiB by default. Once more than that
-    /// have been read, the request is not retried. A body that is in memory has no limit.
+    /// have been read, the request is not retried. A body that is bytes in memory has no limit. tonic's
+    /// messages and reqwest's multipart forms are streams.
     pub fn replay_limit(self, bytes: usize) -> Self {
         self.with(|settings| settings.replay_limit = bytes)
     }

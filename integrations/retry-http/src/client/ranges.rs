@@ -78,21 +78,19 @@ impl Download {
     /// The download as it goes on with this answer to that request.
     pub(super) fn continued_by(&self, status: StatusCode, headers: &HeaderMap) -> Result<Self, Refusal> {
         let (name, value) = &self.validator;
-        if !matches!(status.as_u16(), 200 | 206 | 416) {
+        if !matches!(status.as_u16(), 200 | 206) {
             return Err("the server has refused the request for the rest");
         }
         // A 206 must repeat the `ETag`, but need not repeat the date.
-        let may_be_missing = status == StatusCode::RANGE_NOT_SATISFIABLE || (status != 200 && name == LAST_MODIFIED);
+        let may_be_missing = status == StatusCode::PARTIAL_CONTENT && name == LAST_MODIFIED;
         if headers.get(name).map_or(!may_be_missing, |now| now != value) {
             return Err(CHANGED);
         }
-        let range = match status {
-            StatusCode::PARTIAL_CONTENT => content_range(headers).ok_or(WRONG_RANGE)?,
-            StatusCode::RANGE_NOT_SATISFIABLE => return self.ended_as_told(headers),
-            _ => {
-                let size = length(headers).filter(|_| self.position == 0).ok_or("the server ignores `Range`")?;
-                ContentRange { start: 0, end: size, size: Some(size) }
-            }
+        let range = if status == StatusCode::PARTIAL_CONTENT {
+            content_range(headers).ok_or(WRONG_RANGE)?
+        } else {
+            let size = length(headers).filter(|_| self.position == 0).ok_or("the server ignores `Range`")?;
+            ContentRange { start: 0, end: size, size: Some(size) }
         };
         self.with_range(&range, headers)
     }
@@ -111,15 +109,6 @@ impl Download {
             return Err(WRONG_RANGE);
         }
         Ok(Self { end: Some(end), end_of_response: Some(range.end), size, ..self.clone() })
-    }
-
-    /// A body of unknown length may have broken off just after its last byte, and a 416 then says so.
-    fn ended_as_told(&self, headers: &HeaderMap) -> Result<Self, Refusal> {
-        let size = text(headers, CONTENT_RANGE).and_then(|range| number(range.strip_prefix("bytes */")?));
-        if self.end.is_some() || size != Some(self.position) {
-            return Err(CHANGED);
-        }
-        Ok(Self { end: size, end_of_response: size, size, ..self.clone() })
     }
 }
 

@@ -13,9 +13,11 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
 
-use crate::body::{Body, PolledFrame, lock};
+use crate::body::{Body, BoxError, PolledFrame, lock};
 
-/// The call's hold on the body. Dropping it before [`finish`](Self::finish) stops the upload.
+const FAILED: &str = "its body has failed, and cannot be sent again";
+
+/// The call's hold on the body. Dropping it before [`hand_over`](Self::hand_over) stops the upload.
 pub struct Replay(Arc<Mutex<Stream>>);
 
 struct Stream {
@@ -70,10 +72,44 @@ impl Replay {
         Ok(())
     }
 
-    pub(super) fn finish(&self) {
+    pub(super) fn has_failed(&self) -> bool {
+        lock(&self.0).kept.as_ref().is_err_and(|why| *why == FAILED)
+    }
+
+    /// Lets the last attempt's upload go on for as long as the caller keeps the `response`.
+    pub(super) fn hand_over(&self, response: Body) -> Body {
         let mut stream = lock(&self.0);
         stream.kept = Err("the call is over");
         stream.enter(Phase::Finished);
+        Body::new(WithUpload { response, upload: Arc::clone(&self.0) })
+    }
+}
+
+struct WithUpload {
+    response: Body,
+    upload: Arc<Mutex<Stream>>,
+}
+
+impl http_body::Body for WithUpload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        self.response.poll_next(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.response.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.response.size_hint()
+    }
+}
+
+impl Drop for WithUpload {
+    fn drop(&mut self) {
+        lock(&self.upload).abandon();
     }
 }
 
@@ -81,9 +117,7 @@ impl Drop for Replay {
     fn drop(&mut self) {
         let mut stream = lock(&self.0);
         if stream.phase != Phase::Finished {
-            stream.reader += 1;
-            stream.source = None;
-            stream.enter(Phase::Finished);
+            stream.abandon();
         }
     }
 }
@@ -96,6 +130,12 @@ impl Stream {
         }
     }
 
+    fn abandon(&mut self) {
+        self.reader += 1;
+        self.source = None;
+        self.enter(Phase::Finished);
+    }
+
     fn poll_source(&mut self, cx: &mut Context<'_>) -> PolledFrame {
         let Some(source) = &mut self.source else { return Poll::Ready(None) };
         let polled = if self.phase == Phase::Paused { Poll::Pending } else { source.poll_next(cx) };
@@ -105,7 +145,7 @@ impl Stream {
                 let is_last = source.is_end_stream();
                 self.keep(frame, is_last);
             }
-            Poll::Ready(Some(Err(_))) => self.kept = Err("its body has failed, and cannot be sent again"),
+            Poll::Ready(Some(Err(_))) => self.kept = Err(FAILED),
             Poll::Ready(None) => self.source = None,
         }
         polled
@@ -132,7 +172,7 @@ struct Reader {
 
 impl http_body::Body for Reader {
     type Data = Bytes;
-    type Error = crate::body::BoxError;
+    type Error = BoxError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
         let Self { stream, number, data, trailers } = self.get_mut();

@@ -9,13 +9,14 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http::Method;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use retry_runtime::RetryContext;
+use retry_runtime::{ErrorClass, RetryContext};
 
 use super::{
     exchange::{CallOptions, Exchange},
@@ -35,7 +36,7 @@ type Asking = BoxFuture<Result<Rest, BoxError>>;
 /// All that is needed to ask for the rest of one response.
 pub(super) struct Resumable<H, B> {
     exchange: Exchange<H, B>,
-    /// Where a redirect has led. Its host and query may differ each time, as those of a signed URL do.
+    /// Where a redirect has led. A validator says nothing of any other URL.
     redirected_to: Option<String>,
     download: Download,
 }
@@ -84,6 +85,9 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
         F: Future<Output = Result<R, BoxError>>,
     {
         let (exchange, broke_off) = (&self.exchange, broke.as_ref());
+        if exchange.time_left() == Some(Duration::ZERO) {
+            return Err(Box::new(BrokenOff { why: Some("the `timeout` is over".to_owned()), cause: broke }));
+        }
         let attempt = |context: RetryContext| {
             let sent = if let Some(error) = broke_off.filter(|_| context.attempt() == 1) {
                 Err(Arc::clone(error))
@@ -93,8 +97,7 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
                 Ok(transport(head, exchange.bodies.next()))
             };
             async move {
-                let sent = sent
-                    .map_err(|cause| exchange.rules.failure(Box::new(BrokenOff { why: None, cause: Some(cause) })))?;
+                let sent = sent.map_err(failure_of_break)?;
                 let response = exchange.rules.judge(&exchange.head, sent.await)?;
                 self.read_first_bytes(download, response).await
             }
@@ -110,7 +113,7 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
     async fn read_first_bytes(&self, download: &Download, response: impl Response<H>) -> Result<Rest, Failure> {
         let refuse = Failure::of_refusal;
         if response.redirected_to(&self.exchange.head) != self.redirected_to.as_deref() {
-            return Err(refuse("the request for the rest has been led to another path"));
+            return Err(refuse("the request for the rest has been led to another URL"));
         }
         let mut download = download.continued_by(response.status(), response.headers()).map_err(refuse)?;
         if download.bytes_left() == Some(0) {
@@ -126,6 +129,11 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
             }
         }
     }
+}
+
+/// The server has answered, so a break does not count against the breaker. One blip would open that for all downloads.
+fn failure_of_break(cause: SharedError) -> Failure {
+    Failure::of_error(Box::new(BrokenOff { why: None, cause: Some(cause) }), ErrorClass::InProgress(Duration::ZERO))
 }
 
 fn ended_early() -> BoxError {

@@ -22,7 +22,8 @@ pub(super) struct Rules {
     /// Whether it may have its effect twice.
     pub(super) is_safe: bool,
     pub(super) has_key: bool,
-    pub(super) may_be_redirected: bool,
+    /// It is `None` if the user has not said.
+    pub(super) may_be_redirected: Option<bool>,
     /// For a gRPC call, the codes to retry.
     pub(super) grpc_codes: Option<CodeSet>,
 }
@@ -76,19 +77,22 @@ impl Rules {
         let hint = least_wait(headers);
         let retry = hint.map_or(ErrorClass::Retryable, ErrorClass::RetryAfter);
         // After a redirect, the answer says nothing of what the first request has done.
-        let on_the_servers_word = if was_redirected { self.if_safe(retry) } else { retry };
+        let retry_unless_redirected = if was_redirected { self.if_safe(retry) } else { retry };
         let by_status = match (status, hint) {
             (StatusCode::CONFLICT, Some(hint)) if self.has_key => Some(ErrorClass::InProgress(hint)),
             (StatusCode::TOO_MANY_REQUESTS, None) if !self.is_safe && !was_redirected => Some(ErrorClass::NotRetryable),
-            (StatusCode::TOO_MANY_REQUESTS, _) => Some(on_the_servers_word),
-            _ => is_transient_status(status).then(|| self.if_safe(retry)),
+            (StatusCode::TOO_MANY_REQUESTS, _) => Some(retry_unless_redirected),
+            _ if is_transient_status(status) => Some(self.if_safe(retry)),
+            (StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED, _) => None,
+            // Such as a gateway's own code for a timeout. It is not retried here, and must not be by a guard above.
+            _ => (status.is_server_error() && !self.is_safe).then_some(ErrorClass::InDoubt),
         };
         match text(headers, SHOULD_RETRY) {
             Some(word) if word.eq_ignore_ascii_case("false") => {
                 (by_status.is_some() || status.is_server_error()).then_some(ErrorClass::RetriedBelow)
             }
             Some(word) if word.eq_ignore_ascii_case("true") => {
-                by_status.filter(|class| matches!(class, ErrorClass::InProgress(_))).or(Some(on_the_servers_word))
+                by_status.filter(|class| matches!(class, ErrorClass::InProgress(_))).or(Some(retry_unless_redirected))
             }
             _ => by_status,
         }
@@ -115,7 +119,7 @@ impl Rules {
 
     /// A client that follows redirects may fail to connect after its first request has had its effect.
     fn was_never_sent(self, error: &(dyn Error + 'static)) -> bool {
-        let is_of_first_request = !self.may_be_redirected || self.grpc_codes.is_some() || is_hypers_own(error);
+        let is_of_first_request = self.may_be_redirected.map_or_else(|| is_hypers_own(error), |may_be| !may_be);
         is_of_first_request && chain(error).any(|cause| is_failure_to_connect(cause) || is_refused_stream(cause))
     }
 }

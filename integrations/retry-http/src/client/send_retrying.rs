@@ -7,7 +7,7 @@ use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
 use retry_runtime::RetryError;
 
 use super::{
-    exchange::{Exchange, Origin},
+    exchange::{Exchange, Sender},
     message::{Head, Response, host_and_port},
     policy::HttpRetry,
     resume::Resumable,
@@ -37,7 +37,7 @@ impl SendRetrying for RequestBuilder {
         policy: &HttpRetry,
     ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
         let (client, request) = self.build_split();
-        let exchange = request.map(|request| exchange(policy, request, Origin::default()));
+        let exchange = request.map(|request| exchange(policy, request, Sender::default()));
         let transport = move |head, body| {
             let sent = client.execute(with_body(head, body));
             async { sent.await.map_err(BoxError::from) }
@@ -46,29 +46,21 @@ impl SendRetrying for RequestBuilder {
             let mut exchange = exchange?;
             let response = exchange.send(&transport).await.map_err(Error::unboxed)?;
             Ok(match Resumable::of(exchange, &response) {
-                Some(resumable) => map_body(response, |body| resumable.body(body, transport)),
+                Some(resumable) => response.map_body(|body| resumable.body(body, transport)),
                 None => response,
             })
         }
     }
 }
 
-pub(super) fn exchange(policy: &HttpRetry, mut request: Request, origin: Origin) -> Exchange<Request, reqwest::Body> {
+pub(super) fn exchange(policy: &HttpRetry, mut request: Request, sender: Sender) -> Exchange<Request, reqwest::Body> {
     let body = request.body_mut().take().unwrap_or_default();
-    Exchange::new(policy, request, body, origin)
+    Exchange::new(policy, request, body, sender)
 }
 
 pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
     *head.body_mut() = Some(body).filter(|body| body.as_bytes() != Some(&[]));
     head
-}
-
-fn map_body(response: reqwest::Response, map: impl FnOnce(Body) -> Body) -> reqwest::Response {
-    // The URL survives the conversions only as an extension, which only a builder can make.
-    let mut with_url = http::Response::builder().url(response.url().clone());
-    let mut response = http::Response::from(response).map(|body| reqwest::Body::wrap(map(Body::new(body))));
-    response.extensions_mut().extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
-    response.into()
 }
 
 /// Why [`send_retrying`](SendRetrying::send_retrying) has no response.
@@ -84,6 +76,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the last attempt has timed out, by a timeout of reqwest's or by the template's `attempt_timeout`.
+    #[must_use]
+    pub fn is_timeout(&self) -> bool {
+        match self {
+            Self::Reqwest(error) => error.is_timeout(),
+            Self::Retry(error) => *error == RetryError::AttemptTimedOut,
+            Self::Hook(_) => false,
+        }
+    }
+
     fn unboxed(error: BoxError) -> Self {
         match error.downcast() {
             Ok(error) => Self::Reqwest(*error),
@@ -168,10 +170,18 @@ impl Response<Request> for reqwest::Response {
         fn without_fragment(url: &Url) -> Option<&str> {
             url.as_str().split('#').next()
         }
-        (without_fragment(self.url()) != without_fragment(request.url())).then(|| self.url().path())
+        without_fragment(self.url()).filter(|url| Some(*url) != without_fragment(request.url()))
     }
 
     fn into_body(self) -> Body {
         Body::new(reqwest::Body::from(self))
+    }
+
+    fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self {
+        // The URL survives the conversions only as an extension, which only a builder can make.
+        let mut with_url = http::Response::builder().url(self.url().clone());
+        let mut response = http::Response::from(self).map(|body| reqwest::Body::wrap(map(Body::new(body))));
+        response.extensions_mut().extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
+        response.into()
     }
 }

@@ -205,18 +205,18 @@ async fn run_once<E>(
         RetryTemplate::builder().max_attempts(1).label("IdempotencyLayer").build().expect("these settings are valid")
     });
 
-    let (mut handling, first_hand) = (Some(handling), Mutex::new(None));
+    let (mut handling, own_outcome) = (Some(handling), Mutex::new(None));
     let attempt = |_| {
-        let (handling, first_hand) = (handling.take(), &first_hand);
+        let (handling, own_outcome) = (handling.take(), &own_outcome);
         async move {
             let (stored, outcome) = run_handler(handling.ok_or(NoResult::NotExecuted)?).await;
-            *lock(first_hand) = Some(outcome);
+            *lock(own_outcome) = Some(outcome);
             stored.ok_or(NoResult::NotExecuted)
         }
     };
     let result = ONE_ATTEMPT.call().idempotent(key, NoResult::Refused).execute_async(attempt).await;
-    let first_hand = lock(&first_hand).take();
-    match (first_hand, result) {
+    let own_outcome = lock(&own_outcome).take();
+    match (own_outcome, result) {
         (Some(outcome), _) => outcome.unwrap_or_else(|panic| resume_unwind(panic)),
         (None, Ok(stored)) => Ok(stored.replay()),
         (None, Err(NoResult::Refused(error))) => Ok(Problem::of(&error).response()),

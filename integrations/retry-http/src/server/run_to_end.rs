@@ -8,18 +8,19 @@ use std::{
     thread,
 };
 
+use retry_runtime::RetryScope;
 use tokio::runtime::Handle;
 
 use crate::body::BoxFuture;
 
 /// A future that moves to a task of its own if it is dropped, as a server does when its client hangs up.
 ///
-/// Until then it runs in the request's own task, and so keeps that task's span and task-locals.
+/// Until then it runs in the request's own task, and so keeps that task's span and task-locals. Its guard goes with it.
 pub(super) struct RunToEnd<T: 'static>(Option<BoxFuture<T>>);
 
 impl<T> RunToEnd<T> {
     pub(super) fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(Some(Box::pin(future)))
+        Self(Some(Box::pin(RetryScope::current().run_async(future))))
     }
 }
 
