@@ -2,7 +2,6 @@
 
 use std::{error::Error, io, iter, ops::Deref};
 
-use http::StatusCode;
 use retry_runtime::RetryError;
 
 /// No more causes than this are read, in case they form a circle.
@@ -13,8 +12,8 @@ type Cause = dyn Error + 'static;
 /// Whether `error` comes from a failure of the network, a timeout, or a status of 408, 429, 500, 502, 503 or 504.
 ///
 /// It takes any error with reqwest's, hyper's or `io`'s among its causes, `anyhow::Error` and `Box<dyn Error>` included.
-/// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. With
-/// the `grpc` feature, a `tonic::Status` of `Unavailable` is.
+/// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. It
+/// reads reqwest's timeouts and statuses under the `reqwest` feature, and tonic's `Unavailable` under `grpc`.
 ///
 /// It cannot know whether the request is safe to repeat. That is for the function that it is used on to make sure of.
 ///
@@ -65,7 +64,8 @@ impl AsError<Itself> for Cause {
     }
 }
 
-pub(crate) fn is_transient_status(status: StatusCode) -> bool {
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn is_transient_status(status: http::StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
 }
 

@@ -42,7 +42,7 @@ impl Stored {
         Self::Response {
             status: response.status().as_u16(),
             headers: to_fields(response.headers()),
-            body: data.to_vec().into(),
+            body: ByteBuf::from(data.to_vec()),
             trailers: trailers.as_ref().map(to_fields),
         }
     }
@@ -69,7 +69,7 @@ impl Stored {
 
 fn to_fields(headers: &HeaderMap) -> Fields {
     let kept = headers.iter().filter(|(name, _)| !NOT_KEPT.contains(name));
-    kept.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec().into())).collect()
+    kept.map(|(name, value)| (name.to_string(), ByteBuf::from(value.as_bytes()))).collect()
 }
 
 fn from_fields(fields: Fields) -> Option<HeaderMap> {
