@@ -27,6 +27,7 @@ pages! {
     performance: "performance.md",
     production: "production.md",
     recovery: "recovery.md",
+    sql: "sql.md",
     stores: "stores.md",
     targets: "targets.md",
     template: "template.md",

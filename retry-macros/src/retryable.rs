@@ -178,7 +178,10 @@ fn name_ignored_arguments(sig: &mut Signature) {
 
 /// Leaves the body as it is after a mistake, so that the editor and the callers keep working.
 fn keep_body(body: &mut Block, options: &Options, runtime: &Runtime) {
-    if let Some(name) = options.context.as_ref().map(|written| &written.value) {
+    if options.transaction().is_some() {
+        // The transaction's type is not known, so each use of it would be another error.
+        *body = parse_quote!({ #runtime::consume(()) });
+    } else if let Some(name) = options.context.as_ref().map(|written| &written.value) {
         body.stmts.insert(0, parse_quote!(let #name = #runtime::unexpanded_context();));
     }
 }

@@ -148,7 +148,7 @@ pub use crate::config::RetryConfig;
 pub use crate::{
     backoff::{BackOffPolicy, BackOffStep, Backoff, Delays, Growth, Jitter},
     error::{ConfigError, RetryError, StoreError, StoreErrorKind},
-    matching::Matcher,
+    matching::{AsError, Matcher},
     random::seed_jitter,
     time::{LocalSleep, LocalSleeper, Sleep, Sleeper},
 };

@@ -5,7 +5,7 @@ use crate::{
     read,
 };
 
-const CRATES: [&str; 3] = ["retry-runtime", "retry-macros", "integrations/retry-http"];
+const CRATES: [&str; 4] = ["retry-runtime", "retry-macros", "integrations/retry-http", "integrations/retry-sqlx"];
 
 /// The top-level modules in a crate's diagram, one layer to a row, the highest first.
 fn layers(name: &str) -> Vec<Vec<String>> {

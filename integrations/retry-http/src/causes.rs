@@ -1,8 +1,8 @@
 //! What the causes of an error say: whether another try may succeed, and whether the request ever left.
 
-use std::{error::Error, io, iter, ops::Deref};
+use std::{error::Error, io, iter};
 
-use retry_runtime::RetryError;
+use retry_runtime::{AsError, RetryError};
 
 /// No more causes than this are read, in case they form a circle.
 const MAX_DEPTH: usize = 32;
@@ -27,41 +27,7 @@ type Cause = dyn Error + 'static;
 /// }
 /// ```
 pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
-    is_transient_cause(error.as_error())
-}
-
-/// An error, or a pointer to one. `Shape` keeps the impls apart.
-#[diagnostic::on_unimplemented(message = "`is_transient` reads the causes of an error, and `{Self}` is no `Error`")]
-pub trait AsError<Shape> {
-    fn as_error(&self) -> &Cause;
-}
-
-pub struct Itself;
-pub struct Boxed;
-pub struct BoxedLocal;
-
-impl<E: Error + 'static> AsError<Itself> for E {
-    fn as_error(&self) -> &Cause {
-        self
-    }
-}
-
-impl<P: Deref<Target = dyn Error + Send + Sync>> AsError<Boxed> for P {
-    fn as_error(&self) -> &Cause {
-        &**self
-    }
-}
-
-impl AsError<BoxedLocal> for Box<Cause> {
-    fn as_error(&self) -> &Cause {
-        &**self
-    }
-}
-
-impl AsError<Itself> for Cause {
-    fn as_error(&self) -> &Cause {
-        self
-    }
+    is_transient_cause(error.error_with_causes())
 }
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]

@@ -103,7 +103,7 @@ impl Expansion<'_> {
     /// Whether an attempt can have a deadline or a frame. If this says no and the runtime's table says yes, the expansion
     /// does not compile.
     fn is_wrapped(&self) -> bool {
-        self.options.attempt_timeout.is_some() || self.options.may_guard()
+        self.options.attempt_timeout.is_some() || self.options.may_guard() || self.options.transaction().is_some()
     }
 
     /// The statements that run the body once under the local `attempt`, and declare the local `outcome`.
@@ -117,6 +117,18 @@ impl Expansion<'_> {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
             let run = if self.is_wrapped() { quote!((&mut #attempt).run_guarded) } else { quote!((&#attempt).run) };
             self.cast("into_result", quote!(#run(|| #output #block)))
+        } else if let Some(name) = self.options.transaction() {
+            let [prepare, future] = self.in_transaction(name, &self.cast("into_result", quote!(async #block.await)));
+            let (rt, error) = (self.runtime, local("error"));
+            let converted = self.convert(&error);
+            quote!({
+                #prepare
+                let #outcome = (&mut #attempt).run_with_deadline(#future).await;
+                match #outcome {
+                    #rt::Ok(#rt::Ok(#outcome)) => #outcome,
+                    #rt::Ok(#rt::Err(#error)) | #rt::Err(#error) => #rt::Err(#converted),
+                }
+            })
         } else if is_bare {
             self.cast("into_result", quote!(async #block.await))
         } else if self.is_wrapped() {

@@ -179,7 +179,11 @@ impl Expansion<'_> {
         let request = plan.bind("request", &self.request(&option.value));
         let (span, rt, result_type) =
             (error_span(&option.key), self.runtime.at(error_span(&option.key)), self.result_type_token());
-        plan.add("WithIdempotent", quote_spanned!(span=> #rt::idempotent(&#request, #result_type)));
+        let idempotent = quote_spanned!(span=> #rt::idempotent(&#request, #result_type));
+        match option.value.store.as_ref().filter(|_| option.value.transaction.is_some()) {
+            Some(store) => self.add_transaction(plan, &store.value, &idempotent),
+            None => plan.add("WithIdempotent", idempotent),
+        }
     }
 
     fn add_stateful(&self, plan: &mut Plan) {

@@ -31,6 +31,7 @@ mod runtime;
 mod shared;
 mod statements;
 mod summary;
+mod transaction;
 mod values;
 
 pub(crate) use self::{

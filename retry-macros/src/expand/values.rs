@@ -136,7 +136,7 @@ impl Expansion<'_> {
             }
         };
         let mut builder = quote!(#public::idempotency::Idempotency::builder(#name));
-        if let Some(Written { value: store, .. }) = &option.store {
+        if let Some(Written { value: store, .. }) = option.store.as_ref().filter(|_| option.transaction.is_none()) {
             let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
             let span = error_span(store);
             let (found, share) = (local_at("store", span), quote_spanned!(span=> share_idempotency_store));

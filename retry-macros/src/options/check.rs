@@ -54,6 +54,7 @@ impl Options {
         if let Some(hedge) = &self.hedge {
             self.check_hedge(hedge, is_async, errors);
         }
+        self.check_transaction(is_async, errors);
         self.check_lists(errors);
         self.check_conflicts(errors);
         // An option that could not be read may be the very one that another needs.
@@ -114,6 +115,28 @@ impl Options {
             problems.hedge(given(max.as_ref()), given(extra_load.as_ref()));
             problems.beside_hedge(given(self.max_attempts.as_ref()), is_set);
         });
+    }
+
+    fn check_transaction(&self, is_async: bool, errors: &mut Errors) {
+        let Some((idempotent, transaction)) = self.idempotent.as_ref().zip(self.transaction()) else { return };
+        let Idempotent { store, lease, in_doubt, unreadable, .. } = &idempotent.value;
+        if !is_async {
+            errors.at(
+                transaction,
+                "`transaction` awaits its store, which sync code cannot; make it async, or remove `transaction`",
+            );
+        }
+        if store.is_none() && unreadable.is_empty() {
+            errors.at(transaction, "the default store is in memory, and has no transactions; add `store = self.store`, such as a `SqlStore`");
+        }
+        if let Some(lease) = lease {
+            errors.at(lease, "under `transaction` a key is free as soon as its transaction ends, so there is no lease; remove `lease`");
+        }
+        // An empty list only takes an inherited one back.
+        let outer = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
+        for key in in_doubt.iter().map(|list| &list.key).chain(outer.map(|list| &list.key)) {
+            errors.at(key, "under `transaction` nothing is in doubt, since the next attempt finds out whether the last has committed; remove `in_doubt`");
+        }
     }
 
     /// Refuses `[]` and `[.., M]` where there is no list to take back or to add to.

@@ -125,5 +125,6 @@ keys! {
         Wait => "wait", "wait = \"5s\"";
         Fingerprint => "fingerprint", "fingerprint = order.amount";
         InDoubt => "in_doubt", "in_doubt = PayError::Timeout";
+        Transaction => "transaction", "transaction = tx";
     }
 }

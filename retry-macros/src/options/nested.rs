@@ -195,6 +195,8 @@ pub(crate) struct Idempotent {
     pub(crate) wait: Setting<Duration>,
     pub(crate) fingerprint: Option<Written<Expr>>,
     pub(crate) in_doubt: Option<Written<Vec<Matcher>>>,
+    /// The name under which the body gets its transaction.
+    pub(crate) transaction: Option<Written<syn::Ident>>,
     pub(super) unreadable: Vec<String>,
 }
 
@@ -210,6 +212,7 @@ impl Idempotent {
             IdempotentKey::Lease => entry.convert(&mut this.lease, Expr::parse, value::duration),
             IdempotentKey::Wait => entry.convert(&mut this.wait, Expr::parse, value::duration),
             IdempotentKey::Fingerprint => entry.assign(&mut this.fingerprint, Expr::parse),
+            IdempotentKey::Transaction => entry.assign(&mut this.transaction, syn::Ident::parse),
             IdempotentKey::InDoubt => entry.assign(&mut this.in_doubt, Matcher::list),
         });
         this

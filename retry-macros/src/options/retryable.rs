@@ -110,6 +110,11 @@ impl Options {
         self.template.is_some() && !self.unsets_in_template(option)
     }
 
+    /// The `transaction = tx` inside `idempotent(..)`.
+    pub(crate) fn transaction(&self) -> Option<&Written<Ident>> {
+        self.idempotent.as_ref()?.value.transaction.as_ref()
+    }
+
     /// Whether an attempt may need a frame for the calls inside it.
     pub(crate) fn may_guard(&self) -> bool {
         self.template.is_some() || given(self.guard_nested.as_ref()).or(false) != Some(false)

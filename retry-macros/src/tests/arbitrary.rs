@@ -36,6 +36,7 @@ const SOUND_OPTIONS: &[&str] = &[
     "circuit_breaker = &shards[a], budget = BUDGET",
     "stateful(key = a.id)",
     r#"idempotent(key = (a, b), store = self.store, name = "pay", ttl = "24h", fingerprint = b, in_doubt = E::Late)"#,
+    r#"idempotent(key = a, store = self.store, name = "pay", wait = "1s", transaction = tx)"#,
     "sleeper = Timer::after, crate = again",
     "before_retry = |e, ctx| self.refresh(e, b).await, on_give_up = |e, ctx| e.after(ctx, a)",
     "template = t, exclude = [.., E::Denied], in_doubt = [], listeners = [.., Log], budget = None",

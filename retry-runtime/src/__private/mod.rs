@@ -26,6 +26,8 @@ pub use core::{
 pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, sleepers::*};
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
+#[cfg(feature = "idempotency")]
+pub use crate::idempotency::transaction::Transactional;
 pub use crate::{
     __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
     __require_timer as require_timer,

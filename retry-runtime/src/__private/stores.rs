@@ -6,7 +6,9 @@
 
 use std::{marker::PhantomData, ops::Deref};
 
-use crate::idempotency::{AsyncIdempotencyStore, IdempotencyBuilder, IdempotencyStore, StoreHandle};
+use crate::idempotency::{
+    AsyncIdempotencyStore, IdempotencyBuilder, IdempotencyStore, StoreHandle, TransactionalStore,
+};
 
 pub fn with_store(builder: IdempotencyBuilder, store: StoreHandle) -> IdempotencyBuilder {
     builder.store_handle(store)
@@ -18,6 +20,11 @@ pub fn blocking_store_in<S: ?Sized>(_: &S) -> FirstChoice<Blocking, Async, S> {
 }
 
 pub fn async_store_in<S: ?Sized>(_: &S) -> FirstChoice<Async, Blocking, S> {
+    FirstChoice(PhantomData)
+}
+
+/// Starts the search for `transaction = tx`, which takes only one kind.
+pub fn transactional_store_in<S: ?Sized>(_: &S) -> FirstChoice<(), (), S> {
     FirstChoice(PhantomData)
 }
 
@@ -95,6 +102,31 @@ pub trait UsableStore<Case> {
 impl NoStore {
     pub fn share_idempotency_store<C>(&self, store: &(impl UsableStore<C> + ?Sized)) -> StoreHandle {
         store.handle()
+    }
+}
+
+impl<S: Derefs<Done, Target = Store> + ?Sized, Store: TransactionalStore + Clone, Done, Left>
+    FirstChoice<(), (), S, Done, Left>
+{
+    pub fn share_transactional_store(&self, store: &Store) -> Store {
+        store.clone()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no transactions, so it cannot commit a key together with the body's writes",
+    label = "`transaction` needs a store that is `Clone` and a `TransactionalStore`",
+    note = "use the `SqlStore` of retry-sqlx, or remove `transaction`"
+)]
+pub trait HasTransactions<Case> {
+    type Store;
+
+    fn store(&self) -> Self::Store;
+}
+
+impl NoStore {
+    pub fn share_transactional_store<S: HasTransactions<C> + ?Sized, C>(&self, store: &S) -> S::Store {
+        store.store()
     }
 }
 

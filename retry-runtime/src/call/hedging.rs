@@ -33,7 +33,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let hedger = options.hedge?;
         let why = if options.stateful.is_some() {
             "it is `stateful`"
-        } else if options.idempotent.is_some() {
+        } else if options.idempotent.is_some() || options.transaction.is_some() {
             "it is `idempotent`"
         } else if has_own_in_doubt || options.rules.is_some_and(|rules| rules.in_doubt.is_some()) {
             "it has an `in_doubt`"

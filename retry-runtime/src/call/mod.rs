@@ -43,6 +43,8 @@ mod idempotent;
 mod outcome;
 mod protocol;
 mod rounds;
+#[cfg(feature = "idempotency")]
+mod transaction;
 mod waiting;
 
 pub(crate) use self::ending::Ending;

@@ -9,7 +9,7 @@ use super::needs::{
     WaitHistory,
 };
 #[cfg(feature = "idempotency")]
-use crate::idempotency::Idempotent;
+use crate::idempotency::{Idempotent, TransactionLog};
 use crate::{
     backoff::{BackOffPolicy, BackOffStep},
     breaker::CircuitBreaker,
@@ -23,9 +23,11 @@ use crate::{
     time::{SleeperSource, StopSignal},
 };
 
-/// Without its feature, the option has a type that has no values.
+/// Without their feature, these options have types that have no values.
 #[cfg(not(feature = "idempotency"))]
 type Idempotent<'a, T> = (&'a core::convert::Infallible, PhantomData<fn() -> T>);
+#[cfg(not(feature = "idempotency"))]
+type TransactionLog = core::convert::Infallible;
 
 const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const DEFAULT_STATEFUL_CAPACITY: u32 = 10_000;
@@ -175,6 +177,8 @@ options! {
     attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout, optional WithOptionalAttemptTimeout;
     stateful: &'a StatefulKey, needs [WaitHistory, Context, LastOutcome, RuntimeError], layer WithStateful;
     idempotent: Idempotent<'a, T>, needs [Context, LastOutcome, RuntimeError], layer WithIdempotent;
+    /// It takes the place of `idempotent`, whose key is then claimed and completed inside each attempt.
+    transaction: &'a TransactionLog, needs [Context, RuntimeError], layer WithTransaction;
     guard_nested: (), needs [Guard], layer WithGuard, optional WithOptionalGuard;
     hedge: &'a Hedger, needs [Context], layer WithHedge;
     /// Set if a recover function may yet turn the call's error into a value.

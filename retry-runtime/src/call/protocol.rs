@@ -41,9 +41,14 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let mut state = Slot::empty();
         if options.needs().context {
             // Other calls ask for the deadline of a guard above only once they have failed.
-            let shows_deadline = options.shows_context() || options.idempotent.is_some();
+            let shows_deadline =
+                options.shows_context() || options.idempotent.is_some() || options.transaction.is_some();
             let timeout = guard::earlier(options.timeout, shows_deadline.then(guard::time_left).flatten());
             state.set::<Context>(CallState::new(options.label(), Clock::new(options.sleeper, BLOCKING), timeout));
+            #[cfg(feature = "idempotency")]
+            if let Some(log) = options.transaction {
+                state.required_mut::<Context>().context.idempotency_key = Some(log.key.clone());
+            }
             options.listeners().iter().for_each(|listener| listener.on_open(&state.required::<Context>().context));
         }
         Self {

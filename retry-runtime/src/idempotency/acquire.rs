@@ -6,7 +6,7 @@ use super::{
     claim::Claim,
     claiming::{Claimed, claim},
     lease::Lease,
-    record::{self, State, StoredResult},
+    record::{self, Owner, State, StoredResult},
     request::KeyedRequest,
 };
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
 };
 
 /// While another call runs, the key is polled at intervals that double from the first of these to the second.
-const FIRST_POLL: Duration = Duration::from_millis(5);
-const SLOWEST_POLL: Duration = Duration::from_millis(100);
+pub(super) const FIRST_POLL: Duration = Duration::from_millis(5);
+pub(super) const SLOWEST_POLL: Duration = Duration::from_millis(100);
 
 pub(crate) enum Acquired {
     Claimed(Claim),
@@ -59,7 +59,7 @@ async fn poll_key(
             Claimed::Ours(claim) if !is_too_late() => return Ok(Acquired::Claimed(claim)),
             Claimed::Ours(_) | Claimed::TooLate if has_waited => return Err(RetryError::InProgress),
             Claimed::Ours(_) | Claimed::TooLate => return Err(RetryError::Store(timeout_ended())),
-            Claimed::Taken(record) => match result_in(&record, &lease) {
+            Claimed::Taken(record) => match result_in(&record, &lease.owner) {
                 Err(RetryError::InProgress) => {}
                 answer => return answer.map(Acquired::Stored),
             },
@@ -74,10 +74,10 @@ async fn poll_key(
 }
 
 /// What another call's record means for this one.
-fn result_in(record: &[u8], lease: &Lease) -> Result<StoredResult<Vec<u8>>, RetryError> {
+pub(super) fn result_in(record: &[u8], owner: &Owner) -> Result<StoredResult<Vec<u8>>, RetryError> {
     let (holder, state) = record::read(record).map_err(RetryError::Store)?;
     // A record from before the function had a fingerprint has none to compare.
-    if holder.fingerprint.zip(lease.owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
+    if holder.fingerprint.zip(owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
         return Err(RetryError::KeyReused);
     }
     match state {
@@ -98,6 +98,6 @@ fn lease_too_short() -> StoreError {
     )
 }
 
-fn timeout_ended() -> StoreError {
+pub(super) fn timeout_ended() -> StoreError {
     StoreError::of(StoreErrorKind::TimedOut, "the call's `timeout` ended before the store had answered")
 }

@@ -8,12 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rand::{TryRng, rngs::SysRng};
-
 use super::{
-    key,
     liveness::Liveness,
-    record::{Owner, State, Token},
+    record::{Owner, State},
     request::{Idempotency, KeyedRequest},
     swap::{LONGEST_TIME, Priority, Swap},
 };
@@ -38,12 +35,7 @@ pub(super) struct Lease {
 impl Lease {
     pub(super) fn new(request: &KeyedRequest) -> Result<Self, StoreError> {
         let settings = request.settings.clone();
-        let key = key::scoped(settings.name(), request.key.as_ref().map_err(StoreError::clone)?)?;
-        let mut token = Token::default();
-        SysRng
-            .try_fill_bytes(&mut token)
-            .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
-        let owner = Owner { token, fingerprint: request.fingerprint.clone().transpose()? };
+        let (key, owner) = request.key_and_owner()?;
         let liveness = settings.is_in_process().then(Arc::default);
         Ok(Self {
             settings,

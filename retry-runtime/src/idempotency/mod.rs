@@ -31,6 +31,8 @@ mod lease;
 mod progress;
 mod renewal;
 mod request;
+#[allow(missing_docs, clippy::missing_errors_doc, reason = "reached only through `__private`")]
+pub(crate) mod transaction;
 
 // The stores, and how they are reached.
 mod adapter;
@@ -44,6 +46,7 @@ mod redis;
 mod route;
 mod settle;
 mod store;
+mod transactional_store;
 mod tries;
 
 // What is stored.
@@ -61,6 +64,7 @@ pub(crate) use self::{
     codec::Codec,
     handle::StoreHandle,
     progress::{Admission, Idempotent, KeyProgress},
+    transaction::{KeyVerdict, TransactionLog, Transactional, Waiting},
 };
 pub use self::{
     key::IdempotencyKey,
@@ -69,4 +73,5 @@ pub use self::{
     settle::Settlement,
     store::{AsyncIdempotencyStore, IdempotencyStore, flush},
     swap::{Swap, Swapped},
+    transactional_store::{Begun, TransactionalStore},
 };

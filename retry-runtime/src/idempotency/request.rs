@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use rand::{TryRng, rngs::SysRng};
 use serde::Serialize;
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     handle::{Reach, StoreHandle},
     key::{self, IdempotencyKey},
     memory::MemoryStore,
-    record::Fingerprint,
+    record::{Fingerprint, Owner, Token},
     store::{AsyncIdempotencyStore, IdempotencyStore},
 };
 use crate::{
@@ -187,6 +188,16 @@ impl KeyedRequest {
     pub fn fingerprint(mut self, request: &(impl Serialize + ?Sized)) -> Self {
         self.fingerprint = Some(fingerprint::of(request));
         self
+    }
+
+    /// The key in the store, and a new owner for its record.
+    pub(super) fn key_and_owner(&self) -> Result<(String, Owner), StoreError> {
+        let key = key::scoped(self.settings.name(), self.key.as_ref().map_err(StoreError::clone)?)?;
+        let mut token = Token::default();
+        SysRng
+            .try_fill_bytes(&mut token)
+            .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+        Ok((key, Owner { token, fingerprint: self.fingerprint.clone().transpose()? }))
     }
 
     pub(crate) fn key(&self) -> Arc<str> {

@@ -1,6 +1,6 @@
 //! The traits for stores: one for drivers that block, and one for async drivers.
 
-use std::{fmt, future::ready, sync::Arc};
+use std::{any::Any, fmt, future::ready, sync::Arc};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -154,9 +154,19 @@ pub trait AsyncIdempotencyStore: Send + Sync + 'static {
     /// If the store is down or full. The runtime then tries the same swap again.
     fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send;
 
+    /// For a handle that is cloned without being put in an `Arc`: one that all its clones hold. By it the runtime knows
+    /// them for one store, with one queue and one thread.
+    fn shared_by_clones(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        None
+    }
+
     #[doc(hidden)]
     fn __async_route(&self) -> Route {
-        Route::of_users_store::<Self>()
+        let route = Route::of_users_store::<Self>();
+        match self.shared_by_clones() {
+            Some(shared) => route.inside(&shared),
+            None => route,
+        }
     }
 
     /// Waits until each save that this store has pending is made or given up. Await it before the process exits.

@@ -1,5 +1,6 @@
 //! Matching an error and its causes.
 
+mod as_error;
 pub(crate) mod causes;
 mod matcher;
 mod matches;
@@ -7,6 +8,7 @@ mod rules;
 pub(crate) mod search;
 mod view;
 
+pub use self::as_error::AsError;
 pub use self::{
     matcher::{Matcher, new_matcher},
     matches::{Matches, Subject},

@@ -4,7 +4,7 @@ use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, s
 
 use super::{driver::drive, hedged_driver::drive_async, hooks::CallHooks, live::Current};
 #[cfg(feature = "idempotency")]
-use crate::idempotency::{Codec, Idempotent, KeyedRequest};
+use crate::idempotency::{Codec, Idempotent, KeyedRequest, TransactionLog, Transactional, TransactionalStore, Waiting};
 use crate::{
     breaker::CircuitBreaker,
     budget::RetryBudget,
@@ -201,7 +201,8 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
 }
 
 #[allow(clippy::missing_errors_doc, reason = "they fail as `RetryTemplate::execute` does")]
-impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
+#[cfg_attr(not(feature = "idempotency"), allow(clippy::elidable_lifetime_names))]
+impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     /// As [`RetryTemplate::execute`](crate::RetryTemplate::execute).
     pub fn execute<F>(self, mut operation: F) -> Result<T, E>
     where
@@ -220,6 +221,46 @@ impl<T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'_, T, E, Kind> {
     {
         let mut call = self.options.start::<F, E, false>(false);
         let result = drive_async(&mut call, self.hooks, operation).await;
+        call.give_up_as_template(result)
+    }
+
+    /// Runs each attempt in a transaction of `store`, which commits the request's key together with the operation's
+    /// writes. It is the attribute's `idempotent(transaction = tx)`. `map_error`, often `E::from`, converts
+    /// [`RetryError::InProgress`] and its kin.
+    ///
+    /// Of the request's settings it uses the name, `ttl` and `wait`. There is no lease, and no other store.
+    #[cfg(feature = "idempotency")]
+    pub async fn execute_in_transaction<S, F>(
+        self,
+        store: &S,
+        request: KeyedRequest,
+        map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
+        operation: F,
+    ) -> Result<T, E>
+    where
+        S: TransactionalStore + Clone,
+        F: AsyncFn(&mut <S::Transaction as std::ops::Deref>::Target, RetryContext) -> Result<T, E>,
+        T: serde::Serialize + serde::de::DeserializeOwned,
+        E: From<S::Error>,
+    {
+        let transactional = Transactional::new(store.clone(), Idempotent { request: &request, codec: Codec::of() });
+        let plan = CallPlan { transaction: Some(transactional.log()), ..self.options.plan::<F>(false) };
+        let mut call = Call::<_, _, _, _, false>::new(plan);
+        let map_error = Arc::new(map_error);
+        let for_hooks = Arc::clone(&map_error);
+        let hooks = CallHooks { map_error: Some(Box::new(move |error| for_hooks(error))), ..self.hooks };
+        let attempt = |context: RetryContext| async {
+            let waiting = Waiting { context: context.clone(), stop: self.options.template.stop.clone() };
+            let outcome = match transactional.begin(waiting).await {
+                Ok(mut open) => {
+                    let outcome = operation(open.connection(), context).await;
+                    transactional.end(open, outcome).await
+                }
+                Err(outcome) => outcome,
+            };
+            outcome.unwrap_or_else(|error| Err(map_error(error)))
+        };
+        let result = drive_async(&mut call, hooks, attempt).await;
         call.give_up_as_template(result)
     }
 
@@ -267,7 +308,17 @@ impl<T, Kind> CallOptions<'_, T, Kind> {
         &self,
         has_recovery: bool,
     ) -> Call<'_, CallPlan<'_, T, Kind, Caller>, Everything, T, E, BLOCKING> {
-        Call::new(CallPlan { call: self, has_recovery, caller: PhantomData })
+        Call::new(self.plan(has_recovery))
+    }
+
+    fn plan<Caller>(&self, has_recovery: bool) -> CallPlan<'_, T, Kind, Caller> {
+        CallPlan {
+            call: self,
+            has_recovery,
+            #[cfg(feature = "idempotency")]
+            transaction: None,
+            caller: PhantomData,
+        }
     }
 }
 
@@ -275,6 +326,8 @@ impl<T, Kind> CallOptions<'_, T, Kind> {
 struct CallPlan<'a, T, Kind, Caller> {
     call: &'a CallOptions<'a, T, Kind>,
     has_recovery: bool,
+    #[cfg(feature = "idempotency")]
+    transaction: Option<&'a TransactionLog>,
     caller: PhantomData<fn() -> Caller>,
 }
 
@@ -297,6 +350,8 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
             stateful: self.call.stateful.as_ref(),
             #[cfg(feature = "idempotency")]
             idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),
+            #[cfg(feature = "idempotency")]
+            transaction: self.transaction,
             ..template
         }
     }

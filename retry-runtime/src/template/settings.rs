@@ -174,6 +174,7 @@ impl<Kind> Settings<Kind> {
             recovery: None,
             stateful: None,
             idempotent: None,
+            transaction: None,
             until: None,
         }
     }

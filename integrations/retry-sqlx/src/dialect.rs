@@ -1,0 +1,126 @@
+//! What differs between the databases. Each statement is a constant, and keys and records are only ever bound to it.
+
+use sqlx::{Database, Pool};
+
+/// A database that a [`SqlStore`](crate::SqlStore) can use: `Postgres` or `Sqlite`, each under its feature. This trait
+/// is sealed.
+pub trait Dialect: Database + Driver {}
+
+/// One parameter of a statement.
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    Number(i64),
+}
+
+/// The statements, whose parameters are the key, a record, its lifetime in milliseconds, and the record that is expected.
+pub struct Statements {
+    pub(crate) schema: &'static str,
+    /// Begins a transaction in which no other process migrates.
+    pub(crate) begin_migration: &'static str,
+    /// Counts the tables named `retry_schema`.
+    pub(crate) count_schemas: &'static str,
+    pub(crate) begin: &'static str,
+    /// Takes only the key. If that is free, writes an empty record under it and gives a row: a [`Session`].
+    pub(crate) claim: &'static str,
+    /// Replaces that empty record.
+    pub(crate) complete: &'static str,
+    pub(crate) read: &'static str,
+    pub(crate) write_if_absent_or_expected: &'static str,
+    pub(crate) write_if_expected: &'static str,
+    /// Its second parameter is the record that is expected.
+    pub(crate) delete_if_expected: &'static str,
+    /// Deletes as many expired records as its one parameter says.
+    pub(crate) purge: &'static str,
+}
+
+/// Makes the statements that differ only in how they say "now" and "in `$3` milliseconds".
+macro_rules! statements {
+    (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
+        $crate::dialect::Statements {
+            read: concat!("select record from retry_records where key = $1 and expires_at > ", $now),
+            write_if_absent_or_expected: concat!(
+                "insert into retry_records (key, record, expires_at) values ($1, $2, ", $expiry, ") ",
+                "on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at ",
+                "where retry_records.record = $4 or retry_records.expires_at <= ", $now,
+            ),
+            write_if_expected: concat!(
+                "update retry_records set record = $2, expires_at = ", $expiry,
+                " where key = $1 and record = $4 and expires_at > ", $now,
+            ),
+            delete_if_expected: concat!("delete from retry_records where key = $1 and record = $2 and expires_at > ", $now),
+            $($name: $own,)*
+        }
+    };
+}
+pub(crate) use statements;
+
+/// Which of the server's sessions has a transaction open, and the number of that transaction.
+pub type Session = (i64, i64);
+
+/// The few ways in which the store calls sqlx. Code that is generic over the database would need a dozen bounds for each.
+pub trait Driver: Database {
+    const SQL: Statements;
+    /// Whether only one transaction can write at a time.
+    const HAS_ONE_WRITER: bool;
+
+    /// Gives the number of rows that have changed.
+    fn change(
+        connection: &mut Self::Connection,
+        sql: &'static str,
+        values: &[Value<'_>],
+    ) -> impl Future<Output = sqlx::Result<u64>> + Send;
+
+    fn read(connection: &mut Self::Connection, key: &str)
+    -> impl Future<Output = sqlx::Result<Option<Vec<u8>>>> + Send;
+
+    fn claim(
+        connection: &mut Self::Connection,
+        key: &str,
+    ) -> impl Future<Output = sqlx::Result<Option<Session>>> + Send;
+
+    fn number(connection: &mut Self::Connection, sql: &'static str) -> impl Future<Output = sqlx::Result<i64>> + Send;
+
+    fn run_script(
+        connection: &mut Self::Connection,
+        sql: &'static str,
+    ) -> impl Future<Output = sqlx::Result<()>> + Send;
+
+    /// Ends a transaction whose own connection does not answer.
+    fn terminate(pool: &Pool<Self>, session: Session) -> impl Future<Output = sqlx::Result<()>> + Send;
+}
+
+/// The methods of [`Driver`] that read the same for every database.
+macro_rules! driver_methods {
+    () => {
+        async fn change(
+            connection: &mut Self::Connection,
+            sql: &'static str,
+            values: &[Value<'_>],
+        ) -> sqlx::Result<u64> {
+            let query = values.iter().fold(sqlx::query(sql), |query, value| match *value {
+                Value::Bytes(bytes) => query.bind(bytes),
+                Value::Number(number) => query.bind(number),
+            });
+            Ok(query.execute(connection).await?.rows_affected())
+        }
+
+        async fn read(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
+            sqlx::query_scalar(Self::SQL.read).bind(key.as_bytes()).fetch_optional(connection).await
+        }
+
+        async fn claim(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Session>> {
+            // `fetch_optional` would leave the statement unfinished, and could miss an error at its end.
+            Ok(sqlx::query_as(Self::SQL.claim).bind(key.as_bytes()).fetch_all(connection).await?.pop())
+        }
+
+        async fn number(connection: &mut Self::Connection, sql: &'static str) -> sqlx::Result<i64> {
+            sqlx::query_scalar(sql).fetch_one(connection).await
+        }
+
+        async fn run_script(connection: &mut Self::Connection, sql: &'static str) -> sqlx::Result<()> {
+            sqlx::Executor::execute(connection, sqlx::raw_sql(sql)).await.map(drop)
+        }
+    };
+}
+pub(crate) use driver_methods;

@@ -1,0 +1,42 @@
+//! An idempotency store in PostgreSQL or SQLite, for [`retry_runtime`].
+//!
+//! With `transaction = tx`, a key's record commits together with the body's writes, or neither does. So those writes
+//! happen exactly once, whatever is killed when. Effects outside the database are not covered.
+//!
+//! ```
+//! # #[cfg(feature = "postgres")]
+//! # mod example {
+//! use retry_runtime::retryable;
+//! use retry_sqlx::SqlStore;
+//!
+//! #[retryable(
+//!     when = retry_sqlx::is_transient,
+//!     idempotent(key = order, store = store, name = "payment", transaction = tx),
+//! )]
+//! async fn pay(store: &SqlStore<sqlx::Postgres>, order: i64) -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
+//!     sqlx::query("insert into ledger values ($1)").bind(order).execute(&mut *tx).await?;
+//!     Ok(format!("receipt for {order}"))
+//! }
+//! # }
+//! ```
+//!
+//! The features `postgres` and `sqlite` each add one database. It runs on tokio, and turns on no TLS back end.
+
+#![warn(missing_docs)]
+#![cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code, unused_macros, unused_imports))]
+
+mod dialect;
+mod errors;
+mod holders;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod schema;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod store;
+mod swap;
+mod transaction;
+
+#[cfg(feature = "postgres")]
+pub use crate::postgres::Isolation;
+pub use crate::{dialect::Dialect, errors::is_transient, store::SqlStore, transaction::SqlTransaction};

@@ -1,0 +1,76 @@
+//! PostgreSQL.
+
+use std::time::Duration;
+
+use sqlx::{ConnectOptions, Connection, PgPool, Postgres};
+
+use crate::{
+    dialect::{Dialect, Driver, Session, Statements, Value, driver_methods, statements},
+    store::SqlStore,
+};
+
+/// The isolation level of the transactions that a [`SqlStore`] begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// PostgreSQL's own default.
+    ReadCommitted,
+    /// One snapshot for the whole transaction.
+    RepeatableRead,
+    /// As if the transactions ran one after another. Some fail, with an error that is [transient](crate::is_transient).
+    Serializable,
+}
+
+impl SqlStore<Postgres> {
+    /// Sets the isolation level for `transaction = tx`. By default it is the database's.
+    #[must_use]
+    pub fn with_isolation(mut self, level: Isolation) -> Self {
+        self.begin = match level {
+            Isolation::ReadCommitted => "begin isolation level read committed",
+            Isolation::RepeatableRead => "begin isolation level repeatable read",
+            Isolation::Serializable => "begin isolation level serializable",
+        };
+        self
+    }
+}
+
+impl Dialect for Postgres {}
+
+impl Driver for Postgres {
+    const HAS_ONE_WRITER: bool = false;
+    const SQL: Statements = statements! {
+        now: "statement_timestamp()",
+        expiry: "statement_timestamp() + $3 * interval '1 millisecond'",
+        schema: include_str!("../schema/postgres_v1.sql"),
+        begin_migration: "begin isolation level read committed; select pg_advisory_xact_lock(hashtext('retry_schema'))",
+        count_schemas: "select count(*) from pg_class where relname = 'retry_schema' and pg_table_is_visible(oid)",
+        begin: "begin",
+        // The primary key is what keeps two holders apart. The advisory lock only saves the second from waiting on it.
+        claim: "insert into retry_records (key, record, expires_at) \
+            select $1, '', statement_timestamp() \
+            where pg_try_advisory_xact_lock(hashtextextended(encode($1, 'hex'), 'retry_records'::regclass::oid::bigint)) \
+            on conflict (key) do update set record = '' where retry_records.expires_at <= statement_timestamp() \
+            returning pg_backend_pid()::bigint, pg_current_xact_id()::xid::text::bigint",
+        // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
+        complete: "insert into retry_records (key, record, expires_at) \
+            values ($1, $2, statement_timestamp() + $3 * interval '1 millisecond') \
+            on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at \
+            where retry_records.record = ''",
+        purge: "delete from retry_records where key = any (array (select key from retry_records \
+            where expires_at <= statement_timestamp() limit $1 for update skip locked))",
+    };
+
+    driver_methods!();
+
+    /// It takes a new connection, since the pool may have no other. Both numbers must match, so no later transaction is hit.
+    async fn terminate(pool: &PgPool, (process, transaction): Session) -> sqlx::Result<()> {
+        const TERMINATE: &str =
+            "select pg_terminate_backend(pid) from pg_stat_activity where pid = $1 and backend_xid::text::bigint = $2";
+        let mut connection = pool.connect_options().connect().await?;
+        // The signal only starts the session's end, so this asks until it has gone.
+        while sqlx::query(TERMINATE).bind(process).bind(transaction).fetch_optional(&mut connection).await?.is_some() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        connection.close().await
+    }
+}

@@ -1,0 +1,63 @@
+//! Looking after the table: making it, and deleting what has expired.
+
+use crate::{
+    dialect::{Dialect, Value},
+    store::SqlStore,
+};
+
+const VERSION: i64 = 1;
+/// Each batch is a transaction of its own, so that calls get their turns in between.
+const PURGED_AT_ONCE: u16 = 1000;
+
+impl<DB: Dialect> SqlStore<DB> {
+    /// Makes the tables unless they exist. Any number of processes may run it at once, and at each start.
+    ///
+    /// # Errors
+    ///
+    /// If the database fails, or its tables are of a later version than this release knows.
+    pub async fn migrate(&self) -> sqlx::Result<()> {
+        // Tables that exist need neither a lock nor the right to create any.
+        if is_migrated::<DB>(&mut *self.pool.acquire().await?).await? {
+            return Ok(());
+        }
+        let _turn = self.turn().await?;
+        let mut transaction = self.pool.begin_with(DB::SQL.begin_migration).await?;
+        if !is_migrated::<DB>(&mut transaction).await? {
+            DB::run_script(&mut transaction, DB::SQL.schema).await?;
+        }
+        transaction.commit().await
+    }
+
+    /// Deletes the records that have expired, a thousand at a time, and gives their number. Nothing else does, so call it
+    /// now and then. An expired record counts as absent whether or not it has been deleted.
+    ///
+    /// # Errors
+    ///
+    /// If the database fails. The batches before that stay deleted.
+    pub async fn purge_expired(&self) -> sqlx::Result<u64> {
+        let mut total = 0;
+        loop {
+            let _turn = self.turn().await?;
+            let mut connection = self.pool.acquire().await?;
+            let deleted = DB::change(&mut connection, DB::SQL.purge, &[Value::Number(PURGED_AT_ONCE.into())]).await?;
+            total += deleted;
+            if deleted < PURGED_AT_ONCE.into() {
+                return Ok(total);
+            }
+        }
+    }
+}
+
+async fn is_migrated<DB: Dialect>(connection: &mut DB::Connection) -> sqlx::Result<bool> {
+    if DB::number(connection, DB::SQL.count_schemas).await? == 0 {
+        return Ok(false);
+    }
+    match DB::number(connection, "select cast(coalesce(max(version), 0) as bigint) from retry_schema").await? {
+        VERSION => Ok(true),
+        other => {
+            let message =
+                format!("`retry_schema` has version {other}, and this retry-sqlx knows only version {VERSION}");
+            Err(sqlx::Error::Configuration(message.into()))
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! SQLite.
+
+use sqlx::{Sqlite, SqlitePool};
+
+use crate::dialect::{Dialect, Driver, Session, Statements, Value, driver_methods, statements};
+
+impl Dialect for Sqlite {}
+
+impl Driver for Sqlite {
+    const HAS_ONE_WRITER: bool = true;
+    const SQL: Statements = statements! {
+        now: "unixepoch('subsec') * 1000",
+        expiry: "cast(unixepoch('subsec') * 1000 as integer) + $3",
+        schema: include_str!("../schema/sqlite_v1.sql"),
+        // A transaction that asked for the write lock only later could not wait for it.
+        begin_migration: "begin immediate",
+        count_schemas: "select count(*) from sqlite_schema where name = 'retry_schema'",
+        begin: "begin immediate",
+        claim: "insert into retry_records (key, record, expires_at) values ($1, x'', 0) \
+            on conflict (key) do update set record = x'' where expires_at <= unixepoch('subsec') * 1000 \
+            returning 0, 0",
+        // Some errors make SQLite roll back by itself. If the body has ignored one, this finds no row.
+        complete: "update retry_records set record = $2, expires_at = cast(unixepoch('subsec') * 1000 as integer) + $3 \
+            where key = $1 and record = x''",
+        purge: "delete from retry_records where key in \
+            (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 limit $1)",
+    };
+
+    driver_methods!();
+
+    /// There is no server to ask. The transaction ends once its statement has.
+    async fn terminate(_: &SqlitePool, _: Session) -> sqlx::Result<()> {
+        Ok(())
+    }
+}

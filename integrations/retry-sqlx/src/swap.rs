@@ -1,0 +1,61 @@
+//! The store's one operation for calls without `transaction`: a compare-and-swap.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use retry_runtime::{
+    StoreError,
+    idempotency::{AsyncIdempotencyStore, Swap, Swapped},
+};
+
+use crate::{
+    dialect::{
+        Dialect,
+        Value::{self, Bytes},
+    },
+    errors::{is_serialization_failure, store_error},
+    store::SqlStore,
+};
+
+impl<DB: Dialect> AsyncIdempotencyStore for SqlStore<DB> {
+    async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        let _turn = self.turn().await.map_err(store_error)?;
+        let mut connection = self.pool.acquire().await.map_err(store_error)?;
+        // Each further round means that another swap of this key has been made, and the runtime limits the time.
+        loop {
+            match try_swap::<DB>(&mut connection, swap).await {
+                Ok(Some(swapped)) => return Ok(swapped),
+                Err(error) if !is_serialization_failure(&error) => return Err(store_error(error)),
+                Ok(None) | Err(_) => {}
+            }
+        }
+    }
+
+    fn shared_by_clones(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        Some(self.holders.clone())
+    }
+}
+
+/// Gives `None` if the record has changed between the write and the read that explains its refusal.
+async fn try_swap<DB: Dialect>(connection: &mut DB::Connection, swap: &Swap<'_>) -> sqlx::Result<Option<Swapped>> {
+    let (key, expected) = (Bytes(swap.key().as_bytes()), Bytes(swap.expected()));
+    let changed = if let Some(record) = swap.replacement() {
+        let sql = if swap.accepts(None) { DB::SQL.write_if_absent_or_expected } else { DB::SQL.write_if_expected };
+        DB::change(connection, sql, &[key, Bytes(record), millis(swap.ttl()), expected]).await?
+    } else {
+        DB::change(connection, DB::SQL.delete_if_expected, &[key, expected]).await?
+    };
+    if changed > 0 {
+        return Ok(Some(Swapped::Done));
+    }
+    let current = DB::read(connection, swap.key()).await?;
+    if !swap.accepts(current.as_deref()) {
+        return Ok(Some(Swapped::Refused(current)));
+    }
+    let has_nothing_to_delete = current.is_none() && swap.replacement().is_none();
+    Ok(has_nothing_to_delete.then_some(Swapped::Done))
+}
+
+/// It is rounded up, so that no record ends early.
+pub(crate) fn millis(ttl: Duration) -> Value<'static> {
+    Value::Number(ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX))
+}

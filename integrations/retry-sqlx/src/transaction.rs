@@ -1,0 +1,166 @@
+//! `transaction = tx`: a transaction that writes an empty record under its key first, and the real one last.
+
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+    time::Duration,
+};
+
+use retry_runtime::idempotency::{Begun, TransactionalStore};
+use sqlx::{Pool, Transaction};
+use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
+
+use crate::{
+    dialect::{Dialect, Session, Value::Bytes},
+    errors::is_serialization_failure,
+    holders::Hold,
+    store::{SqlStore, Turn},
+    swap::millis,
+};
+
+/// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
+const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
+const TIME_TO_TERMINATE: Duration = Duration::from_secs(5);
+
+/// An open transaction that holds a key. The body gets the connection that it dereferences to.
+pub struct SqlTransaction<DB: Dialect> {
+    /// It is `None` once the commit has been sent.
+    transaction: Option<Transaction<'static, DB>>,
+    /// It is `None` once the transaction is known to have ended.
+    claim: Option<Claim<DB>>,
+}
+
+/// What a transaction has to give back when it ends.
+struct Claim<DB: Dialect> {
+    pool: Pool<DB>,
+    session: Session,
+    hold: Option<Hold>,
+    _turn: Turn,
+}
+
+impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
+    type Transaction = SqlTransaction<DB>;
+    type Error = sqlx::Error;
+
+    async fn begin_with_key(&self, key: &str) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
+        if self.within_pool_timeout(self.holders.is_held(key)).await? {
+            return Ok(Begun::HeldElsewhere);
+        }
+        let mut hold = None;
+        if DB::HAS_ONE_WRITER {
+            // Neither a replay nor a duplicate should queue behind the writers.
+            if let Some(record) = self.read(key).await? {
+                return Ok(Begun::Recorded(record));
+            }
+            let Some(first) = self.holders.hold(key) else { return self.found_under(key).await };
+            hold = Some(first);
+        }
+        let turn = self.turn().await?;
+        let mut transaction = self.pool.begin_with(self.begin).await?;
+        match DB::claim(&mut transaction, key).await {
+            Ok(Some(session)) => {
+                let hold = hold.or_else(|| self.holders.hold(key));
+                let claim = Claim { pool: self.pool.clone(), session, hold, _turn: turn };
+                return Ok(Begun::Holding(SqlTransaction { transaction: Some(transaction), claim: Some(claim) }));
+            }
+            // That failure means that the key has been committed since this transaction took its snapshot.
+            Err(error) if !is_serialization_failure(&error) => return Err(error),
+            Ok(None) | Err(_) => transaction.rollback().await?,
+        }
+        drop((hold, turn));
+        self.found_under(key).await
+    }
+
+    async fn commit_with_record(
+        &self,
+        mut open: SqlTransaction<DB>,
+        key: &str,
+        record: &[u8],
+        ttl: Duration,
+    ) -> sqlx::Result<()> {
+        let committed = open.commit(key, record, ttl).await;
+        self.roll_back(open).await;
+        committed
+    }
+
+    async fn roll_back(&self, mut open: SqlTransaction<DB>) {
+        if let Some(ending) = open.start_ending() {
+            // It fails only if the runtime is shutting down, which closes the connection too.
+            let _ended = ending.await;
+        }
+    }
+}
+
+impl<DB: Dialect> SqlStore<DB> {
+    async fn read(&self, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
+        DB::read(&mut *self.pool.acquire().await?, key).await
+    }
+
+    /// What stands in the way of a key that could not be claimed.
+    async fn found_under(&self, key: &str) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
+        Ok(self.read(key).await?.map_or(Begun::HeldElsewhere, Begun::Recorded))
+    }
+}
+
+impl<DB: Dialect> SqlTransaction<DB> {
+    async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> sqlx::Result<()> {
+        if DB::change(self, DB::SQL.complete, &[Bytes(key.as_bytes()), Bytes(record), millis(ttl)]).await? == 0 {
+            return Err(sqlx::Error::InvalidArgument(
+                "the body has ended its transaction, or has ignored an error that did".into(),
+            ));
+        }
+        let Some(transaction) = self.transaction.take() else { return Ok(()) };
+        let committed = transaction.commit().await;
+        // Any answer means that the transaction is over. Without one, it may still be open.
+        if matches!(committed, Ok(()) | Err(sqlx::Error::Database(_))) {
+            self.claim = None;
+        }
+        committed
+    }
+
+    /// Ends the transaction in a task of its own, unless it is over.
+    fn start_ending(&mut self) -> Option<JoinHandle<()>> {
+        let (claim, transaction) = (self.claim.take()?, self.transaction.take());
+        claim.hold.iter().for_each(Hold::start_ending);
+        Some(Handle::try_current().ok()?.spawn(async move {
+            let limit = if DB::HAS_ONE_WRITER { Duration::MAX } else { TIME_TO_ROLL_BACK };
+            let is_over = match transaction {
+                Some(transaction) => matches!(timeout(limit, transaction.rollback()).await, Ok(Ok(()))),
+                None => false,
+            };
+            if !is_over {
+                // If the server cannot be reached, it ends the transaction once it misses the connection.
+                let _unreachable = timeout(TIME_TO_TERMINATE, DB::terminate(&claim.pool, claim.session)).await;
+            }
+            drop(claim);
+        }))
+    }
+}
+
+impl<DB: Dialect> Drop for SqlTransaction<DB> {
+    fn drop(&mut self) {
+        self.start_ending();
+    }
+}
+
+const STILL_OPEN: &str = "only the steps that end a transaction take it out";
+
+impl<DB: Dialect> Deref for SqlTransaction<DB> {
+    type Target = DB::Connection;
+
+    fn deref(&self) -> &DB::Connection {
+        self.transaction.as_ref().expect(STILL_OPEN)
+    }
+}
+
+impl<DB: Dialect> DerefMut for SqlTransaction<DB> {
+    fn deref_mut(&mut self) -> &mut DB::Connection {
+        self.transaction.as_mut().expect(STILL_OPEN)
+    }
+}
+
+impl<DB: Dialect> fmt::Debug for SqlTransaction<DB> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqlTransaction").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! What the runtime makes of a `TransactionalStore`'s answers, with a store of the test's own and on virtual time.
+
+use std::{
+    future::pending,
+    io,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use retry_runtime::{
+    CircuitBreaker, CircuitState, Hedge, RetryContext, RetryError, RetryListener, RetryTemplate, StopReason,
+    StopSignal, StoreErrorKind,
+    idempotency::{Begun, Idempotency, TransactionalStore},
+    recover, retryable,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::ms;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Mode {
+    #[default]
+    Free,
+    Held,
+    Hanging,
+    Down,
+}
+
+/// It has one key.
+#[derive(Default)]
+struct Store {
+    mode: Mode,
+    record: Mutex<Option<Vec<u8>>>,
+    reasons: Mutex<Vec<StopReason>>,
+}
+
+impl TransactionalStore for Store {
+    type Transaction = Box<u32>;
+    type Error = io::Error;
+
+    async fn begin_with_key(&self, _: &str) -> io::Result<Begun<Box<u32>>> {
+        match self.mode {
+            Mode::Free => Ok(self.record.lock().unwrap().clone().map_or(Begun::Holding(Box::new(7)), Begun::Recorded)),
+            Mode::Held => Ok(Begun::HeldElsewhere),
+            Mode::Hanging => pending().await,
+            Mode::Down => Err(io::ErrorKind::ConnectionRefused.into()),
+        }
+    }
+
+    async fn commit_with_record(&self, _: Box<u32>, _: &str, record: &[u8], _: Duration) -> io::Result<()> {
+        *self.record.lock().unwrap() = Some(record.to_vec());
+        Ok(())
+    }
+}
+
+impl RetryListener for Store {
+    fn on_close(&self, _: &RetryContext, reason: StopReason) {
+        self.reasons.lock().unwrap().push(reason);
+    }
+}
+
+fn store(mode: Mode) -> Arc<Store> {
+    Arc::new(Store { mode, ..Store::default() })
+}
+
+#[retryable(
+    template = template,
+    listeners = [store],
+    recover = anything,
+    idempotent(key = 1, store = store, name = "pay", wait = "10s", transaction = tx),
+)]
+async fn pay(template: &RetryTemplate<io::Error>, store: &Arc<Store>) -> io::Result<u32> {
+    Ok(*tx)
+}
+
+#[recover]
+fn anything(_: io::Error) -> u32 {
+    0
+}
+
+fn refusal(result: io::Result<u32>) -> RetryError {
+    result.unwrap_err().downcast().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_has_its_own_reason() {
+    let (template, store) = (RetryTemplate::for_errors().build().unwrap(), store(Mode::Free));
+    assert_eq!([pay(&template, &store).await.unwrap(), pay(&template, &store).await.unwrap()], [7, 7]);
+    assert_eq!(*store.reasons.lock().unwrap(), [StopReason::Succeeded, StopReason::Replayed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_key_is_not_retried_recovered_or_counted_against_the_breaker_and_a_failure_is() {
+    let breaker = CircuitBreaker::default();
+    let template = RetryTemplate::for_errors().circuit_breaker(breaker.clone()).build().unwrap();
+    for _ in 0..3 {
+        let start = Instant::now();
+        assert_eq!(
+            (refusal(pay(&template, &store(Mode::Held)).await), start.elapsed()),
+            (RetryError::InProgress, ms(10_000))
+        );
+    }
+    assert_eq!(breaker.state(), CircuitState::Closed);
+    assert_eq!((pay(&template, &store(Mode::Down)).await.unwrap(), breaker.state()), (0, CircuitState::Open));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeout_and_the_stop_signal_end_the_wait_for_the_key() {
+    let stop = StopSignal::new();
+    let template = RetryTemplate::for_errors().timeout(ms(300)).stop(stop.clone()).build().unwrap();
+    let start = Instant::now();
+    assert_eq!(refusal(pay(&template, &store(Mode::Held)).await), RetryError::InProgress);
+    let hanging = refusal(pay(&template, &store(Mode::Hanging)).await);
+    assert!(matches!(hanging, RetryError::Store(error) if error.kind() == StoreErrorKind::TimedOut));
+    let held = store(Mode::Held);
+    let (stopped, ()) = tokio::join!(pay(&template, &held), async {
+        sleep(ms(50)).await;
+        stop.stop();
+    });
+    assert_eq!((refusal(stopped), start.elapsed()), (RetryError::InProgress, ms(650)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_templates_call_is_not_hedged_and_refuses_until() {
+    let template = RetryTemplate::builder().hedge(Hedge::new().after(ms(1))).build().unwrap();
+    let (settings, store, runs) = (Idempotency::builder("pay").build().unwrap(), store(Mode::Free), Mutex::new(0));
+    let slow = async |tx: &mut u32, _| {
+        *runs.lock().unwrap() += 1;
+        sleep(ms(100)).await;
+        Ok(*tx)
+    };
+    let polling =
+        template.call().until(|_| true).execute_in_transaction(&store, settings.request(1), io::Error::from, &slow);
+    assert!(matches!(refusal(polling.await), RetryError::Config(_)));
+    let paid = template.call().execute_in_transaction(&store, settings.request(1), io::Error::from, &slow).await;
+    assert_eq!((paid.unwrap(), *runs.lock().unwrap()), (7, 1));
+}

@@ -1,0 +1,13 @@
+use retry_runtime::retryable;
+
+#[retryable(idempotent(key = 1, transaction = tx))]
+fn sync() -> std::io::Result<()> {
+    tx.execute()
+}
+
+#[retryable(in_doubt = (), idempotent(key = 1, store = store, name = "pay", lease = "5s", in_doubt = (), transaction = tx))]
+async fn leased(store: ()) -> std::io::Result<()> {
+    tx.execute()
+}
+
+fn main() {}
