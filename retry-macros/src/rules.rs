@@ -311,11 +311,12 @@ impl Problems {
 }
 
 /// Options that cannot be combined: one that has a key, another, and the reason.
-const CONFLICTS: [(&str, &str, &str); 4] = [
+const CONFLICTS: [(&str, &str, &str); 5] = [
     ("stateful", "timeout", "it makes one attempt in each call"),
     ("stateful", "budget", "it makes one attempt in each call"),
     ("stateful", "until", "it makes one attempt in each call"),
     ("idempotent", "until", "it would store a value that `until` rejected"),
+    ("transaction", "stateful", "a delivery that only finds its key held would count as an attempt"),
 ];
 
 /// Each option that cannot stand beside `keyed` and for which `is_set` is true, with the message that refuses it.

@@ -36,7 +36,7 @@ fn listed_waits_come_in_order_and_the_last_repeats() {
     assert_eq!(waits!(backoff(delays = [100, second, 5 * 1000])), expected);
     assert_eq!(waits!(backoff(delays = list)), expected);
     assert_eq!(waits_of(Delays::new(list)), expected);
-    assert_eq!(waits!(backoff(delays = [0, "1h"]))[..2], [ms(0), secs(3600)], "there is no cap");
+    assert_eq!(waits!(backoff(delays = [0, "1h"])).iter().sum::<Duration>(), secs(5 * 3600), "there is no cap");
     assert_eq!(waits!(backoff(delays = Vec::new())), [secs(1); 6], "an empty expression gives the default");
 }
 

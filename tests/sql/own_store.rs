@@ -10,7 +10,7 @@ use std::{
 use retry_runtime::{
     CircuitBreaker, CircuitState, Hedge, RetryContext, RetryError, RetryListener, RetryTemplate, StopReason,
     StopSignal, StoreErrorKind,
-    idempotency::{Begun, Idempotency, TransactionalStore},
+    idempotency::{Begun, CommitError, Idempotency, TransactionGuard, TransactionalStore},
     recover, retryable,
 };
 use tokio::time::{Instant, sleep};
@@ -24,6 +24,9 @@ enum Mode {
     Held,
     Hanging,
     Down,
+    /// These two are about commits.
+    Refusing,
+    Silent,
 }
 
 /// It has one key.
@@ -40,14 +43,27 @@ impl TransactionalStore for Store {
 
     async fn begin_with_key(&self, _: &str) -> io::Result<Begun<Box<u32>>> {
         match self.mode {
-            Mode::Free => Ok(self.record.lock().unwrap().clone().map_or(Begun::Holding(Box::new(7)), Begun::Recorded)),
+            Mode::Free | Mode::Refusing | Mode::Silent => {
+                Ok(self.record.lock().unwrap().clone().map_or(Begun::Holding(Box::new(7)), Begun::Recorded))
+            }
             Mode::Held => Ok(Begun::HeldElsewhere),
             Mode::Hanging => pending().await,
             Mode::Down => Err(io::ErrorKind::ConnectionRefused.into()),
         }
     }
 
-    async fn commit_with_record(&self, _: Box<u32>, _: &str, record: &[u8], _: Duration) -> io::Result<()> {
+    async fn commit_with_record(
+        &self,
+        _: Box<u32>,
+        _: &str,
+        record: &[u8],
+        _: Duration,
+    ) -> Result<(), CommitError<io::Error>> {
+        match self.mode {
+            Mode::Refusing => return Err(CommitError::Failed(io::ErrorKind::Deadlock.into())),
+            Mode::Silent => return Err(CommitError::Unanswered(io::ErrorKind::BrokenPipe.into())),
+            _ => {}
+        }
         *self.record.lock().unwrap() = Some(record.to_vec());
         Ok(())
     }
@@ -92,7 +108,9 @@ async fn a_replay_has_its_own_reason() {
 #[tokio::test(start_paused = true)]
 async fn a_held_key_is_not_retried_recovered_or_counted_against_the_breaker_and_a_failure_is() {
     let breaker = CircuitBreaker::default();
-    let template = RetryTemplate::for_errors().circuit_breaker(breaker.clone()).build().unwrap();
+    let template = RetryTemplate::for_errors().circuit_breaker(breaker.clone()).attempt_timeout(ms(200));
+    let is_no_wait = |error: &io::Error| assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
+    let template = template.before_retry(is_no_wait).build().unwrap();
     for _ in 0..3 {
         let start = Instant::now();
         assert_eq!(
@@ -124,14 +142,39 @@ async fn the_timeout_and_the_stop_signal_end_the_wait_for_the_key() {
 async fn a_templates_call_is_not_hedged_and_refuses_until() {
     let template = RetryTemplate::builder().hedge(Hedge::new().after(ms(1))).build().unwrap();
     let (settings, store, runs) = (Idempotency::builder("pay").build().unwrap(), store(Mode::Free), Mutex::new(0));
-    let slow = async |tx: &mut u32, _| {
+    let slow = |tx: TransactionGuard<Box<u32>>, _| {
         *runs.lock().unwrap() += 1;
-        sleep(ms(100)).await;
-        Ok(*tx)
+        async move {
+            sleep(ms(100)).await;
+            Ok(*tx)
+        }
     };
     let polling =
         template.call().until(|_| true).execute_in_transaction(&store, settings.request(1), io::Error::from, &slow);
     assert!(matches!(refusal(polling.await), RetryError::Config(_)));
     let paid = template.call().execute_in_transaction(&store, settings.request(1), io::Error::from, &slow).await;
     assert_eq!((paid.unwrap(), *runs.lock().unwrap()), (7, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_may_have_happened_reaches_no_catch_all() {
+    let template = RetryTemplate::for_errors().build().unwrap();
+    assert_eq!(pay(&template, &store(Mode::Refusing)).await.unwrap(), 0);
+    assert_eq!(pay(&template, &store(Mode::Silent)).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_templates_call_cannot_be_stateful_or_keep_its_transaction() {
+    let (template, settings) = (RetryTemplate::default(), Idempotency::builder("pay").build().unwrap());
+    let (store, kept) = (store(Mode::Free), Mutex::new(Vec::new()));
+    let keep = |tx, _| {
+        kept.lock().unwrap().push(tx);
+        async { Ok(1) }
+    };
+    let stateful = template.call().stateful(1, io::Error::from);
+    let stateful = stateful.execute_in_transaction(&store, settings.request(1), io::Error::from, &keep).await;
+    assert!(matches!(refusal(stateful), RetryError::Config(_)));
+    let keeping = template.call().execute_in_transaction(&store, settings.request(1), io::Error::from, &keep).await;
+    assert!(refusal(keeping).to_string().contains("has kept its transaction"));
+    assert_eq!((kept.lock().unwrap().len(), store.record.lock().unwrap().take()), (1, None));
 }

@@ -1,6 +1,6 @@
 use retry_runtime::retryable;
 
-#[retryable(idempotent(key = 1, transaction = tx))]
+#[retryable(stateful(key = 1), idempotent(key = 1, transaction = tx))]
 fn sync() -> std::io::Result<()> {
     tx.execute()
 }

@@ -23,7 +23,7 @@ pub struct Statements {
     pub(crate) begin: &'static str,
     /// Takes only the key. If that is free, writes an empty record under it and gives a row: a [`Session`].
     pub(crate) claim: &'static str,
-    /// Replaces that empty record.
+    /// Replaces that empty record, if the transaction is still the one whose number is the fourth parameter.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,
     pub(crate) write_if_absent_or_expected: &'static str,
@@ -59,6 +59,7 @@ pub(crate) use statements;
 pub type Session = (i64, i64);
 
 /// The few ways in which the store calls sqlx. Code that is generic over the database would need a dozen bounds for each.
+#[doc(hidden)]
 pub trait Driver: Database {
     const SQL: Statements;
     /// Whether only one transaction can write at a time.

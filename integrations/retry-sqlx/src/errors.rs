@@ -10,7 +10,8 @@ const MAX_DEPTH: usize = 32;
 
 /// Whether `error` comes from a serialization failure, a deadlock, a busy database, or a connection that has failed.
 ///
-/// It takes any error with sqlx's among its causes, `anyhow::Error` and `Box<dyn Error>` included. A connection can fail
+/// It takes any error with sqlx's among its causes, `anyhow::Error` and `Box<dyn Error>` included. Any `io::Error` of the
+/// network counts, since `#[error(transparent)]` shows no more of sqlx's. A connection can fail
 /// after its `COMMIT` has happened, so retry a write on this only under `transaction = tx`, or if it is safe to repeat.
 pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
     iter::successors(Some(error.error_with_causes()), |&cause| cause.source()).take(MAX_DEPTH).find_map(verdict)
@@ -21,6 +22,8 @@ pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
 fn verdict(cause: &(dyn Error + 'static)) -> Option<bool> {
     if let Some(error) = cause.downcast_ref::<sqlx::Error>() {
         return match error {
+            // A server that has shut down has removed its Unix socket.
+            sqlx::Error::Io(error) if error.kind() == io::ErrorKind::NotFound => Some(true),
             sqlx::Error::Database(_) | sqlx::Error::Io(_) => None,
             other => Some(matches!(other, sqlx::Error::PoolTimedOut)),
         };
@@ -51,6 +54,12 @@ fn is_of_the_network(error: &io::Error) -> bool {
 
 pub(crate) fn is_serialization_failure(error: &sqlx::Error) -> bool {
     error.as_database_error().and_then(DatabaseError::code).is_some_and(|code| code == "40001")
+}
+
+/// Whether the database has turned a statement down. A session that it ends may have committed just before.
+pub(crate) fn is_refusal(error: &sqlx::Error) -> bool {
+    let ends_session = |code: &str| code.len() == 5 && (code.starts_with("57P") || code.starts_with("08"));
+    error.as_database_error().and_then(DatabaseError::code).is_some_and(|code| !ends_session(&code))
 }
 
 /// `Unavailable` is what may pass by itself. PostgreSQL's codes have five characters, and SQLite's are shorter numbers.

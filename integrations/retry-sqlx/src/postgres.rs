@@ -53,9 +53,9 @@ impl Driver for Postgres {
             returning pg_backend_pid()::bigint, pg_current_xact_id()::xid::text::bigint",
         // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
         complete: "insert into retry_records (key, record, expires_at) \
-            values ($1, $2, statement_timestamp() + $3 * interval '1 millisecond') \
-            on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at \
-            where retry_records.record = ''",
+            select $1, $2, statement_timestamp() + $3 * interval '1 millisecond' \
+            where pg_current_xact_id()::xid::text::bigint = $4 \
+            on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at",
         purge: "delete from retry_records where key = any (array (select key from retry_records \
             where expires_at <= statement_timestamp() limit $1 for update skip locked))",
     };

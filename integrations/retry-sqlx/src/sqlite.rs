@@ -21,7 +21,7 @@ impl Driver for Sqlite {
             returning 0, 0",
         // Some errors make SQLite roll back by itself. If the body has ignored one, this finds no row.
         complete: "update retry_records set record = $2, expires_at = cast(unixepoch('subsec') * 1000 as integer) + $3 \
-            where key = $1 and record = x''",
+            where key = $1 and record = x'' and $4 = 0",
         purge: "delete from retry_records where key in \
             (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 limit $1)",
     };

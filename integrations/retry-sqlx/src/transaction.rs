@@ -6,13 +6,16 @@ use std::{
     time::Duration,
 };
 
-use retry_runtime::idempotency::{Begun, TransactionalStore};
+use retry_runtime::idempotency::{Begun, CommitError, TransactionalStore};
 use sqlx::{Pool, Transaction};
 use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
 use crate::{
-    dialect::{Dialect, Session, Value::Bytes},
-    errors::is_serialization_failure,
+    dialect::{
+        Dialect, Session,
+        Value::{Bytes, Number},
+    },
+    errors::{is_refusal, is_serialization_failure},
     holders::Hold,
     store::{SqlStore, Turn},
     swap::millis,
@@ -56,16 +59,20 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             hold = Some(first);
         }
         let turn = self.turn().await?;
-        let mut transaction = self.pool.begin_with(self.begin).await?;
-        match DB::claim(&mut transaction, key).await {
-            Ok(Some(session)) => {
+        loop {
+            let mut transaction = self.pool.begin_with(self.begin).await?;
+            let claimed = DB::claim(&mut transaction, key).await;
+            if let Ok(Some(session)) = claimed {
                 let hold = hold.or_else(|| self.holders.hold(key));
                 let claim = Claim { pool: self.pool.clone(), session, hold, _turn: turn };
                 return Ok(Begun::Holding(SqlTransaction { transaction: Some(transaction), claim: Some(claim) }));
             }
-            // That failure means that the key has been committed since this transaction took its snapshot.
-            Err(error) if !is_serialization_failure(&error) => return Err(error),
-            Ok(None) | Err(_) => transaction.rollback().await?,
+            let rolled_back = transaction.rollback().await;
+            // That failure means that the key's row has changed since the snapshot was taken, so another is needed.
+            if !claimed.as_ref().is_err_and(is_serialization_failure) {
+                claimed.and(rolled_back)?;
+                break;
+            }
         }
         drop((hold, turn));
         self.found_under(key).await
@@ -77,7 +84,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
         key: &str,
         record: &[u8],
         ttl: Duration,
-    ) -> sqlx::Result<()> {
+    ) -> Result<(), CommitError<sqlx::Error>> {
         let committed = open.commit(key, record, ttl).await;
         self.roll_back(open).await;
         committed
@@ -103,19 +110,21 @@ impl<DB: Dialect> SqlStore<DB> {
 }
 
 impl<DB: Dialect> SqlTransaction<DB> {
-    async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> sqlx::Result<()> {
-        if DB::change(self, DB::SQL.complete, &[Bytes(key.as_bytes()), Bytes(record), millis(ttl)]).await? == 0 {
-            return Err(sqlx::Error::InvalidArgument(
-                "the body has ended its transaction, or has ignored an error that did".into(),
-            ));
+    async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> Result<(), CommitError<sqlx::Error>> {
+        let (_, number) = self.claim.as_ref().map(|claim| claim.session).ok_or(CommitError::EndedEarly)?;
+        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Number(number)];
+        if DB::change(self, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
+            return Err(CommitError::EndedEarly);
         }
-        let Some(transaction) = self.transaction.take() else { return Ok(()) };
-        let committed = transaction.commit().await;
-        // Any answer means that the transaction is over. Without one, it may still be open.
-        if matches!(committed, Ok(()) | Err(sqlx::Error::Database(_))) {
-            self.claim = None;
+        let committed = self.transaction.take().ok_or(CommitError::EndedEarly)?.commit().await;
+        match committed {
+            Err(error) if !is_refusal(&error) => Err(CommitError::Unanswered(error)),
+            // Only after an answer is the transaction known to be over.
+            answered => {
+                self.claim = None;
+                answered.map_err(CommitError::Failed)
+            }
         }
-        committed
     }
 
     /// Ends the transaction in a task of its own, unless it is over.

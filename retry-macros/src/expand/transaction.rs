@@ -24,14 +24,14 @@ impl Expansion<'_> {
     /// The statement to run before an attempt, and the attempt's future. That gives the result of `body`, which is an
     /// expression that awaits, or else a `RetryError`.
     pub(super) fn in_transaction(&self, name: &Written<Ident>, body: &TokenStream) -> [TokenStream; 2] {
-        let [call, transactional, waiting, open, outcome] =
-            ["call", "transactional", "waiting", "open", "outcome"].map(local);
+        let [call, transactional, context, open, outcome] =
+            ["call", "transactional", "transaction_context", "open", "outcome"].map(local);
         let (rt, Written { key, value: name, .. }) = (self.runtime, name);
         // If the function's error cannot be made from the store's, rustc says so here.
         let (begin, end) = (Ident::new("begin", error_span(key)), Ident::new("end", error_span(key)));
         let future = quote! {
             async {
-                let mut #open = match (&#transactional).#begin(#waiting).await {
+                let mut #open = match (&#transactional).#begin(#context).await {
                     #rt::Ok(#open) => #open,
                     #rt::Err(#outcome) => return #outcome,
                 };
@@ -43,6 +43,6 @@ impl Expansion<'_> {
                 (&#transactional).#end(#open, #outcome).await
             }
         };
-        [quote!(let #waiting = (&#call).waiting_for_key();), future]
+        [quote!(let #context = (&#call).context();), future]
     }
 }

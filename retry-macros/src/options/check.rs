@@ -132,10 +132,13 @@ impl Options {
         if let Some(lease) = lease {
             errors.at(lease, "under `transaction` a key is free as soon as its transaction ends, so there is no lease; remove `lease`");
         }
+        for (_, message) in rules::conflicts("transaction", |option| option == "stateful" && self.stateful.is_some()) {
+            errors.at(transaction, message);
+        }
         // An empty list only takes an inherited one back.
         let outer = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
         for key in in_doubt.iter().map(|list| &list.key).chain(outer.map(|list| &list.key)) {
-            errors.at(key, "under `transaction` nothing is in doubt, since the next attempt finds out whether the last has committed; remove `in_doubt`");
+            errors.at(key, "under `transaction` a retry is always safe, since it finds out whether the last attempt has committed; remove `in_doubt`");
         }
     }
 

@@ -81,8 +81,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         match (options.until, options.stateful, options.idempotent) {
             (Some(()), Some(_), _) => self.check_conflicts::<row::stateful>("stateful"),
             (Some(()), None, Some(_)) => self.check_conflicts::<row::idempotent>("idempotent"),
-            (Some(()), None, None) if options.transaction.is_some() => {
-                self.check_conflicts::<row::transaction>("idempotent")
+            _ if options.transaction.is_some() => {
+                self.check_conflicts::<row::transaction>("idempotent")?;
+                self.check_conflicts::<row::transaction>("transaction")
             }
             _ => Ok(()),
         }

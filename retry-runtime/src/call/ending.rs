@@ -35,9 +35,13 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     pub(crate) fn ending(&self) -> Ending {
         let state = self.state.get();
+        let in_doubt = state.is_some_and(|state| state.context.stop_reason == Some(StopReason::InDoubt));
+        #[cfg(feature = "idempotency")]
+        let in_doubt = in_doubt
+            || self.options().transaction.is_some_and(crate::idempotency::TransactionLog::has_unanswered_commit);
         Ending {
             skips_recovery: state.is_some_and(|state| state.skips_recovery),
-            in_doubt: state.is_some_and(|state| state.context.stop_reason == Some(StopReason::InDoubt)),
+            in_doubt,
             runtime_error: self.runtime_error.get().map(KeptError::to_error),
         }
     }

@@ -33,7 +33,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let defers_presentation = assessment.defers_presentation;
         match (self.judge(attempt, assessment, &outcome), outcome) {
             (Some(wait), Err(error))
-                if (has_own_hook || self.options().before_retry.is_some()) && !self.has_rivals() =>
+                if (has_own_hook || self.options().before_retry.is_some()) && self.waits_to_retry() =>
             {
                 HookedReport::Hook(DecidedRetry { error, formatter, defers_presentation, wait })
             }

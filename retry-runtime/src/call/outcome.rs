@@ -38,8 +38,8 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         let number = self.counter.read(&attempt.number);
         self.set_latest_attempt(number);
         #[cfg(feature = "idempotency")]
-        if self.ends_by_key() {
-            return None;
+        if let core::ops::ControlFlow::Break(wait) = self.judge_by_key(number) {
+            return wait;
         }
         if assessment.has_progressed {
             self.note_progress(number);

@@ -96,7 +96,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     /// Tells the listeners of the wait, and keeps the outcome through it if the call may end with that afterwards.
     #[inline]
     pub(super) fn keep_for_retry(&mut self, outcome: Result<T, E>, wait: Duration) -> Wait {
-        if self.has_rivals() {
+        if !self.waits_to_retry() {
             return Wait::Backoff(wait);
         }
         self.notify_listeners(|listener, context| listener.on_wait(context, wait));

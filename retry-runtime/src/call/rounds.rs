@@ -36,6 +36,16 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         self.hedging().is_some_and(|hedging| hedging.has_rivals)
     }
 
+    /// Whether the wait that comes next leads to a retry. One for a rival, or for a key that is held, does not.
+    #[inline]
+    pub(super) fn waits_to_retry(&self) -> bool {
+        #[cfg(feature = "idempotency")]
+        if self.options().transaction.is_some_and(crate::idempotency::TransactionLog::is_waiting_for_key) {
+            return false;
+        }
+        !self.has_rivals()
+    }
+
     /// Notes how the attempt stands that is about to be reported.
     pub(super) fn note_end_in_race(&mut self, is_hedge: bool, has_rivals: bool) {
         if let Some(hedging) = self.hedging_mut() {

@@ -46,6 +46,7 @@ mod redis;
 mod route;
 mod settle;
 mod store;
+mod transaction_guard;
 mod transactional_store;
 mod tries;
 
@@ -64,7 +65,7 @@ pub(crate) use self::{
     codec::Codec,
     handle::StoreHandle,
     progress::{Admission, Idempotent, KeyProgress},
-    transaction::{KeyVerdict, TransactionLog, Transactional, Waiting},
+    transaction::{KeyVerdict, TransactionLog, Transactional},
 };
 pub use self::{
     key::IdempotencyKey,
@@ -73,5 +74,6 @@ pub use self::{
     settle::Settlement,
     store::{AsyncIdempotencyStore, IdempotencyStore, flush},
     swap::{Swap, Swapped},
-    transactional_store::{Begun, TransactionalStore},
+    transaction_guard::TransactionGuard,
+    transactional_store::{Begun, CommitError, TransactionalStore},
 };

@@ -1,9 +1,11 @@
 //! One attempt under `transaction = tx`: begin, run the body, and commit its result with its writes.
 //!
-//! All of that happens inside the attempt, so `attempt_timeout` and the breaker cover it, and a failure is retried.
+//! All of that happens inside the attempt, so `attempt_timeout` and the breaker cover it, and a failure is retried. Only
+//! the wait for a key that is held does not: the attempt ends, and its call makes it again later without counting it.
 
 use std::{
     future::poll_fn,
+    ops::Deref,
     pin::pin,
     sync::{Arc, Mutex},
     task::Poll,
@@ -14,37 +16,62 @@ use super::{
     acquire::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
     codec::{Codec, Encoded},
     progress::Idempotent,
-    record::{Owner, State},
+    record::{Owner, State, StoredResult},
     request::KeyedRequest,
     swap::LONGEST_TIME,
-    transactional_store::{Begun, TransactionalStore},
+    transaction_guard::TransactionGuard,
+    transactional_store::{Begun, CommitError, TransactionalStore},
 };
 use crate::{
     error::{RetryError, StoreError},
     observe::{RetryContext, telemetry},
     sync::lock,
-    time::{Pause, StopSignal},
 };
 
 /// How long a retry waits for its key whatever `wait` says, since the holder may be this call's last attempt, still ending.
 const WAIT_OF_A_RETRY: Duration = Duration::from_secs(2);
 
-/// The part of a transactional call that its `Call` reads.
+/// What the attempts of a transactional call leave for their `Call` to read.
 pub struct TransactionLog {
     pub(crate) key: Arc<str>,
-    verdict: Mutex<Option<KeyVerdict>>,
+    entries: Mutex<Entries>,
+}
+
+#[derive(Default)]
+struct Entries {
+    verdict: Option<KeyVerdict>,
+    /// It is set from when the key is found held until it is next asked for.
+    polling: Option<Polling>,
+    has_unanswered_commit: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Polling {
+    /// By the time since the call was entered.
+    until: Duration,
+    pause: Duration,
 }
 
 /// How the key has decided an attempt, in place of the body.
 pub(crate) enum KeyVerdict {
     Replayed,
     Refused(RetryError),
+    /// It is held, and is to be asked for again after this long.
+    Held(Duration),
 }
 
 impl TransactionLog {
     /// The verdict on the attempt that has just ended, if it has one.
     pub(crate) fn take_verdict(&self) -> Option<KeyVerdict> {
-        lock(&self.verdict).take()
+        lock(&self.entries).verdict.take()
+    }
+
+    pub(crate) fn is_waiting_for_key(&self) -> bool {
+        lock(&self.entries).polling.is_some()
+    }
+
+    pub(crate) fn has_unanswered_commit(&self) -> bool {
+        lock(&self.entries).has_unanswered_commit
     }
 }
 
@@ -56,12 +83,6 @@ pub struct Transactional<'a, S, T> {
     log: TransactionLog,
 }
 
-/// What an attempt needs of its call in order to wait for the key.
-pub struct Waiting {
-    pub(crate) context: RetryContext,
-    pub(crate) stop: Option<StopSignal>,
-}
-
 /// A transaction that holds the key.
 pub struct Open<S: TransactionalStore> {
     transaction: S::Transaction,
@@ -70,7 +91,7 @@ pub struct Open<S: TransactionalStore> {
 }
 
 impl<S: TransactionalStore> Open<S> {
-    pub fn connection(&mut self) -> &mut <S::Transaction as std::ops::Deref>::Target {
+    pub fn connection(&mut self) -> &mut <S::Transaction as Deref>::Target {
         &mut self.transaction
     }
 }
@@ -78,21 +99,9 @@ impl<S: TransactionalStore> Open<S> {
 /// What an attempt gives: the outer error is the runtime's, and the inner one the function's own.
 pub type Outcome<T, E> = Result<Result<T, E>, RetryError>;
 
-enum NotOpened<T, StoresError> {
-    Replayed(T),
-    Refused(RetryError),
-    Failed(StoresError),
-}
-
-impl<T, StoresError> From<StoreError> for NotOpened<T, StoresError> {
-    fn from(error: StoreError) -> Self {
-        Self::Refused(RetryError::Store(error))
-    }
-}
-
 impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     pub fn new(store: S, Idempotent { request, codec }: Idempotent<'a, T>) -> Self {
-        Self { store, request, codec, log: TransactionLog { key: request.key(), verdict: Mutex::new(None) } }
+        Self { store, request, codec, log: TransactionLog { key: request.key(), entries: Mutex::default() } }
     }
 
     pub fn log(&self) -> &TransactionLog {
@@ -100,14 +109,29 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     }
 
     /// Gives a transaction for the body, or else the attempt's outcome.
-    pub async fn begin<E: From<S::Error>>(&self, waiting: Waiting) -> Result<Open<S>, Outcome<T, E>> {
-        self.wait_for_key(&waiting).await.map_err(|not_opened| match not_opened {
-            NotOpened::Replayed(value) => {
-                *lock(&self.log.verdict) = Some(KeyVerdict::Replayed);
+    pub async fn begin<E: From<S::Error>>(&self, context: RetryContext) -> Result<Open<S>, Outcome<T, E>> {
+        let polling = lock(&self.log.entries).polling.take();
+        let refuse = |error| Err(self.refuse("claim", error));
+        let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
+        let record = match within_timeout(&context, self.store.begin_with_key(&key)).await {
+            Some(Ok(Begun::Holding(transaction))) => {
+                lock(&self.log.entries).has_unanswered_commit = false;
+                return Ok(Open { transaction, key, owner });
+            }
+            Some(Ok(Begun::Recorded(record))) => record,
+            Some(Ok(Begun::HeldElsewhere)) => return Err(Err(self.wait_or_refuse(&context, polling))),
+            Some(Err(error)) => return Err(Ok(Err(error.into()))),
+            None if polling.is_some() => return Err(refuse(RetryError::InProgress)),
+            None => return Err(refuse(RetryError::Store(timeout_ended()))),
+        };
+        let decode = |result: StoredResult<Vec<u8>>| (self.codec.decode)(result.as_slice());
+        Err(match result_in(&record, &owner).and_then(|result| decode(result).map_err(RetryError::Store)) {
+            Ok(value) => {
+                lock(&self.log.entries).verdict = Some(KeyVerdict::Replayed);
                 Ok(Ok(value))
             }
-            NotOpened::Refused(error) => Err(self.refuse("claim", error)),
-            NotOpened::Failed(error) => Ok(Err(error.into())),
+            Err(RetryError::InProgress) => Err(self.wait_or_refuse(&context, polling)),
+            Err(error) => refuse(error),
         })
     }
 
@@ -129,45 +153,64 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
             }
         };
         let ttl = self.request.settings.ttl().clamp(Duration::from_millis(1), LONGEST_TIME);
-        Ok(self.store.commit_with_record(transaction, &key, &record, ttl).await.map(|()| value).map_err(E::from))
+        // It is set first, since `attempt_timeout` can cut the commit off.
+        lock(&self.log.entries).has_unanswered_commit = true;
+        let committed = self.store.commit_with_record(transaction, &key, &record, ttl).await;
+        lock(&self.log.entries).has_unanswered_commit = matches!(committed, Err(CommitError::Unanswered(_)));
+        match committed {
+            Ok(()) => Ok(Ok(value)),
+            Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err(error.into())),
+            Err(CommitError::EndedEarly) => Err(self.refuse_to_save(
+                "the body has ended its transaction, or has ignored an error that did; its later writes may have committed",
+            )),
+        }
     }
 
-    async fn wait_for_key(&self, Waiting { context, stop }: &Waiting) -> Result<Open<S>, NotOpened<T, S::Error>> {
-        let (key, owner) = self.request.key_and_owner()?;
-        let least_wait = if context.attempt() > 1 { WAIT_OF_A_RETRY } else { Duration::ZERO };
-        let waits_until = self.request.settings.wait().max(context.elapsed().saturating_add(least_wait));
-        let (mut poll, mut has_waited) = (FIRST_POLL, false);
-        loop {
-            let Some(begun) = within_timeout(context, self.store.begin_with_key(&key)).await else {
-                return Err(if has_waited {
-                    NotOpened::Refused(RetryError::InProgress)
-                } else {
-                    timeout_ended().into()
-                });
-            };
-            match begun.map_err(NotOpened::Failed)? {
-                Begun::Holding(transaction) => return Ok(Open { transaction, key, owner }),
-                Begun::Recorded(record) => match result_in(&record, &owner) {
-                    Ok(result) => return Err(NotOpened::Replayed((self.codec.decode)(result.as_slice())?)),
-                    Err(RetryError::InProgress) => {}
-                    Err(error) => return Err(NotOpened::Refused(error)),
-                },
-                Begun::HeldElsewhere => {}
-            }
-            let left = waits_until.saturating_sub(context.elapsed()).min(context.remaining().unwrap_or(Duration::MAX));
-            if left.is_zero() || stop.as_ref().is_some_and(StopSignal::is_stopped) {
-                return Err(NotOpened::Refused(RetryError::InProgress));
-            }
-            Pause::new(&context.clock, poll.min(left), stop.as_ref()).await;
-            (poll, has_waited) = ((poll * 2).min(SLOWEST_POLL), true);
+    /// A whole attempt, for a body that takes its transaction by value.
+    pub(crate) async fn run<E: From<S::Error>, Body: Future<Output = Result<T, E>>>(
+        &self,
+        context: RetryContext,
+        body: impl FnOnce(TransactionGuard<S::Transaction>, RetryContext) -> Body,
+    ) -> Outcome<T, E> {
+        let Open { transaction, key, owner } = match self.begin(context.clone()).await {
+            Ok(open) => open,
+            Err(outcome) => return outcome,
+        };
+        let (guard, take_back) = TransactionGuard::lend(transaction);
+        let outcome = body(guard, context).await;
+        match take_back() {
+            Some(transaction) => self.end(Open { transaction, key, owner }, outcome).await,
+            None if outcome.is_err() => Ok(outcome),
+            None => Err(self.refuse_to_save("the operation has kept its transaction, so that cannot be committed")),
         }
+    }
+
+    /// `polling` is `None` if this attempt has found the key held for the first time.
+    fn wait_or_refuse(&self, context: &RetryContext, polling: Option<Polling>) -> RetryError {
+        let Polling { until, pause } = polling.unwrap_or_else(|| {
+            let least_wait = if context.attempt() > 1 { WAIT_OF_A_RETRY } else { Duration::ZERO };
+            let until = self.request.settings.wait().max(context.elapsed().saturating_add(least_wait));
+            Polling { until, pause: FIRST_POLL }
+        });
+        let left = until.saturating_sub(context.elapsed()).min(context.remaining().unwrap_or(Duration::MAX));
+        if left.is_zero() {
+            return self.refuse("claim", RetryError::InProgress);
+        }
+        let mut entries = lock(&self.log.entries);
+        entries.polling = Some(Polling { until, pause: (pause * 2).min(SLOWEST_POLL) });
+        entries.verdict = Some(KeyVerdict::Held(pause.min(left)));
+        RetryError::InProgress
+    }
+
+    fn refuse_to_save(&self, why: &str) -> RetryError {
+        self.refuse("save", RetryError::Store(StoreError::new(why)))
     }
 
     fn refuse(&self, operation: &'static str, error: RetryError) -> RetryError {
         if let RetryError::Store(error) = &error {
             telemetry::store_failed(self.request.settings.name(), operation, error);
         }
-        *lock(&self.log.verdict) = Some(KeyVerdict::Refused(error.clone()));
+        lock(&self.log.entries).verdict = Some(KeyVerdict::Refused(error.clone()));
         error
     }
 }
@@ -176,8 +219,10 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
 async fn within_timeout<R>(context: &RetryContext, operation: impl Future<Output = R>) -> Option<R> {
     let (mut operation, mut timer) = (pin!(operation), context.remaining().map(|left| context.clock.timer(left)));
     poll_fn(|cx| match operation.as_mut().poll(cx) {
-        Poll::Pending => timer.as_mut().map_or(Poll::Pending, |timer| timer.as_mut().poll(cx).map(|()| None)),
         Poll::Ready(answer) => Poll::Ready(Some(answer)),
+        // The attempt's own deadline reads the clock too, and must not be the first to notice.
+        Poll::Pending if context.remaining() == Some(Duration::ZERO) => Poll::Ready(None),
+        Poll::Pending => timer.as_mut().map_or(Poll::Pending, |timer| timer.as_mut().poll(cx).map(|()| None)),
     })
     .await
 }

@@ -34,7 +34,7 @@ pub trait TransactionalStore: Send + Sync {
         key: &str,
         record: &[u8],
         ttl: Duration,
-    ) -> impl Future<Output = Result<(), Self::Error>> + Send;
+    ) -> impl Future<Output = Result<(), CommitError<Self::Error>>> + Send;
 
     /// Rolls back, and returns once the key is free. By default it drops the transaction.
     fn roll_back(&self, transaction: Self::Transaction) -> impl Future<Output = ()> + Send {
@@ -54,6 +54,18 @@ pub enum Begun<Transaction> {
     HeldElsewhere,
 }
 
+/// Why [`TransactionalStore::commit_with_record`] has not succeeded.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum CommitError<E> {
+    /// Nothing has been committed.
+    Failed(E),
+    /// The commit may have happened. Unless a later attempt finds out, the call's error reaches no catch-all recovery.
+    Unanswered(E),
+    /// The transaction had ended while the body ran, so later writes may have committed by themselves. It is not retried.
+    EndedEarly,
+}
+
 impl<S: TransactionalStore> TransactionalStore for Arc<S> {
     type Transaction = S::Transaction;
     type Error = S::Error;
@@ -68,7 +80,7 @@ impl<S: TransactionalStore> TransactionalStore for Arc<S> {
         key: &str,
         record: &[u8],
         ttl: Duration,
-    ) -> impl Future<Output = Result<(), S::Error>> + Send {
+    ) -> impl Future<Output = Result<(), CommitError<S::Error>>> + Send {
         S::commit_with_record(self, transaction, key, record, ttl)
     }
 

@@ -4,7 +4,9 @@ use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, s
 
 use super::{driver::drive, hedged_driver::drive_async, hooks::CallHooks, live::Current};
 #[cfg(feature = "idempotency")]
-use crate::idempotency::{Codec, Idempotent, KeyedRequest, TransactionLog, Transactional, TransactionalStore, Waiting};
+use crate::idempotency::{
+    Codec, Idempotent, KeyedRequest, TransactionGuard, TransactionLog, Transactional, TransactionalStore,
+};
 use crate::{
     breaker::CircuitBreaker,
     budget::RetryBudget,
@@ -230,7 +232,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     ///
     /// Of the request's settings it uses the name, `ttl` and `wait`. There is no lease, and no other store.
     #[cfg(feature = "idempotency")]
-    pub async fn execute_in_transaction<S, F>(
+    pub async fn execute_in_transaction<S, F, Attempt>(
         self,
         store: &S,
         request: KeyedRequest,
@@ -239,7 +241,8 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     ) -> Result<T, E>
     where
         S: TransactionalStore + Clone,
-        F: AsyncFn(&mut <S::Transaction as std::ops::Deref>::Target, RetryContext) -> Result<T, E>,
+        F: Fn(TransactionGuard<S::Transaction>, RetryContext) -> Attempt,
+        Attempt: Future<Output = Result<T, E>>,
         T: serde::Serialize + serde::de::DeserializeOwned,
         E: From<S::Error>,
     {
@@ -249,16 +252,8 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         let map_error = Arc::new(map_error);
         let for_hooks = Arc::clone(&map_error);
         let hooks = CallHooks { map_error: Some(Box::new(move |error| for_hooks(error))), ..self.hooks };
-        let attempt = |context: RetryContext| async {
-            let waiting = Waiting { context: context.clone(), stop: self.options.template.stop.clone() };
-            let outcome = match transactional.begin(waiting).await {
-                Ok(mut open) => {
-                    let outcome = operation(open.connection(), context).await;
-                    transactional.end(open, outcome).await
-                }
-                Err(outcome) => outcome,
-            };
-            outcome.unwrap_or_else(|error| Err(map_error(error)))
+        let attempt = |context| async {
+            transactional.run(context, &operation).await.unwrap_or_else(|error| Err(map_error(error)))
         };
         let result = drive_async(&mut call, hooks, attempt).await;
         call.give_up_as_template(result)

@@ -150,26 +150,15 @@ async fn two_hundred_duplicates_on_five_connections_all_get_the_result() {
 }
 
 #[tokio::test]
-async fn a_waiter_runs_the_body_itself_if_the_holder_fails() {
-    let bank = Bank::open(2).await;
-    let (holder, _) = holder(&bank.store).await;
-    let (receipt, ()) = tokio::join!(pay(&bank.store, "a", 2, 60_000), async {
-        sleep(ms(50)).await;
-        holder.abort();
-    });
-    assert_eq!((receipt.unwrap(), bank.receipts().await), (2, vec![2]));
-}
-
-#[tokio::test]
 async fn a_template_does_the_same() {
     let bank = Bank::open(2).await;
     let (store, settings) = (bank.store.clone(), Idempotency::builder("pay").build().unwrap());
     let by_template = tokio::spawn(async move {
         let template = RetryTemplate::default();
-        let call = template.call();
-        call.execute_in_transaction(&store, settings.request("a"), BankError::from, async |tx, ctx| {
-            let receipt = book(tx, ctx.attempt().into()).await?;
-            if receipt < 2 { Err(BankError::Declined) } else { Ok(receipt) }
+        let (call, last) = (template.call(), &String::from("2"));
+        call.execute_in_transaction(&store, settings.request("a"), BankError::from, |mut tx, ctx| async move {
+            let receipt = book(&mut tx, ctx.attempt().into()).await?;
+            if receipt.to_string() == *last { Ok(receipt) } else { Err(BankError::Declined) }
         })
         .await
     });
@@ -195,4 +184,32 @@ async fn the_store_may_be_a_shared_field_of_a_mutable_self() {
     for _ in 0..2 {
         assert_eq!(shop.pay("a".into()).await.unwrap(), ("a".to_owned(), 1));
     }
+}
+
+#[tokio::test]
+async fn a_body_that_ends_its_own_transaction_gets_no_record_and_is_not_retried() {
+    #[retryable(backoff(delay = 0), idempotent(key = "a", store = store, name = "pay", transaction = tx))]
+    async fn careless(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        book(&mut *tx, 1).await?;
+        sqlx::query("rollback").execute(&mut *tx).await?;
+        Ok(book(tx, 2).await?)
+    }
+    let bank = Bank::open(1).await;
+    assert!(careless(&bank.store).await.unwrap_err().refusal().to_string().contains("has ended its transaction"));
+    assert_eq!((pay(&bank.store, "a", 3, 0).await.unwrap(), bank.receipts().await), (3, vec![2, 3]));
+}
+
+#[tokio::test]
+async fn waiting_is_no_attempt_and_the_waiter_runs_if_the_holder_fails() {
+    #[retryable(max_attempts = 1, attempt_timeout = "1s", context = ctx, idempotent(key = "a", store = store, name = "pay", wait = "1m", transaction = tx))]
+    async fn patient(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        Ok(book(tx, (10 + ctx.attempt()).into()).await?)
+    }
+    let bank = Bank::open(2).await;
+    let (holder, _) = holder(&bank.store).await;
+    let (receipt, ()) = tokio::join!(patient(&bank.store), async {
+        sleep(ms(1500)).await;
+        holder.abort();
+    });
+    assert_eq!((receipt.unwrap(), bank.receipts().await), (11, vec![11]));
 }

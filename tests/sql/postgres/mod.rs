@@ -175,3 +175,25 @@ async fn money_moves_exactly_once_at_serializable_through_kills_crashes_and_lost
     println!("{crashes} crashes; {} replies lost", commits.load(SeqCst) / 10);
     assert!(crashes >= 2 && commits.load(SeqCst) >= 1000);
 }
+
+#[tokio::test]
+async fn an_expired_key_that_is_being_purged_is_free_at_serializable() {
+    let bank = Bank::open(3).await;
+    pay(&bank.store, "select 1").await.unwrap();
+    bank.run("update retry_records set expires_at = now()").await;
+    let mut purge = bank.pool.begin().await.unwrap();
+    sqlx::query("delete from retry_records").execute(&mut *purge).await.unwrap();
+    let store = bank.store.clone().with_isolation(Isolation::Serializable);
+    let (paid, ()) = tokio::join!(pay(&store, "select 1"), async {
+        while bank.numbers("select count(*) from pg_locks where not granted").await == [0] {}
+        purge.commit().await.unwrap();
+    });
+    assert_eq!((paid.unwrap(), bank.receipts().await), (1, vec![1, 1]));
+}
+
+#[tokio::test]
+async fn a_server_whose_socket_has_gone_is_transient() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("postgres:///postgres?host={}", folder.path().display());
+    assert!(retry_sqlx::is_transient(&<sqlx::PgConnection as sqlx::Connection>::connect(&url).await.unwrap_err()));
+}
