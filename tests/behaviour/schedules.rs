@@ -114,8 +114,8 @@ fn any_policy_can_be_the_backoff() {
     assert_eq!([waits!(backoff = Squares), waits!(backoff = SHARED), waits!(backoff = erased)], [expected; 3]);
     assert_eq!(waits!(backoff = Backoff::exponential())[..3], [100, 200, 400].map(ms));
     let mut worker = Worker { backoff: Arc::new(Squares), runs: 0 };
-    #[cfg(not(default_build))]
-    assert_eq!((timed(|| smol::block_on(worker.run())).1, worker.runs), (vec![ms(1), ms(4)], 3));
+    let waits = timed(|| smol::block_on(worker.run())).1;
+    assert_eq!((waits, worker.runs), (if cfg!(default_build) { vec![] } else { vec![ms(1), ms(4)] }, 3));
 }
 
 #[test]
