@@ -197,3 +197,14 @@ async fn a_server_whose_socket_has_gone_is_transient() {
     let url = format!("postgres:///postgres?host={}", folder.path().display());
     assert!(retry_sqlx::is_transient(&<sqlx::PgConnection as sqlx::Connection>::connect(&url).await.unwrap_err()));
 }
+
+#[tokio::test]
+async fn the_key_of_a_call_that_is_cancelled_in_a_long_statement_is_free_for_the_very_next() {
+    let bank = Bank::open(2).await;
+    let asleep = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+    tokio::select! {
+        _ = pay(&bank.store, "select pg_sleep(3600)") => panic!("the statement has ended"),
+        () = async { while bank.numbers(asleep).await == [0] {} } => {}
+    }
+    assert_eq!((pay(&bank.store, "select 1").await.unwrap(), bank.receipts().await), (1, vec![1]));
+}
