@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command, time::Instant};
 
-use retry_benches::{median_of_turns, output_of};
+use retry_benches::harness::{median_of, output_of, sized};
 
 const PRELUDE: &str = "
     #[derive(Debug)]
@@ -78,9 +78,9 @@ fn main() {
         [by_hand, annotated].map(|function| measure(check(project.path(), function, count)))
     };
     println!("| Functions | By hand, 10⁹ instructions | Annotated | Ratio | Ratio of times |\n|--:|--:|--:|--:|--:|");
-    for count in [250, 500, 1000] {
+    for &count in sized(&[250, 1000][..], &[2]) {
         let [by_hand, annotated] = both(count, instructions).map(|instructions| instructions / 1e9);
-        let time = median_of_turns(|| {
+        let time = median_of(11, || {
             let [by_hand, annotated] = both(count, seconds);
             annotated / by_hand
         });

@@ -3,7 +3,11 @@
 use std::{process::Command, sync::LazyLock, time::Duration};
 
 use backon::Retryable;
-use retry_benches::{Answer, Busy, child_arguments, output_of, runtime};
+use retry_benches::{
+    Answer, Busy,
+    harness::{child_arguments, memory_in_mib, output_of, sized},
+    runtime,
+};
 use retry_runtime::{Backoff, RetryTemplate, retryable};
 
 const WAIT: Duration = Duration::from_hours(1);
@@ -44,13 +48,12 @@ const CONTENDERS: [(&str, Spawn); 6] = [
     ("tryhard", || tokio::spawn(tryhard::retry_fn(fail).retries(2).fixed_backoff(WAIT))),
 ];
 
-/// Runs until every task is in its first wait, and prints the process's peak in KiB.
+/// Runs until every task is in its first wait, and prints the process's peak in MiB.
 fn child(spawn: Spawn, tasks: u32) {
     runtime().block_on(async {
         (0..tasks).for_each(|_| drop(spawn()));
         tokio::spawn(async {}).await.unwrap();
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        println!("{}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap());
+        println!("{}", memory_in_mib("VmHWM"));
     });
 }
 
@@ -60,10 +63,10 @@ fn main() {
     }
     println!("| Through | 100,000 tasks, MiB | 1,000,000 tasks, MiB |\n|---|--:|--:|");
     for (index, (name, _)) in CONTENDERS.iter().enumerate() {
-        let [few, many] = ["100000", "1000000"].map(|tasks| {
+        let [few, many] = sized(["100000", "1000000"], ["1", "10"]).map(|tasks| {
             let peak =
                 output_of(Command::new(std::env::current_exe().unwrap()).args(["--child", &index.to_string(), tasks]));
-            peak.trim().parse::<f64>().unwrap() / 1024.0
+            peak.trim().parse::<f64>().unwrap()
         });
         println!("| {name} | {few:.1} | {many:.1} |");
     }

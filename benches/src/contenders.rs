@@ -1,24 +1,14 @@
 //! Each library as its documentation would have it written.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{hint::black_box, sync::LazyLock, time::Duration};
 
 use backon::{BlockingRetryable, ConstantBuilder, ExponentialBuilder, Retryable};
 use failsafe::CircuitBreaker as _;
-use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, retryable};
+use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, enable_retry, retryable, retrying};
 
-use crate::{Answer, Service};
+use crate::{Answer, Service, comparison::Contender, hedging};
 
 const DELAY: Duration = Duration::from_millis(100);
-
-/// One way to make a call.
-pub struct Contender {
-    pub case: &'static str,
-    pub name: &'static str,
-    /// Makes this many calls.
-    pub run: fn(u32),
-    /// The size of an async one's future.
-    pub future_bytes: Option<fn() -> usize>,
-}
 
 /// What is made once, outside the calls.
 pub struct Shared {
@@ -87,12 +77,58 @@ macro_rules! annotated {
 annotated! {
     exponential, exponential_async: (backoff(delay = 100, multiplier = 2, random = true));
     immediate, immediate_async: (backoff(delay = 0));
+    guarded, guarded_async: (guard_nested = true, backoff(delay = 100, multiplier = 2, random = true));
     own_breaker: (circuit_breaker(failures = 3));
+}
+
+fn in_a_block(service: &Service) -> Answer {
+    retrying!(backoff(delay = 100, multiplier = 2, random = true), || service.call())
+}
+
+async fn in_an_async_block(service: &Service) -> Answer {
+    retrying!(backoff(delay = 100, multiplier = 2, random = true), async || service.call_async().await).await
+}
+
+#[enable_retry(backoff(delay = 100, multiplier = 2, random = true))]
+impl Service {
+    #[retryable]
+    fn by_defaults(&self) -> Answer {
+        self.call()
+    }
+
+    #[retryable]
+    async fn by_defaults_async(&self) -> Answer {
+        self.call_async().await
+    }
 }
 
 #[retryable(circuit_breaker = breaker)]
 fn shared_breaker(service: &Service, breaker: &CircuitBreaker) -> Answer {
     service.call()
+}
+
+/// An operation whose argument is a number, and must be kept for the next attempt.
+#[inline(never)]
+fn look_up(id: u64) -> Answer {
+    u32::try_from(id).map_err(|_| crate::Busy)
+}
+
+#[inline(never)]
+fn plain_loop_by_id(id: u64) -> Answer {
+    let mut attempt = 1;
+    loop {
+        match look_up(id) {
+            Err(_) if attempt < 3 => std::thread::sleep(DELAY * attempt),
+            answer => return answer,
+        }
+        attempt += 1;
+    }
+}
+
+#[inline(never)]
+#[retryable(circuit_breaker(failures = 5))]
+fn own_breaker_by_id(id: u64) -> Answer {
+    look_up(id)
 }
 
 macro_rules! contender {
@@ -104,7 +140,7 @@ macro_rules! contender {
         }
         let run = |calls| {
             let (service, shared) = (Service::failing($failures), &*SHARED);
-            (0..calls).for_each(|_| assert!(call(&service, std::hint::black_box(shared))));
+            (0..calls).for_each(|_| assert!(call(&service, black_box(shared))));
         };
         Contender { case: $case, name: $name, run, future_bytes: None }
     }};
@@ -119,7 +155,7 @@ macro_rules! contender {
                     // Opaque, so that the state machine is really built and polled.
                     let future = std::pin::pin!(future(&service, shared));
                     let future: std::pin::Pin<&mut dyn Future<Output = Answer>> = future;
-                    assert!(std::hint::black_box(future).await.is_ok());
+                    assert!(black_box(future).await.is_ok());
                 }
             });
         };
@@ -152,10 +188,13 @@ fn tokio_retry_exponential() -> impl Iterator<Item = Duration> {
 
 /// The first of each case is the plain loop.
 pub fn all() -> Vec<Contender> {
-    cases! {
+    let mut all = cases! {
         sync "first attempt succeeds, sync", failing 0 {
             "plain loop" => [|service, _| plain_loop(service, DELAY).is_ok()],
             "attribute" => [|service, _| exponential(service).is_ok()],
+            "`retrying!`" => [|service, _| in_a_block(service).is_ok()],
+            "block defaults" => [|service, _| service.by_defaults().is_ok()],
+            "`guard_nested`" => [|service, _| guarded(service).is_ok()],
             "template" => [|service, shared| shared.exponential.execute(|| service.call()).is_ok()],
             "backon" => [|service, _| (|| service.call()).retry(backon_exponential()).call().is_ok()],
             "retry" => [|service, _| retry::retry(retry::delay::Exponential::from_millis(100).map(retry::delay::jitter).take(2), || service.call()).is_ok()],
@@ -163,6 +202,9 @@ pub fn all() -> Vec<Contender> {
         async "first attempt succeeds, async", failing 0 {
             "plain loop" => [|service, _| plain_async_loop::<true>(service)],
             "attribute" => [|service, _| exponential_async(service)],
+            "`retrying!`" => [|service, _| in_an_async_block(service)],
+            "block defaults" => [|service, _| service.by_defaults_async()],
+            "`guard_nested`" => [|service, _| guarded_async(service)],
             "template" => [|service, shared| shared.exponential.execute_async(move || service.call_async())],
             "backon" => [|service, _| (move || service.call_async()).retry(backon_exponential())],
             "tokio-retry" => [|service, _| tokio_retry::Retry::start(tokio_retry_exponential(), move || service.call_async())],
@@ -190,5 +232,11 @@ pub fn all() -> Vec<Contender> {
             "failsafe" => [|service, shared| shared.failsafe.call(|| service.call()).is_ok()],
             "recloser" => [|service, shared| shared.recloser.call(|| service.call()).is_ok()],
         }
-    }
+        sync "closed breaker, success of `fn f(id: u64)`", failing 0 {
+            "plain loop" => [|_, _| plain_loop_by_id(black_box(7)).is_ok()],
+            "attribute" => [|_, _| own_breaker_by_id(black_box(7)).is_ok()],
+        }
+    };
+    all.extend(hedging::all());
+    all
 }

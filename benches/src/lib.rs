@@ -1,8 +1,11 @@
 //! The same work through a plain loop, through retry-runtime, and through its peers.
 
+pub mod comparison;
 pub mod contenders;
+pub mod harness;
+mod hedging;
 
-use std::{cell::Cell, process::Command};
+use std::cell::Cell;
 
 #[derive(Debug, PartialEq)]
 pub struct Busy;
@@ -48,27 +51,5 @@ impl Service {
 }
 
 pub fn runtime() -> tokio::runtime::Runtime {
-    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap()
-}
-
-/// `ratio` times both of its sides, so that a noisy spell on the machine meets both.
-pub fn median_of_turns(ratio: impl Fn() -> f64) -> f64 {
-    let mut ratios: Vec<_> = (0..41).map(|_| ratio()).collect();
-    ratios.sort_by(f64::total_cmp);
-    ratios[ratios.len() / 2]
-}
-
-/// The arguments after `--child`, in a benchmark that has run itself again.
-pub fn child_arguments() -> Option<Vec<String>> {
-    let mut arguments = std::env::args().skip(1);
-    (arguments.next()? == "--child").then(|| arguments.collect())
-}
-
-/// All that a command prints. It must succeed.
-pub fn output_of(command: &mut Command) -> String {
-    let output =
-        command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", command.get_program().display()));
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{command:?}: {text}");
-    text
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }

@@ -17,21 +17,7 @@ use crate::{
 /// - Deleting an absent key fails on a replica, whose word that a claim is gone must not be taken.
 /// - A server that is out of memory lets a script go on once it has written. So after a `PEXPIRE`, which it always
 ///   allows, a call that holds its key can still renew and save.
-const SOURCE: &str = "
-    local key, replacement, lifetime = KEYS[1], ARGV[3], ARGV[4]
-    local current = redis.call('GET', key)
-    if not current and ARGV[2] == '0' then
-        redis.call('DEL', key)
-        return {0, false}
-    elseif current and current ~= ARGV[1] and (lifetime == '0' or current ~= replacement) then
-        return {0, current}
-    elseif lifetime == '0' then
-        redis.call('DEL', key)
-    elseif redis.pcall('SET', key, replacement, 'PX', lifetime).err then
-        if current then redis.pcall('PEXPIRE', key, lifetime) end
-        redis.call('SET', key, replacement, 'PX', lifetime)
-    end
-    return {1, false}";
+const SOURCE: &str = include_str!("swap.lua");
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
