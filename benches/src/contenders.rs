@@ -81,19 +81,21 @@ annotated! {
     own_breaker: (circuit_breaker(failures = 3));
 }
 
-fn in_a_block(service: &Service) -> Answer {
-    retrying!(backoff(delay = 100, multiplier = 2, random = true), || service.call())
+#[inline(never)]
+fn in_a_block(id: u64) -> Answer {
+    retrying!(backoff(delay = 100, multiplier = 2, random = true), || look_up(id))
 }
 
-async fn in_an_async_block(service: &Service) -> Answer {
-    retrying!(backoff(delay = 100, multiplier = 2, random = true), async || service.call_async().await).await
+fn in_an_async_block(service: &Service) -> impl Future<Output = Answer> {
+    retrying!(backoff(delay = 100, multiplier = 2, random = true), async move || service.call_async().await)
 }
 
 #[enable_retry(backoff(delay = 100, multiplier = 2, random = true))]
 impl Service {
+    #[inline(never)]
     #[retryable]
-    fn by_defaults(&self) -> Answer {
-        self.call()
+    fn by_defaults(id: u64) -> Answer {
+        look_up(id)
     }
 
     #[retryable]
@@ -110,7 +112,7 @@ fn shared_breaker(service: &Service, breaker: &CircuitBreaker) -> Answer {
 /// An operation whose argument is a number, and must be kept for the next attempt.
 #[inline(never)]
 fn look_up(id: u64) -> Answer {
-    u32::try_from(id).map_err(|_| crate::Busy)
+    u32::try_from(black_box(id)).map_err(|_| crate::Busy)
 }
 
 #[inline(never)]
@@ -123,6 +125,12 @@ fn plain_loop_by_id(id: u64) -> Answer {
         }
         attempt += 1;
     }
+}
+
+#[inline(never)]
+#[retryable(backoff(delay = 100, multiplier = 2, random = true))]
+fn exponential_by_id(id: u64) -> Answer {
+    look_up(id)
 }
 
 #[inline(never)]
@@ -192,8 +200,6 @@ pub fn all() -> Vec<Contender> {
         sync "first attempt succeeds, sync", failing 0 {
             "plain loop" => [|service, _| plain_loop(service, DELAY).is_ok()],
             "attribute" => [|service, _| exponential(service).is_ok()],
-            "`retrying!`" => [|service, _| in_a_block(service).is_ok()],
-            "block defaults" => [|service, _| service.by_defaults().is_ok()],
             "`guard_nested`" => [|service, _| guarded(service).is_ok()],
             "template" => [|service, shared| shared.exponential.execute(|| service.call()).is_ok()],
             "backon" => [|service, _| (|| service.call()).retry(backon_exponential()).call().is_ok()],
@@ -232,9 +238,12 @@ pub fn all() -> Vec<Contender> {
             "failsafe" => [|service, shared| shared.failsafe.call(|| service.call()).is_ok()],
             "recloser" => [|service, shared| shared.recloser.call(|| service.call()).is_ok()],
         }
-        sync "closed breaker, success of `fn f(id: u64)`", failing 0 {
+        sync "success of `fn f(id: u64)`, not inlined", failing 0 {
             "plain loop" => [|_, _| plain_loop_by_id(black_box(7)).is_ok()],
-            "attribute" => [|_, _| own_breaker_by_id(black_box(7)).is_ok()],
+            "attribute" => [|_, _| exponential_by_id(black_box(7)).is_ok()],
+            "`retrying!`" => [|_, _| in_a_block(black_box(7)).is_ok()],
+            "block defaults" => [|_, _| Service::by_defaults(black_box(7)).is_ok()],
+            "closed breaker" => [|_, _| own_breaker_by_id(black_box(7)).is_ok()],
         }
     };
     all.extend(hedging::all());

@@ -57,10 +57,11 @@ fn repeat<F: Future<Output = Answer>>(calls: u32, call: impl Fn() -> F) {
     });
 }
 
-/// It starts with latencies to go by, as it has once it has run for a period.
+/// It starts with latencies to go by, as it has once it has run for a period. Its cost grows with them, by 3
+/// instructions for each millisecond.
 fn through_tower(calls: u32, waits: bool) {
     runtime().block_on(async {
-        let latencies_in_millis = [1000; 100];
+        let latencies_in_millis = [50; 100];
         let mut hedged = tower::hedge::Hedge::new_with_mock_latencies(
             service_fn(fetch),
             Always,

@@ -38,13 +38,13 @@ impl Expansion<'_> {
         let take = |variable: &Variable| {
             let Variable { name, cfgs, mutability, kind, .. } = variable;
             let keep_mut_used = mutability.map(|_| quote!(#cfgs let _ = &mut #name;));
-            let seem_to_move = (!is_retried_again).then(|| quote!(#cfgs if false { #rt::consume(#name) }));
+            let seem_to_move = || (!is_retried_again).then(|| quote!(#cfgs if false { #rt::consume(#name) }));
             match self.passing(variable) {
                 // A `move` block takes only the fields that it names, and must not be made to take the rest.
                 Passing::AsIs if self.shares_owned(variable) && self.usage.moves_fields(name) => {
-                    seem_to_move.filter(|_| !self.scope.is_in_move_block)
+                    seem_to_move().filter(|_| !self.scope.is_in_move_block)
                 }
-                Passing::Lent => seem_to_move,
+                Passing::Lent => seem_to_move(),
                 Passing::AsIs | Passing::Pointee | Passing::ReborrowedAtEachMove => None,
                 Passing::Kept | Passing::Repinned | Passing::ReborrowedInOption
                     if name != "self" && mutability.is_none() =>

@@ -30,13 +30,14 @@ impl Expansion<'_> {
         if answers.is_empty() && rejection.is_none() {
             return (TokenStream::new(), blank);
         }
+        let as_subject = if is_bare { quote!(#rt::subject) } else { quote!((&#attempt).subject) };
         let statements = quote! {
             let #assessment = #blank;
             let #assessment = match &#outcome {
                 #rejection
                 #rt::Ok(_) => #assessment,
                 #rt::Err(#error) => {
-                    let #subject = (&#attempt).subject(#error);
+                    let #subject = #as_subject(#error);
                     #assessment #answers
                 }
             };
@@ -49,7 +50,7 @@ impl Expansion<'_> {
         let (rt, outcome, context) = (self.runtime, local("outcome"), local("context"));
         let text_of = match self.retried {
             Retried::Block { hides_error_type: true } => quote!(text_of_unknown),
-            _ if is_bare => quote!(text_for_logs),
+            _ if is_bare => return quote!(#rt::assessment_for_logs!(#outcome)),
             _ => quote!(text_of),
         };
         let viewer = self.viewer().map(|viewer| quote!(.viewer(#viewer)));

@@ -18,11 +18,34 @@ use crate::{
 };
 
 impl Expansion<'_> {
-    /// The attempt and its outcome have a block of their own, so that a future has no room for them while it waits.
-    pub(super) fn attempts(&self, body: &Block, is_bare: bool) -> TokenStream {
+    /// The loop of a `BareCall`. The outcome has a block of its own, so that a future has no room for it while it waits.
+    pub(super) fn bare_attempts(&self, body: &Block) -> TokenStream {
+        let [call, outcome, result, pause] = ["call", "outcome", "result", "pause"].map(local);
+        let (rt, run, (assess, assessment)) = (self.runtime, self.run(body, true), self.assess(true));
+        let report = quote!((&mut #call).report_and_wait(#assessment, #outcome));
+        let attempts = if self.is_async {
+            quote!(loop {
+                let #pause = {
+                    #run
+                    #assess
+                    match #report {
+                        #rt::BareReport::Wait(#pause) => #pause,
+                        #rt::BareReport::Done(#result) => break #result,
+                    }
+                };
+                #pause.await;
+            })
+        } else {
+            quote!(loop { #run #assess if let #rt::BareReport::Done(#result) = #report { break #result; } })
+        };
+        self.cast("from_result", attempts)
+    }
+
+    /// The loop of any other call. The attempt and its outcome have a block of their own, for the same reason.
+    pub(super) fn attempts(&self, body: &Block) -> TokenStream {
         let [call, attempt, outcome, result, error, wait, retry, hook] =
             ["call", "attempt", "outcome", "result", "error", "wait", "retry", "hook"].map(local);
-        let (rt, (assess, assessment)) = (self.runtime, self.assess(is_bare));
+        let (rt, (assess, assessment)) = (self.runtime, self.assess(false));
         let (pause, sleeper) = (quote!((&mut #call).wait(#wait)), local("sleeper"));
         let pause = match (self.is_async, self.options.sleeper.is_some()) {
             (true, false) => quote!(#pause.await;),
@@ -33,24 +56,20 @@ impl Expansion<'_> {
 
         let (call_label, attempt_label) =
             (Lifetime::new("'__retry_call", Span::mixed_site()), Lifetime::new("'__retry_attempt", Span::mixed_site()));
-        let admit = if is_bare {
-            quote!(let #attempt = (&mut #call).next();)
-        } else {
-            let (mutability, converted) =
-                ((self.is_wrapped() && self.options.hedge.is_none()).then(|| quote!(mut)), self.convert(&error));
-            quote! {
-                let #mutability #attempt = match (&mut #call).next() {
-                    #rt::Next::Attempt(#attempt) => #attempt,
-                    #rt::Next::Wait(#wait) => break #attempt_label #wait,
-                    #rt::Next::Done(#result) => break #call_label #result,
-                    #rt::Next::Refused(#error) => break #call_label #rt::Err(#converted),
-                };
-            }
+        let (mutability, converted) =
+            ((self.is_wrapped() && self.options.hedge.is_none()).then(|| quote!(mut)), self.convert(&error));
+        let admit = quote! {
+            let #mutability #attempt = match (&mut #call).next() {
+                #rt::Next::Attempt(#attempt) => #attempt,
+                #rt::Next::Wait(#wait) => break #attempt_label #wait,
+                #rt::Next::Done(#result) => break #call_label #result,
+                #rt::Next::Refused(#error) => break #call_label #rt::Err(#converted),
+            };
         };
         let (race, run) = if self.options.hedge.is_some() {
             (Some(self.declare_race(body)), self.run_race(&admit))
         } else {
-            let run = self.run(body, is_bare);
+            let run = self.run(body, false);
             (None, quote!(#admit #run))
         };
         let make_attempt = quote!(#run #assess);
@@ -72,10 +91,9 @@ impl Expansion<'_> {
         } else {
             quote!(#make_attempt match (&mut #call).report(#attempt, #assessment, #outcome))
         };
-        let attempt_label = (!is_bare).then(|| quote!(#attempt_label:));
         let attempts = quote! {
             #call_label: loop {
-                let #wait = #attempt_label {
+                let #wait = #attempt_label: {
                     #report {
                         #rt::Report::Wait(#wait) => #wait,
                         #rt::Report::#done,
@@ -106,20 +124,24 @@ impl Expansion<'_> {
         self.options.attempt_timeout.is_some() || self.options.may_guard() || self.options.transaction().is_some()
     }
 
-    /// The statements that run the body once under the local `attempt`, and declare the local `outcome`.
+    /// The statements that run the body once, under the local `attempt` unless the call is bare, and declare the local `outcome`.
     fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
         let [call, attempt, context, outcome] = ["call", "attempt", "context", "outcome"].map(local);
-        let result_type = self.result;
+        let (rt, result_type) = (self.runtime, self.result);
         let AttemptCode { before, block, around } = self.attempt_code(body);
         let make_context = self.options.context.as_ref().map(|_| quote!(let #context = (&#call).context();));
         let bind_context = self.bind_context();
         let run = if !self.is_async {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
-            let run = if self.is_wrapped() { quote!((&mut #attempt).run_guarded) } else { quote!((&#attempt).run) };
+            let run = match (is_bare, self.is_wrapped()) {
+                (true, _) => quote!(#rt::run),
+                (false, true) => quote!((&mut #attempt).run_guarded),
+                (false, false) => quote!((&#attempt).run),
+            };
             self.cast("into_result", quote!(#run(|| #output #block)))
         } else if let Some(name) = self.options.transaction() {
             let [prepare, future] = self.in_transaction(name, &self.cast("into_result", quote!(async #block.await)));
-            let (rt, error) = (self.runtime, local("error"));
+            let error = local("error");
             let converted = self.convert(&error);
             quote!({
                 #prepare

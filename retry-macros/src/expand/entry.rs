@@ -41,8 +41,8 @@ impl Expansion<'_> {
             }
         };
         let reader = self.reads_expressions.get().then(|| quote!(let #expressions = #rt::Expressions(|| ());));
-        let result_type = self.result_type_token();
         let typing = self.options.template.as_ref().map(|_| {
+            let result_type = self.result_type_token();
             let warning = self
                 .options
                 .hedge

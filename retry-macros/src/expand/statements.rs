@@ -13,7 +13,7 @@ impl Expansion<'_> {
         let (result_type, result) = (self.result, local("result"));
         let arguments = self.take_arguments();
         let (entry, is_bare) = self.enter();
-        let attempts = self.attempts(body, is_bare);
+        let attempts = if is_bare { self.bare_attempts(body) } else { self.attempts(body) };
         let call = local("call");
         let recovery =
             (!self.handlers.is_empty()).then(|| [self.recovery(), quote!((&mut #call).after_recovery(#result))]);

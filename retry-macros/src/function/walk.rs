@@ -226,11 +226,12 @@ impl Walker<'_> {
     }
 
     fn arguments(&mut self, arguments: &mut Punctuated<Expr, Token![,]>) {
-        let texts: Vec<_> = arguments.iter().map(spelling).collect();
-        for (index, argument) in arguments.iter_mut().enumerate() {
+        for index in 0..arguments.len() {
             // A field that another argument uses is not moved, and as a `&mut` it may be borrowed in two phases.
-            let is_used_again = matches!(ungroup(argument), Expr::Field(_))
-                && texts[index + 1..].iter().any(|later| contains_place(later, &texts[index]));
+            let is_in = |later| contains_place(&spelling(later), &spelling(&arguments[index]));
+            let is_used_again =
+                matches!(ungroup(&arguments[index]), Expr::Field(_)) && arguments.iter().skip(index + 1).any(is_in);
+            let argument = &mut arguments[index];
             if is_used_again { self.operand(argument, None) } else { self.visit_expr_mut(argument) }
         }
     }
@@ -240,7 +241,7 @@ impl Walker<'_> {
             binary.op,
             BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_)
         );
-        let is_assignment = !is_comparison && spelling(binary.op).ends_with('=');
+        let is_assignment = !is_comparison && binary.op.to_token_stream().to_string().ends_with('=');
         self.operand(&mut binary.left, whole_if(!is_comparison && !is_assignment));
         self.operand(&mut binary.right, whole_if(!is_comparison));
     }

@@ -130,7 +130,10 @@ impl Entry<'_, '_> {
 
     /// Reads `= None`, if that is the value.
     pub(super) fn take_none(&self) -> bool {
-        self.peek_value().is_some_and(|value| spelling(ungroup(&value)).trim_start_matches("Option::") == "None")
+        let is_none = |value: &syn::Expr| {
+            matches!(value, syn::Expr::Path(_)) && spelling(value).trim_start_matches("Option::") == "None"
+        };
+        self.peek_value().is_some_and(|value| is_none(ungroup(&value)))
             && self.input.parse::<Token![=]>().and_then(|_| self.input.parse::<syn::Expr>()).is_ok()
     }
 

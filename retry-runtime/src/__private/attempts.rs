@@ -6,6 +6,7 @@ use super::bounds::IsResult;
 use crate::{
     call::{Attempt, Call, No, needs::Needs, options::Plan},
     error::RetryError,
+    matching::Subject,
     observe::RetryContext,
 };
 
@@ -15,10 +16,16 @@ pub fn apply<A: ?Sized, R>(argument: &A, option: impl FnOnce(&A) -> R) -> R {
     option(argument)
 }
 
-/// Runs the body of a sync `before_retry`.
+/// Runs sync code of the user's: a `before_retry`, or the body of a `BareCall`. It may move what it captures.
 #[inline]
-pub fn run<R>(hook: impl FnOnce() -> R) -> R {
-    hook()
+pub fn run<R>(code: impl FnOnce() -> R) -> R {
+    code()
+}
+
+/// The error of a `BareCall`'s attempt, as matchers take it.
+#[inline]
+pub fn subject<E>(error: &E) -> Subject<'_, E> {
+    Subject { error, runtime_error: None }
 }
 
 /// Gives the compiler a value of a block's result type to place, which there never is.

@@ -1,4 +1,25 @@
-//! Macros that turn a missing feature into a compile error. A macro crate cannot see the features or the target.
+//! Macros that depend on the features or the target, which a macro crate cannot see. Most refuse what a build lacks.
+
+// Only a log could show the errors of a `BareCall`. Without one the compiler is spared the search for a formatter,
+// which cuts the compile-time benchmark by 6%.
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(feature = "tracing")]
+macro_rules! __assessment_for_logs {
+    ($outcome:ident) => {
+        $crate::__private::Assessment::new($crate::__private::text_of(&$outcome).formatter())
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(feature = "tracing"))]
+macro_rules! __assessment_for_logs {
+    ($outcome:ident) => {
+        $crate::__private::Assessment::UNREAD
+    };
+}
 
 // `require_timer!` is given a refusal, or nothing, for each kind of target that lacks a timer. It picks this build's.
 

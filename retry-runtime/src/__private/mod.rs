@@ -29,11 +29,11 @@ pub use self::{idempotent::*, stores::*};
 #[cfg(feature = "idempotency")]
 pub use crate::idempotency::transaction::Transactional;
 pub use crate::{
-    __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
-    __require_timer as require_timer,
+    __assessment_for_logs as assessment_for_logs, __if_std as if_std, __require_idempotency as require_idempotency,
+    __require_std as require_std, __require_timer as require_timer,
     backoff::DelayList,
     call::{
-        Assessment, BareCall, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
+        Assessment, BareCall, BareReport, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
         WithRecovery, Yes, options::*,
     },
     matching::{
@@ -43,7 +43,7 @@ pub use crate::{
         search::{MayBorrow, Owning, match_error_itself, search},
         view_of,
     },
-    observe::{Label, Listeners, text_for_logs, text_of, text_of_unknown},
+    observe::{Label, Listeners, text_of, text_of_unknown},
     recovery::{
         error_param::BorrowedCause,
         failed::{not_recoverable, not_recoverable_of_template, recoverable, with_type},

@@ -16,7 +16,7 @@ use crate::{
     breaker::Permit,
     decision::{StopReason, is_last_attempt},
     error::{ConfigError, RetryError},
-    guard::{self, Frame},
+    guard::{self, Frame, GuardDeadline},
     observe::{ErrorText, telemetry},
     settings::rules,
     stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
@@ -44,9 +44,9 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn start_attempt(&mut self, permit: Slot<N::Permit, Permit<'a>>) -> Attempt<'a, N> {
         let options = self.options();
-        let frame = Slot::new::<row::guard_nested>(options.guard_nested.map(|()| self.new_frame()));
         let attempt = Attempt {
-            frame,
+            frame: Slot::new::<row::guard_nested>(options.guard_nested.map(|()| Frame::for_attempt())),
+            guard_deadline: Slot::if_needed(options.guard_nested.and_then(|()| self.deadline_to_hand_down())),
             number: self.counter.take_number(),
             permit,
             deadline: Slot::new::<row::attempt_timeout>(
@@ -64,14 +64,10 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
 
     /// The calls inside inherit `attempt_timeout` too, or it would cut them off before they could give up.
     #[inline]
-    fn new_frame(&self) -> Frame {
+    fn deadline_to_hand_down(&self) -> Option<GuardDeadline> {
         let (call_ends, attempt_timeout) = (self.state.get().and_then(CallState::ends), self.options().attempt_timeout);
-        if call_ends.is_none() && attempt_timeout.is_none() {
-            return Frame::for_attempt(None);
-        }
-        let clock = self.clock();
-        let ends = guard::earlier(call_ends, attempt_timeout.map(|limit| clock.now().saturating_add(limit)));
-        Frame::for_attempt(ends.map(|ends| (&clock, ends)))
+        let attempt_ends = attempt_timeout.map(|limit| self.clock().now().saturating_add(limit));
+        guard::earlier(call_ends, attempt_ends).map(|ends| GuardDeadline::at(self.clock(), ends))
     }
 
     /// Refuses `until` beside a key. The attribute does so when it is compiled, but a template's call only can now.

@@ -1,11 +1,11 @@
 //! What the options that depend on the user's types say about an outcome.
 
-use core::time::Duration;
+use core::{any::type_name, time::Duration};
 
 use super::error_class::ErrorClass;
 use crate::{
     matching::{Covers, ErrorRules, Matcher, Matches, Subject, Viewer, is_retryable},
-    observe::{Formatter, RetryContext},
+    observe::{ErrorText, Formatter, RetryContext},
 };
 
 /// The answers of `include`, `when`, `until` and the like for one outcome.
@@ -94,9 +94,12 @@ impl Verdict {
 }
 
 impl<E> Assessment<E> {
+    /// An assessment with no answers yet, for an error whose text nothing reads.
+    pub const UNREAD: Self = Self::new(|_| ErrorText::Plain(type_name::<E>()));
+
     /// An assessment with no answers yet.
     #[inline]
-    pub fn new(formatter: Formatter<E>) -> Self {
+    pub const fn new(formatter: Formatter<E>) -> Self {
         Self {
             formatter,
             defers_presentation: false,

@@ -9,14 +9,14 @@ use core::{
 use pin_project_lite::pin_project;
 
 use super::{
-    needs::Needs,
+    needs::{Needs, TimedGuard},
     numbering::Number,
     slot::{MakesRoomFor, No, Room, Slot, Yes},
 };
 use crate::{
     breaker::Permit,
     error::RetryError,
-    guard::{self, Frame},
+    guard::{self, Frame, GuardDeadline},
     matching::Subject,
     observe::Label,
     time::{Clock, Sleep},
@@ -31,6 +31,8 @@ pub struct Attempt<'a, N: Needs> {
     pub(super) permit: Slot<N::Permit, Permit<'a>>,
     pub(super) deadline: Slot<N::Deadline, Deadline>,
     pub(super) frame: Slot<N::Guard, Frame>,
+    /// Without one, the calls inside go by the deadline of the guard above.
+    pub(super) guard_deadline: Slot<TimedGuard<N>, GuardDeadline>,
     /// When it was admitted, if `reset_after` needs to know.
     pub(super) started: Slot<N::Context, Duration>,
 }
@@ -73,10 +75,9 @@ impl<N: Needs> Attempt<'_, N> {
     /// Runs a sync body, inside its frame if it has one.
     #[inline]
     pub fn run_guarded<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        match self.frame.get_mut() {
-            Some(frame) => frame.enter(body),
-            None => body(),
-        }
+        let _frame = self.frame.get_mut().map(Frame::enter);
+        let _deadline = self.guard_deadline.get_mut().map(GuardDeadline::enter);
+        body()
     }
 
     /// Runs an async body that can have no permit, deadline or frame.
@@ -104,10 +105,11 @@ impl<N: Needs> Attempt<'_, N> {
     pub fn run_with_deadline<F: Future>(
         &mut self,
         body: F,
-    ) -> Timed<'_, N::Deadline, N::Guard, Permitted<'_, N::Permit, F>> {
+    ) -> Timed<'_, N::Deadline, N::Guard, TimedGuard<N>, Permitted<'_, N::Permit, F>> {
         Timed {
             body: Permitted { body, permit: Slot::if_needed(self.permit.get()) },
             frame: Slot::if_needed(self.frame.get_mut()),
+            guard_deadline: Slot::if_needed(self.guard_deadline.get_mut()),
             countdown: Slot::if_needed(self.deadline.get_mut().map(Deadline::start)),
         }
     }
@@ -161,23 +163,25 @@ impl<R: Room, F: Future> Future for Permitted<'_, R, F> {
 
 pin_project! {
     /// A body that is polled inside its attempt's frame, and cancelled at its deadline.
-    pub struct Timed<'a, R: Room, Guard: Room, F> {
+    pub struct Timed<'a, R: Room, Guard: Room, Timing: Room, F> {
         #[pin]
         body: F,
         frame: Slot<Guard, &'a mut Frame>,
+        guard_deadline: Slot<Timing, &'a mut GuardDeadline>,
         countdown: Slot<R, Countdown<'a>>,
     }
 }
 
-impl<R: Room, Guard: Room, F: Future> Future for Timed<'_, R, Guard, F> {
+impl<R: Room, Guard: Room, Timing: Room, F: Future> Future for Timed<'_, R, Guard, Timing, F> {
     type Output = Result<F::Output, RetryError>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let polled = match this.frame.get_mut() {
-            Some(frame) => frame.enter(|| this.body.poll(cx)),
-            None => this.body.poll(cx),
+        let polled = {
+            let _frame = this.frame.get_mut().map(|frame| frame.enter());
+            let _deadline = this.guard_deadline.get_mut().map(|deadline| deadline.enter());
+            this.body.poll(cx)
         };
         if let Poll::Ready(outcome) = polled {
             return Poll::Ready(Ok(outcome));

@@ -1,21 +1,68 @@
-//! The protocol for the commonest function: one whose plan has no layers, and that has no recovery.
+//! The protocol for a call that needs `Nothing`. No attempt of it can be refused or delayed, so a driver has one step:
+//!
+//! ```text
+//! loop {
+//!     outcome = body()
+//!     call.report_and_wait(assessment, outcome)    // done with this result; or: await this pause
+//! }
+//! ```
 
 use core::mem;
 
 use super::{
-    assessment::Assessment,
-    attempt::Attempt,
-    needs::Nothing,
-    numbering::Counter,
-    plan::LiteralPlan,
-    state::Call,
-    steps::{Next, Report, Wait},
+    assessment::Assessment, needs::Nothing, numbering::Counter, options::Plan, plan::LiteralPlan, slot::Slot,
+    state::Call, steps::BareReport,
 };
-use crate::{backoff::Backoff, observe::Progress, time::Pause};
+use crate::{
+    backoff::Backoff,
+    matching::Covers,
+    observe::{Progress, telemetry},
+};
 
-/// A [`Call`] with a simpler type, which cuts the compile-time benchmark by 33%. It decides nothing itself.
+impl<'a, P: Plan<'a, T>, T, E, const BLOCKING: bool> Call<'a, P, Nothing, T, E, BLOCKING> {
+    /// `next`, `report` and `wait` in one, for an attempt that has been made already.
+    #[inline]
+    pub(crate) fn report_and_wait(
+        &mut self,
+        assessment: Assessment<E>,
+        outcome: Result<T, E>,
+    ) -> BareReport<Result<T, E>>
+    where
+        P::Kind: Covers<E>,
+    {
+        if outcome.is_ok() && !assessment.is_rejected {
+            self.succeed();
+            return BareReport::Done(outcome);
+        }
+        let attempt = self.start_attempt(Slot::empty());
+        let Some(wait) = self.judge(attempt, assessment, &outcome) else {
+            self.progress = Progress::ENDED;
+            return BareReport::Done(outcome);
+        };
+        drop(outcome);
+        BareReport::Wait(self.back_off(wait))
+    }
+
+    /// Ends the call with a value.
+    #[inline]
+    pub(crate) fn succeed(&mut self) {
+        telemetry::succeeded(|| self.options().label(), self.counter.next_number());
+        self.progress = Progress::ENDED;
+    }
+
+    /// The same call, with a plan that has room for more. It is yet to be told of the latest attempt.
+    #[inline]
+    pub(crate) fn continue_with<Q: Plan<'a, T>>(&mut self, plan: Q) -> Call<'a, Q, Q::Needs, T, E, BLOCKING> {
+        let mut call = Call::new(plan);
+        call.counter = self.counter;
+        self.progress = Progress::ENDED;
+        call
+    }
+}
+
+/// The call of the commonest function: one whose plan has no layers, and that has no hook.
 ///
-/// Such a call needs `Nothing`, so its counter and its progress are all that it keeps from one step to the next.
+/// It decides nothing itself. Its type is simpler than a [`Call`]'s, which cuts the compile-time benchmark by a third.
 pub struct BareCall<const ATTEMPTS: u32, const BLOCKING: bool, F> {
     backoff: F,
     counter: Counter,
@@ -28,48 +75,22 @@ impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareC
         Self { backoff, counter: Counter::after(0), progress: Progress::UNDER_WAY }
     }
 
-    /// Nothing can refuse or delay an attempt of this call, so the answer is always one.
+    /// Takes the step on a full [`Call`], which is made for that step alone.
     #[inline]
-    #[allow(clippy::should_implement_trait, reason = "it is named as `Call::next` is")]
-    pub fn next(&mut self) -> Attempt<'static, Nothing> {
-        match self.step::<(), (), _>(Call::next) {
-            Next::Attempt(attempt) => attempt,
-            _ => unreachable!("a call that needs nothing admits every attempt"),
-        }
-    }
-
-    #[inline]
-    pub fn report<T, E>(
+    pub fn report_and_wait<T, E>(
         &mut self,
-        attempt: Attempt<'static, Nothing>,
         assessment: Assessment<E>,
         outcome: Result<T, E>,
-    ) -> Report<T, E> {
-        self.step(|call| call.report(attempt, assessment, outcome))
-    }
-
-    #[inline]
-    #[allow(clippy::needless_pass_by_value, reason = "each wait is made once")]
-    pub fn wait(&mut self, wait: Wait) -> Pause<'static> {
-        match wait {
-            Wait::Backoff(duration) => self.step::<(), (), _>(|call| call.back_off(duration)),
-            #[cfg(feature = "idempotency")]
-            Wait::Store => Pause::OVER,
-        }
-    }
-
-    /// Takes one step on a full [`Call`], which is made for that step alone.
-    #[inline]
-    fn step<T, E, R>(
-        &mut self,
-        step: impl FnOnce(&mut Call<'static, LiteralPlan<ATTEMPTS, F>, Nothing, T, E, BLOCKING>) -> R,
-    ) -> R {
-        let mut call = Call::new(LiteralPlan(self.backoff));
+    ) -> BareReport<Result<T, E>> {
+        let mut call = Call::<_, _, T, E, BLOCKING>::new(LiteralPlan::<ATTEMPTS, F>(self.backoff));
         call.counter = self.counter;
-        let answer = step(&mut call);
-        self.counter = call.counter;
+        // Counting here, and not after the step, saves a first success 2 instructions.
+        if outcome.is_err() || assessment.is_rejected {
+            self.counter = Counter::after(self.counter.next_number());
+        }
+        let report = call.report_and_wait(assessment, outcome);
         self.progress = mem::replace(&mut call.progress, Progress::ENDED);
-        answer
+        report
     }
 }
 

@@ -45,14 +45,18 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     }
 
     /// Starts the times of the round whose first attempt has just been admitted.
+    #[inline]
     pub(super) fn time_round(&self) -> Option<Timing<'a>> {
         let (hedger, state) = (self.usable_hedger(false)?, self.state.required::<row::hedge>());
-        if self.counter.attempts_made() == 1 {
-            hedger.count_call(state.now());
-        }
-        Some(Timing::start(hedger, state.context.clock.clone()))
+        // The first round begins with its call, which has just read the clock.
+        let (now, delay) = match self.counter.attempts_made() {
+            1 => (state.context.started, hedger.count_call(state.context.started)),
+            _ => (state.now(), hedger.delay()),
+        };
+        Some(Timing::start(hedger, state.context.clock.clone(), now, delay))
     }
 
+    #[inline]
     pub(super) fn context_in_race(&self) -> RetryContext {
         self.state.required::<row::hedge>().context.snapshot()
     }

@@ -58,5 +58,5 @@ pub use self::{
     plan::{LiteralPlan, WantsContext, WithRecovery},
     slot::{No, Yes},
     state::Call,
-    steps::{HookedReport, Next, Report},
+    steps::{BareReport, HookedReport, Next, Report},
 };

@@ -63,6 +63,9 @@ needs! {
 /// `Yes` if either room is.
 pub(super) type Either<A, B> = <A as Room>::Or<B>;
 
+/// `Yes` for a guard that can have a deadline of its own to hand down.
+pub type TimedGuard<N> = <<N as Needs>::Guard as Room>::And<Either<<N as Needs>::Context, <N as Needs>::Deadline>>;
+
 /// A pair needs what either half does.
 impl<A: Needs, B: Needs> Needs for (A, B) {
     type WaitHistory = Either<A::WaitHistory, B::WaitHistory>;

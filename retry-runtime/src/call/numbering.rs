@@ -19,6 +19,11 @@ impl Counter {
         Self(attempts.saturating_add(1))
     }
 
+    #[inline]
+    pub(super) fn next_number(self) -> u32 {
+        self.0
+    }
+
     /// How many attempts come before the next.
     #[inline]
     pub(super) fn attempts_made(self) -> u32 {

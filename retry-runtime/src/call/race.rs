@@ -40,6 +40,7 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
     }
 
     /// Starts the attempt that `call.next()` has given.
+    #[inline]
     pub fn start_round<P: Plan<'a, T>, N: Needs, T, E>(
         self: Pin<&mut Self>,
         call: &Call<'a, P, N, T, E, false>,
@@ -53,6 +54,7 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
     }
 
     /// Ready with the output of the next attempt to end, which the driver must then report.
+    #[inline]
     pub fn poll_next<P: Plan<'a, T>, N: Needs, T, E>(
         mut self: Pin<&mut Self>,
         call: &mut Call<'a, P, N, T, E, false>,
@@ -81,6 +83,7 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
     }
 
     /// Takes out the oldest attempt that has ended, and says whether it is a hedge.
+    #[inline]
     fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<(F::Output, bool)> {
         let mut this = self.project();
         if let Some(Poll::Ready(output)) = this.first.as_mut().as_pin_mut().map(|first| first.poll(cx)) {

@@ -7,6 +7,8 @@ pub trait Room {
     const IS_YES: bool;
     /// `Yes` if either this or `Other` is.
     type Or<Other: Room>: Room;
+    /// `Yes` if both this and `Other` are.
+    type And<Other: Room>: Room;
     type Storage<T>: Default;
 
     fn get<T>(storage: &Self::Storage<T>) -> Option<&T>;
@@ -21,6 +23,7 @@ pub struct No;
 impl Room for Yes {
     const IS_YES: bool = true;
     type Or<Other: Room> = Self;
+    type And<Other: Room> = Other;
     type Storage<T> = Option<T>;
 
     #[inline]
@@ -37,6 +40,7 @@ impl Room for Yes {
 impl Room for No {
     const IS_YES: bool = false;
     type Or<Other: Room> = Other;
+    type And<Other: Room> = Self;
     /// This is `Send` whatever `T` is, so a call that keeps no error can have one that is not.
     type Storage<T> = PhantomData<fn() -> T>;
 

@@ -94,6 +94,7 @@ pub(super) struct Hedging {
 }
 
 impl CallState {
+    #[inline]
     pub(super) fn new(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
         Self {
             context: RetryContext::starting_now(label, clock, timeout),
@@ -122,7 +123,7 @@ impl CallState {
 }
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn options(&self) -> Options<'a, T, P::Kind> {
         self.plan.options()
     }

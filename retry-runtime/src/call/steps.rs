@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::{attempt::Attempt, hooks::DecidedRetry, needs::Needs};
-use crate::error::RetryError;
+use crate::{error::RetryError, time::Pause};
 
 /// The answer of `Call::next`.
 #[must_use]
@@ -25,6 +25,15 @@ pub enum Report<T, E> {
     Wait(Wait),
     /// The call is over.
     Done(Result<T, E>),
+}
+
+/// The answer of `report_and_wait`.
+#[must_use]
+pub enum BareReport<R> {
+    /// Await this, then make another attempt. In a sync call it is over already.
+    Wait(Pause<'static>),
+    /// The call is over.
+    Done(R),
 }
 
 /// The answer of `Call::report_before_hook`.

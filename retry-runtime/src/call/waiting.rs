@@ -33,6 +33,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         }
     }
 
+    /// Whether other tasks get a turn if the latest attempt is retried with no delay.
+    #[inline]
+    pub(crate) fn would_yield(&self) -> bool {
+        self.counter.next_number() >= ATTEMPTS_BEFORE_YIELDING
+    }
+
     /// Whether the call ends with its last outcome, now that the wait after that is over.
     pub(super) fn ends_after_wait(&mut self, is_error: bool) -> bool {
         if self.options().stateful.is_some() {

@@ -1,20 +1,27 @@
 //! What passes between a `guard_nested` call and the calls inside it: its deadline goes down, and their give-ups come up.
 
 #[cfg(feature = "std")]
+mod deadline;
+#[cfg(feature = "std")]
 mod frame;
 #[cfg(feature = "std")]
 mod retry_scope;
+#[cfg(feature = "std")]
+mod swapped;
 #[cfg(not(feature = "std"))]
 mod without_std;
 
 use core::time::Duration;
 
 #[cfg(feature = "std")]
-pub(crate) use self::frame::{Frame, if_it_fits, report_doubt, report_give_up, time_left};
-#[cfg(feature = "std")]
 pub use self::retry_scope::RetryScope;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Frame, if_it_fits, report_doubt, report_give_up, time_left};
+pub(crate) use self::without_std::{Frame, GuardDeadline, if_it_fits, report_doubt, report_give_up, time_left};
+#[cfg(feature = "std")]
+pub(crate) use self::{
+    deadline::{GuardDeadline, if_it_fits, time_left},
+    frame::{Frame, report_doubt, report_give_up},
+};
 
 /// The shorter of two limits, of which `None` is none.
 #[inline]

@@ -2,13 +2,14 @@
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use pin_project_lite::pin_project;
 
-use super::frame::Frame;
+use super::{deadline::GuardDeadline, frame::Frame};
 use crate::time::Clock;
 
 /// A place inside a `guard_nested` call, or outside all of them, to run other code in.
@@ -41,19 +42,20 @@ use crate::time::Clock;
 #[derive(Clone, Debug)]
 pub struct RetryScope {
     frame: Frame,
+    deadline: GuardDeadline,
 }
 
 impl RetryScope {
     /// The scope of the running code: the attempt of the nearest guard around it, if there is one.
     #[must_use]
     pub fn current() -> Self {
-        Self { frame: Frame::share_current() }
+        Self { frame: Frame::share_current(), deadline: GuardDeadline::current() }
     }
 
     /// A scope outside every guard. Calls in it inherit no deadline, and their give-ups stop nothing.
     #[must_use]
     pub fn detached() -> Self {
-        Self { frame: Frame::OUTSIDE }
+        Self { frame: Frame::NoGuard, deadline: GuardDeadline::NONE }
     }
 
     /// The scope of a new guard that retries nothing, such as one around a server's handler. Calls in it inherit
@@ -63,8 +65,9 @@ impl RetryScope {
     #[must_use]
     pub fn guard(timeout: Option<Duration>) -> Self {
         let clock = Clock::new(None, false);
-        let deadline = timeout.map(|timeout| (&clock, clock.now().saturating_add(timeout)));
-        Self { frame: Frame::for_attempt(deadline).shared() }
+        let ends = timeout.map(|timeout| clock.now().saturating_add(timeout));
+        let deadline = ends.map_or_else(GuardDeadline::current, |ends| GuardDeadline::at(clock, ends));
+        Self { frame: Frame::Shared(Arc::default()), deadline }
     }
 
     /// Whether a call in this scope has given up so far. It is never true outside a guard.
@@ -75,12 +78,17 @@ impl RetryScope {
 
     /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
-        self.frame.clone().enter(body)
+        self.clone().enter(body)
     }
 
     /// Runs `body` in this scope, on whichever threads poll it.
     pub fn run_async<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        Scoped { body, frame: self.frame.clone() }
+        Scoped { body, scope: self.clone() }
+    }
+
+    fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        let _entered = (self.frame.enter(), self.deadline.enter());
+        body()
     }
 }
 
@@ -88,7 +96,7 @@ pin_project! {
     struct Scoped<F> {
         #[pin]
         body: F,
-        frame: Frame,
+        scope: RetryScope,
     }
 }
 
@@ -97,6 +105,6 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        this.frame.enter(|| this.body.poll(cx))
+        this.scope.enter(|| this.body.poll(cx))
     }
 }

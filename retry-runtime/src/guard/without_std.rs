@@ -6,14 +6,22 @@ use crate::{observe::Label, time::Clock};
 
 pub struct Frame;
 
-impl Frame {
-    pub(crate) fn for_attempt(_: Option<(&Clock, Duration)>) -> Self {
+pub struct GuardDeadline;
+
+impl GuardDeadline {
+    pub(crate) fn at(_: Clock, _: Duration) -> Self {
         Self
     }
 
-    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        body()
+    pub(crate) fn enter(&mut self) -> impl Sized {}
+}
+
+impl Frame {
+    pub(crate) fn for_attempt() -> Self {
+        Self
     }
+
+    pub(crate) fn enter(&mut self) -> impl Sized {}
 
     pub(crate) fn given_up(&self) -> Option<Label> {
         None

@@ -49,19 +49,22 @@ impl Hedger {
         Self { shared: Arc::clone(&self.shared), settings }
     }
 
-    /// Adds the share that one call earns.
-    pub(crate) fn count_call(&self, now: Duration) {
-        self.with_allowance(now, |allowance| allowance.earn(self.settings.share()));
+    /// Adds the share that one call earns, and gives the [`delay`](Self::delay), under one lock.
+    pub(crate) fn count_call(&self, now: Duration) -> Option<Duration> {
+        self.with_state(|state| {
+            self.allowance(state, now).earn(self.settings.share());
+            self.settings.after.or(state.latencies.delay())
+        })
     }
 
     /// Pays for one hedge, if the cap allows it and then `may_start` does.
     pub(crate) fn take_hedge(&self, now: Duration, may_start: impl FnOnce() -> bool) -> bool {
-        if !self.with_allowance(now, Allowance::take) {
+        if !self.with_state(|state| self.allowance(state, now).take()) {
             return false;
         }
         let starts = may_start();
         if !starts {
-            self.with_allowance(now, Allowance::refund);
+            self.with_state(|state| self.allowance(state, now).refund());
         }
         starts
     }
@@ -72,23 +75,24 @@ impl Hedger {
     }
 
     /// `None` until enough attempts have been timed.
-    pub(super) fn delay(&self) -> Option<Duration> {
+    pub(crate) fn delay(&self) -> Option<Duration> {
         self.settings.after.or_else(|| self.with_state(|state| state.latencies.delay()))
     }
 
-    pub(super) fn record(&self, latency: Duration) {
-        if self.settings.after.is_none() {
-            self.with_state(|state| state.latencies.record(latency, self.settings.share()));
-        }
+    #[inline]
+    pub(super) fn learns(&self) -> bool {
+        self.settings.after.is_none()
     }
 
-    fn with_allowance<R>(&self, now: Duration, action: impl FnOnce(&mut Allowance) -> R) -> R {
-        self.with_state(|State { allowance, latencies }| {
-            // What a call has earned lasts until its own last hedge would be due.
-            let delay = self.settings.after.or(latencies.delay()).unwrap_or_default();
-            allowance.advance(now, delay.saturating_mul(self.settings.most_at_once()).max(SHORTEST_PERIOD));
-            action(allowance)
-        })
+    pub(super) fn record(&self, latency: Duration) {
+        self.with_state(|state| state.latencies.record(latency, self.settings.share()));
+    }
+
+    fn allowance<'s>(&self, state: &'s mut State, now: Duration) -> &'s mut Allowance {
+        // What a call has earned lasts until its own last hedge would be due.
+        let delay = self.settings.after.or(state.latencies.delay()).unwrap_or_default();
+        state.allowance.advance(now, delay.saturating_mul(self.settings.most_at_once()).max(SHORTEST_PERIOD));
+        &mut state.allowance
     }
 
     fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> R {

@@ -2,7 +2,7 @@
 //!
 //! The latencies are kept as they are, since a histogram's buckets would round the answer.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
 /// The delay aims below the cap. At the cap itself, chance would often use up the allowance just before a slow call.
 const PART_OF_CAP: f64 = 0.75;
@@ -21,6 +21,8 @@ pub(super) struct Latencies {
     recent: VecDeque<u64>,
     since_update: usize,
     delay: Option<Duration>,
+    /// A latency somewhat short of the delay. Ranking only those from there on takes a third of the time.
+    floor: u64,
 }
 
 #[allow(
@@ -37,7 +39,9 @@ impl Latencies {
     pub(super) fn record(&mut self, latency: Duration, extra_load: f64) {
         let tail = extra_load * PART_OF_CAP;
         let window = (IN_THE_TAIL / tail).clamp(SHORTEST_WINDOW, LONGEST_WINDOW) as usize;
-        self.recent.drain(..(self.recent.len() + 1).saturating_sub(window));
+        while self.recent.len() >= window {
+            self.recent.pop_front();
+        }
         self.recent.push_back(latency.as_nanos().try_into().unwrap_or(u64::MAX));
 
         self.since_update += 1;
@@ -48,9 +52,16 @@ impl Latencies {
     }
 
     /// The count is rounded down, so that the answer errs on the long side.
-    fn exceeded_by(&self, share: f64) -> Duration {
-        let mut latencies: Vec<_> = self.recent.iter().copied().collect();
-        let slower = (latencies.len() as f64 * share) as usize;
-        Duration::from_nanos(*latencies.select_nth_unstable_by(slower, |one, other| other.cmp(one)).1)
+    fn exceeded_by(&mut self, share: f64) -> Duration {
+        let slower = (self.recent.len() as f64 * share) as usize;
+        let mut candidates: Vec<_> = self.recent.iter().copied().filter(|latency| *latency >= self.floor).collect();
+        if candidates.len() <= slower {
+            candidates = self.recent.iter().copied().collect();
+        }
+        let rank_of_floor = (2 * slower).min(candidates.len() - 1);
+        self.floor = *candidates.select_nth_unstable_by_key(rank_of_floor, |latency| Reverse(*latency)).1;
+        Duration::from_nanos(
+            *candidates[..=rank_of_floor].select_nth_unstable_by_key(slower, |latency| Reverse(*latency)).1,
+        )
     }
 }

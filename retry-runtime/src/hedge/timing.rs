@@ -17,7 +17,7 @@ pub(crate) struct Timing<'a> {
     hedger: &'a Hedger,
     clock: Clock,
     delay: Option<Duration>,
-    /// It is `None` once that attempt has been timed.
+    /// It is `None` once that attempt has been timed, or if the delay is not learned.
     first_began: Option<Duration>,
     hedges_left: u32,
     next_hedge: Option<Alarm>,
@@ -30,11 +30,12 @@ struct Alarm {
 }
 
 impl<'a> Timing<'a> {
-    /// Starts the times of a round whose first attempt begins now.
-    pub(crate) fn start(hedger: &'a Hedger, clock: Clock) -> Self {
-        let (now, hedges_left) = (clock.now(), hedger.settings().most_at_once() - 1);
-        let mut timing =
-            Self { hedger, clock, delay: hedger.delay(), first_began: Some(now), hedges_left, next_hedge: None };
+    /// Starts the times of a round whose first attempt begins `now`.
+    #[inline]
+    pub(crate) fn start(hedger: &'a Hedger, clock: Clock, now: Duration, delay: Option<Duration>) -> Self {
+        let hedges_left = hedger.settings().most_at_once() - 1;
+        let first_began = hedger.learns().then_some(now);
+        let mut timing = Self { hedger, clock, delay, first_began, hedges_left, next_hedge: None };
         timing.set_alarm(now);
         timing
     }
@@ -64,6 +65,7 @@ impl<'a> Timing<'a> {
         }
     }
 
+    #[inline]
     fn set_alarm(&mut self, now: Duration) {
         let delay = self.delay.filter(|_| self.hedges_left > 0);
         self.next_hedge = delay.map(|delay| Alarm { due: now.saturating_add(delay), timer: None });

@@ -1,7 +1,5 @@
 //! Telling a call that was dropped from one that ended.
 
-use core::mem;
-
 use super::{label::Label, metrics, telemetry};
 use crate::platform;
 
@@ -22,36 +20,6 @@ impl Progress {
     pub(crate) fn on_drop(self, label: impl Fn() -> Label) {
         if self.is_under_way.first() == Some(&true) && !platform::is_panicking() {
             telemetry::cancelled(label);
-        }
-    }
-}
-
-/// Reports a cancellation when it is dropped, for an attempt that runs before its call has been made.
-pub(crate) struct CancelGuard<L: Fn() -> Label + Copy> {
-    #[allow(dead_code, reason = "only some features read it")]
-    label: [L; IS_REPORTED as usize],
-}
-
-impl<L: Fn() -> Label + Copy> CancelGuard<L> {
-    #[inline]
-    pub(crate) fn new(label: L) -> Self {
-        Self { label: [label; IS_REPORTED as usize] }
-    }
-
-    #[inline]
-    #[allow(clippy::forget_non_drop, reason = "only some features give it a `drop`")]
-    pub(crate) fn disarm(self) {
-        mem::forget(self);
-    }
-}
-
-/// Even an empty `drop` would give the future a flag to keep, at 5 instructions.
-#[cfg(any(feature = "tracing", feature = "metrics-024", feature = "metrics-025"))]
-impl<L: Fn() -> Label + Copy> Drop for CancelGuard<L> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(label) = self.label.first() {
-            Progress::UNDER_WAY.on_drop(label);
         }
     }
 }

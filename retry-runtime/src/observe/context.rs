@@ -122,6 +122,7 @@ impl RetryContext {
 }
 
 impl RetryContext {
+    #[inline]
     pub(crate) fn starting_now(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
         Self {
             label,
@@ -140,6 +141,7 @@ impl RetryContext {
     }
 
     /// A copy for one attempt, with a mark of progress that is that attempt's alone.
+    #[inline]
     pub(crate) fn snapshot(&self) -> Self {
         Self {
             label: self.label.clone(),

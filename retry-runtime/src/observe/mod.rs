@@ -12,7 +12,7 @@ mod progress_mark;
 pub(crate) mod telemetry;
 mod text;
 
-pub(crate) use self::cancellation::{CancelGuard, Progress};
+pub(crate) use self::cancellation::Progress;
 #[cfg(feature = "idempotency")]
 pub(crate) use self::text::start_of;
 pub use self::{
@@ -21,5 +21,5 @@ pub use self::{
     failure::FailureEvent,
     label::Label,
     listener::{Inheriting, Listeners, RetryListener},
-    text::{ErrorText, Formatter, text_for_logs, text_of, text_of_unknown},
+    text::{ErrorText, Formatter, text_of, text_of_unknown},
 };

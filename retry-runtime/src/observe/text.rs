@@ -93,19 +93,6 @@ pub fn text_of<T, E>(_outcome: &Result<T, E>) -> AsError<E> {
     AsError(PhantomData)
 }
 
-#[cfg(feature = "tracing")]
-use AsError as ForLogs;
-#[cfg(not(feature = "tracing"))]
-use AsName as ForLogs;
-
-/// As [`text_of`], for a call whose errors only a log could show.
-///
-/// Without `tracing` the compiler is spared the search, which cuts the compile-time benchmark by 7%.
-#[inline]
-pub fn text_for_logs<T, E>(_outcome: &Result<T, E>) -> ForLogs<E> {
-    ForLogs(PhantomData)
-}
-
 /// As [`text_of`], for a block whose error type may not have been inferred yet. The search would then stop at its first
 /// step, so that is one which more types can take.
 #[inline]

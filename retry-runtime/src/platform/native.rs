@@ -15,9 +15,10 @@ pub(crate) fn since_origin(instant: Instant) -> Duration {
     // A paused tokio clock can stand before the first reading, so the origin lies well before it.
     const HEAD_START: Duration = Duration::from_secs(365 * 24 * 3600);
     static FIRST_READING: LazyLock<Instant> = LazyLock::new(Instant::now);
-    HEAD_START
-        .saturating_add(instant.saturating_duration_since(*FIRST_READING))
-        .saturating_sub(FIRST_READING.saturating_duration_since(instant))
+    match instant.checked_duration_since(*FIRST_READING) {
+        Some(since) => HEAD_START.saturating_add(since),
+        None => HEAD_START.saturating_sub(FIRST_READING.duration_since(instant)),
+    }
 }
 
 pub(crate) fn since_unix_epoch() -> Duration {

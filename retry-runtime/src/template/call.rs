@@ -330,7 +330,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
     type Kind = Kind;
     type Needs = Everything;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn options(&self) -> Options<'a, T, Kind> {
         let template = self.call.template.options(type_name::<Caller>());
         Options {

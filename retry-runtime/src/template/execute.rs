@@ -3,16 +3,25 @@
 //! A template is *plain* if it has nothing to do before a first attempt or after its success. Its `Call` is only made
 //! once that attempt has failed. `Caller` is the user's closure, whose type name gives the default label.
 
-use std::{any::type_name, fmt::Debug, future::ready, pin::Pin};
+use std::{
+    fmt::Debug,
+    future::ready,
+    pin::Pin,
+    task::{Context, Poll},
+};
 
 use super::{
     driver::drive,
     hedged_driver::drive_async,
-    hooks::NoHooks,
+    hooks::{NoHooks, blank_assessment},
     live::Live,
-    plan::{PlainPlan, TemplatePlan},
+    plan::{ImmediatePlan, PlainPlan, TemplatePlan},
 };
-use crate::{call::Call, matching::Covers, observe::CancelGuard, time::poll_once};
+use crate::{
+    call::{BareReport, Call},
+    matching::Covers,
+    time::poll_once,
+};
 
 #[inline]
 pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
@@ -23,7 +32,27 @@ pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
         return blocking_in_full::<Caller, _, _, _>(live, operation);
     }
     let plan = TemplatePlan::<_, Caller>::new(live.built());
-    operation().or_else(|error| retry_after_first_failure(plan, error, operation))
+    operation().or_else(|error| retry_at_once(plan, error, operation))
+}
+
+#[cold]
+#[inline(never)]
+fn retry_at_once<Caller, Kind: Covers<E>, T, E: Debug>(
+    plan: TemplatePlan<'_, Kind, Caller>,
+    error: E,
+    mut operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    if !plan.settings.is_immediate() {
+        return retry_after_first_failure(plan, error, operation);
+    }
+    let mut call = Call::<_, _, _, _, true>::new(ImmediatePlan(plan));
+    let mut outcome = Err(error);
+    loop {
+        if let BareReport::Done(result) = call.report_and_wait(blank_assessment(), outcome) {
+            return result;
+        }
+        outcome = operation();
+    }
 }
 
 #[inline(never)]
@@ -37,7 +66,7 @@ fn blocking_in_full<Caller, Kind: Covers<E>, T, E: Debug>(
     call.give_up_as_template(result)
 }
 
-#[cold]
+#[inline(never)]
 fn retry_after_first_failure<Caller, Kind: Covers<E>, T, E: Debug>(
     plan: TemplatePlan<'_, Kind, Caller>,
     error: E,
@@ -58,36 +87,60 @@ where
 {
     async move {
         // The plain branch comes first, so that rustc meets `Body` early when it proves that the future is `Send`.
-        if live.is_plain() {
-            // The first outcome has a block of its own, or the future would track whether its error has been moved.
-            let retries = {
-                let guard = CancelGuard::new(move || live.built().options::<()>(type_name::<Caller>()).label());
-                let first = operation().await;
-                guard.disarm();
-                match first {
-                    Ok(value) => return Ok(value),
-                    Err(error) => boxed(|| async {
-                        let mut call =
-                            Call::<_, _, _, _, false>::new(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
-                        drive(&mut call, NoHooks, Some(error), |()| operation()).await
-                    }),
+        let rest = if live.is_plain() {
+            let mut call = Call::<_, _, _, _, false>::new(ImmediatePlan(TemplatePlan::<_, Caller>::new(live.built())));
+            loop {
+                let outcome = operation().await;
+                match outcome {
+                    Ok(value) => {
+                        call.succeed();
+                        return Ok(value);
+                    }
+                    Err(error) if live.built().is_immediate() && !call.would_yield() => {
+                        if let BareReport::Done(result) = call.report_and_wait(blank_assessment(), Err(error)) {
+                            return result;
+                        }
+                    }
+                    Err(error) => {
+                        let call = call.continue_with(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
+                        break Rest::Plain(boxed(|| async {
+                            let mut call = call;
+                            drive(&mut call, NoHooks, Some(error), |()| operation()).await
+                        }));
+                    }
                 }
-            };
-            return retries.await;
-        }
-        boxed(|| async {
-            let settings = live.current();
-            let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
-            let result = drive_async(&mut call, NoHooks, |()| operation()).await;
-            call.give_up_as_template(result)
-        })
-        .await
+            }
+        } else {
+            Rest::Full(boxed(|| async {
+                let settings = live.current();
+                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
+                let result = drive_async(&mut call, NoHooks, |()| operation()).await;
+                call.give_up_as_template(result)
+            }))
+        };
+        rest.await
     }
 }
 
-/// Puts all but a plain first attempt on the heap, which keeps the caller's future at 40 bytes.
 #[cold]
 #[inline(never)]
 fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::pin(make())
+}
+
+/// The rest of a call. It is on the heap, which keeps the caller's future small.
+enum Rest<Plain, Full> {
+    Plain(Pin<Box<Plain>>),
+    Full(Pin<Box<Full>>),
+}
+
+impl<Plain: Future, Full: Future<Output = Plain::Output>> Future for Rest<Plain, Full> {
+    type Output = Plain::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.get_mut() {
+            Self::Plain(rest) => rest.as_mut().poll(cx),
+            Self::Full(rest) => rest.as_mut().poll(cx),
+        }
+    }
 }

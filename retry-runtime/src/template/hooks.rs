@@ -37,6 +37,12 @@ pub(super) trait Hooks<T, E> {
     fn start_before_retry(&mut self, error: &E) -> Option<HookRun<'_, E>>;
 }
 
+/// The assessment of a call that leaves every question to its template.
+#[inline]
+pub(super) fn blank_assessment<E: Debug>() -> Assessment<E> {
+    Assessment::new(|error| ErrorText::Debug(error)).deferring_presentation()
+}
+
 /// The hooks of `execute` and `execute_async`, which take no options.
 pub(super) struct NoHooks;
 
@@ -45,7 +51,7 @@ impl<T, E: Debug> Hooks<T, E> for NoHooks {
 
     #[inline]
     fn assess(&self, _: &Attempt<'_, impl Needs>, (): &(), _: &Result<T, E>) -> Assessment<E> {
-        Assessment::new(|error| ErrorText::Debug(error)).deferring_presentation()
+        blank_assessment()
     }
 
     #[inline]
@@ -103,7 +109,7 @@ impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
         context: &RetryContext,
         outcome: &Result<T, E>,
     ) -> Assessment<E> {
-        let mut assessment = NoHooks.assess(attempt, &(), outcome).progress(context);
+        let mut assessment = blank_assessment().progress(context);
         if let (Err(error), Some(classify)) = (outcome, &self.classify) {
             assessment = assessment.class(classify(error));
         }

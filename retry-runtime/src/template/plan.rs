@@ -4,13 +4,13 @@ use std::{any::type_name, marker::PhantomData};
 
 use super::settings::Settings;
 use crate::call::{
-    needs::{Everything, WaitHistory},
+    needs::{Everything, Nothing, WaitHistory},
     options::{Options, Plan},
 };
 
 /// The plan for any template. `Caller` is a closure of the user's, whose type name gives the default label.
 pub struct TemplatePlan<'a, Kind, Caller> {
-    settings: &'a Settings<Kind>,
+    pub(super) settings: &'a Settings<Kind>,
     caller: PhantomData<fn() -> Caller>,
 }
 
@@ -25,7 +25,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for TemplatePlan<'a, Kind, Caller> {
     type Kind = Kind;
     type Needs = Everything;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn options(&self) -> Options<'a, T, Kind> {
         self.settings.options(type_name::<Caller>())
     }
@@ -40,8 +40,22 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for PlainPlan<'a, Kind, Caller> {
     type Kind = Kind;
     type Needs = WaitHistory;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn options(&self) -> Options<'a, T, Kind> {
         self.0.options().after_failure_only()
+    }
+}
+
+/// The plan for a plain template that retries every error at once. Only there does a retry's own cost show, since no
+/// wait hides it.
+pub(super) struct ImmediatePlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
+
+impl<'a, T, Kind, Caller> Plan<'a, T> for ImmediatePlan<'a, Kind, Caller> {
+    type Kind = Kind;
+    type Needs = Nothing;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn options(&self) -> Options<'a, T, Kind> {
+        Options { backoff: None, rules: None, sleeper: None, ..self.0.options().after_failure_only() }
     }
 }

@@ -63,10 +63,12 @@ pub struct Settings<Kind> {
 
 /// What follows from the settings. It is worked out once, since every call asks.
 #[derive(Clone, Copy, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Derived {
     has_rules: bool,
     has_reset_after: bool,
     is_plain: bool,
+    is_immediate: bool,
 }
 
 impl<Kind> Default for Settings<Kind> {
@@ -134,6 +136,7 @@ impl<Kind> Settings<Kind> {
         self.derived.has_rules = !self.rules.is_empty();
         self.derived.has_reset_after = self.backoff.as_ref().is_some_and(|backoff| backoff.resets_after().is_some());
         self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
+        self.derived.is_immediate = self.backoff.is_none() && !self.derived.has_rules && self.sleeper.is_none();
         self
     }
 
@@ -143,8 +146,14 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain
     }
 
-    /// Every option is named here, so that a new one does not compile until templates set it or leave it out.
+    /// Whether it has no backoff, no rule about errors and no sleeper.
     #[inline]
+    pub(super) fn is_immediate(&self) -> bool {
+        self.derived.is_immediate
+    }
+
+    /// Every option is named here, so that a new one does not compile until templates set it or leave it out.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn options<T>(&self, caller: &'static str) -> Options<'_, T, Kind> {
         Options {
             caller,

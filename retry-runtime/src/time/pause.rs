@@ -82,6 +82,19 @@ impl Future for Pause<'_> {
     }
 }
 
+/// Freeing the timer out of line saves a first success up to 10 instructions.
+impl Drop for Pause<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn free<T>(_: T) {}
+
+        if let Some(timer) = self.0.take() {
+            free(timer);
+        }
+    }
+}
+
 /// Blocks the thread for a wait.
 ///
 /// The unused parameter has this compiled in the user's crate, where the arguments that are always `None` fold away.
