@@ -1,19 +1,14 @@
 //! A bounded table with one breaker or budget for each key. A budget is treated as a breaker that is always closed.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    hash::{BuildHasher, Hash, RandomState},
-    mem,
-    sync::Mutex,
-};
+use std::{collections::VecDeque, hash::Hash, mem, sync::Mutex};
 
-use crate::sync::lock;
+use crate::{
+    digest::{Digest, DigestMap, Digester},
+    sync::lock,
+};
 
 /// How many breakers that are in use one new key passes over. It keeps the lock short when all of them are.
 const MOST_PASSED_OVER: usize = 64;
-
-/// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
-type Digest = [u64; 2];
 
 /// What the table asks of a member, to choose which one to drop.
 pub(crate) trait Member: Clone {
@@ -35,14 +30,14 @@ pub(crate) trait Member: Clone {
 
 #[derive(Debug)]
 pub(crate) struct Table<B> {
-    hashers: [RandomState; 2],
+    digester: Digester,
     entries: Mutex<Entries<B>>,
 }
 
 /// Each key stands in one of the two queues. The one at the front has gone longest without being looked at.
 #[derive(Debug)]
 struct Entries<B> {
-    by_key: HashMap<Digest, Entry<B>>,
+    by_key: DigestMap<Entry<B>>,
     closed: VecDeque<Digest>,
     /// Those that were not closed when they were last looked at.
     open: VecDeque<Digest>,
@@ -57,15 +52,15 @@ struct Entry<B> {
 
 impl<B> Default for Table<B> {
     fn default() -> Self {
-        let entries = Entries { by_key: HashMap::new(), closed: VecDeque::new(), open: VecDeque::new() };
-        Self { hashers: Default::default(), entries: Mutex::new(entries) }
+        let entries = Entries { by_key: DigestMap::default(), closed: VecDeque::new(), open: VecDeque::new() };
+        Self { digester: Digester::default(), entries: Mutex::new(entries) }
     }
 }
 
 impl<B: Member> Table<B> {
     /// The key's breaker, which `new` makes if there is none.
     pub(crate) fn get(&self, key: &impl Hash, capacity: usize, new: impl FnOnce() -> B) -> B {
-        let digest = self.hashers.each_ref().map(|hasher| hasher.hash_one(key));
+        let digest = self.digester.digest(key);
         let mut entries = lock(&self.entries);
         if let Some(entry) = entries.by_key.get_mut(&digest) {
             entry.was_used = true;

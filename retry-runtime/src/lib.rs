@@ -63,6 +63,8 @@ mod specialization;
 #[cfg(feature = "std")]
 mod sync;
 
+#[cfg(feature = "std")]
+mod digest;
 mod error;
 #[cfg(feature = "std")]
 mod keyed;
@@ -163,6 +165,6 @@ pub use crate::{
     matching::{AnyError, Covers},
     observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,
-    template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
+    template::{FirstAttempt, RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
     time::{StopSignal, parse_retry_after},
 };

@@ -117,7 +117,18 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
         let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
         builder.when(|error| *error != Fault::Denied).build().unwrap().execute_async(|| run(body)).await
     }
-    let calls: [fn(Body) -> bool; 3] = [
+    async fn begun_by_hand(body: Body) -> Result<(), Fault> {
+        let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
+        let template = builder.when(|error| *error != Fault::Denied).build().unwrap();
+        let first = template.first_attempt(None::<()>, String::new).unwrap();
+        if run(body).await.is_ok() {
+            first.succeed();
+            return Ok(());
+        }
+        first.into_call().execute_async(|_| run(body)).await
+    }
+    let calls: [fn(Body) -> bool; 4] = [
+        |body| block_on(poll_once(begun_by_hand(body))).is_some(),
         |body| block_on(poll_once(bare(body))).is_some(),
         |body| block_on(poll_once(layered(body))).is_some(),
         |body| block_on(poll_once(templated(body))).is_some(),
@@ -132,6 +143,33 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
             [0, 0, 0, 1, 1]
         );
     }
+}
+
+#[test]
+fn a_template_that_retries_at_once_reports_each_step_once_before_and_after_it_yields() {
+    let template = RetryTemplate::builder().max_attempts(6).label("job").build().unwrap();
+    let messages = |failures, hangs| {
+        let service = Flaky::failing(failures);
+        let attempt = || async {
+            let value = service.call()?;
+            if hangs { pending().await } else { Ok::<_, Fault>(value) }
+        };
+        let seen = events(|| {
+            let mut call = std::pin::pin!(template.execute_async(attempt));
+            (0..10).any(|_| block_on(poll_once(&mut call)).is_some());
+        });
+        seen.iter()
+            .map(|event| format!("{} {}", event["message"].as_str().unwrap(), event["attempt"]))
+            .collect::<Vec<_>>()
+    };
+    let after = |retries, last: &str| {
+        (1..=retries).map(|attempt| format!("retrying {attempt}")).chain([last.to_owned()]).collect::<Vec<_>>()
+    };
+    for failures in 1..6 {
+        assert_eq!(messages(failures, false), after(failures, &format!("succeeded after retrying {}", failures + 1)));
+        assert_eq!(messages(failures, true), after(failures, "cancelled null"));
+    }
+    assert_eq!(messages(6, false), after(5, "giving up 6"));
 }
 
 #[test]

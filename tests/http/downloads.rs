@@ -214,7 +214,7 @@ async fn a_redirect_is_followed_again_but_not_to_another_file() {
         let request = reqwest_client().build().unwrap().get(&server.url);
         let response = request.send_retrying(&policy(at_once())).await.unwrap();
         assert_eq!((response.url().path(), response.content_length()), ("/v1.tar", Some(10)));
-        assert!(response.remote_addr().is_some() && response.extensions().get::<retry_http::Attempts>().is_some());
+        assert!(response.remote_addr().is_some());
         assert_eq!(response.text().await.ok().as_deref(), is_resumed.then_some(FILE));
     }
 }

@@ -155,7 +155,7 @@ async fn it_waits_out_a_rate_limit() {
     let responses = futures_util::future::try_join_all([(); 3].map(|()| client.get(&url).send_retrying(&policy)));
     let responses = responses.await.unwrap();
     assert!(responses.iter().all(|response| response.status() == 200));
-    assert!(responses.iter().any(|response| response.extensions().get::<Attempts>().unwrap().count() > 1));
+    assert!(responses.iter().any(|response| Attempts::of(response.extensions()).count() > 1));
 }
 
 #[tokio::test]

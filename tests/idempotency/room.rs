@@ -75,3 +75,52 @@ fn a_store_warns_once_each_time_that_it_becomes_nearly_full() {
     clock.advance(Duration::from_hours(1));
     assert_eq!([warnings(100..179), warnings(179..200)], [0, 1]);
 }
+
+#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"))]
+fn pay_for_an_hour(store: &MemoryStore, key: u32) -> Result<u32, RetryError> {
+    Ok(key)
+}
+
+#[test]
+fn threads_together_fill_a_store_to_its_limit_and_no_further() {
+    let store = MemoryStore::with_limits(5000, usize::MAX);
+    let stored = |keys: std::ops::Range<u32>| keys.filter(|key| pay_for_an_hour(&store, *key).is_ok()).count();
+    let by_threads: usize = std::thread::scope(|scope| {
+        [0, 2000, 4000, 6000]
+            .map(|first| scope.spawn(move || stored(first..first + 2000)))
+            .map(|thread| thread.join().unwrap())
+            .iter()
+            .sum()
+    });
+    assert_eq!((by_threads, stored(8000..8010)), (5000, 0));
+    assert_eq!(stored(0..8000), 5000, "each stored key still replays");
+}
+
+#[test]
+fn a_full_store_takes_a_new_key_for_each_that_has_just_expired() {
+    let (store, clock) = (MemoryStore::with_limits(3000, usize::MAX), VirtualClock::new());
+    let is_stored = |key| clock.run(|| pay_for_an_hour(&store, key)).is_ok();
+    for key in 0..3000 {
+        assert!(is_stored(key));
+        clock.advance(Duration::from_millis(1));
+    }
+    clock.advance(Duration::from_hours(1).checked_sub(Duration::from_millis(3001)).unwrap());
+    assert!(!is_stored(3000));
+    for key in (3000..3400).step_by(2) {
+        clock.advance(Duration::from_millis(1));
+        assert_eq!([is_stored(key), is_stored(key + 1)], [true, false], "{key}");
+    }
+}
+
+#[test]
+fn a_backlog_of_expired_records_is_freed_a_part_at_a_time() {
+    const KEYS: u32 = 20_000;
+    let (store, clock) = (MemoryStore::new(), VirtualClock::new());
+    clock.run(|| (0..KEYS).for_each(|key| assert_eq!(pay_for_an_hour(&store, key), Ok(key))));
+    clock.advance(Duration::from_hours(2));
+    let freed_by_a_call =
+        || -allocation_counter::measure(|| assert!(clock.run(|| pay_for_an_hour(&store, KEYS)).is_ok())).count_current;
+    let freed: Vec<_> = std::iter::repeat_with(freed_by_a_call).take(100).collect();
+    assert!(freed.iter().all(|freed| *freed < 3000), "{freed:?}");
+    assert!(freed.iter().sum::<i64>() >= KEYS.into(), "{freed:?}");
+}

@@ -194,6 +194,8 @@ options! {
     kill_switch: (), needs [FirstAttempt];
     /// Set if a template's call has an `until`, so that a conflict with it can be refused.
     until: (), needs [Nothing];
+    /// Set if the budget has counted the call already.
+    is_counted: (), needs [Nothing];
 }
 
 impl<'a, T, Kind> Options<'a, T, Kind> {

@@ -35,7 +35,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         P: Plan<'a, T, Needs = N>,
     {
         let options = plan.options();
-        if let Some(budget) = options.budget {
+        if let (Some(budget), None) = (options.budget, options.is_counted) {
             budget.count_call();
         }
         let mut state = Slot::empty();

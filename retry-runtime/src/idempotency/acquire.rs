@@ -45,9 +45,10 @@ async fn poll_key(
     stop: Option<&StopSignal>,
 ) -> Result<Acquired, RetryError> {
     let lease = Arc::new(Lease::new(request).map_err(RetryError::Store)?);
-    let started = clock.now();
-    let left_of = |limit: Duration| limit.saturating_sub(clock.now().saturating_sub(started));
     let max_wait = request.settings.wait().min(time_left.unwrap_or(Duration::MAX));
+    // A call with neither a `timeout` nor a `wait` has no use for the time.
+    let started = if time_left.is_none() && max_wait.is_zero() { Duration::ZERO } else { clock.now() };
+    let left_of = |limit: Duration| limit.saturating_sub(clock.now().saturating_sub(started));
     let (mut poll, mut has_waited) = (FIRST_POLL, false);
     loop {
         // A first attempt is made however little time it has, but not once the wait for its key has used all of it.

@@ -38,6 +38,8 @@ enum Ending {
     /// The body may have had its effect, so the claim stands until its lease ends.
     Lapse,
     Save(Vec<u8>),
+    /// One of the others has been acted on.
+    Over,
 }
 
 /// How the attempts under a claim ended.
@@ -105,16 +107,24 @@ impl Claim {
         self.log(operation, written);
     }
 
-    /// Starts the write that is due, if one is, and gives its name.
+    /// Starts the write that is due and gives its name, or else lets the claim lapse.
     fn start_writing(&mut self) -> Option<(&'static str, Writing)> {
-        let record = match mem::replace(&mut self.ending, Ending::Lapse) {
-            Ending::Lapse => return None,
+        let record = match mem::replace(&mut self.ending, Ending::Over) {
+            Ending::Over => return None,
+            Ending::Lapse => {
+                self.lease.abandon(self.claimed, self.clock.now());
+                return None;
+            }
             Ending::Release => None,
             Ending::Save(record) => Some(record),
         };
         let (record, now) = (record.as_deref(), self.clock.now());
         let writing = match self.lease.settings.store() {
-            Reach::InProcess(swap) => Writing::Over(ending::outcome(swap(&self.lease.final_swap(record, now)))),
+            Reach::InProcess(swap) => {
+                // This comes first, so that the claim lapses if the write fails.
+                self.lease.abandon(self.claimed, now);
+                Writing::Over(ending::outcome(swap(&self.lease.final_swap(record, now))))
+            }
             Reach::Remote(store) => {
                 let (link, renewals) = self.remote.take().unzip();
                 // A body that has forked needs the link of the process that it is now in.
@@ -142,6 +152,5 @@ impl Drop for Claim {
             Some((operation, Writing::Awaiting(reply))) if waits => self.log(operation, block_on(reply)),
             Some((_, Writing::Awaiting(_))) | None => {}
         }
-        self.lease.abandon(self.claimed, self.clock.now());
     }
 }

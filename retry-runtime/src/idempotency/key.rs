@@ -163,7 +163,10 @@ pub(super) fn scoped(name: &str, key: &str) -> Result<String, StoreError> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES {
         return Err(invalid(format_args!("the name must be 1 to {MAX_NAME_BYTES} bytes")));
     }
-    Ok(format!("{}:{name}:{key}", name.len()))
+    // `format!` would grow the text three times.
+    let mut scoped = String::with_capacity("256::".len() + name.len() + key.len());
+    let _cannot_fail = write!(scoped, "{}:{name}:{key}", name.len());
+    Ok(scoped)
 }
 
 /// The key in the store, from a key that is not text yet.

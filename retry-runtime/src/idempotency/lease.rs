@@ -36,7 +36,7 @@ impl Lease {
     pub(super) fn new(request: &KeyedRequest) -> Result<Self, StoreError> {
         let settings = request.settings.clone();
         let (key, owner) = request.key_and_owner()?;
-        let liveness = settings.is_in_process().then(Arc::default);
+        let liveness = settings.is_in_process().then(|| Arc::new(Liveness::new(settings.lease())));
         Ok(Self {
             settings,
             owner,

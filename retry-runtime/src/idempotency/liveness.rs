@@ -4,12 +4,17 @@ use std::{sync::OnceLock, time::Duration};
 
 /// Lets the memory store see that a holder is alive. Renewals from a real thread could not keep up
 /// with virtual time.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Liveness {
+    lease: Duration,
     lease_ends: OnceLock<Duration>,
 }
 
 impl Liveness {
+    pub(super) fn new(lease: Duration) -> Self {
+        Self { lease, lease_ends: OnceLock::new() }
+    }
+
     /// Notes that the holder has gone, and when its lease ends.
     pub(super) fn set_end(&self, lease_ends: Duration) {
         let _already_ended = self.lease_ends.set(lease_ends);
@@ -20,8 +25,13 @@ impl Liveness {
         self.end().is_none_or(|end| now < end)
     }
 
+    /// When to ask again whether the claim stands.
+    pub(super) fn next_check(&self, now: Duration) -> Duration {
+        self.end().unwrap_or(now.saturating_add(self.lease))
+    }
+
     /// When the lease ends, once the holder has gone.
-    pub(super) fn end(&self) -> Option<Duration> {
+    fn end(&self) -> Option<Duration> {
         self.lease_ends.get().copied()
     }
 }

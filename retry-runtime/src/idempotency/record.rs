@@ -18,6 +18,8 @@ use crate::error::{StoreError, StoreErrorKind};
 const FORMAT_1: u8 = 1;
 const FORMAT_2: u8 = b'J';
 
+const HEAD_BYTES: usize = 3 + size_of::<Token>() + size_of::<Fingerprint>();
+
 pub(super) type Token = [u8; 16];
 pub(super) type Fingerprint = [u8; 32];
 
@@ -74,14 +76,13 @@ impl Owner {
             }
         };
         let is_json = matches!(state, State::Done(StoredResult { encoding: Encoding::Json, .. }));
-        [
-            &[if is_json { FORMAT_2 } else { FORMAT_1 }, tag][..],
-            &self.token,
-            &[self.fingerprint.is_some().into()],
-            &self.fingerprint.unwrap_or_default(),
-            payload,
-        ]
-        .concat()
+        let mut record = Vec::with_capacity(HEAD_BYTES + payload.len());
+        record.extend([if is_json { FORMAT_2 } else { FORMAT_1 }, tag]);
+        record.extend(self.token);
+        record.push(self.fingerprint.is_some().into());
+        record.extend(self.fingerprint.unwrap_or_default());
+        record.extend(payload);
+        record
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
     store::{AsyncIdempotencyStore, IdempotencyStore},
 };
 use crate::{
+    digest::Digester,
     error::{ConfigError, StoreError},
     settings::{
         rules::{Given, MIN_LEASE},
@@ -193,16 +194,27 @@ impl KeyedRequest {
     /// The key in the store, and a new owner for its record.
     pub(super) fn key_and_owner(&self) -> Result<(String, Owner), StoreError> {
         let key = key::scoped(self.settings.name(), self.key.as_ref().map_err(StoreError::clone)?)?;
-        let mut token = Token::default();
-        SysRng
-            .try_fill_bytes(&mut token)
-            .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+        let token = if self.settings.is_in_process() { token_for_this_process() } else { token_for_any_process()? };
         Ok((key, Owner { token, fingerprint: self.fingerprint.clone().transpose()? }))
     }
 
     pub(crate) fn key(&self) -> Arc<str> {
         self.key.as_deref().unwrap_or_default().into()
     }
+}
+
+/// It asks the system each time, since a generator's state would be copied by a `fork` or a snapshot.
+fn token_for_any_process() -> Result<Token, StoreError> {
+    let mut token = Token::default();
+    SysRng
+        .try_fill_bytes(&mut token)
+        .map_err(|error| StoreError::new(format_args!("no randomness for an owner token: {error}")))?;
+    Ok(token)
+}
+
+/// Each `Digester` has keys of its own, so this needs no system call and nothing that threads share.
+fn token_for_this_process() -> Token {
+    Digester::default().digest(&()).to_bytes()
 }
 
 /// Leaves out the key, which comes from the arguments.

@@ -1,7 +1,7 @@
 //! What one call does with its key. Calls with the same key can overlap, so each change is one atomic step.
 
 use std::{
-    hash::{BuildHasher, Hash, RandomState},
+    hash::Hash,
     sync::{Arc, Mutex, Weak},
     thread,
     time::Duration,
@@ -9,9 +9,13 @@ use std::{
 
 use super::{
     history::{Evictions, KeyHistory, KeyState},
-    table::{Digest, Entry, Round, Table},
+    table::{Entry, Round, Table},
 };
-use crate::{sync::lock, time::Isolated};
+use crate::{
+    digest::{Digest, Digester},
+    sync::lock,
+    time::Isolated,
+};
 
 /// The keys of one function or template. Clones share them.
 #[derive(Clone, Debug, Default)]
@@ -21,14 +25,14 @@ pub struct StatefulTable {
 
 #[derive(Debug, Default)]
 struct Inner {
-    hashers: [RandomState; 2],
+    digester: Digester,
     table: Isolated<Mutex<Table>>,
 }
 
 impl StatefulTable {
     /// Names a key for one call, without touching the table.
     pub fn key<K: Hash + ?Sized>(&self, key: &K) -> StatefulKey {
-        let digest = self.inner.hashers.each_ref().map(|hasher| hasher.hash_one(key));
+        let digest = self.inner.digester.digest(key);
         StatefulKey { table: self.clone(), digest, call: Mutex::default() }
     }
 }

@@ -1,20 +1,14 @@
 //! A bounded map from keys to their histories.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::history::{Evictions, KeyHistory};
+use crate::digest::{Digest, DigestMap};
 
 /// How long a key is remembered, counted from the end of its last wait.
 const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// A table that is too small drops a key in nearly every call, so the warning is not repeated sooner than this.
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-/// 128 bits of keyed hash stand for a key, so its size and its type do not matter.
-pub(super) type Digest = [u64; 2];
 
 /// One run of attempts under a key, from the first until the key is cleared.
 ///
@@ -31,7 +25,7 @@ pub(super) struct Entry {
 /// A map that drops its least recently used key when it is full.
 #[derive(Debug, Default)]
 pub(super) struct Table {
-    entries: HashMap<Digest, Stored>,
+    entries: DigestMap<Stored>,
     by_last_use: BTreeMap<u64, Digest>,
     uses: u64,
     next_warning: Duration,

@@ -51,6 +51,7 @@ struct CallOptions<'a, T, Kind> {
     template: Current<'a, Kind>,
     has_until: bool,
     may_hedge: bool,
+    is_counted: bool,
     label: Option<Label>,
     timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
@@ -67,6 +68,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             template,
             has_until: false,
             may_hedge: true,
+            is_counted: false,
             label: None,
             timeout: None,
             breaker: None,
@@ -77,6 +79,13 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             success: PhantomData,
         };
         Self { options, hooks: CallHooks::default() }
+    }
+
+    /// A call that `budget`, or else the template's, has counted already.
+    pub(super) fn counted(template: Current<'a, Kind>, budget: Option<RetryBudget>) -> Self {
+        let mut call = Self::new(template);
+        (call.options.is_counted, call.options.budget) = (true, budget);
+        call
     }
 
     /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
@@ -342,6 +351,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
             budget: self.call.budget.as_ref().or(template.budget),
             circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
             until: self.call.has_until.then_some(()),
+            is_counted: self.call.is_counted.then_some(()),
             stateful: self.call.stateful.as_ref(),
             #[cfg(feature = "idempotency")]
             idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),

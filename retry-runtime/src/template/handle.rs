@@ -1,8 +1,8 @@
 //! The template that users hold.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, hash::Hash, sync::Arc};
 
-use super::{call::RetryCall, execute, live::Live, wrapped::Wrapped};
+use super::{call::RetryCall, execute, first_attempt::FirstAttempt, live::Live, wrapped::Wrapped};
 use crate::{
     breaker::CircuitBreaker,
     matching::{AnyError, Covers},
@@ -76,6 +76,20 @@ impl<Kind> RetryTemplate<Kind> {
         Kind: Covers<E>,
     {
         RetryCall::new(self.live.current())
+    }
+
+    /// Lets a client make a call's first attempt by itself. It gives `None` if the template has a part in that attempt,
+    /// as it has with a timeout, a breaker, a hedge, listeners or hooks; use [`call`](Self::call) then.
+    ///
+    /// The budget counts the call at once. The arguments are those of [`RetryCall::per`] and
+    /// [`RetryCall::default_label`].
+    #[inline]
+    pub fn first_attempt<L: Fn() -> String>(
+        &self,
+        per: Option<impl Hash>,
+        default_label: L,
+    ) -> Option<FirstAttempt<'_, Kind, L>> {
+        FirstAttempt::begin(self.live.current(), per, default_label)
     }
 
     /// The breaker in front of its attempts, to read its state or to force it open.

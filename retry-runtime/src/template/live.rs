@@ -66,6 +66,13 @@ pub struct Current<'a, Kind> {
     reloaded: Option<Arc<Settings<Kind>>>,
 }
 
+impl<Kind> Current<'_, Kind> {
+    /// Another hold on the same settings.
+    pub(super) fn share(&self) -> Self {
+        Self { built: self.built, reloaded: self.reloaded.clone() }
+    }
+}
+
 impl<Kind> Deref for Current<'_, Kind> {
     type Target = Settings<Kind>;
 

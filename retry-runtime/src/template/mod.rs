@@ -5,6 +5,7 @@ mod call;
 mod driver;
 mod error_options;
 mod execute;
+mod first_attempt;
 mod handle;
 mod hedged_driver;
 mod hooks;
@@ -15,8 +16,8 @@ mod waits;
 mod wrapped;
 
 pub use self::{
-    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, handle::RetryTemplate, live::Current,
-    plan::TemplatePlan, wrapped::Wrapped,
+    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, first_attempt::FirstAttempt,
+    handle::RetryTemplate, live::Current, plan::TemplatePlan, wrapped::Wrapped,
 };
 #[cfg(feature = "serde")]
 pub(crate) use self::{settings::Limits, waits::Waits};

@@ -68,6 +68,7 @@ struct Derived {
     has_rules: bool,
     has_reset_after: bool,
     is_plain: bool,
+    is_plain_but_for_budget: bool,
     is_immediate: bool,
 }
 
@@ -136,6 +137,8 @@ impl<Kind> Settings<Kind> {
         self.derived.has_rules = !self.rules.is_empty();
         self.derived.has_reset_after = self.backoff.as_ref().is_some_and(|backoff| backoff.resets_after().is_some());
         self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
+        self.derived.is_plain_but_for_budget =
+            !Options::<(), _> { budget: None, ..self.options("") }.needs().first_attempt;
         self.derived.is_immediate = self.backoff.is_none() && !self.derived.has_rules && self.sleeper.is_none();
         self
     }
@@ -144,6 +147,11 @@ impl<Kind> Settings<Kind> {
     #[inline]
     pub(super) fn is_plain(&self) -> bool {
         self.derived.is_plain
+    }
+
+    #[inline]
+    pub(super) fn is_plain_but_for_budget(&self) -> bool {
+        self.derived.is_plain_but_for_budget
     }
 
     /// Whether it has no backoff, no rule about errors and no sleeper.
@@ -185,6 +193,7 @@ impl<Kind> Settings<Kind> {
             idempotent: None,
             transaction: None,
             until: None,
+            is_counted: None,
         }
     }
 

@@ -50,7 +50,7 @@ impl Scripted {
         let (this, before) = (self.clone(), self.count());
         let service = policy.layer().layer(service_fn(move |request| this.clone().answer(request)));
         let response = service.oneshot(request).await?;
-        assert_eq!(response.extensions().get::<Attempts>().unwrap().count() as usize, self.count() - before);
+        assert_eq!(Attempts::of(response.extensions()).count() as usize, self.count() - before);
         Ok(response)
     }
 

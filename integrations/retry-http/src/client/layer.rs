@@ -1,6 +1,7 @@
 //! The way in for tower: hyper's client, tonic's channel, or any other service.
 
 use std::{
+    borrow::Cow,
     mem,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     task::{Context, Poll},
@@ -8,11 +9,11 @@ use std::{
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Request, StatusCode, request::Parts};
-use tower::{Layer, Service, ServiceExt};
+use tower::{Layer, Service, ServiceExt, util::Either};
 
 use super::{
     exchange::{Exchange, Sender},
-    message::{Head, Idempotent, Response, host_and_port},
+    message::{Head, Idempotent, Response},
     policy::HttpRetry,
     request_body::RequestBody,
     resume::Resumable,
@@ -72,31 +73,34 @@ where
         let (head, body) = request.into_parts();
         let sender =
             Sender { is_marked_idempotent: head.extensions.get::<Idempotent>().is_some(), service: Some(self.number) };
-        let mut exchange = Exchange::new(&self.policy, head, body, sender);
+        let exchange = Exchange::new(&self.policy, head, body, sender);
 
         // The first attempt gets the service that has been made ready, with whatever that has reserved.
         let spare = self.inner.clone();
-        let mut ready = Some(mem::replace(&mut self.inner, spare.clone()));
+        let (mut service, mut is_ready) = (mem::replace(&mut self.inner, spare), true);
         let mut transport = move |head, body| {
-            let (is_ready, mut service) = (ready.is_some(), ready.take().unwrap_or_else(|| spare.clone()));
+            let request = Request::from_parts(head, body);
+            let sending = if mem::take(&mut is_ready) {
+                Either::Left(service.call(request))
+            } else {
+                Either::Right(Box::pin(service.clone().oneshot(request)))
+            };
             async move {
-                if !is_ready {
-                    service.ready().await.map_err(Into::into)?;
-                }
-                let sent = service.call(Request::from_parts(head, body));
-                sent.await.map(|response| response.map(Body::new)).map_err(Into::into)
+                let sent = match sending {
+                    Either::Left(sending) => sending.await,
+                    Either::Right(sending) => sending.await,
+                };
+                sent.map(|response| response.map(Body::new)).map_err(Into::into)
             }
         };
         Box::pin(async move {
             let response = exchange.send(&mut transport).await;
             #[cfg(feature = "grpc")]
-            let response =
-                response.map_err(|error| if exchange.rules.grpc_codes.is_some() { as_status(error) } else { error });
-            let response = response?;
-            Ok(match Resumable::of(exchange, &response) {
-                Some(resumable) => response.map(|body| resumable.body(body, transport)),
-                None => response,
-            })
+            let response = response.map_err(|error| if exchange.is_grpc { as_status(error) } else { error });
+            let (response, resumption) = response?;
+            let Some(resumption) = resumption else { return Ok(response) };
+            let resumable = Resumable::new(exchange, *resumption, &response);
+            Ok(response.map(|body| resumable.body(body, transport)))
         })
     }
 }
@@ -120,8 +124,12 @@ impl Head for Parts {
         &self.method
     }
 
-    fn host(&self) -> Option<String> {
-        Some(host_and_port(self.uri.host()?, self.uri.port_u16()))
+    fn host(&self) -> Option<Cow<'_, str>> {
+        let authority = self.uri.authority()?.as_str();
+        if authority.bytes().any(|byte| byte == b'@' || byte.is_ascii_uppercase()) {
+            return Some(authority.rsplit('@').next()?.to_ascii_lowercase().into());
+        }
+        Some(authority.into())
     }
 
     fn path(&self) -> &str {

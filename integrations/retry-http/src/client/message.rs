@@ -1,5 +1,7 @@
 //! Requests and responses, whether they are reqwest's or the `http` crate's.
 
+use std::borrow::Cow;
+
 use http::{Extensions, HeaderMap, Method, StatusCode};
 
 use crate::body::Body;
@@ -10,11 +12,18 @@ use crate::body::Body;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Idempotent;
 
-/// How many attempts a request took. It is in the extensions of every response.
+/// How many attempts a request took. It is in the extensions of each response but one that was the first, and that no
+/// retry could have mended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attempts(pub(super) u32);
 
 impl Attempts {
+    /// The attempts behind the response with these extensions: 1 if they do not say.
+    #[must_use]
+    pub fn of(extensions: &Extensions) -> Self {
+        extensions.get().copied().unwrap_or(Self(1))
+    }
+
     /// The count, with the first attempt and any hedges.
     #[must_use]
     pub fn count(self) -> u32 {
@@ -25,8 +34,8 @@ impl Attempts {
 /// A request without its body.
 pub(super) trait Head: Send + Sync {
     fn method(&self) -> &Method;
-    /// The host, with the port if one is written. It never has a user or a password.
-    fn host(&self) -> Option<String>;
+    /// The host in lower case, with the port if one is written. It never has a user or a password.
+    fn host(&self) -> Option<Cow<'_, str>>;
     fn path(&self) -> &str;
     fn headers(&self) -> &HeaderMap;
     fn headers_mut(&mut self) -> &mut HeaderMap;
@@ -41,14 +50,6 @@ pub(super) trait Response<H>: Send + 'static {
     fn redirected_to(&self, request: &H) -> Option<&str>;
     fn into_body(self) -> Body;
     fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self;
-}
-
-pub(super) fn host_and_port(host: &str, port: Option<u16>) -> String {
-    let host = host.to_ascii_lowercase();
-    match port {
-        Some(port) => format!("{host}:{port}"),
-        None => host,
-    }
 }
 
 /// A header's value, if it is text.

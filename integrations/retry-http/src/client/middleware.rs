@@ -35,7 +35,7 @@ impl Middleware for HttpRetry {
                 sent.map_err(BoxError::from)
             }
         };
-        exchange(self, request, sender).send(transport).await.map_err(unboxed)
+        exchange(self, request, sender).send(transport).await.map(|(response, _)| response).map_err(unboxed)
     }
 }
 

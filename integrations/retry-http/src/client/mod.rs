@@ -9,6 +9,7 @@ mod rules;
 
 // Sending.
 mod exchange;
+mod kinds;
 mod policy;
 mod replay;
 mod request_body;

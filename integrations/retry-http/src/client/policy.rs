@@ -4,7 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use retry_runtime::{Backoff, RetryBudget, RetryTemplate, RetryTemplateBuilder};
 
-use super::{failure::Failure, grpc, rules::CodeSet};
+use super::{
+    failure::Failure,
+    grpc,
+    kinds::{IntoTemplate, Template},
+    rules::CodeSet,
+};
 
 /// How requests are retried. Build it once: clones are cheap, and share one template.
 ///
@@ -47,33 +52,6 @@ pub(super) struct Settings {
     pub(super) replay_limit: usize,
     pub(super) grpc_methods: Vec<String>,
     pub(super) grpc_codes: CodeSet,
-}
-
-/// Either kind of template. It is kept as it is, so that a reload reaches it.
-#[derive(Clone, Debug)]
-pub enum Template {
-    ForAnyError(RetryTemplate),
-    ForFailures(RetryTemplate<Failure>),
-}
-
-#[diagnostic::on_unimplemented(
-    message = "`HttpRetry::new` takes a `RetryTemplate` or a `RetryTemplate<retry_http::Failure>`, not `{Self}`",
-    note = "start the template with `HttpRetry::template()`, and end it with `.build()?`"
-)]
-pub trait IntoTemplate {
-    fn into_template(self) -> Template;
-}
-
-impl IntoTemplate for RetryTemplate {
-    fn into_template(self) -> Template {
-        Template::ForAnyError(self)
-    }
-}
-
-impl IntoTemplate for RetryTemplate<Failure> {
-    fn into_template(self) -> Template {
-        Template::ForFailures(self)
-    }
 }
 
 impl HttpRetry {

@@ -36,6 +36,7 @@ pub(super) struct Download {
 impl Download {
     /// `None` for a response that cannot be resumed.
     pub(super) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
         let (position, end, size) = match status {
             StatusCode::OK => (0, length(headers), length(headers)),
             StatusCode::PARTIAL_CONTENT => {
@@ -44,7 +45,6 @@ impl Download {
             }
             _ => return None,
         };
-        let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
         Some(Self { validator, position, end, end_of_response: end, size, is_known_unencoded: end.is_some() })
     }
 

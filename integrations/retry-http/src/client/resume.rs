@@ -13,17 +13,16 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::Method;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use retry_runtime::{ErrorClass, RetryContext};
 
 use super::{
-    exchange::{CallOptions, Exchange},
+    exchange::{CallOptions, Exchange, Resumption},
     failure::Failure,
     message::{Head, Response},
     ranges::Download,
-    request_body::{Copies, RequestBody},
+    request_body::RequestBody,
 };
 use crate::{
     body::{Body, BoxError, BoxFuture, PolledFrame},
@@ -36,6 +35,7 @@ type Asking = BoxFuture<Result<Rest, BoxError>>;
 /// All that is needed to ask for the rest of one response.
 pub(super) struct Resumable<H, B> {
     exchange: Exchange<H, B>,
+    context: RetryContext,
     /// Where a redirect has led. A validator says nothing of any other URL.
     redirected_to: Option<String>,
     download: Download,
@@ -49,14 +49,10 @@ struct Rest {
 }
 
 impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
-    /// `None` if `response` cannot be resumed.
-    pub(super) fn of(exchange: Exchange<H, B>, response: &impl Response<H>) -> Option<Self> {
-        if exchange.head.method() != Method::GET || !matches!(exchange.bodies, Copies::InMemory(..)) {
-            return None;
-        }
-        let download = Download::of(response.status(), response.headers())?;
+    pub(super) fn new(exchange: Exchange<H, B>, resumption: Resumption, response: &impl Response<H>) -> Self {
+        let Resumption { download, context } = resumption;
         let redirected_to = response.redirected_to(&exchange.head).map(str::to_owned);
-        Some(Self { exchange, redirected_to, download })
+        Self { exchange, context, redirected_to, download }
     }
 
     /// Wraps the `body` of that response. Requests for the rest go through clones of `transport`.
@@ -85,7 +81,7 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
         F: Future<Output = Result<R, BoxError>>,
     {
         let (exchange, broke_off) = (&self.exchange, broke.as_ref());
-        if exchange.time_left() == Some(Duration::ZERO) {
+        if self.context.remaining() == Some(Duration::ZERO) {
             return Err(Box::new(BrokenOff { why: Some("the `timeout` is over".to_owned()), cause: broke }));
         }
         let attempt = |context: RetryContext| {
@@ -98,12 +94,12 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
             };
             async move {
                 let sent = sent.map_err(failure_of_break)?;
-                let response = exchange.rules.judge(&exchange.head, sent.await)?;
+                let response = exchange.rules().judge(&exchange.head, sent.await)?;
                 self.read_first_bytes(download, response).await
             }
         };
         // The break is no attempt to hedge, and would teach the hedge a latency of 0.
-        let options = CallOptions { may_hedge: false, timeout: exchange.time_left() };
+        let options = CallOptions { may_hedge: false, timeout: self.context.remaining() };
         match exchange.call(options, attempt).await {
             Ok(rest) => Ok(rest),
             Err(failure) => Err(Box::new(BrokenOff { why: Some(failure.to_string()), cause: broke })),
@@ -122,7 +118,7 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
         let mut body = response.into_body();
         loop {
             let frame = body.frame().await.unwrap_or_else(|| Err(ended_early()));
-            let frame = frame.map_err(|error| self.exchange.rules.failure(error))?;
+            let frame = frame.map_err(|error| self.exchange.rules().failure(error))?;
             if let Some(first) = frame.into_data().ok().filter(|data| !data.is_empty()) {
                 download.advance(first.len()).map_err(refuse)?;
                 return Ok(Rest { download, first, body });

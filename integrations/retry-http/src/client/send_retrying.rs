@@ -1,6 +1,6 @@
 //! The way in for reqwest.
 
-use std::{error::Error as StdError, fmt, mem};
+use std::{borrow::Cow, error::Error as StdError, fmt, mem};
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
@@ -8,7 +8,7 @@ use retry_runtime::RetryError;
 
 use super::{
     exchange::{Exchange, Sender},
-    message::{Head, Response, host_and_port},
+    message::{Head, Response},
     policy::HttpRetry,
     resume::Resumable,
 };
@@ -43,12 +43,14 @@ impl SendRetrying for RequestBuilder {
             async { sent.await.map_err(BoxError::from) }
         };
         async move {
-            let mut exchange = exchange?;
-            let response = exchange.send(&transport).await.map_err(Error::unboxed)?;
-            Ok(match Resumable::of(exchange, &response) {
-                Some(resumable) => response.map_body(|body| resumable.body(body, transport)),
-                None => response,
-            })
+            // The exchange is borrowed where it is, or the future would have room for it twice.
+            let (response, resumption) = match exchange {
+                Ok(ref exchange) => exchange.send(&transport).await.map_err(Error::unboxed)?,
+                Err(error) => return Err(error.into()),
+            };
+            let Some(resumption) = resumption else { return Ok(response) };
+            let resumable = Resumable::new(exchange?, *resumption, &response);
+            Ok(response.map_body(|body| resumable.body(body, transport)))
         }
     }
 }
@@ -132,8 +134,12 @@ impl Head for Request {
         self.method()
     }
 
-    fn host(&self) -> Option<String> {
-        Some(host_and_port(self.url().host_str()?, self.url().port()))
+    /// A `Url` has its host in lower case already.
+    fn host(&self) -> Option<Cow<'_, str>> {
+        let url = self.url();
+        let has_user = !url.username().is_empty() || url.password().is_some();
+        let authority = url.has_host().then(|| url.authority())?;
+        Some(if has_user { authority.rsplit('@').next()? } else { authority }.into())
     }
 
     fn path(&self) -> &str {

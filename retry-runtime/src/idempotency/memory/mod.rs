@@ -1,22 +1,21 @@
 //! The store in this process's memory.
 
+mod records;
 mod rooms;
-mod shards;
-mod table;
+mod shard;
+mod usage;
 
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{fmt, sync::Arc};
 
-use self::{rooms::Rooms, table::Size};
+use self::{records::Records, usage::Size};
 use super::{
-    key,
     route::{Route, Way},
     store::{self, AsyncIdempotencyStore, IdempotencyStore},
     swap::{Swap, Swapped},
 };
-use crate::{error::StoreError, observe::telemetry, sync::lock, time::PerFunction};
+use crate::{error::StoreError, time::PerFunction};
+
+const DEFAULT_LIMIT: Size = Size { records: 1_000_000, bytes: 256 << 20 };
 
 /// Idempotency records for one process. Clones share them.
 ///
@@ -26,15 +25,14 @@ use crate::{error::StoreError, observe::telemetry, sync::lock, time::PerFunction
 #[derive(Clone)]
 pub struct MemoryStore {
     limit: Size,
-    has_room_for_each_name: bool,
-    rooms: Arc<Mutex<Rooms>>,
+    records: Arc<Records>,
 }
 
 impl MemoryStore {
     /// An empty store for 1,000,000 records or 256 MiB of keys and records.
     #[must_use]
     pub fn new() -> Self {
-        Self::with_limits(1_000_000, 256 << 20)
+        Self::with_limits(DEFAULT_LIMIT.records, DEFAULT_LIMIT.bytes)
     }
 
     /// An empty store that takes no new key once it has this many records or bytes. A call that
@@ -42,7 +40,7 @@ impl MemoryStore {
     #[must_use]
     pub fn with_limits(max_records: usize, max_bytes: usize) -> Self {
         let limit = Size { records: max_records, bytes: max_bytes };
-        Self { limit, has_room_for_each_name: false, rooms: Arc::new(Mutex::new(Rooms::new(limit))) }
+        Self { limit, records: Arc::new(Records::within(limit)) }
     }
 
     /// The store that `idempotent(..)` uses when it is given none.
@@ -51,7 +49,11 @@ impl MemoryStore {
     #[must_use]
     pub fn shared() -> Self {
         static SHARED: PerFunction<MemoryStore> = PerFunction::empty();
-        (*SHARED.get(|| Self { has_room_for_each_name: true, ..Self::new() })).clone()
+        (*SHARED.get(|| Self {
+            limit: DEFAULT_LIMIT,
+            records: Arc::new(Records::with_a_room_for_each_name(DEFAULT_LIMIT)),
+        }))
+        .clone()
     }
 
     /// Returns at once, since each save is made before its call ends. It lets this store stand in for a `RedisStore`.
@@ -81,12 +83,7 @@ impl fmt::Debug for MemoryStore {
 
 impl IdempotencyStore for MemoryStore {
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        let name = key::name_in(swap.key);
-        let (answer, crowded) = lock(&self.rooms).swap(if self.has_room_for_each_name { name } else { "" }, swap);
-        if let Some(Size { records, bytes }) = crowded {
-            telemetry::store_nearly_full(name, records, bytes);
-        }
-        answer
+        self.records.swap(swap)
     }
 
     fn is_in_process(&self) -> bool {

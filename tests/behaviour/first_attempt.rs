@@ -1,0 +1,53 @@
+//! A first attempt that a client makes by itself.
+
+use retry_runtime::{
+    CircuitBreaker, Hedge, RetryBudget, RetryTemplate, RetryTemplateBuilder, StopSignal, test_util::VirtualClock,
+};
+
+use crate::support::{Fault, Flaky, Journal, secs};
+
+fn label() -> String {
+    "GET shop.test".to_owned()
+}
+
+#[test]
+fn it_is_not_allowed_where_the_template_has_a_part_in_it() {
+    let is_allowed = |builder: RetryTemplateBuilder<Fault>| {
+        builder.map_error(Fault::from).build().unwrap().first_attempt(None::<()>, label).is_some()
+    };
+    let builder = RetryTemplate::builder_for::<Fault>;
+    assert!(is_allowed(builder().max_attempts(9).budget(RetryBudget::default()).when(|_| true)));
+    let with_a_part = [
+        builder().timeout(secs(1)),
+        builder().attempt_timeout(secs(1)),
+        builder().circuit_breaker(CircuitBreaker::default()),
+        builder().hedge(Hedge::new()),
+        builder().listener(Journal::default()),
+        builder().guard_nested(true),
+        builder().stop(StopSignal::new()),
+        builder().on_give_up(|error, _| error),
+    ];
+    assert_eq!(with_a_part.map(is_allowed), [false; 8]);
+}
+
+#[test]
+fn the_budget_of_its_key_counts_each_call_once() {
+    let budget = RetryBudget::builder().share(0.5).floor_per_second(0).build().unwrap();
+    let template = RetryTemplate::builder().max_attempts(100).budget(budget).build().unwrap();
+    let retries_of_a_call_to = |host| {
+        let (first, service) = (template.first_attempt(host, label).unwrap(), Flaky::down());
+        let mut outcome = Some(service.call());
+        let result = first.into_call().execute(|context| {
+            assert_eq!(context.label(), label());
+            outcome.take().unwrap_or_else(|| service.call())
+        });
+        assert_eq!(result, Err(Fault::Busy));
+        service.calls() - 1
+    };
+    VirtualClock::new().run(|| {
+        for host in [Some("a"), Some("a"), Some("a"), None] {
+            template.first_attempt(host, label).unwrap().succeed();
+        }
+        assert_eq!([Some("a"), Some("a"), Some("b"), None].map(retries_of_a_call_to), [2, 0, 0, 1]);
+    });
+}
