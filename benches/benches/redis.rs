@@ -83,7 +83,7 @@ fn main() {
         let network = Network::before(server.port, Duration::from_millis(milliseconds));
         let store = store_at(&network.url());
         let mut connection = redis::Client::open(network.url()).unwrap().get_connection().unwrap();
-        let turns: Vec<_> = (0..sized(5, 1))
+        let turns: Vec<_> = (0..sized(9, 1))
             .map(|_| {
                 server.command::<()>(&["FLUSHALL"]);
                 let by_hand = rate(&mut || by_hand(&mut connection, 0..keys, at_once));

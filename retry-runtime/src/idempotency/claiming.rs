@@ -50,6 +50,9 @@ pub(super) async fn claim(
         let mut claiming = pin!(claim_remotely(&own_link, lease, record_clock, now, start_by));
         // A claim that nobody receives is dropped, which frees the key. Its try is not cut short, or the release
         // could overtake it.
+        if time_left.is_none() {
+            return drop(reply.send(claiming.await));
+        }
         match own_link.dispatcher().until(deadline, &mut claiming).await {
             Some(Err(_)) if Instant::now() >= deadline => drop(reply.send(Ok(Claimed::TooLate))),
             Some(claimed) => drop(reply.send(claimed)),

@@ -129,9 +129,13 @@ impl Dispatcher {
         weight: usize,
         start_by: Instant,
     ) -> Result<Pass, StoreError> {
-        let pass = self.until(start_by, gate.enter(operation.priority(), weight)).await;
-        let pass = pass.and_then(Result::ok).filter(|_| Instant::now() < start_by).ok_or_else(overloaded)?;
-        operation.note_sent();
+        let pass = match gate.try_enter(operation.priority(), weight) {
+            Some(pass) => Some(pass),
+            None => self.until(start_by, gate.enter(operation.priority(), weight)).await.and_then(Result::ok),
+        };
+        let now = Instant::now();
+        let pass = pass.filter(|_| now < start_by).ok_or_else(overloaded)?;
+        operation.note_sent(now);
         Ok(pass)
     }
 

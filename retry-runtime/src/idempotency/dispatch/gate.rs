@@ -57,14 +57,22 @@ impl Gate {
         Arc::new(Self { full_width: width, state: Mutex::new(State { width, ..State::default() }) })
     }
 
+    /// A pass at once, if there is room and nobody is waiting.
+    pub(super) fn try_enter(self: &Arc<Self>, priority: Priority, weight: usize) -> Option<Pass> {
+        let mut state = lock(&self.state);
+        let is_quiet = [RENEWALS, SAVES, NEWCOMERS].iter().all(|line| line(&mut state).waiting.is_empty());
+        let (width, (line, _)) = (state.width, place_of(priority));
+        let used = &mut line(&mut state).used;
+        (is_quiet && *used < width).then(|| {
+            *used += weight;
+            Pass { gate: Arc::clone(self), line, weight }
+        })
+    }
+
     /// Joins a line. Dropping the receiver leaves it.
     pub(super) fn enter(self: &Arc<Self>, priority: Priority, weight: usize) -> oneshot::Receiver<Pass> {
         let (sender, receiver) = oneshot::channel();
-        let (line, lease_ends) = match priority {
-            Priority::Renewal { lease_ends } => (RENEWALS, Some(lease_ends)),
-            Priority::Save { lease_ends } => (SAVES, Some(lease_ends)),
-            Priority::Newcomer => (NEWCOMERS, None),
-        };
+        let (line, lease_ends) = place_of(priority);
         self.admit_after(|state| {
             state.arrivals += 1;
             let place = (lease_ends, state.arrivals);
@@ -103,6 +111,15 @@ impl Gate {
             // A pass that comes too late is dropped, which gives its room to the next.
             let _ = sender.send(pass);
         }
+    }
+}
+
+/// A swap's line, and what it is ordered by there.
+fn place_of(priority: Priority) -> (LineOf, Option<Instant>) {
+    match priority {
+        Priority::Renewal { lease_ends } => (RENEWALS, Some(lease_ends)),
+        Priority::Save { lease_ends } => (SAVES, Some(lease_ends)),
+        Priority::Newcomer => (NEWCOMERS, None),
     }
 }
 

@@ -71,8 +71,8 @@ impl Operation {
         *lock(&self.last_sent)
     }
 
-    pub(super) fn note_sent(&self) {
-        *lock(&self.last_sent) = Instant::now();
+    pub(super) fn note_sent(&self, now: Instant) {
+        *lock(&self.last_sent) = now;
     }
 
     /// Whether the store may have made the swap, or may yet, although no try has said so.

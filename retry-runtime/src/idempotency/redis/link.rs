@@ -68,7 +68,7 @@ impl Link for RedisLink {
 impl RedisLink {
     async fn send(&self, operation: &Arc<Operation>, start_by: Instant) -> Answer {
         let swap = operation.swap();
-        let key = format!("{}{}", self.settings.prefix, swap.key());
+        let key = [&self.settings.prefix, swap.key()].concat();
         let mut limit = TimeLimit::starting_now(self.settings.timeout);
         let node = self.connections.router.primary_of(&key, limit).await?;
 

@@ -54,11 +54,15 @@ pub(super) fn command(name: &str, arguments: impl redis::ToRedisArgs) -> redis::
 }
 
 pub(super) fn commands(key: &str, swap: &Swap<'_>, preamble: Preamble) -> Commands {
-    let lifetime = swap.replacement().map_or(0, |_| swap.ttl().as_millis()).to_string();
-    let arguments = (swap.expected(), swap.accepts(None), swap.replacement().unwrap_or_default(), lifetime);
+    /// The command's name, the script's hash, and the numbers.
+    const OTHER_BYTES: usize = 64;
+    let lifetime = swap.replacement().map_or(0, |_| u64::try_from(swap.ttl().as_millis()).unwrap_or(u64::MAX));
+    let (expected, replacement) = (swap.expected(), swap.replacement().unwrap_or_default());
+    let mut run = redis::Cmd::with_capacity(8, OTHER_BYTES + key.len() + expected.len() + replacement.len());
+    run.arg(("EVALSHA", SCRIPT.get_hash(), 1, key, expected, swap.accepts(None), replacement, lifetime));
     let load = preamble.load.then(|| command("SCRIPT", ("LOAD", SOURCE)));
     let asking = preamble.asking.then(|| redis::cmd("ASKING"));
-    Commands::of([load, asking, Some(command("EVALSHA", (SCRIPT.get_hash(), 1, key, arguments)))].into_iter().flatten())
+    Commands::of([load, asking, Some(run)].into_iter().flatten())
 }
 
 /// What the server has said to a swap.
