@@ -61,7 +61,7 @@ where
     F: Future<Output = Receipt> + Send,
 {
     static ORDERS: AtomicU32 = AtomicU32::new(0);
-    let (each, started) = (sized(400, 8) / callers, Instant::now());
+    let (each, started) = (sized(200, 8) / callers, Instant::now());
     let caller = |_| {
         let pay = pay.clone();
         async move {
@@ -84,7 +84,7 @@ async fn compare() {
     println!("| Callers | Transactions each second | By hand | Share |\n|--:|--:|--:|--:|");
     for callers in [1, 8] {
         let mut turns = Vec::new();
-        for _ in 0..sized(21, 1) {
+        for _ in 0..sized(61, 1) {
             let (store, pool) = (store.clone(), pool.clone());
             let ours = rate(callers, move |order| {
                 let store = store.clone();
