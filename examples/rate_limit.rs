@@ -23,7 +23,7 @@ async fn run() -> anyhow::Result<StatusCode> {
     };
     let url = http::serve(Router::new().route("/", get(limited))).await?;
 
-    let policy = HttpRetry::new(HttpRetry::template().max_attempts(2).listener(Narrator).build()?);
+    let policy = HttpRetry::new(HttpRetry::template_builder().max_attempts(2).listener(Narrator).build()?);
     println!("GET {url}");
     let status = http::client()?.get(&url).send_retrying(&policy).await?.status();
     println!("{status}");

@@ -20,13 +20,13 @@ mod tokens;
 
 use proc_macro::TokenStream;
 
+// The docs below are pages of the manual. Their samples use other crates, so the workspace's tests run them.
+
 /// Runs a function's body again when it fails, sync or async.
 ///
-#[doc = include_str!("../doc/options.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/options.md"))]
 ///
-#[doc = include_str!("../doc/matching.md")]
-///
-#[doc = include_str!("../doc/functions.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/matching.md"))]
 #[proc_macro_attribute]
 pub fn retryable(options: TokenStream, item: TokenStream) -> TokenStream {
     retryable::expand(options.into(), &item.into()).into()
@@ -34,9 +34,9 @@ pub fn retryable(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Marks a fallback, which runs when a [`#[retryable]`](macro@retryable) function stops with an error.
 ///
-#[doc = include_str!("../doc/recovery.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/recovery.md"))]
 ///
-#[doc = include_str!("../doc/matching.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/matching.md"))]
 #[proc_macro_attribute]
 pub fn recover(matchers: TokenStream, item: TokenStream) -> TokenStream {
     recover::expand(matchers.into(), &item.into()).into()
@@ -45,9 +45,9 @@ pub fn recover(matchers: TokenStream, item: TokenStream) -> TokenStream {
 /// Gives the [`#[retryable]`](macro@retryable) functions of an `impl` or an inline `mod` default options, and the
 /// [`#[recover]`](macro@recover) functions there that fit them.
 ///
-#[doc = include_str!("../doc/defaults.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/defaults.md"))]
 ///
-#[doc = include_str!("../doc/recovery.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/recovery.md"))]
 #[proc_macro_attribute]
 pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
     enable::expand(options.into(), &item.into()).into()
@@ -55,7 +55,7 @@ pub fn enable_retry(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Retries a block in place, with the options of [`#[retryable]`](macro@retryable).
 ///
-#[doc = include_str!("../doc/blocks.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/blocks.md"))]
 #[proc_macro]
 pub fn retrying(input: TokenStream) -> TokenStream {
     retrying::expand(input.into()).into()
@@ -63,7 +63,7 @@ pub fn retrying(input: TokenStream) -> TokenStream {
 
 /// Makes a `Matcher<E>` for a template, from the matchers that [`#[retryable]`](macro@retryable) takes.
 ///
-#[doc = include_str!("../doc/matching.md")]
+#[cfg_attr(not(doctest), doc = include_str!("../doc/matching.md"))]
 #[proc_macro]
 pub fn matcher(input: TokenStream) -> TokenStream {
     matcher::expand(input.into()).into()

@@ -136,6 +136,14 @@ impl Default for RetryBudget {
 }
 
 /// The settings of a [`RetryBudget`].
+///
+/// ```
+/// use retry_runtime::RetryBudget;
+///
+/// // One retry for every ten calls, and one each second on top.
+/// assert!(RetryBudget::builder().share(0.1).floor_per_second(1).build().is_ok());
+/// assert!(RetryBudget::builder().share(10.0).build().is_err());
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RetryBudgetBuilder {

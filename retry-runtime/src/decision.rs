@@ -131,6 +131,22 @@ pub(crate) fn is_last_attempt(number: u32, max_attempts: u32) -> bool {
 }
 
 /// Why a call made no further attempt.
+///
+/// ```
+/// use retry_runtime::{StopReason, recover, retryable};
+///
+/// #[retryable(backoff(delay = 0), recover = why)]
+/// fn load() -> Result<Option<StopReason>, &'static str> {
+///     Err("down")
+/// }
+///
+/// #[recover(context = ctx)]
+/// fn why() -> Option<StopReason> {
+///     ctx.stop_reason()
+/// }
+///
+/// assert_eq!(load(), Ok(Some(StopReason::Exhausted)));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StopReason {

@@ -13,6 +13,30 @@ use std::io;
 ///
 /// Only the options that can make one need the function's error type to implement
 /// `From<RetryError>`, or a `map_error`. `io::Error`, `Box<dyn Error>` and `anyhow::Error` have it.
+///
+/// ```
+/// use retry_runtime::{RetryError, retryable};
+///
+/// #[derive(Debug, PartialEq)]
+/// enum ApiError {
+///     Down,
+///     Retry(RetryError),
+/// }
+///
+/// impl From<RetryError> for ApiError {
+///     fn from(error: RetryError) -> Self {
+///         Self::Retry(error)
+///     }
+/// }
+///
+/// #[retryable(max_attempts = 1, circuit_breaker(failures = 1))]
+/// fn price() -> Result<u32, ApiError> {
+///     Err(ApiError::Down)
+/// }
+///
+/// assert_eq!(price(), Err(ApiError::Down));
+/// assert_eq!(price(), Err(ApiError::Retry(RetryError::CircuitOpen)));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RetryError {
@@ -90,6 +114,13 @@ impl From<RetryError> for io::Error {
 }
 
 /// Why an idempotency store could not do what was asked. Two are equal if their text is.
+///
+/// ```
+/// use retry_runtime::{StoreError, StoreErrorKind};
+///
+/// let error = StoreError::new("the database has not answered").with_kind(StoreErrorKind::TimedOut);
+/// assert_eq!(error.kind(), StoreErrorKind::TimedOut);
+/// ```
 #[derive(Clone)]
 pub struct StoreError(Box<StoreErrorParts>);
 
@@ -104,7 +135,17 @@ struct StoreErrorParts {
 /// It is only ever read, so a panic cannot leave it broken.
 type Source = AssertUnwindSafe<Box<dyn Error + Send + Sync>>;
 
-/// What a [`StoreError`] comes down to.
+/// The kind of a [`StoreError`], for choosing a status code or an alert.
+///
+/// ```
+/// use retry_runtime::{StoreError, StoreErrorKind};
+///
+/// fn status(error: &StoreError) -> u16 {
+///     if error.kind() == StoreErrorKind::InvalidKey { 400 } else { 503 }
+/// }
+///
+/// assert_eq!(status(&StoreError::new("connection refused")), 503);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
@@ -155,7 +196,7 @@ impl StoreError {
         self
     }
 
-    /// What it comes down to, for choosing a status code or an alert.
+    /// The kind of this error.
     #[must_use]
     pub fn kind(&self) -> StoreErrorKind {
         self.0.kind
@@ -194,6 +235,11 @@ impl Error for StoreError {
 }
 
 /// Settings that cannot work. The message names each wrong option and says what to write.
+///
+/// ```
+/// let error = retry_runtime::RetryTemplate::builder().max_attempts(0).build().unwrap_err();
+/// assert!(error.to_string().contains("max_attempts"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     message: String,

@@ -23,29 +23,29 @@
 //! # Ok::<(), io::Error>(())
 //! ```
 //!
-//! [`#[retryable]`](macro@retryable) lists every option, and [`#[recover]`](macro@recover) the rules of
-//! recovery.
+//! # Where to start
 //!
-//! # Features
+//! [The manual](docs) begins with a [ten-minute tutorial](docs::tutorial), and has [recipes](docs::recipes) for an HTTP
+//! call, a busy database, a queue consumer and a payment.
 //!
-//! | Feature | Default | Adds |
-//! |---|---|---|
-//! | `std` | yes | templates, and each option that needs a clock or a lock |
-//! | `macros` | yes | the attributes, `retrying!` and `matcher!` |
-//! | `tokio` | yes | tokio's timer for async code; without it, give a [`Sleeper`] |
-//! | `wasm` | | the clock, timer and entropy of a browser or node, on `wasm32-unknown-unknown` |
-//! | `core-macros` | | the attributes without `std`, for a `no_std` target with `alloc` |
-//! | `tracing` | | an event for each retry, give-up and change of a breaker |
-//! | `metrics` | | counters and histograms for the same, for exporters on `metrics` 0.24 and 0.25 |
-//! | `metrics-024`, `metrics-025` | | those for one of the two versions |
-//! | `serde` | | `RetryConfig`, for settings from files and the environment |
-//! | `test-util` | | `test_util::VirtualClock`, so that tests do not wait, and constructors for what listeners and policies receive; with `idempotency`, `test_util::check_store` |
-//! | `idempotency` | | `idempotent(..)` and the memory store |
-//! | `redis` | | `idempotency::RedisStore`, for one server |
-//! | `redis-sentinel`, `redis-cluster` | | `RedisStore::sentinel` and `RedisStore::cluster` |
+//! | To | Use |
+//! |---|---|
+//! | retry a function or a method | [`#[retryable]`](macro@retryable), which lists every option |
+//! | retry a few lines in place | [`retrying!`] |
+//! | return a fallback when the retries end | [`#[recover]`](macro@recover) |
+//! | give the methods of an `impl` the same options | [`#[enable_retry]`](macro@enable_retry) |
+//! | choose the settings at run time | [`RetryTemplate`] |
+//! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`] |
+//! | run once for each key | [`idempotent(..)`](docs::idempotency) |
+//! | retry HTTP or gRPC requests | the crate [`retry-http`](docs::http) |
+//! | write to a SQL database exactly once | the crate [`retry-sqlx`](docs::sql) |
+//!
+//! The default features are `std`, `macros` and `tokio`. [Features and targets](docs::targets) lists the others, such as
+//! `tracing`, `serde`, `test-util`, `idempotency` and `redis`.
 
 #![cfg_attr(not(feature = "std"), no_std)]
 #![cfg_attr(not(feature = "std"), allow(dead_code, unused_imports, reason = "the options that use it need `std`"))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs)]
 #![allow(clippy::unused_self, reason = "the methods of a `Tier` are found through `self`")]
 
@@ -131,7 +131,11 @@ mod test_values;
 #[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 pub mod __private;
 
-/// Virtual time for your tests, and the suite for an idempotency store.
+// The manual's samples use other crates, so the workspace's tests run them.
+#[cfg(all(doc, not(doctest)))]
+pub mod docs;
+
+/// Virtual time for your tests, and the suite for an idempotency store. This module needs the feature `test-util`.
 #[cfg(feature = "test-util")]
 pub mod test_util {
     #[cfg(feature = "idempotency")]

@@ -96,7 +96,7 @@ impl Nginx {
 }
 
 fn quick() -> HttpRetry {
-    HttpRetry::new(HttpRetry::template().backoff(Backoff::none()).no_budget().build().unwrap())
+    HttpRetry::new(HttpRetry::template_builder().backoff(Backoff::none()).no_budget().build().unwrap())
 }
 
 #[test]
@@ -170,7 +170,7 @@ async fn a_bad_certificate_is_not_retried_with_either_back_end() {
         for (url, expected) in [(&format!("https://127.0.0.1:{}/file", nginx.secure_port), 0), (&cut, after_cut)] {
             let retries = Arc::new(AtomicU32::new(0));
             let counter = Arc::clone(&retries);
-            let template = HttpRetry::template().backoff(Backoff::none()).before_retry(move |_| {
+            let template = HttpRetry::template_builder().backoff(Backoff::none()).before_retry(move |_| {
                 counter.fetch_add(1, SeqCst);
             });
             let error = client.get(url).send_retrying(&HttpRetry::new(template.build().unwrap())).await.unwrap_err();

@@ -70,7 +70,7 @@ async fn a_thousand_orders_make_a_thousand_charges() {
     });
 
     // A third of the replies is more than the default budget pays for.
-    let template = HttpRetry::template().no_budget().max_attempts(30).attempt_timeout(Duration::from_secs(3));
+    let template = HttpRetry::template_builder().no_budget().max_attempts(30).attempt_timeout(Duration::from_secs(3));
     let template = template.backoff(Backoff::exponential_random().max_delay(Duration::from_millis(500)));
     let (client, policy) =
         (client().build().unwrap(), HttpRetry::new(template.build().unwrap()).idempotency_keys(true));

@@ -1,7 +1,6 @@
 //! Safe retries for HTTP and gRPC clients, and idempotent endpoints for servers, on [`retry_runtime`].
 //!
 //! ```
-//! # #[cfg(feature = "reqwest")]
 //! # async fn download(client: reqwest::Client, url: &str) -> Result<(), retry_http::Error> {
 //! use retry_http::{HttpRetry, SendRetrying};
 //!
@@ -11,7 +10,10 @@
 //! # }
 //! ```
 //!
-//! `HttpRetry` lists what is retried. No feature is on by default, and none turns on a TLS back end.
+//! [The guide](docs) says what is retried, and how to change that. The rest of the manual, with recipes, is in
+//! `retry_runtime::docs`.
+//!
+//! No feature is on by default, and none turns on a TLS back end.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -21,6 +23,7 @@
 //! | `grpc` | the same for tonic's `Channel`, and `HttpRetry::grpc_methods` |
 //! | `server` | `IdempotencyLayer` and `GuardLayer`, for axum and the like |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs)]
 
 #[cfg(any(feature = "reqwest", feature = "tower", feature = "server"))]
@@ -44,3 +47,8 @@ pub use crate::client::{Error, SendRetrying};
 pub use crate::client::{RequestBody, RetryLayer, RetryService};
 #[cfg(feature = "server")]
 pub use crate::server::{GuardLayer, GuardService, IdempotencyLayer, IdempotencyService, NotExecuted};
+
+// The guide's samples use other crates, so the workspace's tests run them.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../doc/http.md")]
+pub mod docs {}

@@ -13,6 +13,22 @@ const MAX_DEPTH: usize = 32;
 /// It takes any error with sqlx's among its causes, `anyhow::Error` and `Box<dyn Error>` included. Any `io::Error` of the
 /// network counts, since `#[error(transparent)]` shows no more of sqlx's. A connection can fail
 /// after its `COMMIT` has happened, so retry a write on this only under `transaction = tx`, or if it is safe to repeat.
+///
+/// ```
+/// use retry_runtime::retryable;
+///
+/// #[retryable(when = retry_sqlx::is_transient, backoff(delay = "20ms", multiplier = 2, jitter = full))]
+/// async fn answer(pool: &sqlx::SqlitePool) -> sqlx::Result<i64> {
+///     sqlx::query_scalar("select 42").fetch_one(pool).await
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sqlx::Result<()> {
+/// assert_eq!(answer(&sqlx::SqlitePool::connect("sqlite::memory:").await?).await?, 42);
+/// assert!(!retry_sqlx::is_transient(&sqlx::Error::RowNotFound));
+/// # Ok(())
+/// # }
+/// ```
 pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
     iter::successors(Some(error.error_with_causes()), |&cause| cause.source()).take(MAX_DEPTH).find_map(verdict)
         == Some(true)

@@ -4,8 +4,6 @@
 //! happen exactly once, whatever is killed when. Effects outside the database are not covered.
 //!
 //! ```
-//! # #[cfg(feature = "postgres")]
-//! # mod example {
 //! use retry_runtime::retryable;
 //! use retry_sqlx::SqlStore;
 //!
@@ -17,11 +15,14 @@
 //!     sqlx::query("insert into ledger values ($1)").bind(order).execute(&mut *tx).await?;
 //!     Ok(format!("receipt for {order}"))
 //! }
-//! # }
 //! ```
+//!
+//! [The guide](docs) says what is guaranteed. The rest of the manual, with a recipe for a payment endpoint, is in
+//! `retry_runtime::docs`.
 //!
 //! The features `postgres` and `sqlite` each add one database. It runs on tokio, and turns on no TLS back end.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_docs)]
 #![cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code, unused_macros, unused_imports))]
 
@@ -40,3 +41,8 @@ mod transaction;
 #[cfg(feature = "postgres")]
 pub use crate::postgres::Isolation;
 pub use crate::{dialect::Dialect, errors::is_transient, store::SqlStore, transaction::SqlTransaction};
+
+// The guide's samples use other crates, so the workspace's tests run them.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../doc/sql.md")]
+pub mod docs {}

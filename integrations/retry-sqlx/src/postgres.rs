@@ -10,7 +10,18 @@ use crate::{
 };
 
 /// The isolation level of the transactions that a [`SqlStore`] begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// ```
+/// use retry_sqlx::{Isolation, SqlStore};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sqlx::Result<()> {
+/// let pool = sqlx::PgPool::connect_lazy("postgres://localhost/shop")?;
+/// let store = SqlStore::new(pool).with_isolation(Isolation::Serializable);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Isolation {
     /// PostgreSQL's own default.

@@ -13,10 +13,12 @@ use crate::{dialect::Dialect, holders::Holders};
 /// `transaction = tx` it does more: the record commits together with the body's writes.
 ///
 /// ```
-/// # #[cfg(feature = "sqlite")]
-/// # async fn start(pool: sqlx::SqlitePool) -> sqlx::Result<()> {
-/// let store = retry_sqlx::SqlStore::new(pool);
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sqlx::Result<()> {
+/// let store = retry_sqlx::SqlStore::new(sqlx::SqlitePool::connect("sqlite::memory:").await?);
 /// store.migrate().await?;
+/// // Call this now and then, since nothing else deletes expired records.
+/// assert_eq!(store.purge_expired().await?, 0);
 /// # Ok(())
 /// # }
 /// ```

@@ -26,6 +26,26 @@ const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(5);
 
 /// An open transaction that holds a key. The body gets the connection that it dereferences to.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, idempotency::Idempotency};
+/// use retry_sqlx::SqlStore;
+///
+/// type Error = Box<dyn std::error::Error + Send + Sync>;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Error> {
+/// let store = SqlStore::new(sqlx::SqlitePool::connect("sqlite::memory:").await?);
+/// store.migrate().await?;
+/// let (template, payments) = (RetryTemplate::default(), Idempotency::builder("payment").build()?);
+///
+/// let call = template.call().execute_in_transaction(&store, payments.request(7), Error::from, |mut tx, _| async move {
+///     Ok(sqlx::query_scalar::<_, i64>("select 42").fetch_one(&mut *tx).await?)
+/// });
+/// assert_eq!(call.await?, 42);
+/// # Ok(())
+/// # }
+/// ```
 pub struct SqlTransaction<DB: Dialect> {
     /// It is `None` once the commit has been sent.
     transaction: Option<Transaction<'static, DB>>,

@@ -4,7 +4,14 @@ use core::time::Duration;
 
 use crate::settings::rules::JitterKind;
 
-/// A way to spread a wait `b`, so that clients which failed together do not return together.
+/// A way to make each delay `b` random, so that clients which failed together do not retry together.
+///
+/// ```
+/// use retry_runtime::{BackOffPolicy, BackOffStep, Backoff, Jitter};
+///
+/// let delay = Backoff::fixed().jitter(Jitter::Equal).wait(BackOffStep::new(1, None));
+/// assert!((500..=1000).contains(&delay.as_millis()));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Jitter {
@@ -28,7 +35,15 @@ impl Jitter {
     }
 }
 
-/// A way for waits to grow more gently than by a multiplier.
+/// A way for delays to grow more gently than by a multiplier.
+///
+/// ```
+/// use retry_runtime::{BackOffPolicy, BackOffStep, Backoff, Growth};
+///
+/// let backoff = Backoff::fixed().growth(Growth::Fibonacci);
+/// let seconds = [1, 2, 3, 4, 5].map(|number| backoff.wait(BackOffStep::new(number, None)).as_secs());
+/// assert_eq!(seconds, [1, 1, 2, 3, 5]);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Growth {
@@ -38,7 +53,7 @@ pub enum Growth {
     Fibonacci,
 }
 
-/// The settings of `backoff(..)`, which choose a policy by Spring's rules.
+/// The delay between attempts: fixed, random or exponential. It is the attribute's `backoff(..)`, for a template.
 ///
 /// | Set | Wait n |
 /// |---|---|
@@ -48,7 +63,7 @@ pub enum Growth {
 /// | `max_delay` above `delay` | between the two |
 /// | otherwise | `delay` |
 ///
-/// Each constructor starts from the defaults of Spring's policy of that name.
+/// Start from the constructor that is nearest, and change its numbers.
 ///
 /// ```
 /// use retry_runtime::{BackOffPolicy, BackOffStep, Backoff};

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// These waits, in order. The last one repeats. This is the attribute's `backoff(delays = [..])`.
+/// A backoff with a list of delays. The last one repeats. This is the attribute's `backoff(delays = [..])`.
 ///
 /// ```
 /// use retry_runtime::{BackOffPolicy, BackOffStep, Delays};

@@ -5,7 +5,7 @@ use core::{fmt, time::Duration};
 
 use crate::error::ConfigError;
 
-/// Chooses each wait. [`Backoff`](crate::Backoff) is the built-in one.
+/// Chooses the delay before each retry. [`Backoff`](crate::Backoff) is the built-in one.
 ///
 /// ```
 /// use retry_runtime::{BackOffPolicy, BackOffStep, RetryTemplate};
@@ -76,7 +76,15 @@ impl fmt::Debug for dyn BackOffPolicy {
     }
 }
 
-/// Where a call stands in its sequence of waits.
+/// Which delay of a call a [`BackOffPolicy`] is asked for.
+///
+/// ```
+/// use retry_runtime::{BackOffPolicy, BackOffStep, Backoff};
+/// use std::time::Duration;
+///
+/// let third = BackOffStep::new(3, None);
+/// assert_eq!(Backoff::exponential().wait(third), Duration::from_millis(400));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BackOffStep {
     number: u32,

@@ -19,6 +19,16 @@ impl Default for CircuitBreaker {
 }
 
 /// The settings of a [`CircuitBreaker`].
+///
+/// ```
+/// use retry_runtime::CircuitBreaker;
+/// use std::time::Duration;
+///
+/// // It opens when half of the attempts in a minute have failed, and there have been at least 50.
+/// let builder = CircuitBreaker::builder().failure_rate(0.5).min_calls(50).open_timeout(Duration::from_secs(60));
+/// assert_eq!(builder.name("billing").build()?.name(), "billing");
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct CircuitBreakerBuilder {

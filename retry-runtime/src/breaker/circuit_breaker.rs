@@ -85,6 +85,21 @@ impl CircuitBreaker {
     }
 
     /// Opens the breaker and lets no probe through, until [`reset`](Self::reset). The breakers of its keys open too.
+    ///
+    /// ```
+    /// use retry_runtime::{CircuitBreaker, RetryError, retryable};
+    ///
+    /// #[retryable(circuit_breaker = breaker)]
+    /// fn price(breaker: &CircuitBreaker) -> Result<u32, RetryError> {
+    ///     Ok(100)
+    /// }
+    ///
+    /// let breaker = CircuitBreaker::default();
+    /// breaker.force_open();
+    /// assert_eq!(price(&breaker), Err(RetryError::CircuitOpen));
+    /// breaker.reset();
+    /// assert_eq!(price(&breaker), Ok(100));
+    /// ```
     pub fn force_open(&self) {
         self.announce(self.machine(StateMachine::force_open), Listeners::Borrowed(&[]));
         self.each_key(Self::force_open);

@@ -37,6 +37,10 @@ pub struct Attempt<'a, N: Needs> {
     pub(super) started: Slot<N::Context, Duration>,
 }
 
+/// An async body under all that an attempt with the needs `N` can have.
+type Running<'a, N, F> =
+    Timed<'a, <N as Needs>::Deadline, <N as Needs>::Guard, TimedGuard<N>, Permitted<'a, <N as Needs>::Permit, F>>;
+
 impl<Row: Needs<Permit = Yes>> MakesRoomFor<Permit<'_>> for Row {}
 impl<Row: Needs<Deadline = Yes>> MakesRoomFor<Deadline> for Row {}
 impl<Row: Needs<Guard = Yes>> MakesRoomFor<Frame> for Row {}
@@ -102,10 +106,7 @@ impl<N: Needs> Attempt<'_, N> {
 
     /// Runs any async body, and cancels it with `AttemptTimedOut` if it has a deadline and reaches that.
     #[inline]
-    pub fn run_with_deadline<F: Future>(
-        &mut self,
-        body: F,
-    ) -> Timed<'_, N::Deadline, N::Guard, TimedGuard<N>, Permitted<'_, N::Permit, F>> {
+    pub fn run_with_deadline<F: Future>(&mut self, body: F) -> Running<'_, N, F> {
         Timed {
             body: Permitted { body, permit: Slot::if_needed(self.permit.get()) },
             frame: Slot::if_needed(self.frame.get_mut()),

@@ -2,13 +2,21 @@
 
 use core::time::Duration;
 
-/// What a failed attempt means for its call, as [`RetryCall::classify`](crate::RetryCall::classify) is told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a failed attempt means for its call. The closure of [`RetryCall::classify`](crate::RetryCall::classify) returns one.
+///
+/// ```
+/// use retry_runtime::{ErrorClass, RetryTemplate};
+///
+/// let template = RetryTemplate::default();
+/// let call = template.call().classify(|_| ErrorClass::InDoubt);
+/// assert_eq!(call.execute(|ctx| Err::<(), _>(ctx.attempt())), Err(1));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorClass {
     /// The template's rules decide.
     Retryable,
-    /// The same, and the wait is at least this long.
+    /// The template's rules decide, and the delay is at least this long.
     RetryAfter(Duration),
     /// As `RetryAfter`, from a service that is healthy and has yet to finish. It does not count against the breaker.
     InProgress(Duration),

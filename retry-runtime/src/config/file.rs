@@ -12,6 +12,8 @@ use crate::{settings::validate, template::Limits};
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
+/// It needs the feature `serde`, and has [a page in the manual](crate::docs::config).
+///
 /// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
 /// `max_retry_after`, `stateful_capacity`, `guard_nested`, and the tables `backoff`, `circuit_breaker`, `budget` and
 /// `hedge`. A key may be spelled `max-attempts`, `maxAttempts` or `MAX_ATTEMPTS` too, any number may come as a string,

@@ -15,11 +15,22 @@ const DEFAULT_EXTRA_LOAD: f64 = 0.05;
 ///
 /// ```
 /// use retry_runtime::{Hedge, RetryTemplate};
+/// use std::{io, time::Duration};
 ///
-/// let reads = RetryTemplate::builder().hedge(Hedge::new().extra_load(0.02)).build()?;
-/// # Ok::<(), retry_runtime::ConfigError>(())
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let reads = RetryTemplate::builder().hedge(Hedge::new().after(Duration::from_millis(10))).build()?;
+/// let winner = reads.call().execute_async(|ctx| async move {
+///     if ctx.attempt() == 1 {
+///         tokio::time::sleep(Duration::from_secs(3600)).await;
+///     }
+///     io::Result::Ok(ctx.attempt())
+/// });
+/// assert_eq!(winner.await?, 2);
+/// # Ok(())
+/// # }
 /// ```
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Hedge {
     pub(crate) after: Option<Duration>,

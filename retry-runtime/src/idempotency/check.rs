@@ -55,6 +55,16 @@ pub fn check_store(store: impl IdempotencyStore) -> Result<(), StoreError> {
 
 /// As [`check_store`], for a store whose driver is async.
 ///
+/// ```
+/// use retry_runtime::{idempotency::MemoryStore, test_util::check_store_async};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), retry_runtime::StoreError> {
+/// check_store_async(MemoryStore::new()).await?;
+/// # Ok(())
+/// # }
+/// ```
+///
 /// # Errors
 ///
 /// At the first rule that the store breaks, which the message names, or if the store fails.

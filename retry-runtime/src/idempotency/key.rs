@@ -18,6 +18,19 @@ pub(super) const MAX_KEY_BYTES: usize = 1024;
 ///
 /// Parts are joined by `:`, and a `:` or `\` inside a part gets a `\` before it. The text must be 1
 /// to 1024 bytes. `Shape` is inferred. This trait is sealed.
+///
+/// ```
+/// use retry_runtime::{RetryError, retryable};
+///
+/// #[retryable(idempotent(key = (account, header)))]
+/// fn pay(account: u64, header: Option<&str>) -> Result<u64, RetryError> {
+///     Ok(account)
+/// }
+///
+/// assert_eq!(pay(7, Some("order-1")), Ok(7));
+/// assert_eq!(pay(8, Some("order-1")), Ok(8));
+/// assert!(pay(7, None).is_err());
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an idempotency key",
     label = "a key is `Display` or an `Option` of that, or a tuple of two to four such parts"

@@ -1,6 +1,7 @@
 //! Running a body once for each key, in one process or across many.
 //!
-//! A call claims its key in a store, runs, and leaves its result there for later calls to replay.
+//! A call claims its key in a store, runs, and leaves its result there for later calls to replay. This module needs
+//! the feature `idempotency`, and [the manual](crate::docs::idempotency) says what is guaranteed.
 //!
 //! ```
 //! use retry_runtime::retryable;

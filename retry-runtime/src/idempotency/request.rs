@@ -99,6 +99,15 @@ impl Idempotency {
 }
 
 /// Builds an [`Idempotency`].
+///
+/// ```
+/// use retry_runtime::idempotency::{Idempotency, MemoryStore};
+/// use std::time::Duration;
+///
+/// let payments = Idempotency::builder("payment").store(MemoryStore::new()).wait(Duration::from_secs(5)).build();
+/// assert!(payments.is_ok());
+/// assert!(Idempotency::builder("payment").lease(Duration::ZERO).build().is_err());
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct IdempotencyBuilder {
@@ -175,6 +184,19 @@ impl IdempotencyBuilder {
 }
 
 /// One call's key, from [`Idempotency::request`].
+///
+/// ```
+/// use retry_runtime::{RetryError, RetryTemplate, idempotency::Idempotency};
+///
+/// let (template, payments) = (RetryTemplate::default(), Idempotency::builder("payment").build()?);
+/// let pay = |cents: u32| {
+///     let request = payments.request("order-7").fingerprint(&cents);
+///     template.call().idempotent(request, RetryError::from).execute(|_| Ok(cents))
+/// };
+/// assert_eq!(pay(1999), Ok(1999));
+/// assert_eq!(pay(5), Err(RetryError::KeyReused));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[must_use]
 pub struct KeyedRequest {
     pub(super) settings: Idempotency,

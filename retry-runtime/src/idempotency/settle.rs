@@ -13,7 +13,26 @@ use crate::{
     time::{Clock, Pause},
 };
 
-/// What became of settling a key.
+/// Whether settling a key that is in doubt has changed it.
+///
+/// ```
+/// use retry_runtime::{idempotency::{IdempotencyStore, MemoryStore, Settlement}, retryable};
+/// use std::io;
+///
+/// #[retryable(idempotent(key = order, store = store, name = "payment", in_doubt = io::ErrorKind::TimedOut))]
+/// fn pay(store: &MemoryStore, order: u64) -> io::Result<String> {
+///     Err(io::ErrorKind::TimedOut.into())
+/// }
+///
+/// let store = MemoryStore::new();
+/// assert!(pay(&store, 7).is_err());
+///
+/// // The bank says that order 7 was paid after all.
+/// assert_eq!(store.settle_as_done("payment", 7, &"receipt 1")?, Settlement::Made);
+/// assert_eq!(pay(&store, 7)?, "receipt 1");
+/// assert_eq!(store.settle_as_failed("payment", 8)?, Settlement::NotInDoubt);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a mistyped name or key settles nothing"]
 #[non_exhaustive]

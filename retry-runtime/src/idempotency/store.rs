@@ -112,6 +112,15 @@ pub trait IdempotencyStore: Send + Sync + 'static {
 ///
 /// Our own stores have this as a method, and an async store has [`flush_async`](AsyncIdempotencyStore::flush_async).
 ///
+/// ```
+/// use retry_runtime::idempotency::{self, IdempotencyStore, MemoryStore};
+/// use std::sync::Arc;
+///
+/// let store: Arc<dyn IdempotencyStore> = Arc::new(MemoryStore::new());
+/// idempotency::flush(&store)?;
+/// # Ok::<(), retry_runtime::StoreError>(())
+/// ```
+///
 /// # Errors
 ///
 /// If one of those saves was given up, which happens once its lease has ended.
@@ -126,19 +135,32 @@ pub fn flush(store: &(impl IdempotencyStore + ?Sized)) -> Result<(), StoreError>
 /// [`async_store`](super::IdempotencyBuilder::async_store).
 ///
 /// ```
-/// use retry_runtime::{StoreError, idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped}};
-/// use std::time::Duration;
+/// use retry_runtime::{RetryError, StoreError, retryable};
+/// use retry_runtime::idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped};
+/// use std::{sync::Arc, time::Duration};
 ///
 /// /// A store that is a millisecond away.
 /// struct Distant(MemoryStore);
 ///
 /// impl AsyncIdempotencyStore for Distant {
 ///     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-///         # let sleep = |_| async {};
-///         sleep(Duration::from_millis(1)).await;
+///         tokio::time::sleep(Duration::from_millis(1)).await;
 ///         self.0.swap_async(swap).await
 ///     }
 /// }
+///
+/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// async fn pay(store: &Arc<Distant>, order: u64) -> Result<u64, RetryError> {
+///     Ok(order)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), StoreError> {
+/// let store = Arc::new(Distant(MemoryStore::new()));
+/// assert_eq!(pay(&store, 7).await, Ok(7));
+/// store.flush_async().await?;
+/// # Ok(())
+/// # }
 /// ```
 pub trait AsyncIdempotencyStore: Send + Sync + 'static {
     /// As [`IdempotencyStore::swap`].

@@ -15,7 +15,29 @@ pub(super) const LONGEST_TIME: Duration = Duration::from_secs(24 * 365 * 100 * 3
 /// What a store answers to a [`Swap`].
 pub(super) type Answer = Result<Swapped, StoreError>;
 
-/// A conditional write of one key.
+/// A compare-and-swap of one key's record, which a store is asked to carry out.
+///
+/// ```
+/// use retry_runtime::{StoreError, idempotency::{IdempotencyStore, MemoryStore, Swap, Swapped}, retryable};
+/// use std::{io, sync::Arc};
+///
+/// struct Logged(MemoryStore);
+///
+/// impl IdempotencyStore for Logged {
+///     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+///         println!("writing {:?} bytes, for {:?}", swap.replacement().map(<[u8]>::len), swap.ttl());
+///         self.0.swap(swap)
+///     }
+/// }
+///
+/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// fn pay(store: &Arc<Logged>, order: u64) -> io::Result<u64> {
+///     Ok(order)
+/// }
+///
+/// assert_eq!(pay(&Arc::new(Logged(MemoryStore::new())), 7)?, 7);
+/// # Ok::<(), io::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Swap<'a> {
     pub(super) key: &'a str,
@@ -128,7 +150,19 @@ impl fmt::Debug for Swap<'_> {
     }
 }
 
-/// What became of a [`Swap`].
+/// Whether a store has carried out a [`Swap`].
+///
+/// ```
+/// # #[cfg(feature = "test-util")] {
+/// use retry_runtime::idempotency::{IdempotencyStore, MemoryStore, Swap, Swapped};
+/// use std::time::Duration;
+///
+/// let store = MemoryStore::new();
+/// let if_absent = |record| Swap::new("key", None, Some(record), Duration::from_secs(60));
+/// assert_eq!(store.swap(&if_absent(b"first")), Ok(Swapped::Done));
+/// assert_eq!(store.swap(&if_absent(b"later")), Ok(Swapped::Refused(Some(b"first".to_vec()))));
+/// # }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Swapped {

@@ -10,6 +10,8 @@ use crate::sync::lock;
 
 /// The transaction of one attempt of [`execute_in_transaction`](crate::RetryCall::execute_in_transaction). It
 /// dereferences to the connection, and must be dropped by the time that the attempt's future ends.
+///
+/// `SqlTransaction` in `retry-sqlx` has an example.
 pub struct TransactionGuard<Transaction> {
     /// It is `None` only while this is dropped.
     transaction: Option<Transaction>,

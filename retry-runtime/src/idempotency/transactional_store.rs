@@ -1,11 +1,87 @@
 //! A store that can commit a key's record together with the body's own writes.
 
-use std::{error::Error, ops::DerefMut, sync::Arc, time::Duration};
+use std::{error::Error, fmt, ops::DerefMut, sync::Arc, time::Duration};
 
 /// A store for `idempotent(transaction = tx)`: a database, in which the key's record and the body's writes commit together.
 ///
 /// `retry-sqlx` has one for PostgreSQL and SQLite. For another driver, keep a table of keys, records and expiry times. The
 /// runtime owns the record's format, and decides what a record means. The attribute clones its `store` for each call.
+///
+/// ```
+/// use retry_runtime::{idempotency::{Begun, CommitError, TransactionalStore}, retryable};
+/// use std::{collections::HashMap, io, ops::{Deref, DerefMut}, sync::Arc, time::Duration};
+/// use tokio::sync::{Mutex, OwnedMutexGuard};
+///
+/// #[derive(Default)]
+/// struct Tables {
+///     balance: i64,
+///     records: HashMap<String, Vec<u8>>,
+/// }
+///
+/// /// A toy database, which has one writer at a time and never expires a record.
+/// #[derive(Clone, Default)]
+/// struct Database(Arc<Mutex<Tables>>);
+///
+/// /// The body changes a copy of the balance, so dropping this rolls it back.
+/// struct Transaction {
+///     tables: OwnedMutexGuard<Tables>,
+///     balance: i64,
+/// }
+///
+/// impl Deref for Transaction {
+///     type Target = i64;
+///
+///     fn deref(&self) -> &i64 {
+///         &self.balance
+///     }
+/// }
+///
+/// impl DerefMut for Transaction {
+///     fn deref_mut(&mut self) -> &mut i64 {
+///         &mut self.balance
+///     }
+/// }
+///
+/// impl TransactionalStore for Database {
+///     type Transaction = Transaction;
+///     type Error = io::Error;
+///
+///     async fn begin_with_key(&self, key: &str) -> io::Result<Begun<Transaction>> {
+///         let tables = self.0.clone().lock_owned().await;
+///         Ok(match tables.records.get(key) {
+///             Some(record) => Begun::Recorded(record.clone()),
+///             None => Begun::Holding(Transaction { balance: tables.balance, tables }),
+///         })
+///     }
+///
+///     async fn commit_with_record(
+///         &self,
+///         mut transaction: Transaction,
+///         key: &str,
+///         record: &[u8],
+///         _ttl: Duration,
+///     ) -> Result<(), CommitError<io::Error>> {
+///         transaction.tables.balance = transaction.balance;
+///         transaction.tables.records.insert(key.to_owned(), record.to_vec());
+///         Ok(())
+///     }
+/// }
+///
+/// #[retryable(idempotent(key = order, store = database, name = "deposit", transaction = balance))]
+/// async fn deposit(database: &Database, order: u64, cents: i64) -> io::Result<i64> {
+///     *balance += cents;
+///     Ok(*balance)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> io::Result<()> {
+/// let database = Database::default();
+/// assert_eq!(deposit(&database, 1, 30).await?, 30);
+/// assert_eq!(deposit(&database, 1, 30).await?, 30);
+/// assert_eq!(deposit(&database, 2, 30).await?, 60);
+/// # Ok(())
+/// # }
+/// ```
 pub trait TransactionalStore: Send + Sync {
     /// An open transaction. The body gets a `&mut` of what it dereferences to. Dropping it must roll it back.
     type Transaction: DerefMut + Send;
@@ -43,6 +119,8 @@ pub trait TransactionalStore: Send + Sync {
 }
 
 /// What [`TransactionalStore::begin_with_key`] has found.
+///
+/// [`TransactionalStore`] has an example.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Begun<Transaction> {
@@ -55,6 +133,15 @@ pub enum Begun<Transaction> {
 }
 
 /// Why [`TransactionalStore::commit_with_record`] has not succeeded.
+///
+/// ```
+/// use retry_runtime::idempotency::CommitError;
+/// use std::io;
+///
+/// // If the connection breaks during a commit, the database may have carried it out.
+/// let error = CommitError::Unanswered(io::Error::from(io::ErrorKind::ConnectionReset));
+/// assert_eq!(error.to_string(), "the commit was not answered, and may have happened");
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum CommitError<E> {
@@ -64,6 +151,25 @@ pub enum CommitError<E> {
     Unanswered(E),
     /// The transaction had ended while the body ran, so later writes may have committed by themselves. It is not retried.
     EndedEarly,
+}
+
+impl<E> fmt::Display for CommitError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Failed(_) => "the commit has failed",
+            Self::Unanswered(_) => "the commit was not answered, and may have happened",
+            Self::EndedEarly => "the transaction had ended before the commit",
+        })
+    }
+}
+
+impl<E: Error + 'static> Error for CommitError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Failed(cause) | Self::Unanswered(cause) => Some(cause),
+            Self::EndedEarly => None,
+        }
+    }
 }
 
 impl<S: TransactionalStore> TransactionalStore for Arc<S> {

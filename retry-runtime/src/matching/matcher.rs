@@ -11,6 +11,16 @@ type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 /// A set of errors of type `E`, for a template's `include`, `exclude` and the like.
 ///
 /// The `matcher!` macro makes one from the same matchers as the attribute takes.
+///
+/// ```
+/// use retry_runtime::{Matcher, matcher};
+/// use std::io::{self, ErrorKind};
+///
+/// let by_macro = matcher!(io::Error => [ErrorKind::TimedOut, ErrorKind::Interrupted]);
+/// let by_hand = Matcher::from_fn(|error: &io::Error| error.kind() == ErrorKind::TimedOut);
+/// let error = io::Error::from(ErrorKind::TimedOut);
+/// assert!(by_macro.matches(&error) && by_hand.matches(&error));
+/// ```
 pub struct Matcher<E> {
     /// Each matcher as it was written, for messages and to notice one that is in two lists.
     spellings: &'static [&'static str],

@@ -9,12 +9,33 @@ use crate::error::RetryError;
 /// Stands for the error type in a template that serves all of them.
 ///
 /// It is not `Debug`, since that is what keeps the two impls of [`Covers`] apart.
+///
+/// ```
+/// use retry_runtime::{AnyError, RetryTemplate};
+///
+/// let template: RetryTemplate<AnyError> = RetryTemplate::default();
+/// assert!(template.execute(|| "7".parse::<u8>()).is_ok());
+/// assert!(template.execute(|| std::fs::read("/no/such/file")).is_err());
+/// ```
 #[non_exhaustive]
 pub struct AnyError;
 
 /// Says that a `RetryTemplate<Self>` can run code that fails with `E`: `Self` is `E` or [`AnyError`].
 ///
 /// This trait is sealed.
+///
+/// ```
+/// use retry_runtime::{Covers, RetryTemplate};
+/// use std::io;
+///
+/// fn read<Kind: Covers<io::Error>>(template: &RetryTemplate<Kind>) -> io::Result<Vec<u8>> {
+///     template.execute(|| std::fs::read("/no/such/file"))
+/// }
+///
+/// assert!(read(&RetryTemplate::default()).is_err());
+/// assert!(read(&RetryTemplate::for_errors::<io::Error>().build()?).is_err());
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "a template for `{Self}` cannot run code that fails with `{E}`",
     note = "start it with `RetryTemplate::for_errors::<{E}>()` or `builder_for`, or with `RetryTemplate::builder()` for any error type"

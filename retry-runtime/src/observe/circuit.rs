@@ -3,6 +3,15 @@
 use core::fmt;
 
 /// Whether a [`CircuitBreaker`](crate::CircuitBreaker) lets calls through.
+///
+/// ```
+/// use retry_runtime::{CircuitBreaker, CircuitState};
+///
+/// let breaker = CircuitBreaker::default();
+/// assert_eq!(breaker.state(), CircuitState::Closed);
+/// breaker.force_open();
+/// assert_eq!(breaker.state(), CircuitState::Open);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum CircuitState {
@@ -26,6 +35,21 @@ impl fmt::Display for CircuitState {
 }
 
 /// A breaker's change of state.
+///
+/// ```
+/// use retry_runtime::{CircuitBreaker, CircuitChange, RetryListener};
+///
+/// struct Pager;
+///
+/// impl RetryListener for Pager {
+///     fn on_circuit_change(&self, change: &CircuitChange<'_>) {
+///         eprintln!("{} has gone from {} to {}", change.breaker(), change.from(), change.to());
+///     }
+/// }
+///
+/// CircuitBreaker::builder().name("billing").listener(Pager).build()?.force_open();
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct CircuitChange<'a> {
     pub(crate) breaker: &'a str,

@@ -12,6 +12,20 @@ use crate::{decision::StopReason, time::Clock};
 const ERRORS_KEPT: usize = 16;
 
 /// A call in progress, as its body, its hooks, its listeners and its policy see it.
+///
+/// ```
+/// use retry_runtime::retryable;
+///
+/// #[retryable(context = ctx, backoff(delay = 0))]
+/// fn download(mirrors: &[&str; 3]) -> Result<String, String> {
+///     match mirrors[ctx.attempt() as usize - 1] {
+///         "eu" => Ok(format!("from eu, after {:?}", ctx.errors())),
+///         other => Err(format!("{other} is down")),
+///     }
+/// }
+///
+/// assert_eq!(download(&["us", "eu", "asia"]).unwrap(), r#"from eu, after ["us is down"]"#);
+/// ```
 #[derive(Clone, Debug)]
 pub struct RetryContext {
     pub(crate) label: Label,

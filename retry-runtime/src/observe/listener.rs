@@ -12,6 +12,29 @@ use crate::decision::StopReason;
 /// Observes calls, and cannot change them. Every method does nothing by default.
 ///
 /// Several listeners nest: `on_open` goes to them first to last, and the rest last to first.
+///
+/// ```
+/// use retry_runtime::{RetryContext, RetryListener, retryable};
+/// use std::{sync::atomic::{AtomicU32, Ordering}, time::Duration};
+///
+/// #[derive(Default)]
+/// struct Retries(AtomicU32);
+///
+/// impl RetryListener for Retries {
+///     fn on_wait(&self, _context: &RetryContext, _wait: Duration) {
+///         self.0.fetch_add(1, Ordering::Relaxed);
+///     }
+/// }
+///
+/// #[retryable(listeners = [retries], backoff(delay = 1))]
+/// fn connect(retries: &Retries) -> Result<(), &'static str> {
+///     Err("refused")
+/// }
+///
+/// let retries = Retries::default();
+/// assert!(connect(&retries).is_err());
+/// assert_eq!(retries.0.into_inner(), 2);
+/// ```
 #[allow(unused_variables)]
 pub trait RetryListener: Send + Sync {
     /// The call has been entered.

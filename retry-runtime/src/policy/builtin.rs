@@ -15,6 +15,14 @@ use crate::{
 };
 
 /// Never retries: each call makes one attempt.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, policy::Never};
+///
+/// let template = RetryTemplate::builder().policy(Never).build()?;
+/// assert_eq!(template.call().execute(|ctx| Err::<(), _>(ctx.attempt())), Err(1));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Never;
 
@@ -25,6 +33,15 @@ impl<E> RetryPolicy<E> for Never {
 }
 
 /// Always retries, with no limit on attempts.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, policy::Always};
+///
+/// let template = RetryTemplate::builder().policy(Always).build()?;
+/// let result = template.call().execute(|ctx| if ctx.attempt() < 50 { Err("busy") } else { Ok(ctx.attempt()) });
+/// assert_eq!(result, Ok(50));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Always;
 
@@ -35,6 +52,14 @@ impl<E> RetryPolicy<E> for Always {
 }
 
 /// Allows a number of attempts, 3 by default, for all errors or for some.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, policy::Simple};
+///
+/// let template = RetryTemplate::builder().policy(Simple::new(5)).build()?;
+/// assert_eq!(template.call().execute(|ctx| Err::<(), _>(ctx.attempt())), Err(5));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[must_use]
 pub struct Simple<E = AnyError> {
     max_attempts: u32,
@@ -98,6 +123,17 @@ impl<E> RetryPolicy<E> for Simple<E> {
 }
 
 /// Retries for as long as the next attempt can start within a time limit, 1 s by default.
+///
+/// ```
+/// use retry_runtime::{Backoff, RetryTemplate, policy::Timeout};
+/// use std::time::Duration;
+///
+/// // A second attempt would start after 1 s, which is too late.
+/// let policy = Timeout::new(Duration::from_millis(500));
+/// let template = RetryTemplate::builder().policy(policy).backoff(Backoff::fixed()).build()?;
+/// assert_eq!(template.call().execute(|ctx| Err::<(), _>(ctx.attempt())), Err(1));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Timeout(Duration);
 
@@ -137,6 +173,17 @@ impl<E> RetryPolicy<E> for CircuitBreaker {
 }
 
 /// Several policies as one. Every member is asked about every failure.
+///
+/// ```
+/// use retry_runtime::{RetryTemplate, policy::{Composite, Simple, Timeout}};
+/// use std::time::Duration;
+///
+/// // At most 4 attempts, and only within a minute.
+/// let both = Composite::pessimistic().with(Simple::new(4)).with(Timeout::new(Duration::from_secs(60)));
+/// let template = RetryTemplate::builder().policy(both).build()?;
+/// assert_eq!(template.call().execute(|ctx| Err::<(), _>(ctx.attempt())), Err(4));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[must_use]
 pub struct Composite<E = AnyError> {
     optimistic: bool,

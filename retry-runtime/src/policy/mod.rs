@@ -1,4 +1,4 @@
-//! Spring's retry policies, for [`RetryTemplateBuilder::policy`](crate::RetryTemplateBuilder::policy).
+//! Policies that decide whether a call may retry, for [`RetryTemplateBuilder::policy`](crate::RetryTemplateBuilder::policy).
 //!
 //! A [`CircuitBreaker`](crate::CircuitBreaker) is a policy too: it allows retries while it is closed.
 //!

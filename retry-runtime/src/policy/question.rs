@@ -14,6 +14,28 @@ use crate::{
 ///
 /// It is asked only about errors that the template's `include`, `exclude` and `when` let through.
 /// Implement it for one error type to look at the error, or for every `E`.
+///
+/// ```
+/// use retry_runtime::{RetryPolicy, RetryTemplate, policy::ProposedRetry};
+///
+/// /// Gives a throttled call 5 attempts, and any other 2.
+/// struct ByStatus;
+///
+/// impl RetryPolicy<u16> for ByStatus {
+///     fn can_retry(&self, retry: &ProposedRetry<'_, u16>) -> bool {
+///         retry.context().attempt() < if retry.error() == Some(&429) { 5 } else { 2 }
+///     }
+/// }
+///
+/// let template = RetryTemplate::builder_for::<u16>().policy(ByStatus).build()?;
+/// let mut attempts = 0;
+/// let result = template.execute(|| {
+///     attempts += 1;
+///     Err::<(), _>(429)
+/// });
+/// assert_eq!((result, attempts), (Err(429), 5));
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 pub trait RetryPolicy<E = AnyError>: Send + Sync {
     /// Whether the call may wait and make another attempt.
     fn can_retry(&self, retry: &ProposedRetry<'_, E>) -> bool;
@@ -68,6 +90,8 @@ impl<E> fmt::Debug for dyn RetryPolicy<E> {
 }
 
 /// The retry that a [`RetryPolicy`] is asked about.
+///
+/// [`RetryPolicy`] has an example.
 pub struct ProposedRetry<'a, E = AnyError> {
     pub(crate) context: &'a RetryContext,
     pub(crate) subject: Option<Subject<'a, E>>,

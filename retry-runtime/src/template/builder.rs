@@ -63,6 +63,16 @@ impl<Kind> RetryTemplate<Kind> {
     ///
     /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts and a
     /// hedging delay of its own, and follows neither this template's kill switch nor its later reloads.
+    ///
+    /// ```
+    /// use retry_runtime::RetryTemplate;
+    ///
+    /// let billing = RetryTemplate::builder().label("billing").build()?;
+    /// let patient = billing.to_builder().max_attempts(10).build()?;
+    /// let last = patient.call().execute(|ctx| Err::<(), _>(format!("{} {}", ctx.label(), ctx.attempt())));
+    /// assert_eq!(last.unwrap_err(), "billing 10");
+    /// # Ok::<(), retry_runtime::ConfigError>(())
+    /// ```
     pub fn to_builder(&self) -> RetryTemplateBuilder<Kind> {
         let mut settings = self.live.current().clone();
         settings.stateful = StatefulTable::default();
@@ -83,6 +93,20 @@ impl Default for RetryTemplate {
 
 /// The settings of a [`RetryTemplate`]. Each method is the attribute's option of the same name, and
 /// replaces what was set before.
+///
+/// ```
+/// use retry_runtime::{Backoff, Jitter, RetryTemplate};
+/// use std::{io, time::Duration};
+///
+/// let template = RetryTemplate::for_errors::<io::Error>()
+///     .max_attempts(5)
+///     .backoff(Backoff::exponential().jitter(Jitter::Full))
+///     .timeout(Duration::from_secs(10))
+///     .when(|error| error.kind() != io::ErrorKind::NotFound)
+///     .build()?;
+/// assert!(template.execute(|| std::fs::read("/no/such/file")).is_err());
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 #[must_use]
 pub struct RetryTemplateBuilder<E = AnyError> {
     pub(crate) settings: Settings<E>,

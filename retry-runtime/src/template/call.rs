@@ -89,6 +89,12 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     }
 
     /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
+    ///
+    /// ```
+    /// let template = retry_runtime::RetryTemplate::default();
+    /// let percent = template.call().until(|percent| *percent == 100).execute(|ctx| Ok::<_, ()>(50 * ctx.attempt()));
+    /// assert_eq!(percent, Ok(100));
+    /// ```
     pub fn until(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self {
         self.hooks.until = Some(Box::new(test));
         self.options.has_until = true;
@@ -105,6 +111,15 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt.
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
+    ///
+    /// ```
+    /// use retry_runtime::RetryTemplate;
+    ///
+    /// let template = RetryTemplate::builder().max_attempts(2).build()?;
+    /// let deliver = |id: u32| template.call().stateful(id, |_| "dead letter").execute(|_| Err::<(), _>("busy"));
+    /// assert_eq!([deliver(7), deliver(7), deliver(7)], [Err("busy"), Err("busy"), Err("dead letter")]);
+    /// # Ok::<(), retry_runtime::ConfigError>(())
+    /// ```
     pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
         self.options.stateful = Some(self.options.template.stateful.key(&key));
         self.hooks.map_error = Some(Box::new(map_error));
@@ -112,7 +127,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     }
 
     /// Runs the operation once for the request's key, and replays its result afterwards.
-    /// `map_error`, often `E::from`, converts [`RetryError::InProgress`] and its kin.
+    /// `map_error`, often `E::from`, converts [`RetryError::InProgress`] and the like.
     ///
     /// Beside `until`, the call ends with [`RetryError::Config`].
     #[cfg(feature = "idempotency")]
@@ -237,7 +252,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
 
     /// Runs each attempt in a transaction of `store`, which commits the request's key together with the operation's
     /// writes. It is the attribute's `idempotent(transaction = tx)`. `map_error`, often `E::from`, converts
-    /// [`RetryError::InProgress`] and its kin.
+    /// [`RetryError::InProgress`] and the like.
     ///
     /// Of the request's settings it uses the name, `ttl` and `wait`. There is no lease, and no other store.
     #[cfg(feature = "idempotency")]
@@ -268,11 +283,17 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         call.give_up_as_template(result)
     }
 
-    /// Calls `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
+    /// Calls the fallback `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
     /// `in_doubt`, or comes from this call's own idempotency key.
     ///
     /// A template cannot look inside an error by itself. If the operation calls an idempotent function,
-    /// list `RetryError::InProgress` and its kin in `not_recoverable`.
+    /// list `RetryError::InProgress` and the like in `not_recoverable`.
+    ///
+    /// ```
+    /// let template = retry_runtime::RetryTemplate::default();
+    /// let price = template.call().execute_or_recover(|_| Err("down"), |_error, _ctx| Ok(100));
+    /// assert_eq!(price, Ok(100));
+    /// ```
     pub fn execute_or_recover<F>(
         self,
         mut operation: F,
@@ -289,6 +310,15 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     }
 
     /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// let template = retry_runtime::RetryTemplate::default();
+    /// let price = template.call().execute_async_or_recover(|_| async { Err("down") }, |_error, _ctx| async { Ok(100) });
+    /// assert_eq!(price.await, Ok(100));
+    /// # }
+    /// ```
     pub async fn execute_async_or_recover<F, Attempt, Recovery>(
         self,
         operation: F,

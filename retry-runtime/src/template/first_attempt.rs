@@ -9,10 +9,10 @@ use crate::{
     observe::{Label, Progress},
 };
 
-/// Leave to make a call's first attempt without the template, from
+/// Permission to make a call's first attempt without the template, from
 /// [`RetryTemplate::first_attempt`](crate::RetryTemplate::first_attempt).
 ///
-/// It is for the authors of clients, and spares each success the setting up of a [`RetryCall`]. End it with
+/// It is for client libraries: a request that succeeds at once then sets up no [`RetryCall`]. End it with
 /// [`succeed`](Self::succeed) or [`into_call`](Self::into_call). To drop it is to cancel the call.
 ///
 /// ```

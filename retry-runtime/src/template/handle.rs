@@ -11,7 +11,7 @@ use crate::{
 /// Retry settings that are built once and shared. Clones are cheap, and share one breaker and budget.
 ///
 /// Run closures through it, or let annotated functions inherit it with `template = ..`. It starts
-/// from 3 attempts and no backoff, as Spring's does.
+/// from 3 attempts with no delay between them, so give it a [`backoff`](crate::RetryTemplateBuilder::backoff).
 ///
 /// ```
 /// use retry_runtime::{Backoff, RetryTemplate};
@@ -41,6 +41,12 @@ pub struct RetryTemplate<Kind = AnyError> {
 impl<Kind> RetryTemplate<Kind> {
     /// Calls `operation` until it succeeds or retrying stops.
     ///
+    /// ```
+    /// let mut answers = vec![Ok(7), Err("busy"), Err("busy")];
+    /// let result = retry_runtime::RetryTemplate::default().execute(|| answers.pop().unwrap());
+    /// assert_eq!(result, Ok(7));
+    /// ```
+    ///
     /// # Errors
     ///
     /// The last attempt's error, or a [`RetryError`](crate::RetryError) through `map_error`.
@@ -55,6 +61,21 @@ impl<Kind> RetryTemplate<Kind> {
     }
 
     /// As [`execute`](Self::execute), for a closure that returns a future.
+    ///
+    /// ```
+    /// use retry_runtime::{Backoff, RetryTemplate};
+    ///
+    /// async fn price(item: &str) -> std::io::Result<usize> {
+    ///     Ok(item.len())
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let template = RetryTemplate::builder().backoff(Backoff::exponential_random()).build()?;
+    /// assert_eq!(template.execute_async(|| price("tea")).await?, 3);
+    /// # Ok(())
+    /// # }
+    /// ```
     ///
     /// # Errors
     ///

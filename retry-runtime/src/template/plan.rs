@@ -33,7 +33,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for TemplatePlan<'a, Kind, Caller> {
 
 /// The plan for a template that is known to be plain, so that the options it lacks compile to nothing.
 ///
-/// A sync call that fails twice takes 254 instructions with this plan, and over 1,500 with a [`TemplatePlan`].
+/// A sync call that fails twice takes about a sixth of the instructions that it would with a [`TemplatePlan`].
 pub(super) struct PlainPlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
 
 impl<'a, T, Kind, Caller> Plan<'a, T> for PlainPlan<'a, Kind, Caller> {

@@ -12,6 +12,28 @@ pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send>>;
 ///
 /// Any function from a `Duration` to a future is one, such as `smol::Timer::after`. Sync code
 /// blocks its thread on the future. The attribute clones its `sleeper` when it first needs it.
+///
+/// ```
+/// use retry_runtime::{Sleep, Sleeper, retryable};
+/// use std::time::Duration;
+///
+/// /// A timer that does not wait at all.
+/// #[derive(Clone)]
+/// struct Impatient;
+///
+/// impl Sleeper for Impatient {
+///     fn sleep(&self, _duration: Duration) -> Sleep {
+///         Box::pin(async {})
+///     }
+/// }
+///
+/// #[retryable(backoff(delay = "1h"), sleeper = Impatient)]
+/// fn connect() -> Result<(), &'static str> {
+///     Err("refused")
+/// }
+///
+/// assert_eq!(connect(), Err("refused"));
+/// ```
 pub trait Sleeper: Send + Sync + 'static {
     /// A future that ends after `duration`.
     fn sleep(&self, duration: Duration) -> Sleep;

@@ -14,6 +14,22 @@ use crate::sync::lock;
 ///
 /// A call that is stopped returns its last error. An attempt that is running is not interrupted,
 /// and a call that starts after the signal still makes its first attempt.
+///
+/// ```
+/// use retry_runtime::{StopSignal, retryable};
+///
+/// #[retryable(max_attempts = unlimited, backoff(delay = "1h"), stop = shutdown)]
+/// async fn connect(shutdown: &StopSignal) -> Result<(), &'static str> {
+///     Err("refused")
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let shutdown = StopSignal::new();
+/// let (result, ()) = tokio::join!(connect(&shutdown), async { shutdown.stop() });
+/// assert_eq!(result, Err("refused"));
+/// # }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct StopSignal {
     state: Arc<Mutex<State>>,

@@ -78,6 +78,20 @@ impl VirtualClock {
     ///
     /// Time jumps to the next timer once the executor has had a few turns. As under
     /// `tokio::time::pause`, an attempt that waits for real I/O may look hung to `attempt_timeout`.
+    ///
+    /// ```
+    /// use retry_runtime::{RetryTemplate, Backoff, test_util::VirtualClock};
+    /// use std::time::Duration;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), retry_runtime::ConfigError> {
+    /// let template = RetryTemplate::builder().backoff(Backoff::fixed()).build()?;
+    /// let clock = VirtualClock::new();
+    /// let result = clock.run_async(template.execute_async(|| async { Err::<(), _>("down") })).await;
+    /// assert_eq!((result, clock.elapsed()), (Err("down"), Duration::from_secs(2)));
+    /// # Ok(())
+    /// # }
+    /// ```
     pub fn run_async<F: Future>(&self, test: F) -> impl Future<Output = F::Output> + use<F> {
         Scoped { clock: self.clone(), future: Some(Box::pin(test)) }
     }

@@ -23,7 +23,7 @@ pub fn ms(millis: u64) -> Duration {
 
 /// Three attempts, with no waits and no budget.
 pub fn at_once() -> RetryTemplateBuilder<Failure> {
-    HttpRetry::template().backoff(Backoff::none()).no_budget()
+    HttpRetry::template_builder().backoff(Backoff::none()).no_budget()
 }
 
 pub fn policy(template: RetryTemplateBuilder<Failure>) -> HttpRetry {

@@ -16,6 +16,16 @@ use crate::{body::BoxError, causes};
 ///
 /// It is the error type of an [`HttpRetry`](crate::HttpRetry)'s template, so it is what `when`, `trip_on`, hooks and
 /// listeners get. The caller gets the response or the error inside it. Its text has no URL or header.
+///
+/// ```
+/// use http::StatusCode;
+/// use retry_http::{Failure, HttpRetry};
+///
+/// // This API asks not to be retried after a 429.
+/// let is_not_throttled = |failure: &Failure| failure.status() != Some(StatusCode::TOO_MANY_REQUESTS);
+/// let policy = HttpRetry::new(HttpRetry::template_builder().when(is_not_throttled).build()?);
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
 pub struct Failure(Box<Parts>);
 
 struct Parts {

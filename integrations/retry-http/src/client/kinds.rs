@@ -13,7 +13,7 @@ pub enum Template {
 
 #[diagnostic::on_unimplemented(
     message = "`HttpRetry::new` takes a `RetryTemplate` or a `RetryTemplate<retry_http::Failure>`, not `{Self}`",
-    note = "start the template with `HttpRetry::template()`, and end it with `.build()?`"
+    note = "start the template with `HttpRetry::template_builder()`, and end it with `.build()?`"
 )]
 pub trait IntoTemplate {
     fn into_template(self) -> Template;

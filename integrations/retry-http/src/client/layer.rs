@@ -29,6 +29,23 @@ impl HttpRetry {
 }
 
 /// Makes a [`RetryService`]. It comes from [`HttpRetry::layer`].
+///
+/// ```
+/// use http_body_util::BodyExt;
+/// use retry_http::HttpRetry;
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// // This stands in for hyper's client or tonic's channel.
+/// let client = tower::service_fn(|_| async { http::Response::builder().body("tea: 100".to_owned()) });
+///
+/// let service = ServiceBuilder::new().layer(HttpRetry::default().layer()).service(client);
+/// let response = service.oneshot(http::Request::get("http://shop.example/prices").body(String::new())?).await?;
+/// assert_eq!(response.into_body().collect().await?.to_bytes(), "tea: 100");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct RetryLayer {
     policy: HttpRetry,
@@ -43,7 +60,7 @@ impl<S> Layer<S> for RetryLayer {
     }
 }
 
-/// Retries the requests to an inner service, on clones of it.
+/// Retries the requests to an inner service, on clones of it. [`RetryLayer`] has an example.
 ///
 /// Its error downcasts to that of the inner service, or to a `RetryError`. For a gRPC call, that is a `tonic::Status`.
 #[derive(Clone, Debug)]

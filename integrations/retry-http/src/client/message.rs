@@ -9,12 +9,39 @@ use crate::body::Body;
 /// Marks one request as safe to repeat, whatever its method. Put it in the request's extensions.
 ///
 /// reqwest's own `RequestBuilder` has none, so there use [`HttpRetry::idempotent`](crate::HttpRetry::idempotent).
-#[derive(Clone, Copy, Debug, Default)]
+///
+/// ```
+/// use retry_http::{Attempts, HttpRetry, Idempotent};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let down = service_fn(|_| async { http::Response::builder().status(503).body(String::new()) });
+/// let search = http::Request::post("http://shop.example/search").extension(Idempotent).body("tea".to_owned())?;
+/// let response = HttpRetry::default().layer().layer(down).oneshot(search).await?;
+/// assert_eq!(Attempts::of(response.extensions()).count(), 3);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Idempotent;
 
-/// How many attempts a request took. It is in the extensions of each response but one that was the first, and that no
-/// retry could have mended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How many attempts a request took. Read it with [`of`](Self::of), since a response that needed no retry may not have
+/// it in its extensions.
+///
+/// ```
+/// use retry_http::{Attempts, HttpRetry};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let down = service_fn(|_| async { http::Response::builder().status(503).body(String::new()) });
+/// let response = HttpRetry::default().layer().layer(down).oneshot(http::Request::new(String::new())).await?;
+/// assert_eq!(Attempts::of(response.extensions()).count(), 3);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Attempts(pub(super) u32);
 
 impl Attempts {

@@ -33,7 +33,7 @@ use super::{
 /// use retry_runtime::CircuitBreaker;
 /// use std::time::Duration;
 ///
-/// let template = HttpRetry::template().timeout(Duration::from_secs(10)).circuit_breaker(CircuitBreaker::default());
+/// let template = HttpRetry::template_builder().timeout(Duration::from_secs(10)).circuit_breaker(CircuitBreaker::default());
 /// let policy = HttpRetry::new(template.build()?).per_host(true).idempotency_keys(true);
 /// # Ok::<(), retry_runtime::ConfigError>(())
 /// ```
@@ -55,7 +55,7 @@ pub(super) struct Settings {
 }
 
 impl HttpRetry {
-    /// Retries by a `RetryTemplate`, or by a `RetryTemplate<Failure>` such as one from [`template`](Self::template).
+    /// Retries by a `RetryTemplate`, or by a `RetryTemplate<Failure>` such as one from [`template_builder`](Self::template_builder).
     ///
     /// All of it applies, and so does a reload. Its `when` and its matchers can rule a retry out, but cannot make an
     /// unsafe one happen. Its `hedge` is for GET, HEAD and OPTIONS only.
@@ -73,7 +73,7 @@ impl HttpRetry {
     }
 
     /// Starts a template from the default's attempts, backoff and budget.
-    pub fn template() -> RetryTemplateBuilder<Failure> {
+    pub fn template_builder() -> RetryTemplateBuilder<Failure> {
         let backoff = Backoff::exponential_random().delay(Duration::from_millis(200));
         RetryTemplate::for_errors().backoff(backoff).budget(RetryBudget::default())
     }
@@ -132,6 +132,6 @@ impl HttpRetry {
 
 impl Default for HttpRetry {
     fn default() -> Self {
-        Self::new(Self::template().build().expect("the default settings are valid")).per_host(true)
+        Self::new(Self::template_builder().build().expect("the default settings are valid")).per_host(true)
     }
 }

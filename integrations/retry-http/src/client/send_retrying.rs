@@ -15,6 +15,22 @@ use super::{
 use crate::body::{Body, BoxError};
 
 /// Adds [`send_retrying`](Self::send_retrying) to reqwest's `RequestBuilder`. This trait is sealed.
+///
+/// ```
+/// use retry_http::{HttpRetry, SendRetrying};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// # let url = format!("http://{}/", listener.local_addr()?);
+/// # tokio::spawn(axum::serve(listener, axum::Router::new().fallback("tea: 100")).into_future());
+/// # let client = reqwest::Client::builder().no_proxy().build()?;
+/// let policy = HttpRetry::default();
+/// let response = client.get(url).send_retrying(&policy).await?;
+/// assert_eq!(response.error_for_status()?.text().await?, "tea: 100");
+/// # Ok(())
+/// # }
+/// ```
 pub trait SendRetrying: Sealed {
     /// As `send`, with the retries of `policy`. A `timeout` of the client or the request applies to each attempt.
     ///
@@ -66,6 +82,16 @@ pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
 }
 
 /// Why [`send_retrying`](SendRetrying::send_retrying) has no response.
+///
+/// ```
+/// use retry_http::{Error, HttpRetry, SendRetrying};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let result = reqwest::Client::new().get("not a URL").send_retrying(&HttpRetry::default()).await;
+/// assert!(matches!(result, Err(Error::Reqwest(error)) if error.is_builder()));
+/// # }
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {

@@ -19,6 +19,26 @@ use crate::{
 /// The handler runs as the body of a `guard_nested` function does. If a retried call inside it gives up and it then
 /// answers with a 5xx, that gets `x-should-retry: false`, which an `HttpRetry` obeys and passes on to its own guard. A gRPC
 /// error gets `grpc-retry-pushback-ms: -1`. A header that the handler has set is left as it is.
+///
+/// ```
+/// use axum::{Router, body::Body, http::{Request, StatusCode}, routing::get};
+/// use retry_http::GuardLayer;
+/// use retry_runtime::retryable;
+/// use tower::ServiceExt;
+///
+/// #[retryable(backoff(delay = 0))]
+/// async fn prices() -> Result<String, StatusCode> {
+///     Err(StatusCode::BAD_GATEWAY)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let app = Router::new().route("/", get(prices)).layer(GuardLayer::new());
+/// let response = app.oneshot(Request::new(Body::empty())).await?;
+/// assert_eq!(response.headers()["x-should-retry"], "false");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct GuardLayer {

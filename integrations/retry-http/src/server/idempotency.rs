@@ -30,7 +30,15 @@ use crate::{
 };
 
 /// Put this in a response's extensions to say that the handler has done nothing. The key is then free for another try.
-#[derive(Clone, Copy, Debug, Default)]
+///
+/// ```
+/// use axum::{Extension, http::StatusCode, response::IntoResponse};
+/// use retry_http::NotExecuted;
+///
+/// let response = (StatusCode::SERVICE_UNAVAILABLE, Extension(NotExecuted), "closed for stocktaking").into_response();
+/// assert!(response.extensions().get::<NotExecuted>().is_some());
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NotExecuted;
 
 /// Runs the first request with each `Idempotency-Key`, and replays its response to those that follow.
@@ -50,16 +58,28 @@ pub struct NotExecuted;
 /// | 503, with `Retry-After` | the store is down |
 ///
 /// ```
+/// use axum::{Router, body::Body, http::Request, routing::post};
 /// use retry_http::IdempotencyLayer;
 /// use retry_runtime::idempotency::MemoryStore;
+/// use tower::ServiceExt;
 ///
-/// /// An outer layer has put this in the request's extensions.
+/// /// Your authentication, in a layer further out, puts this in the request's extensions.
 /// #[derive(Clone)]
 /// struct Account(u64);
 ///
-/// let layer = IdempotencyLayer::new(MemoryStore::new(), "orders", |request| {
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let once = IdempotencyLayer::new(MemoryStore::new(), "orders", |request| {
 ///     request.extensions.get::<Account>().map(|account| account.0.to_string())
 /// });
+/// let app = Router::new().route("/orders", post("ordered")).layer(once);
+///
+/// let order = || Request::post("/orders").header("idempotency-key", "k1").extension(Account(7)).body(Body::empty());
+/// let (first, second) = (app.clone().oneshot(order()?).await?, app.oneshot(order()?).await?);
+/// assert!(!first.headers().contains_key("idempotent-replayed"));
+/// assert_eq!(second.headers()["idempotent-replayed"], "true");
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Clone)]
 #[must_use]

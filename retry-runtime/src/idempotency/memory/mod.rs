@@ -22,6 +22,22 @@ const DEFAULT_LIMIT: Size = Size { records: 1_000_000, bytes: 256 << 20 };
 /// It is bounded, and never evicts a live record: it logs a warning when it is 80% full, and when it is full, calls
 /// with a new key end with `RetryError::Store`. Records expire by the system's clock, or in tests by a virtual or
 /// paused one.
+///
+/// ```
+/// use retry_runtime::{RetryError, idempotency::MemoryStore, retryable};
+///
+/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// async fn pay(store: &MemoryStore, order: u64, receipt: u32) -> Result<u32, RetryError> {
+///     Ok(receipt)
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() {
+/// let store = MemoryStore::with_limits(10_000, 16 << 20);
+/// assert_eq!(pay(&store, 7, 1).await, Ok(1));
+/// assert_eq!(pay(&store, 7, 2).await, Ok(1));
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct MemoryStore {
     limit: Size,

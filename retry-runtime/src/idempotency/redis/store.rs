@@ -33,6 +33,8 @@ use crate::{
 
 /// Idempotency records on Redis, shared between processes. It serves sync and async calls, and needs no async runtime.
 ///
+/// It needs the feature `redis`, or `redis-sentinel` or `redis-cluster` for those constructors.
+///
 /// Make one and clone it: clones share their threads and connections, which are made when needed, and made again
 /// after a failure or a `fork`. The address, password, database and TLS are the `redis` crate's to configure. The
 /// server must run with `maxmemory-policy noeviction`, or it may drop a record and let a charge repeat.
