@@ -1,14 +1,14 @@
 //! What is particular to the memory store.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use retry_runtime::{
-    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal,
-    idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement},
+    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal, StoreError,
+    idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
     recover, retryable,
     test_util::VirtualClock,
 };
@@ -176,4 +176,35 @@ fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
     let (key, .., count) = figures.iter().find(|(key, ..)| key.key().name() == "retry_store_failures_total").unwrap();
     let labels: Vec<_> = key.key().labels().map(|label| (label.key(), label.value())).collect();
     assert_eq!((labels, count), (vec![("name", "pay"), ("operation", "save")], &DebugValue::Counter(1)));
+}
+
+#[test]
+fn a_claim_stands_while_its_holder_stalls_on_the_way_to_its_save() {
+    /// Stands in for a scheduler that holds the saving thread up for an hour, during which a duplicate comes.
+    struct Stalling {
+        records: MemoryStore,
+        clock: VirtualClock,
+        duplicate: OnceLock<Result<u32, PayError>>,
+    }
+    impl IdempotencyStore for Stalling {
+        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+            if swap.replacement().is_some_and(|record| record[1] == b'D') {
+                self.clock.advance(Duration::from_hours(1));
+                self.duplicate.set(pay(&(Arc::new(self.records.clone()) as Store), 2)).unwrap();
+            }
+            self.records.swap(swap)
+        }
+
+        fn is_in_process(&self) -> bool {
+            true
+        }
+    }
+    #[retryable(max_attempts = 1, idempotent(key = 7, store = store, name = "pay"))]
+    fn pay(store: &Store, receipt: u32) -> Result<u32, PayError> {
+        Ok(receipt)
+    }
+    let clock = VirtualClock::new();
+    let store = Arc::new(Stalling { records: MemoryStore::new(), clock: clock.clone(), duplicate: OnceLock::new() });
+    assert_eq!(clock.run(|| pay(&(store.clone() as Store), 1)), Ok(1));
+    assert_eq!(store.duplicate.get(), Some(&Err(IN_PROGRESS)));
 }

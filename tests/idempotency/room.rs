@@ -124,3 +124,21 @@ fn a_backlog_of_expired_records_is_freed_a_part_at_a_time() {
     assert!(freed.iter().all(|freed| *freed < 3000), "{freed:?}");
     assert!(freed.iter().sum::<i64>() >= KEYS.into(), "{freed:?}");
 }
+
+#[test]
+fn a_store_is_not_full_of_records_that_have_expired_however_many_must_go_first() {
+    #[retryable(idempotent(key = key, store = store, name = "text", ttl = ttl))]
+    fn text(store: &MemoryStore, key: u32, ttl: Duration, bytes: usize) -> Result<String, RetryError> {
+        Ok("x".repeat(bytes))
+    }
+    let (clock, store, minute) =
+        (VirtualClock::new(), MemoryStore::with_limits(1_000_000, 1 << 20), Duration::from_mins(1));
+    clock.run(|| {
+        (0..14_000).for_each(|key| drop(text(&store, key, minute, 1).unwrap()));
+        // This one takes the store far past its limit, and expires after all the others.
+        text(&store, 14_000, 2 * minute, 1_000_000).unwrap();
+        assert!(text(&store, 14_001, minute, 1).is_err());
+        clock.advance(Duration::from_hours(1));
+        assert_eq!(text(&store, 14_001, minute, 1), Ok("x".to_owned()));
+    });
+}

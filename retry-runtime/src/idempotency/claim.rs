@@ -121,9 +121,10 @@ impl Claim {
         let (record, now) = (record.as_deref(), self.clock.now());
         let writing = match self.lease.settings.store() {
             Reach::InProcess(swap) => {
-                // This comes first, so that the claim lapses if the write fails.
+                let written = ending::outcome(swap(&self.lease.final_swap(record, now)));
+                // The claim must stand until the write is over, however long this thread stalls. If that failed, it lapses.
                 self.lease.abandon(self.claimed, now);
-                Writing::Over(ending::outcome(swap(&self.lease.final_swap(record, now))))
+                Writing::Over(written)
             }
             Reach::Remote(store) => {
                 let (link, renewals) = self.remote.take().unzip();

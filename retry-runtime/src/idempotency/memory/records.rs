@@ -27,12 +27,10 @@ use crate::{
 
 /// Threads seldom meet at one of these, and none grows large enough to stall its callers when it moves its entries.
 const SHARDS: usize = 1 << u8::BITS;
-/// One sweep takes this many records from each shard at most, so that no call pays for a backlog.
+/// One sweep takes this many records from each shard at most, so that only a call with no room pays for a backlog.
 const SWEPT_PER_SHARD: usize = 4;
 /// While there is room, a record may be overdue for this long, so that one sweep finds many.
 const GRACE: Duration = Duration::from_secs(1);
-/// How often a call sweeps before it finds no room. Only a backlog under other names can outlast that.
-const MOST_SWEEPS: usize = 8;
 /// All rooms together hold as much as this many full ones, since names can be made at run time.
 const FULL_ROOMS: usize = 8;
 
@@ -75,11 +73,10 @@ impl Records {
             }
         }
         let key = self.digester.digest(swap.key);
-        let mut sweeps = 0..MOST_SWEEPS;
         loop {
             match self.try_swap(key, swap) {
                 Ok(swapped) => return Ok(swapped),
-                Err(NoRoom) if sweeps.next().is_some() && self.sweep(swap.now) => {}
+                Err(NoRoom) if self.sweep(swap.now) => {}
                 // Another thread's sweep may have made room.
                 Err(NoRoom) => return self.try_swap(key, swap).map_err(|NoRoom| full()),
             }
@@ -142,31 +139,30 @@ impl Records {
     #[cold]
     fn warn(&self, room: Option<&Room>, swap: &Swap<'_>) {
         for usage in self.usages(room) {
-            (0..MOST_SWEEPS).all(|_| usage.is_warning_due() && self.sweep(swap.now));
+            while usage.is_warning_due() && self.sweep(swap.now) {}
             if let Some(Size { records, bytes }) = usage.take_warning() {
                 telemetry::store_nearly_full(key::name_in(swap.key), records, bytes);
             }
         }
     }
 
-    /// Sweeps, unless no record can have expired. Returns whether it has.
+    /// Sweeps, unless no record can have expired. Returns whether any was overdue, so that another sweep may find more.
     fn sweep(&self, now: Duration) -> bool {
         let _turn = lock(&self.sweeping);
-        let is_due = self.may_have_expired(now);
-        if is_due {
-            self.sweep_shards(now);
-        }
-        is_due
+        self.may_have_expired(now) && self.sweep_shards(now)
     }
 
     #[cold]
-    fn sweep_shards(&self, now: Duration) {
+    fn sweep_shards(&self, now: Duration) -> bool {
         self.next_expiry.store(u64::MAX, Relaxed);
+        let mut had_overdue = false;
         for shard in &self.shards {
             let mut shard = lock(shard);
+            had_overdue |= shard.next_expiry().is_some_and(|expires| expires <= now);
             (0..SWEPT_PER_SHARD).filter_map(|_| shard.take_expired(now)).for_each(|entry| self.release(&entry));
             shard.next_expiry().inspect(|expires| self.note_expiry(*expires));
         }
+        had_overdue
     }
 
     fn may_have_expired(&self, now: Duration) -> bool {
