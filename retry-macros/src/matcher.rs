@@ -8,9 +8,10 @@ use syn::{
 };
 
 use crate::{
+    errors::refuse,
     expand::{Runtime, matches},
     function::types,
-    options::{Matcher, runtime_path},
+    options::{List, Matcher, runtime_path},
     tokens::{local, spelling},
 };
 
@@ -26,7 +27,11 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
             "name the error type first; write `matcher!(ApiError => [ApiError::Timeout, io::Error])`",
         ));
     };
-    let matchers = Matcher::list(input)?;
+    let List { inherits, items: matchers } = Matcher::filled_list(input)?;
+    if matchers.is_empty() {
+        return refuse(inherits, "`[..]` adds nothing; write `[.., ApiError::Timeout]`");
+    }
+    let inherits = inherits.is_some();
     let mut runtime = None;
     if input.parse::<Option<Token![,]>>()?.is_some() && !input.is_empty() {
         if input.parse::<Token![crate]>().and_then(|_| input.parse::<Token![=]>()).is_err() {
@@ -37,5 +42,5 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
     }
     let (rt, subject, spellings) = (Runtime::new(runtime.as_ref()), local("subject"), matchers.iter().map(spelling));
     let test = matches(&rt, &matchers, types::ownership(&error, &Generics::default()));
-    Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], move |#subject| #test)))
+    Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], #inherits, move |#subject| #test)))
 }

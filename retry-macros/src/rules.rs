@@ -311,10 +311,12 @@ impl Problems {
 }
 
 /// Options that cannot be combined: one that has a key, another, and the reason.
-const CONFLICTS: [(&str, &str, &str); 5] = [
+const CONFLICTS: [(&str, &str, &str); 7] = [
     ("stateful", "timeout", "it makes one attempt in each call"),
     ("stateful", "budget", "it makes one attempt in each call"),
     ("stateful", "until", "it makes one attempt in each call"),
+    ("stateful", "first_attempt", "that attempt has run without its key"),
+    ("idempotent", "first_attempt", "that attempt has run without its key"),
     ("idempotent", "until", "it would store a value that `until` rejected"),
     ("transaction", "stateful", "a delivery that only finds its key held would count as an attempt"),
 ];

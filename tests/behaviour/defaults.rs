@@ -3,8 +3,8 @@
 use std::{future::pending, time::Duration};
 
 use retry_runtime::{
-    Backoff, CircuitBreaker, CircuitState, RetryBudget, RetryError, RetryTemplate, StopSignal, enable_retry, matcher,
-    recover, retryable, retrying,
+    Backoff, CircuitBreaker, CircuitState, RetryBudget, RetryError, RetryTemplate, RetryTemplateBuilder, StopSignal,
+    enable_retry, matcher, policy::Simple, recover, retryable, retrying,
 };
 
 use crate::support::{Fault, Flaky, Journal, instantly, ms, secs, sent, timed};
@@ -298,9 +298,58 @@ fn none_unsets_each_option_of_a_template() {
     assert_unsets!(builder().attempt_timeout(ms(1)), attempt_timeout = None, no_attempt_timeout);
     assert_unsets!(builder().circuit_breaker(breaker), circuit_breaker = None, no_circuit_breaker);
     assert_unsets!(builder().budget(spent), budget = None, no_budget);
-    assert_unsets!(builder().stop(stopped), stop = None);
+    assert_unsets!(builder().stop(stopped), stop = None, no_stop);
     assert_unsets!(builder().when(|_| false), when = None);
     assert_unsets!(builder().retry_after(|_| Some(secs(5))), retry_after = None);
-    assert_unsets!(builder().retry_after(|_| Some(secs(1))).max_retry_after(ms(1)), max_retry_after = None);
+    assert_unsets!(
+        builder().retry_after(|_| Some(secs(1))).max_retry_after(ms(1)),
+        max_retry_after = None,
+        no_max_retry_after
+    );
     assert_unsets!(builder().before_retry(|_| Err(RetryError::InDoubt.into())), before_retry = None);
+}
+
+#[test]
+fn a_builder_adds_to_a_list_that_begins_with_dots_and_replaces_any_other() {
+    let counts = |builder: RetryTemplateBuilder<Fault>| {
+        let template = builder.build().unwrap();
+        [Fault::Busy, Fault::Denied, Fault::Status(500)].map(|fault| attempts(&fault, |body| template.execute(body)))
+    };
+    let builder = RetryTemplate::for_errors::<Fault>;
+    let house = builder().exclude(matcher!(Fault => Fault::Denied)).build().unwrap();
+    assert_eq!(counts(house.to_builder().exclude(matcher!(Fault => [.., Fault::Busy]))), [1, 1, 3]);
+    assert_eq!(counts(house.to_builder().exclude(matcher!(Fault => [Fault::Busy]))), [1, 3, 3]);
+
+    let (busy, also_denied) = (matcher!(Fault => Fault::Busy), matcher!(Fault => [.., Fault::Denied]));
+    assert_eq!(counts(builder().include(busy.clone()).include(also_denied.clone())), [3, 3, 1]);
+    assert_eq!(counts(builder().in_doubt(busy.clone()).in_doubt(also_denied.clone())), [1, 1, 3]);
+    assert_eq!(counts(builder().policy(Simple::new(3).include(busy.clone()).include(also_denied.clone()))), [3, 3, 1]);
+    // With no list before it, `..` is the default, which is every error.
+    assert_eq!(counts(builder().include(also_denied.clone())), [3, 3, 3]);
+    assert_eq!(counts(builder().policy(Simple::new(3).include(also_denied.clone()))), [3, 3, 3]);
+
+    let in_both = builder().include(busy.clone()).include(also_denied).exclude(busy).build().unwrap_err();
+    assert!(in_both.to_string().contains("`Fault::Busy` is in both"), "{in_both}");
+}
+
+#[test]
+fn a_builders_trip_on_can_add_to_the_retryable_errors() {
+    let opens = |fault: Fault| {
+        let breaker = CircuitBreaker::builder().failures(1).build().unwrap();
+        let builder = RetryTemplate::for_errors::<Fault>().include(matcher!(Fault => Fault::Busy));
+        let builder = builder.trip_on(matcher!(Fault => [.., Fault::Denied])).circuit_breaker(breaker.clone());
+        assert!(builder.build().unwrap().execute(|| Err::<(), _>(fault.clone())).is_err());
+        breaker.state() == CircuitState::Open
+    };
+    assert_eq!([Fault::Busy, Fault::Denied, Fault::Status(400)].map(opens), [true, true, false]);
+}
+
+#[test]
+fn a_variant_of_a_template_can_drop_its_listeners() {
+    let journal = Journal::default();
+    let template = RetryTemplate::builder().listener(journal.clone()).build().unwrap();
+    assert_eq!(template.to_builder().no_listeners().build().unwrap().execute(|| Ok::<_, Fault>(1)), Ok(1));
+    assert!(journal.entries().is_empty());
+    assert_eq!(template.execute(|| Ok::<_, Fault>(1)), Ok(1));
+    assert!(!journal.entries().is_empty());
 }

@@ -51,3 +51,17 @@ fn the_budget_of_its_key_counts_each_call_once() {
         assert_eq!([Some("a"), Some("a"), Some("b"), None].map(retries_of_a_call_to), [2, 0, 0, 1]);
     });
 }
+
+#[test]
+fn a_key_cannot_be_added_once_the_first_attempt_has_run() {
+    let template = RetryTemplate::default();
+    let rest = || template.first_attempt(None::<()>, label).unwrap().into_call::<u32, String>();
+    let refusal = rest().stateful(7, |error| error.to_string()).execute(|_| Ok(1)).unwrap_err();
+    assert!(refusal.contains("`stateful` cannot be combined with `first_attempt`"), "{refusal}");
+    #[cfg(not(default_build))]
+    {
+        let request = retry_runtime::idempotency::Idempotency::builder("first_attempt").build().unwrap().request(7);
+        let refusal = rest().idempotent(request, |error| error.to_string()).execute(|_| Ok(1)).unwrap_err();
+        assert!(refusal.contains("`idempotent` cannot be combined with `first_attempt`"), "{refusal}");
+    }
+}

@@ -82,3 +82,21 @@ fn a_templates_wait_that_moves_to_another_thread_goes_on_there_for_the_time_left
     assert_eq!(result, Ok(2));
     assert_eq!(*timers.0.lock().unwrap(), [(thread::current().id(), secs(1)), (other, ms(700))]);
 }
+
+/// A closure has both kinds of timer trait, so a method name that they shared would be ambiguous here.
+#[test]
+fn the_released_methods_can_be_called_with_every_trait_imported() {
+    #[allow(clippy::wildcard_imports, reason = "users import like this")]
+    use retry_runtime::*;
+    let timer = |_: std::time::Duration| std::future::ready(());
+    let before = timer.now();
+    smol::block_on(timer.sleep(std::time::Duration::ZERO));
+    assert!(timer.now() >= before);
+    #[cfg(not(default_build))]
+    {
+        #[allow(clippy::wildcard_imports, reason = "users import like this")]
+        use retry_runtime::idempotency::*;
+        let swap = Swap::new("key", None, Some(b"record"), std::time::Duration::from_secs(1));
+        assert_eq!(MemoryStore::new().swap(&swap), Ok(Swapped::Done));
+    }
+}

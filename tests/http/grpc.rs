@@ -119,7 +119,7 @@ async fn only_the_methods_and_codes_that_are_named_are_retried() {
         (safe().grpc_codes([Code::Aborted, Code::Internal]), Code::Internal, 3),
         (safe().grpc_codes([Code::Aborted]), Code::Unavailable, 1),
         (
-            policy(at_once().when(|failure| failure.grpc_code() != Some(Code::Unavailable))).idempotent(true),
+            policy(at_once().when(|failure| failure.grpc_code() != Some(Code::Unavailable))).assume_idempotent(true),
             Code::Unavailable,
             1,
         ),

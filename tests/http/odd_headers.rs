@@ -30,7 +30,7 @@ fn odd_values(seed: u64) -> impl Iterator<Item = String> {
 
 #[tokio::test(start_paused = true)]
 async fn no_hint_makes_a_call_wait_beyond_its_limit() {
-    let policy = policy(at_once()).idempotent(true);
+    let policy = policy(at_once()).assume_idempotent(true);
     let grpc = "POST|content-type: application/grpc";
     for value in odd_values(1) {
         let cases = [

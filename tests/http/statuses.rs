@@ -98,7 +98,7 @@ async fn the_caller_can_mark_a_request_as_safe() {
     marked.extensions_mut().insert(Idempotent);
     service.send_request(&plain, marked).await.unwrap();
     assert_eq!(service.count(), 3);
-    assert_eq!(attempts(&plain.clone().idempotent(true), "POST", "reset").await, 3);
+    assert_eq!(attempts(&plain.clone().assume_idempotent(true), "POST", "reset").await, 3);
     assert_eq!(attempts(&plain, "POST", "reset").await, 1);
 }
 

@@ -65,3 +65,12 @@ fn an_empty_plain_part_is_valid_with_a_warning_that_shows_no_other_part() {
     assert_eq!(log, [format!(r#"{warning} name="pay" part=2"#)]);
     assert_eq!(pay_plainly(&store, 4711, "", 3).unwrap().0, 1);
 }
+
+#[test]
+fn a_missing_key_is_logged_as_a_refused_call_and_not_as_a_failure_of_the_store() {
+    let log = logged(|| drop(pay(&MemoryStore::new(), 7, None, 1)));
+    assert!(
+        matches!(&log[..], [line] if line.starts_with("WARN retry: giving up") && line.contains("part 2")),
+        "{log:?}"
+    );
+}

@@ -15,6 +15,9 @@ type Cause = dyn Error + 'static;
 /// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. It
 /// reads reqwest's timeouts and statuses under the `reqwest` feature, and tonic's `Unavailable` under `grpc`.
 ///
+/// **It cannot see into a variant with `#[error(transparent)]`,** which hides reqwest's error, and so is false for a
+/// status or a timeout there. Give the variant a message of its own, or match on it and pass in the error that it holds.
+///
 /// It cannot know whether the request is safe to repeat. That is for the function that it is used on to make sure of.
 ///
 /// ```

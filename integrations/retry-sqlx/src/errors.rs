@@ -112,10 +112,15 @@ pub(crate) fn store_error(error: sqlx::Error) -> StoreError {
         sqlx::Error::PoolTimedOut => (StoreErrorKind::Overloaded, error.to_string()),
         _ => (StoreErrorKind::Other, error.to_string()),
     };
-    let advice = if message.contains("retry_records") && kind == StoreErrorKind::Misconfigured {
-        "; call `migrate` first"
-    } else {
-        ""
-    };
-    StoreError::new(format_args!("{message}{advice}")).with_kind(kind)
+    StoreError::new(advice_on_missing_table(&error).unwrap_or(message)).with_kind(kind)
+}
+
+/// The same error, but that a missing `retry_records` says what to do.
+pub(crate) fn with_advice(error: sqlx::Error) -> sqlx::Error {
+    advice_on_missing_table(&error).map_or(error, |advice| sqlx::Error::Configuration(advice.into()))
+}
+
+fn advice_on_missing_table(error: &sqlx::Error) -> Option<String> {
+    let error = error.as_database_error().filter(|error| kind_of(*error) == StoreErrorKind::Misconfigured)?;
+    error.message().contains("retry_records").then(|| format!("{}; call `migrate` first", error.message()))
 }

@@ -15,7 +15,7 @@ use crate::{
         Dialect, Session,
         Value::{Bytes, Number},
     },
-    errors::{is_refusal, is_serialization_failure},
+    errors::{is_refusal, is_serialization_failure, with_advice},
     holders::Hold,
     store::{SqlStore, Turn},
     swap::millis,
@@ -72,7 +72,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
         let mut hold = None;
         if DB::HAS_ONE_WRITER {
             // Neither a replay nor a duplicate should queue behind the writers.
-            if let Some(record) = self.read(key).await? {
+            if let Some(record) = self.read(key).await.map_err(with_advice)? {
                 return Ok(Begun::Recorded(record));
             }
             let Some(first) = self.holders.hold(key) else { return self.found_under(key).await };
@@ -90,7 +90,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             let rolled_back = transaction.rollback().await;
             // That failure means that the key's row has changed since the snapshot was taken, so another is needed.
             if !claimed.as_ref().is_err_and(is_serialization_failure) {
-                claimed.and(rolled_back)?;
+                claimed.and(rolled_back).map_err(with_advice)?;
                 break;
             }
         }

@@ -28,7 +28,7 @@ impl Expansion<'_> {
             ["call", "transactional", "transaction_context", "open", "outcome"].map(local);
         let (rt, Written { key, value: name, .. }) = (self.runtime, name);
         // If the function's error cannot be made from the store's, rustc says so here.
-        let (begin, end) = (Ident::new("begin", error_span(key)), Ident::new("end", error_span(key)));
+        let begin = Ident::new("begin", error_span(key));
         let future = quote! {
             async {
                 let mut #open = match (&#transactional).#begin(#context).await {
@@ -40,7 +40,7 @@ impl Expansion<'_> {
                     let #outcome = #body;
                     #outcome
                 };
-                (&#transactional).#end(#open, #outcome).await
+                (&#transactional).end(#open, #outcome).await
             }
         };
         [quote!(let #context = (&#call).context();), future]

@@ -28,7 +28,7 @@ impl Matcher {
     }
 
     /// Reads a list that may inherit, and that would mean nothing if it were empty.
-    pub(super) fn filled_list(input: ParseStream<'_>) -> syn::Result<List<Self>> {
+    pub(crate) fn filled_list(input: ParseStream<'_>) -> syn::Result<List<Self>> {
         let (start, list) = (input.span(), input.parse::<List<Self>>()?);
         if list.is_empty() { Err(syn::Error::new(start, "an empty list matches nothing")) } else { Ok(list) }
     }

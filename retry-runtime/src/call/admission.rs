@@ -70,11 +70,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         guard::earlier(call_ends, attempt_ends).map(|ends| GuardDeadline::at(self.clock(), ends))
     }
 
-    /// Refuses `until` beside a key. The attribute does so when it is compiled, but a template's call only can now.
+    /// Refuses `until` or `first_attempt` beside a key. A template's call cannot be checked when it is compiled.
     #[inline]
-    pub(super) fn check_until(&mut self) -> Result<(), Refused> {
+    pub(super) fn check_what_is_beside_key(&mut self) -> Result<(), Refused> {
         let options = self.options();
-        match (options.until, options.stateful, options.idempotent) {
+        match (options.until.or(options.first_attempt), options.stateful, options.idempotent) {
             (Some(()), Some(_), _) => self.check_conflicts::<row::stateful>("stateful"),
             (Some(()), None, Some(_)) => self.check_conflicts::<row::idempotent>("idempotent"),
             _ if options.transaction.is_some() => {

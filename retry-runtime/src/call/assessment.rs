@@ -57,7 +57,7 @@ impl ListAnswer {
     #[inline]
     pub(crate) fn inheriting<E>(self, inherited: Option<&Matcher<E>>, subject: Subject<'_, E>) -> Self {
         match inherited.filter(|_| self.inherits) {
-            Some(list) => Self::new(self.matches.unwrap_or_default().union(list.test(subject)), false),
+            Some(list) => Self::new(self.matches.unwrap_or_default().union(list.test(subject)), list.inherits),
             None => self,
         }
     }

@@ -194,8 +194,8 @@ options! {
     kill_switch: (), needs [FirstAttempt];
     /// Set if a template's call has an `until`, so that a conflict with it can be refused.
     until: (), needs [Nothing];
-    /// Set if the budget has counted the call already.
-    is_counted: (), needs [Nothing];
+    /// Set if a client has made the first attempt by itself. The budget has then counted the call already.
+    first_attempt: (), needs [Nothing];
 }
 
 impl<'a, T, Kind> Options<'a, T, Kind> {

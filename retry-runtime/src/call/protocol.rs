@@ -35,7 +35,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         P: Plan<'a, T, Needs = N>,
     {
         let options = plan.options();
-        if let (Some(budget), None) = (options.budget, options.is_counted) {
+        if let (Some(budget), None) = (options.budget, options.first_attempt) {
             budget.count_call();
         }
         let mut state = Slot::empty();
@@ -135,7 +135,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     /// The next step of a call that has not ended, unless something refuses it.
     #[inline]
     fn proceed(&mut self) -> Result<Next<'a, N, T, E>, Refused> {
-        self.check_until()?;
+        self.check_what_is_beside_key()?;
         #[cfg(feature = "idempotency")]
         match self.check_key().map_err(|error| self.refuse::<row::idempotent>(error))? {
             Admission::Run => {}

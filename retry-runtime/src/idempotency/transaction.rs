@@ -84,13 +84,31 @@ pub struct Transactional<'a, S, T> {
 }
 
 /// A transaction that holds the key.
-pub struct Open<S: TransactionalStore> {
+pub struct Open<S: TransactionalStore, E> {
     transaction: S::Transaction,
     key: String,
     owner: Owner,
+    /// It is kept here so that only `begin` needs the bound, and a missing `From` is one compile error.
+    convert: fn(S::Error) -> E,
 }
 
-impl<S: TransactionalStore> Open<S> {
+#[diagnostic::on_unimplemented(
+    message = "a transaction can fail with `{Source}`, which `{Self}` cannot hold",
+    label = "needs a way to turn the store's error into `{Self}`",
+    note = "implement `From<{Source}>` for `{Self}` (with thiserror: a variant `Database(#[from] {Source})`)"
+)]
+pub trait FromDatabaseError<Source> {
+    fn convert(error: Source) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Source, E: From<Source>> FromDatabaseError<Source> for E {
+    fn convert(error: Source) -> E {
+        error.into()
+    }
+}
+
+impl<S: TransactionalStore, E> Open<S, E> {
     pub fn connection(&mut self) -> &mut <S::Transaction as Deref>::Target {
         &mut self.transaction
     }
@@ -109,18 +127,21 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     }
 
     /// Gives a transaction for the body, or else the attempt's outcome.
-    pub async fn begin<E: From<S::Error>>(&self, context: RetryContext) -> Result<Open<S>, Outcome<T, E>> {
+    pub async fn begin<E: FromDatabaseError<S::Error>>(
+        &self,
+        context: RetryContext,
+    ) -> Result<Open<S, E>, Outcome<T, E>> {
         let polling = lock(&self.log.entries).polling.take();
         let refuse = |error| Err(self.refuse("claim", error));
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
         let record = match within_timeout(&context, self.store.begin_with_key(&key)).await {
             Some(Ok(Begun::Holding(transaction))) => {
                 lock(&self.log.entries).has_unanswered_commit = false;
-                return Ok(Open { transaction, key, owner });
+                return Ok(Open { transaction, key, owner, convert: E::convert });
             }
             Some(Ok(Begun::Recorded(record))) => record,
             Some(Ok(Begun::HeldElsewhere)) => return Err(Err(self.wait_or_refuse(&context, polling))),
-            Some(Err(error)) => return Err(Ok(Err(error.into()))),
+            Some(Err(error)) => return Err(Ok(Err(E::convert(error)))),
             None if polling.is_some() => return Err(refuse(RetryError::InProgress)),
             None => return Err(refuse(RetryError::Store(timeout_ended()))),
         };
@@ -136,8 +157,8 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     }
 
     /// Commits a success together with its record, and rolls anything else back.
-    pub async fn end<E: From<S::Error>>(&self, open: Open<S>, outcome: Result<T, E>) -> Outcome<T, E> {
-        let Open { transaction, key, owner } = open;
+    pub async fn end<E>(&self, open: Open<S, E>, outcome: Result<T, E>) -> Outcome<T, E> {
+        let Open { transaction, key, owner, convert } = open;
         let value = match outcome {
             Ok(value) => value,
             Err(error) => {
@@ -159,7 +180,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         lock(&self.log.entries).has_unanswered_commit = matches!(committed, Err(CommitError::Unanswered(_)));
         match committed {
             Ok(()) => Ok(Ok(value)),
-            Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err(error.into())),
+            Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err(convert(error))),
             Err(CommitError::EndedEarly) => Err(self.refuse_to_save(
                 "the body has ended its transaction, or has ignored an error that did; its later writes may have committed",
             )),
@@ -172,14 +193,14 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         context: RetryContext,
         body: impl FnOnce(TransactionGuard<S::Transaction>, RetryContext) -> Body,
     ) -> Outcome<T, E> {
-        let Open { transaction, key, owner } = match self.begin(context.clone()).await {
+        let Open { transaction, key, owner, convert } = match self.begin(context.clone()).await {
             Ok(open) => open,
             Err(outcome) => return outcome,
         };
         let (guard, take_back) = TransactionGuard::lend(transaction);
         let outcome = body(guard, context).await;
         match take_back() {
-            Some(transaction) => self.end(Open { transaction, key, owner }, outcome).await,
+            Some(transaction) => self.end(Open { transaction, key, owner, convert }, outcome).await,
             None if outcome.is_err() => Ok(outcome),
             None => Err(self.refuse_to_save("the operation has kept its transaction, so that cannot be committed")),
         }

@@ -1,7 +1,7 @@
 //! Matchers as a value, for templates.
 
-use alloc::{format, sync::Arc};
-use core::fmt;
+use alloc::{format, sync::Arc, vec::Vec};
+use core::{fmt, iter};
 
 use super::matches::{Matches, Subject};
 use crate::settings::rules::Problems;
@@ -10,7 +10,8 @@ type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 
 /// A set of errors of type `E`, for a template's `include`, `exclude` and the like.
 ///
-/// The `matcher!` macro makes one from the same matchers as the attribute takes.
+/// The `matcher!` macro makes one from the same matchers as the attribute takes. One that is written as `[.., M]` adds to
+/// the list that the builder has so far, where any other replaces it.
 ///
 /// ```
 /// use retry_runtime::{Matcher, matcher};
@@ -25,19 +26,23 @@ pub struct Matcher<E> {
     /// Each matcher as it was written, for messages and to notice one that is in two lists.
     spellings: &'static [&'static str],
     test: Arc<Test<E>>,
+    /// Whether it begins with a `..` that no list has filled, which then stands for the option's default.
+    pub(crate) inherits: bool,
+    inherited: Option<Arc<Self>>,
 }
 
 pub fn new_matcher<E>(
     spellings: &'static [&'static str],
+    inherits: bool,
     test: impl Fn(Subject<'_, E>) -> Matches + Send + Sync + 'static,
 ) -> Matcher<E> {
-    Matcher { spellings, test: Arc::new(test) }
+    Matcher { spellings, test: Arc::new(test), inherits, inherited: None }
 }
 
 impl<E> Matcher<E> {
     /// The errors that pass `test`, for code without macros. It counts as a pattern on the error itself.
     pub fn from_fn(test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        new_matcher(&[], move |subject| Matches { by_pattern: test(subject.error).into(), ..Matches::default() })
+        new_matcher(&[], false, move |subject| Matches { by_pattern: test(subject.error).into(), ..Matches::default() })
     }
 
     /// Whether `error` or one of its causes is in the set.
@@ -46,13 +51,30 @@ impl<E> Matcher<E> {
     }
 
     pub(crate) fn test(&self, subject: Subject<'_, E>) -> Matches {
-        (self.test)(subject)
+        self.lists().fold(Matches::default(), |matches, list| matches.union((list.test)(subject)))
+    }
+
+    /// Makes this the value of an option, and puts the option's earlier value in the place of its `..`.
+    pub(crate) fn assign_to(mut self, option: &mut Option<Self>) {
+        if let Some(earlier) = option.take().filter(|_| self.inherits) {
+            (self.inherits, self.inherited) = (earlier.inherits, Some(Arc::new(earlier)));
+        }
+        *option = Some(self);
+    }
+
+    /// This list, and each that it has inherited.
+    fn lists(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |list| list.inherited.as_deref())
+    }
+
+    fn spellings(&self) -> impl Iterator<Item = &'static str> {
+        self.lists().flat_map(|list| list.spellings).copied()
     }
 
     /// Reports each matcher that is in both lists.
     pub(crate) fn check_lists(include: Option<&Self>, exclude: Option<&Self>, problems: &mut Problems) {
         let (Some(include), Some(exclude)) = (include, exclude) else { return };
-        for twice in exclude.spellings.iter().filter(|spelling| include.spellings.contains(spelling)) {
+        for twice in exclude.spellings().filter(|excluded| include.spellings().any(|included| included == *excluded)) {
             problems.add("exclude", format!("`{twice}` is in both `include` and `exclude`; remove it from one"));
         }
     }
@@ -60,12 +82,12 @@ impl<E> Matcher<E> {
 
 impl<E> Clone for Matcher<E> {
     fn clone(&self) -> Self {
-        Self { spellings: self.spellings, test: Arc::clone(&self.test) }
+        Self { test: Arc::clone(&self.test), inherited: self.inherited.clone(), ..*self }
     }
 }
 
 impl<E> fmt::Debug for Matcher<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Matcher").field(&self.spellings).finish()
+        f.debug_tuple("Matcher").field(&self.spellings().collect::<Vec<_>>()).finish()
     }
 }

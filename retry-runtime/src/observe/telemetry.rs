@@ -141,6 +141,10 @@ pub(crate) fn corrected_value(label: impl Fn() -> Label, check: impl FnOnce() ->
 /// Reports a failed store operation. The key is not logged, since it comes from the arguments.
 #[cfg(feature = "idempotency")]
 pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::error::StoreError) {
+    // Any client can send a bad key, and the store has had no part in that. The call logs that it gives up.
+    if error.kind() == crate::error::StoreErrorKind::InvalidKey {
+        return;
+    }
     #[cfg(feature = "tracing")]
     tracing::error!(target: "retry", name, operation, error = error.to_string(), "idempotency store failed");
     if metrics::ENABLED {

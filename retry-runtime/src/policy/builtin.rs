@@ -6,7 +6,7 @@ use super::question::{ProposedRetry, RetryPolicy};
 use crate::{
     breaker::CircuitBreaker,
     error::ConfigError,
-    matching::{AnyError, Matcher, is_retryable},
+    matching::{AnyError, Matcher, Matches, is_retryable},
     observe::CircuitState,
     settings::{
         rules::{DEFAULT_ATTEMPTS, Given},
@@ -75,13 +75,13 @@ impl<E> Simple<E> {
 
     /// Retries only these errors.
     pub fn include(mut self, errors: Matcher<E>) -> Self {
-        self.include = Some(errors);
+        errors.assign_to(&mut self.include);
         self
     }
 
     /// Does not retry these errors.
     pub fn exclude(mut self, errors: Matcher<E>) -> Self {
-        self.exclude = Some(errors);
+        errors.assign_to(&mut self.exclude);
         self
     }
 }
@@ -109,8 +109,10 @@ impl<E> RetryPolicy<E> for Simple<E> {
 
     fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
         retry.subject.is_none_or(|subject| {
-            let test = |list: &Option<Matcher<E>>| list.as_ref().map(|matcher| matcher.test(subject));
-            is_retryable(test(&self.include), test(&self.exclude), subject.timed_out())
+            // An `include` that adds to no list adds to the default, which is every error.
+            let default = |list: &Matcher<E>| if list.inherits { Matches::ANY } else { Matches::default() };
+            let include = self.include.as_ref().map(|list| list.test(subject).union(default(list)));
+            is_retryable(include, self.exclude.as_ref().map(|list| list.test(subject)), subject.timed_out())
         })
     }
 

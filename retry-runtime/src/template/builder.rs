@@ -173,6 +173,12 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// Takes back a [`max_retry_after`](Self::max_retry_after), so that the default applies.
+    pub fn no_max_retry_after(mut self) -> Self {
+        self.settings.limits.max_retry_after = None;
+        self
+    }
+
     /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond
     /// that, the count of the least recently used is dropped. This is the attribute's `stateful(capacity = ..)`.
     pub fn stateful_capacity(mut self, keys: u32) -> Self {
@@ -189,6 +195,12 @@ impl<E> RetryTemplateBuilder<E> {
     /// Adds a listener to those already set.
     pub fn listener(mut self, listener: impl RetryListener + 'static) -> Self {
         self.settings.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Takes back each [`listener`](Self::listener) so far.
+    pub fn no_listeners(mut self) -> Self {
+        self.settings.listeners.clear();
         self
     }
 
@@ -241,6 +253,12 @@ impl<E> RetryTemplateBuilder<E> {
     /// Ends the retries, and any wait between them, when this signal is stopped.
     pub fn stop(mut self, signal: StopSignal) -> Self {
         self.settings.stop = Some(signal);
+        self
+    }
+
+    /// Takes back a [`stop`](Self::stop) signal.
+    pub fn no_stop(mut self) -> Self {
+        self.settings.stop = None;
         self
     }
 

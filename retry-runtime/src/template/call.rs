@@ -51,7 +51,7 @@ struct CallOptions<'a, T, Kind> {
     template: Current<'a, Kind>,
     has_until: bool,
     may_hedge: bool,
-    is_counted: bool,
+    has_made_first_attempt: bool,
     label: Option<Label>,
     timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
@@ -68,7 +68,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             template,
             has_until: false,
             may_hedge: true,
-            is_counted: false,
+            has_made_first_attempt: false,
             label: None,
             timeout: None,
             breaker: None,
@@ -82,9 +82,9 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     }
 
     /// A call that `budget`, or else the template's, has counted already.
-    pub(super) fn counted(template: Current<'a, Kind>, budget: Option<RetryBudget>) -> Self {
+    pub(super) fn after_first_attempt(template: Current<'a, Kind>, budget: Option<RetryBudget>) -> Self {
         let mut call = Self::new(template);
-        (call.options.is_counted, call.options.budget) = (true, budget);
+        (call.options.has_made_first_attempt, call.options.budget) = (true, budget);
         call
     }
 
@@ -146,7 +146,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// In an `idempotent` call this is the attribute's `idempotent(in_doubt = ..)`, and leaves the key in doubt. In any
     /// other it is as the [builder's](crate::RetryTemplateBuilder::in_doubt).
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
-        self.hooks.in_doubt = Some(errors);
+        errors.assign_to(&mut self.hooks.in_doubt);
         self
     }
 
@@ -381,7 +381,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
             budget: self.call.budget.as_ref().or(template.budget),
             circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
             until: self.call.has_until.then_some(()),
-            is_counted: self.call.is_counted.then_some(()),
+            first_attempt: self.call.has_made_first_attempt.then_some(()),
             stateful: self.call.stateful.as_ref(),
             #[cfg(feature = "idempotency")]
             idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),

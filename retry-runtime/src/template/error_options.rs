@@ -13,19 +13,19 @@ use crate::{
 impl<E> RetryTemplateBuilder<E> {
     /// Retries only these errors.
     pub fn include(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.include = Some(errors);
+        errors.assign_to(&mut self.settings.rules.include);
         self
     }
 
     /// Does not retry these errors.
     pub fn exclude(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.exclude = Some(errors);
+        errors.assign_to(&mut self.settings.rules.exclude);
         self
     }
 
     /// Keeps these errors from recovery.
     pub fn not_recoverable(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.not_recoverable = Some(errors);
+        errors.assign_to(&mut self.settings.rules.not_recoverable);
         self
     }
 
@@ -60,14 +60,14 @@ impl<E> RetryTemplateBuilder<E> {
     /// Errors after which the effect may have happened. They are never retried, reach no catch-all, and count against
     /// the breaker. With this set, an attempt that `attempt_timeout` cuts off is in doubt too.
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.in_doubt = Some(errors);
+        errors.assign_to(&mut self.settings.rules.in_doubt);
         self
     }
 
     /// The errors that count against the breaker, retried or not, in place of the retryable ones. An attempt that
     /// times out or is in doubt always counts.
     pub fn trip_on(mut self, errors: Matcher<E>) -> Self {
-        self.settings.rules.trip_on = Some(errors);
+        errors.assign_to(&mut self.settings.rules.trip_on);
         self
     }
 

@@ -102,11 +102,10 @@ where
                         }
                     }
                     Err(error) => {
-                        let call = call.continue_with(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
-                        break Rest::Plain(boxed(|| async {
-                            let mut call = call;
-                            drive(&mut call, NoHooks, Some(error), |()| operation()).await
-                        }));
+                        let mut call = call.continue_with(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
+                        let operation = &mut operation;
+                        let rest = || async move { drive(&mut call, NoHooks, Some(error), |()| operation()).await };
+                        break Rest::Plain(boxed(rest));
                     }
                 }
             }

@@ -62,12 +62,15 @@ impl<'a, Kind, L: Fn() -> String> FirstAttempt<'a, Kind, L> {
     }
 
     /// The rest of the call, with its key and its label. Its operation must begin by giving the first attempt's outcome.
+    ///
+    /// What you set on it cannot reach back to that attempt. Its times count from now, and with `stateful`, `idempotent` or
+    /// a transaction it ends with [`RetryError::Config`](crate::RetryError::Config).
     pub fn into_call<T, E>(mut self) -> RetryCall<'a, T, E, Kind>
     where
         Kind: Covers<E>,
     {
         self.progress = Progress::ENDED;
-        RetryCall::counted(self.template.share(), self.budget.take()).default_label((self.default_label)())
+        RetryCall::after_first_attempt(self.template.share(), self.budget.take()).default_label((self.default_label)())
     }
 }
 

@@ -14,24 +14,26 @@ use crate::{
 /// from 3 attempts with no delay between them, so give it a [`backoff`](crate::RetryTemplateBuilder::backoff).
 ///
 /// ```
-/// use retry_runtime::{Backoff, RetryTemplate};
-///
-/// let template = RetryTemplate::builder().max_attempts(5).backoff(Backoff::exponential_random()).build()?;
-/// let port = template.execute(|| "8080".parse::<u16>())?;
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-///
-/// A `RetryTemplate` with no type argument serves every error type. One that looks at errors, or makes its own, is
-/// a `RetryTemplate<E>` from [`for_errors`](Self::for_errors):
-///
-/// ```
-/// use retry_runtime::{CircuitBreaker, RetryTemplate, matcher};
+/// use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, matcher};
 /// use std::io;
 ///
 /// let template = RetryTemplate::for_errors::<io::Error>()
+///     .backoff(Backoff::exponential_random())
 ///     .include(matcher!(io::Error => [io::ErrorKind::TimedOut, io::ErrorKind::ConnectionReset]))
 ///     .circuit_breaker(CircuitBreaker::default())
 ///     .build()?;
+/// assert!(template.execute(|| std::fs::read("/no/such/file")).is_err());
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
+///
+/// A `RetryTemplate` with no type argument, from [`builder`](Self::builder), serves every error type. It cannot look at
+/// errors or make its own, and it logs them by `Debug`.
+///
+/// ```
+/// use retry_runtime::{Backoff, RetryTemplate};
+///
+/// let template = RetryTemplate::builder().max_attempts(5).backoff(Backoff::exponential_random()).build()?;
+/// assert_eq!(template.execute(|| "8080".parse::<u16>()), Ok(8080));
 /// # Ok::<(), retry_runtime::ConfigError>(())
 /// ```
 pub struct RetryTemplate<Kind = AnyError> {

@@ -193,7 +193,7 @@ impl<Kind> Settings<Kind> {
             idempotent: None,
             transaction: None,
             until: None,
-            is_counted: None,
+            first_attempt: None,
         }
     }
 

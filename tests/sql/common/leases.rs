@@ -84,4 +84,5 @@ async fn without_its_table_it_says_what_to_do() {
     );
     let error = pay(&bank.store, "a", 1, 0).await.unwrap_err();
     assert!(error.to_string().contains("retry_records") && !retry_sqlx::is_transient(&error), "{error}");
+    assert!(error.to_string().ends_with("call `migrate` first"), "{error}");
 }

@@ -8,7 +8,7 @@ use crate::body::Body;
 
 /// Marks one request as safe to repeat, whatever its method. Put it in the request's extensions.
 ///
-/// reqwest's own `RequestBuilder` has none, so there use [`HttpRetry::idempotent`](crate::HttpRetry::idempotent).
+/// reqwest's own `RequestBuilder` has none, so there use [`HttpRetry::assume_idempotent`](crate::HttpRetry::assume_idempotent).
 ///
 /// ```
 /// use retry_http::{Attempts, HttpRetry, Idempotent};

@@ -91,7 +91,7 @@ impl HttpRetry {
     }
 
     /// Marks every request as safe to repeat. Use it on a clone, for a POST that only reads.
-    pub fn idempotent(self, is_on: bool) -> Self {
+    pub fn assume_idempotent(self, is_on: bool) -> Self {
         self.with(|settings| settings.all_are_idempotent = is_on)
     }
 
@@ -100,6 +100,9 @@ impl HttpRetry {
     /// Such a client reports a failed connection in the same way after a redirect, when a POST has already run. So an
     /// unsafe request is retried after one only once this is `false`. hyper's client and tonic are taken not to
     /// follow any, so pass `true` if a service between this layer and them makes a second request.
+    ///
+    /// Also turn redirects off if a POST may be redirected to its own URL. A 429 from there looks like the answer to the
+    /// POST itself, which would then be repeated.
     pub fn follows_redirects(self, does: bool) -> Self {
         self.with(|settings| settings.follows_redirects = Some(does))
     }
