@@ -105,7 +105,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         receiver.mutability.get_or_insert_default();
     }
     if errors.is_empty() && !options.is_refused_by_block {
-        document(&mut function, &options);
+        function.added_doc = added_doc(&function, &options);
     }
     quote!(#errors #function)
 }
@@ -186,11 +186,10 @@ fn keep_body(body: &mut Block, options: &Options, runtime: &Runtime) {
     }
 }
 
-fn document(function: &mut Function, options: &Options) {
-    let Some(sentence) = doc_sentence(options) else { return };
+fn added_doc(function: &Function, options: &Options) -> Option<String> {
+    let sentence = doc_sentence(options)?;
     // Without a heading of its own, the sentence would read as part of the last section.
     let has_sections =
         function.attrs.iter().any(|attr| attr.path().is_ident("doc") && spelling(&attr.meta).contains("# "));
-    let text = format!("{}\n {sentence}", if has_sections { "\n # Retries\n" } else { "" });
-    function.attrs.push(parse_quote!(#[doc = #text]));
+    Some(format!("{}\n {sentence}", if has_sections { "\n # Retries\n" } else { "" }))
 }

@@ -33,7 +33,9 @@ impl Expansion<'_> {
         let (setup, blocking) = (&plan.setup, !self.is_async);
         let (new_call, is_bare) = match &plan.base {
             Base::Literal { attempts, backoff } if !plan.has_layers() && self.options.before_retry.is_none() => {
-                (quote!(#rt::BareCall::<#attempts, #blocking, _>::new(|| #backoff)), true)
+                let unlabelled = self.unlabelled_backoff(self.backoff_in_base().unwrap_or(&Backoff::default()));
+                let backoff = unlabelled.unwrap_or_else(|| quote!(|| #backoff));
+                (quote!(#rt::BareCall::<#attempts, #blocking, _>::new(#backoff)), true)
             }
             Base::Literal { .. } | Base::Template(_) => {
                 let plan = plan.expression(rt);

@@ -27,6 +27,17 @@ impl From<TokenStream> for Evaluated {
 }
 
 impl Expansion<'_> {
+    /// A function with no size that gives a `BareCall`'s backoff, in place of a closure.
+    ///
+    /// A closure's type has the path of the function around it, which is the call's label. Where no log or metric could show
+    /// that, sparing rustc the closure cuts the compile-time benchmark by 5%.
+    pub(super) fn unlabelled_backoff(&self, backoff: &Backoff) -> Option<TokenStream> {
+        let (delay, max_delay, multiplier, random) =
+            literal_spring_settings(backoff).filter(|_| !cfg!(feature = "telemetry"))?;
+        let (rt, multiplier_bits) = (self.runtime, multiplier.to_bits());
+        Some(quote!(#rt::backoff_of::<#delay, #max_delay, #multiplier_bits, #random>))
+    }
+
     pub(super) fn backoff(&self, backoff: &Backoff) -> TokenStream {
         let (rt, public) = (self.runtime, self.runtime.public());
         if let Some((delay, max_delay, multiplier, random)) = literal_spring_settings(backoff) {

@@ -9,7 +9,7 @@ pub(crate) mod usage;
 pub(crate) mod walk;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, TokenStreamExt};
+use quote::{ToTokens, TokenStreamExt, quote};
 use syn::{
     AttrStyle, Attribute, Block, FnArg, PatType, Signature, Token, Visibility,
     ext::IdentExt,
@@ -21,6 +21,8 @@ use crate::{errors::refuse, tokens::nest_inner_attributes};
 /// A free function, a method, or a trait's default method.
 pub(crate) struct Function {
     pub(crate) attrs: Vec<Attribute>,
+    /// Text for the end of its doc comment.
+    pub(crate) added_doc: Option<String>,
     pub(crate) vis: Visibility,
     pub(crate) sig: Signature,
     pub(crate) block: Block,
@@ -48,9 +50,16 @@ impl Function {
             let content;
             let brace_token = syn::braced!(content in input);
             attrs.extend(Attribute::parse_inner(&content)?);
-            Ok(Self { attrs, vis, sig, block: Block { brace_token, stmts: Block::parse_within(&content)? } })
+            Ok(Self {
+                attrs,
+                added_doc: None,
+                vis,
+                sig,
+                block: Block { brace_token, stmts: Block::parse_within(&content)? },
+            })
         };
-        read.parse2(nest_inner_attributes(item))
+        // Few functions need their attributes nested, and looking for those takes as long as a fifth of the parsing.
+        read.parse2(item.clone()).or_else(|_| read.parse2(nest_inner_attributes(item)))
     }
 }
 
@@ -75,6 +84,7 @@ impl ToTokens for Function {
         let (outer, inner): (Vec<_>, Vec<_>) =
             self.attrs.iter().partition(|attr| matches!(attr.style, AttrStyle::Outer));
         tokens.append_all(outer);
+        tokens.extend(self.added_doc.as_ref().map(|text| quote!(#[doc = #text])));
         self.vis.to_tokens(tokens);
         self.sig.to_tokens(tokens);
         self.block.brace_token.surround(tokens, |tokens| {

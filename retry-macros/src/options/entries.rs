@@ -133,7 +133,8 @@ impl Entry<'_, '_> {
         let is_none = |value: &syn::Expr| {
             matches!(value, syn::Expr::Path(_)) && spelling(value).trim_start_matches("Option::") == "None"
         };
-        self.peek_value().is_some_and(|value| is_none(ungroup(&value)))
+        !self.input.peek2(syn::Lit)
+            && self.peek_value().is_some_and(|value| is_none(ungroup(&value)))
             && self.input.parse::<Token![=]>().and_then(|_| self.input.parse::<syn::Expr>()).is_ok()
     }
 

@@ -21,6 +21,13 @@ pub const fn backoff(delay: u64, max_delay: u64, multiplier: f64, random: bool) 
     if max_delay == 0 { backoff } else { backoff.max_delay(Duration::from_nanos(max_delay)) }
 }
 
+/// The same, as a function with no size. A constant parameter cannot be a float.
+#[inline]
+pub const fn backoff_of<const DELAY: u64, const MAX_DELAY: u64, const MULTIPLIER_BITS: u64, const RANDOM: bool>()
+-> Backoff {
+    backoff(DELAY, MAX_DELAY, f64::from_bits(MULTIPLIER_BITS), RANDOM)
+}
+
 /// The settings that a call through `template` keeps, whatever is reloaded meanwhile.
 #[cfg(feature = "std")]
 #[inline]

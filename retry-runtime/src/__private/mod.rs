@@ -29,8 +29,8 @@ pub use self::{idempotent::*, stores::*};
 #[cfg(feature = "idempotency")]
 pub use crate::idempotency::transaction::Transactional;
 pub use crate::{
-    __assessment_for_logs as assessment_for_logs, __if_std as if_std, __require_idempotency as require_idempotency,
-    __require_std as require_std, __require_timer as require_timer,
+    __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
+    __require_timer as require_timer,
     backoff::DelayList,
     call::{
         Assessment, BareCall, BareReport, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
