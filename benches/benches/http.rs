@@ -109,7 +109,7 @@ static URL: LazyLock<reqwest::Url> = LazyLock::new(|| {
 });
 
 fn through_reqwest<C>(calls: u32, wrap: fn(reqwest::Client) -> C, send: impl AsyncFn(&C) -> reqwest::Response) {
-    runtime().block_on(async {
+    runtime().block_on(async move {
         let client = wrap(reqwest::Client::builder().no_proxy().build().unwrap());
         for _ in 0..calls {
             assert_eq!(send(&client).await.bytes().await.unwrap(), "ok");

@@ -6,7 +6,7 @@ use backon::{BlockingRetryable, ConstantBuilder, ExponentialBuilder, Retryable};
 use failsafe::CircuitBreaker as _;
 use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, enable_retry, retryable, retrying};
 
-use crate::{Answer, Service, comparison::Contender, hedging};
+use crate::{Answer, Busy, Service, comparison::Contender, hedging};
 
 const DELAY: Duration = Duration::from_millis(100);
 
@@ -14,6 +14,8 @@ const DELAY: Duration = Duration::from_millis(100);
 pub struct Shared {
     exponential: RetryTemplate,
     immediate: RetryTemplate,
+    with_predicate: RetryTemplate<Busy>,
+    with_timeout: RetryTemplate,
     breaker: CircuitBreaker,
     failsafe: failsafe::StateMachine<failsafe::failure_policy::ConsecutiveFailures<failsafe::backoff::Constant>, ()>,
     recloser: recloser::Recloser,
@@ -22,6 +24,8 @@ pub struct Shared {
 pub static SHARED: LazyLock<Shared> = LazyLock::new(|| Shared {
     exponential: RetryTemplate::builder().backoff(Backoff::exponential_random()).build().unwrap(),
     immediate: RetryTemplate::default(),
+    with_predicate: RetryTemplate::for_errors().when(|error| *error == Busy).build().unwrap(),
+    with_timeout: RetryTemplate::builder().timeout(Duration::from_hours(1)).build().unwrap(),
     breaker: CircuitBreaker::default(),
     failsafe: failsafe::Config::new()
         .failure_policy(failsafe::failure_policy::consecutive_failures(
@@ -86,6 +90,7 @@ fn in_a_block(id: u64) -> Answer {
     retrying!(backoff(delay = 100, multiplier = 2, random = true), || look_up(id))
 }
 
+#[allow(clippy::manual_async_fn, reason = "an `async fn` would wrap the block's future in another")]
 fn in_an_async_block(service: &Service) -> impl Future<Output = Answer> {
     retrying!(backoff(delay = 100, multiplier = 2, random = true), async move || service.call_async().await)
 }
@@ -112,7 +117,7 @@ fn shared_breaker(service: &Service, breaker: &CircuitBreaker) -> Answer {
 /// An operation whose argument is a number, and must be kept for the next attempt.
 #[inline(never)]
 fn look_up(id: u64) -> Answer {
-    u32::try_from(black_box(id)).map_err(|_| crate::Busy)
+    u32::try_from(black_box(id)).map_err(|_| Busy)
 }
 
 #[inline(never)]
@@ -220,6 +225,8 @@ pub fn all() -> Vec<Contender> {
             "plain loop" => [|service, _| plain_loop(service, Duration::ZERO).is_ok()],
             "attribute" => [|service, _| immediate(service).is_ok()],
             "template" => [|service, shared| shared.immediate.execute(|| service.call()).is_ok()],
+            "template with `when`" => [|service, shared| shared.with_predicate.execute(|| service.call()).is_ok()],
+            "template with `timeout`" => [|service, shared| shared.with_timeout.execute(|| service.call()).is_ok()],
             "backon" => [|service, _| (|| service.call()).retry(backon_immediate()).call().is_ok()],
             "retry" => [|service, _| retry::retry(retry::delay::NoDelay.take(2), || service.call()).is_ok()],
         }
@@ -227,6 +234,8 @@ pub fn all() -> Vec<Contender> {
             "plain loop" => [|service, _| plain_async_loop::<false>(service)],
             "attribute" => [|service, _| immediate_async(service)],
             "template" => [|service, shared| shared.immediate.execute_async(move || service.call_async())],
+            "template with `when`" => [|service, shared| shared.with_predicate.execute_async(move || service.call_async())],
+            "template with `timeout`" => [|service, shared| shared.with_timeout.execute_async(move || service.call_async())],
             "backon" => [|service, _| (move || service.call_async()).retry(backon_immediate())],
             "tokio-retry" => [|service, _| tokio_retry::Retry::start([Duration::ZERO; 2], move || service.call_async())],
             "tryhard" => [|service, _| tryhard::retry_fn(move || service.call_async()).retries(2).no_backoff()],

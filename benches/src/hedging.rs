@@ -8,7 +8,7 @@ use tower::{Service, ServiceExt, service_fn};
 use crate::{Answer, comparison::Contender, runtime};
 
 /// It is long enough that no hedge starts, under callgrind too.
-const PERIOD: Duration = Duration::from_secs(60);
+const PERIOD: Duration = Duration::from_mins(1);
 
 /// With `waits`, it is not ready at its first poll, as no call over a network is.
 async fn fetch(waits: bool) -> Answer {

@@ -188,7 +188,7 @@ impl<E> Assessment<E> {
         }
     }
 
-    /// Keeping this out of line saves a template with no rules 191 instructions when it fails twice.
+    /// Keeping this out of line saves a template with a `when` 64 instructions when it fails twice.
     #[inline(never)]
     fn inherited_verdict<Kind>(mut self, subject: Subject<'_, Kind>, rules: &ErrorRules<Kind>) -> Verdict {
         self.include = self.include.inheriting(rules.include.as_ref(), subject);

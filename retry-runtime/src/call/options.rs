@@ -80,7 +80,7 @@ macro_rules! options {
                 Self { caller, $($name: None,)* }
             }
 
-            #[cfg_attr(not(debug_assertions), inline(always))]
+            #[inline]
             pub(crate) fn needs(&self) -> ActiveNeeds {
                 let mut needs = ActiveNeeds::default();
                 $(if self.$name.is_some() {

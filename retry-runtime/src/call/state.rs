@@ -123,7 +123,7 @@ impl CallState {
 }
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(super) fn options(&self) -> Options<'a, T, P::Kind> {
         self.plan.options()
     }

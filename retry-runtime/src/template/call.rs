@@ -369,7 +369,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
     type Kind = Kind;
     type Needs = Everything;
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     fn options(&self) -> Options<'a, T, Kind> {
         let template = self.call.template.options(type_name::<Caller>());
         Options {

@@ -161,7 +161,7 @@ impl<Kind> Settings<Kind> {
     }
 
     /// Every option is named here, so that a new one does not compile until templates set it or leave it out.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline]
     pub(super) fn options<T>(&self, caller: &'static str) -> Options<'_, T, Kind> {
         Options {
             caller,
