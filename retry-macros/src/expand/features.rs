@@ -57,7 +57,10 @@ impl Expansion<'_> {
             cannot_block,
             cannot_block.or((uses_time && !has_own).then_some(NO_TIMER_WITHOUT_WASM)),
         ];
-        refusals.iter().any(Option::is_some).then(|| quote!(#rt::require_timer! { #({ #refusals })* }))
+        refusals.iter().any(Option::is_some).then(|| {
+            let refusals = refusals.map(|message| message.map(|message| quote!(::core::compile_error! { #message })));
+            quote!(#rt::require_timer! { #({ #refusals })* })
+        })
     }
 
     fn written(&self, names: &'static [&str]) -> impl Iterator<Item = &Ident> {

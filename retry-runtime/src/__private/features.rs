@@ -1,12 +1,12 @@
 //! Macros that depend on the features or the target, which a macro crate cannot see. Most refuse what a build lacks.
 
-// `require_timer!` is given a message, or nothing, for each kind of target that lacks a timer. It picks this build's.
+// `require_timer!` is given a refusal, or nothing, for each kind of target that lacks a timer. It picks this build's.
 
 #[doc(hidden)]
 #[macro_export]
 #[cfg(not(feature = "std"))]
 macro_rules! __require_timer {
-    ({ $($without_std:literal)? } $without_tokio:tt $browser:tt $browser_without_wasm:tt) => { $(::core::compile_error! { $without_std })? };
+    ({ $($without_std:tt)* } $without_tokio:tt $browser:tt $browser_without_wasm:tt) => { $($without_std)* };
 }
 
 #[doc(hidden)]
@@ -16,21 +16,21 @@ macro_rules! __require_timer {
     not(any(feature = "tokio", feature = "wasm", all(target_family = "wasm", target_os = "unknown")))
 ))]
 macro_rules! __require_timer {
-    ($without_std:tt { $($without_tokio:literal)? } $browser:tt $browser_without_wasm:tt) => { $(::core::compile_error! { $without_tokio })? };
+    ($without_std:tt { $($without_tokio:tt)* } $browser:tt $browser_without_wasm:tt) => { $($without_tokio)* };
 }
 
 #[doc(hidden)]
 #[macro_export]
 #[cfg(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))]
 macro_rules! __require_timer {
-    ($without_std:tt $without_tokio:tt { $($browser:literal)? } $browser_without_wasm:tt) => { $(::core::compile_error! { $browser })? };
+    ($without_std:tt $without_tokio:tt { $($browser:tt)* } $browser_without_wasm:tt) => { $($browser)* };
 }
 
 #[doc(hidden)]
 #[macro_export]
 #[cfg(all(feature = "std", not(feature = "wasm"), target_family = "wasm", target_os = "unknown"))]
 macro_rules! __require_timer {
-    ($without_std:tt $without_tokio:tt $browser:tt { $($browser_without_wasm:literal)? }) => { $(::core::compile_error! { $browser_without_wasm })? };
+    ($without_std:tt $without_tokio:tt $browser:tt { $($browser_without_wasm:tt)* }) => { $($browser_without_wasm)* };
 }
 
 #[doc(hidden)]
