@@ -1,8 +1,10 @@
 //! Parts of a key that may be missing.
 
+use std::sync::Arc;
+
 use retry_runtime::{
-    RetryError, RetryTemplate, StoreErrorKind,
-    idempotency::{Idempotency, IdempotencyKey, IdempotencyStore, MemoryStore, Settlement},
+    RetryError, RetryTemplate, StoreError, StoreErrorKind,
+    idempotency::{Idempotency, IdempotencyKey, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
     retryable,
 };
 
@@ -73,4 +75,23 @@ fn a_missing_key_is_logged_as_a_refused_call_and_not_as_a_failure_of_the_store()
         matches!(&log[..], [line] if line.starts_with("WARN retry: giving up") && line.contains("part 2")),
         "{log:?}"
     );
+}
+
+#[test]
+fn a_store_that_calls_a_key_invalid_after_its_claim_is_logged() {
+    struct RefusesSaves(MemoryStore);
+    impl IdempotencyStore for RefusesSaves {
+        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+            if swap.replacement().is_some_and(|record| record[1] == b'D') {
+                return Err(StoreError::new("too long").with_kind(StoreErrorKind::InvalidKey));
+            }
+            self.0.swap(swap)
+        }
+    }
+    #[retryable(idempotent(key = 7, store = store, name = "pay", lease = "1s"))]
+    fn pay(store: &Arc<RefusesSaves>) -> Result<u32, PayError> {
+        Ok(1)
+    }
+    let log = logged(|| assert_eq!(pay(&Arc::new(RefusesSaves(MemoryStore::new()))), Ok(1)));
+    assert!(log.iter().any(|line| line.contains("store failed") && line.contains(r#"operation="save""#)), "{log:?}");
 }

@@ -141,8 +141,9 @@ pub(crate) fn corrected_value(label: impl Fn() -> Label, check: impl FnOnce() ->
 /// Reports a failed store operation. The key is not logged, since it comes from the arguments.
 #[cfg(feature = "idempotency")]
 pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::error::StoreError) {
-    // Any client can send a bad key, and the store has had no part in that. The call logs that it gives up.
-    if error.kind() == crate::error::StoreErrorKind::InvalidKey {
+    // Any client can send a bad key, and the store has had no part in that. A refused claim reaches the caller, and
+    // is logged as a give-up. A later operation has no other way to be heard.
+    if operation == "claim" && error.kind() == crate::error::StoreErrorKind::InvalidKey {
         return;
     }
     #[cfg(feature = "tracing")]
