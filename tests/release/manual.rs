@@ -3,15 +3,11 @@
 //! A package holds only its own folder, and a checkout without symlinks would put a path in place of each one. So the
 //! packages have copies, and `UPDATE_DOCS=1 cargo test --test release` writes them.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::{fs, path::Path, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use crate::read;
+use crate::{in_checkout, read};
 
 const PACKAGES: [&str; 4] = ["retry-macros", "retry-runtime", "integrations/retry-http", "integrations/retry-sqlx"];
 
@@ -19,10 +15,6 @@ const PACKAGES: [&str; 4] = ["retry-macros", "retry-runtime", "integrations/retr
 static LINK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?<picture>!?)\[(?<text>[^\[\]]+)\]\((?<path>[^()# ]*)(?<anchor>(?:#[^() ]+)?)\)").unwrap()
 });
-
-fn in_checkout(path: impl AsRef<Path>) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
 
 /// The names of the Markdown files in a folder, in order.
 fn pages_in(folder: &str) -> Vec<String> {
@@ -97,12 +89,19 @@ fn the_readmes_of_the_packages_have_no_links() {
 }
 
 #[test]
-fn every_page_is_compiled_and_listed() {
-    let [samples, readme, contents, modules] =
-        ["docs/samples.rs", "README.md", "docs/README.md", "retry-runtime/src/docs.rs"].map(read);
-    for page in pages_in("docs").iter().filter(|page| *page != "README.md") {
+fn every_page_of_the_manual_is_compiled_and_listed() {
+    let (samples, readme, pages) = (read("docs/samples.rs"), read("README.md"), pages_in("docs"));
+    assert!(!pages.is_empty());
+    for page in pages {
         assert!(samples.contains(&format!("\"{page}\"")), "add {page} to docs/samples.rs");
         assert!(readme.contains(&format!("(docs/{page})")), "add {page} to the README's table");
+    }
+}
+
+#[test]
+fn every_page_is_in_the_contents_and_in_rustdoc() {
+    let (contents, modules) = (read("docs/README.md"), read("retry-runtime/src/docs.rs"));
+    for page in pages_in("docs").iter().filter(|page| *page != "README.md") {
         assert!(contents.contains(&format!("({page})")), "add {page} to docs/README.md");
         let is_a_module = modules.split_whitespace().any(|module| format!("{module}.md") == *page);
         assert_eq!(is_a_module, pages_of("retry-runtime").contains(page), "{page} in retry-runtime/src/docs.rs");

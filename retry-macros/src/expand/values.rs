@@ -41,7 +41,7 @@ impl Expansion<'_> {
     pub(super) fn backoff(&self, backoff: &Backoff) -> TokenStream {
         let (rt, public) = (self.runtime, self.runtime.public());
         if let Some((delay, max_delay, multiplier, random)) = literal_spring_settings(backoff) {
-            // Writing the common case in few tokens cuts the compile-time benchmark by 2%.
+            // The common case is written in few tokens, which compile sooner.
             return quote!(#rt::backoff(#delay, #max_delay, #multiplier, #random));
         }
         let jitter = |written: &Written<Value<Jitter>>| match &written.value {

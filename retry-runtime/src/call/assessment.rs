@@ -202,8 +202,7 @@ impl<E> Assessment<E> {
 
     #[inline]
     fn own_verdict(&self, timed_out: bool) -> Verdict {
-        // An `include` that adds to no list adds to the default, which is every error.
-        let include = self.include.matches.map(|own| if self.include.inherits { own.union(Matches::ANY) } else { own });
+        let include = self.include.matches.map(|own| own.as_include(self.include.inherits));
         let retryable = is_retryable(include, self.exclude.matches, timed_out) && self.when != Some(false);
         let in_doubt = self.in_doubt.matches.is_some_and(|matches| timed_out || matches.any());
         let trips = if in_doubt || self.trip_on.matches.is_some_and(|matches| timed_out || matches.any()) {

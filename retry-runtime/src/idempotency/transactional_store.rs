@@ -141,6 +141,7 @@ pub enum Begun<Transaction> {
 /// // If the connection breaks during a commit, the database may have carried it out.
 /// let error = CommitError::Unanswered(io::Error::from(io::ErrorKind::ConnectionReset));
 /// assert_eq!(error.to_string(), "the commit was not answered, and may have happened");
+/// assert!(std::error::Error::source(&error).is_some_and(|cause| cause.is::<io::Error>()));
 /// ```
 #[derive(Debug)]
 #[non_exhaustive]

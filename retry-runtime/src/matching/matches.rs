@@ -49,6 +49,12 @@ impl Matches {
         }
     }
 
+    /// These matches as those of an `include`. With a `..` that no list has filled, it adds to the default: every error.
+    #[inline]
+    pub(crate) fn as_include(self, inherits: bool) -> Self {
+        if inherits { self.union(Self::ANY) } else { self }
+    }
+
     #[inline]
     pub fn any(self) -> bool {
         self.by_pattern | self.by_variant | self.by_type != 0

@@ -6,7 +6,7 @@ use super::question::{ProposedRetry, RetryPolicy};
 use crate::{
     breaker::CircuitBreaker,
     error::ConfigError,
-    matching::{AnyError, Matcher, Matches, is_retryable},
+    matching::{AnyError, Matcher, is_retryable},
     observe::CircuitState,
     settings::{
         rules::{DEFAULT_ATTEMPTS, Given},
@@ -109,9 +109,7 @@ impl<E> RetryPolicy<E> for Simple<E> {
 
     fn is_retryable(&self, retry: &ProposedRetry<'_, E>) -> bool {
         retry.subject.is_none_or(|subject| {
-            // An `include` that adds to no list adds to the default, which is every error.
-            let default = |list: &Matcher<E>| if list.inherits { Matches::ANY } else { Matches::default() };
-            let include = self.include.as_ref().map(|list| list.test(subject).union(default(list)));
+            let include = self.include.as_ref().map(|list| list.test(subject).as_include(list.inherits));
             is_retryable(include, self.exclude.as_ref().map(|list| list.test(subject)), subject.timed_out())
         })
     }

@@ -1,0 +1,3 @@
+fn main() {
+    let _ = retry_runtime::matcher!(std::io::Error => [..]);
+}
