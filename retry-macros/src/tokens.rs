@@ -33,6 +33,11 @@ pub(crate) fn idents(tokens: impl ToTokens) -> impl Iterator<Item = Ident> {
     flatten(tokens).into_iter().filter_map(|token| if let TokenTree::Ident(word) = token { Some(word) } else { None })
 }
 
+/// Each `ident == text` would turn the identifier into text again.
+pub(crate) fn is_one_of(ident: &Ident, words: &[&str]) -> bool {
+    words.contains(&ident.to_string().as_str())
+}
+
 pub(crate) fn mentions(tokens: impl ToTokens, word: &str) -> bool {
     idents(tokens).any(|found| found == word)
 }

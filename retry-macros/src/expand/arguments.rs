@@ -146,16 +146,17 @@ impl Expansion<'_> {
 
     /// The user's block, with `first` before its own statements.
     fn attempt_block(&self, body: &Block, first: TokenStream) -> TokenStream {
-        let (rt, result_type, never) = (self.runtime, self.result, local("never"));
+        let (rt, result_type) = (self.runtime, self.result);
         // An async block has no place for its type, and `?` needs one. A `return` that is never taken gives it.
-        let none = match self.retried {
-            Retried::Function { .. } => self.is_async.then(|| quote!(#rt::None::<#result_type>)),
+        let typing = match self.retried {
+            Retried::Function { .. } => {
+                self.is_async.then(|| quote!(if false { return #rt::of_type::<#result_type>(); }))
+            }
             Retried::Block { .. } => {
-                let expected = local("expected");
-                Some(quote!(#rt::none_of_type(#expected)))
+                let [expected, never] = ["expected", "never"].map(local);
+                Some(quote!(if let #rt::Some(#never) = #rt::none_of_type(#expected) { return #never; }))
             }
         };
-        let typing = none.map(|none| quote!(if let #rt::Some(#never) = #none { return #never; }));
         let mut block = TokenStream::new();
         // The user's braces carry their edition, which decides when the tail's temporaries drop.
         body.brace_token.surround(&mut block, |block| {

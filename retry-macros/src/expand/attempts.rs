@@ -22,8 +22,8 @@ impl Expansion<'_> {
     pub(super) fn bare_attempts(&self, body: &Block) -> TokenStream {
         let [call, outcome, result, pause] = ["call", "outcome", "result", "pause"].map(local);
         let (rt, run, (assess, assessment)) = (self.runtime, self.run(body, true), self.assess(true));
-        let report = quote!((&mut #call).report_and_wait(#assessment, #outcome));
-        let attempts = if self.is_async {
+        let report = self.cast("from_report", quote!((&mut #call).report_and_wait(#assessment, #outcome)));
+        if self.is_async {
             quote!(loop {
                 let #pause = {
                     #run
@@ -37,8 +37,7 @@ impl Expansion<'_> {
             })
         } else {
             quote!(loop { #run #assess if let #rt::BareReport::Done(#result) = #report { break #result; } })
-        };
-        self.cast("from_result", attempts)
+        }
     }
 
     /// The loop of any other call. The attempt and its outcome have a block of their own, for the same reason.

@@ -7,7 +7,7 @@ use quote::{quote, quote_spanned};
 
 use super::{
     expansion::{Expansion, Retried},
-    plan::{Base, Plan},
+    plan::Plan,
     values::{Evaluated, borrowed_key},
 };
 use crate::{
@@ -19,8 +19,8 @@ use crate::{
 impl Expansion<'_> {
     /// Declares the local `call`. Also returns whether it is a `BareCall`: a literal base, with no layer or hook.
     pub(super) fn enter(&self) -> (TokenStream, bool) {
-        let (rt, call, expressions) = (self.runtime, local("call"), local("expressions"));
-        let mut plan = self.base();
+        let (rt, call, mut plan) = (self.runtime, local("call"), Plan::default());
+        self.read_template(&mut plan);
         self.add_shared(&mut plan);
         self.add_idempotent(&mut plan);
         self.add_schedule(&mut plan);
@@ -30,19 +30,11 @@ impl Expansion<'_> {
         self.add_recovery(&mut plan);
         self.add_unset(&mut plan);
 
-        let (setup, blocking) = (&plan.setup, !self.is_async);
-        let (new_call, is_bare) = match &plan.base {
-            Base::Literal { attempts, backoff } if !plan.has_layers() && self.options.before_retry.is_none() => {
-                let unlabelled = self.unlabelled_backoff(self.backoff_in_base().unwrap_or(&Backoff::default()));
-                let backoff = unlabelled.unwrap_or_else(|| quote!(|| #backoff));
-                (quote!(#rt::BareCall::<#attempts, #blocking, _>::new(#backoff)), true)
-            }
-            Base::Literal { .. } | Base::Template(_) => {
-                let plan = plan.expression(rt);
-                (quote!(#rt::Call::<_, _, _, _, #blocking>::new(#plan)), false)
-            }
-        };
-        let reader = self.reads_expressions.get().then(|| quote!(let #expressions = #rt::Expressions(|| ());));
+        let (setup, (new_call, is_bare)) = (&plan.setup, self.new_call(&plan));
+        let reader = self.reads_expressions.get().then(|| {
+            let expressions = local("expressions");
+            quote!(let #expressions = #rt::Expressions(|| ());)
+        });
         let typing = self.options.template.as_ref().map(|_| {
             let result_type = self.result_type_token();
             let warning = self
@@ -64,21 +56,37 @@ impl Expansion<'_> {
         }
     }
 
-    fn base(&self) -> Plan {
-        let (public, mut setup) = (self.runtime.public(), TokenStream::new());
-        let base = match &self.options.template {
-            Some(template) => {
-                let (rt, settings) = (self.runtime, local("settings"));
-                let handle = self.handle(&mut setup, template, &quote!(#public::RetryTemplate<_>));
-                setup.extend(quote!(let #settings = #rt::settings_of(#handle);));
-                Base::Template(quote!(&#settings))
+    /// Declares the local `settings`, which are those of the template that `template = ..` names.
+    fn read_template(&self, plan: &mut Plan) {
+        let Some(template) = &self.options.template else { return };
+        let (rt, public) = (self.runtime, self.runtime.public());
+        let handle = self.handle(&mut plan.setup, template, &quote!(#public::RetryTemplate<_>));
+        plan.bind("settings", &quote!(#rt::settings_of(#handle)));
+    }
+
+    /// The expression that makes the call, and whether that is a `BareCall`.
+    fn new_call(&self, plan: &Plan) -> (TokenStream, bool) {
+        let (rt, blocking) = (self.runtime, !self.is_async);
+        let base = if self.options.template.is_some() {
+            let settings = local("settings");
+            quote!(#rt::template_plan(&#settings, || ()))
+        } else {
+            let (attempts, default) = (self.attempts_in_base().unwrap_or(DEFAULT_ATTEMPTS), Backoff::default());
+            let backoff = self.backoff_in_base().unwrap_or(&default);
+            let closure = || {
+                let backoff = self.backoff(backoff);
+                quote!(|| #backoff)
+            };
+            if !plan.has_layers() && self.options.before_retry.is_none() {
+                let backoff = self.unlabelled_backoff(backoff).unwrap_or_else(closure);
+                let new = if blocking { quote!(bare_sync_call) } else { quote!(bare_async_call) };
+                return (quote!(#rt::#new::<#attempts, _>(#backoff)), true);
             }
-            None => Base::Literal {
-                attempts: self.attempts_in_base().unwrap_or(DEFAULT_ATTEMPTS),
-                backoff: self.backoff(self.backoff_in_base().unwrap_or(&Backoff::default())),
-            },
+            let backoff = closure();
+            quote!(#rt::LiteralPlan::<#attempts, _>(#backoff))
         };
-        Plan::new(setup, base)
+        let plan = plan.around(base, rt);
+        (quote!(#rt::Call::<_, _, _, _, #blocking>::new(#plan)), false)
     }
 
     /// `max_attempts`, if a literal base can hold it.

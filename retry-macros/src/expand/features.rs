@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
 use super::expansion::Expansion;
-use crate::{options::given, rules::Given};
+use crate::{options::given, rules::Given, tokens::is_one_of};
 
 const NO_TIMER_WITHOUT_STD: &str = "without the `std` feature of retry-runtime there is no timer for this function's waits; add `sleeper = ..`, or write `backoff(delay = 0)`";
 const NO_TIMER_WITHOUT_TOKIO: &str = "an async function needs a timer for its waits; enable the `tokio` feature of retry-runtime, or add `sleeper = smol::Timer::after`";
@@ -49,22 +49,20 @@ impl Expansion<'_> {
         let (rt, options, may_wait) = (self.runtime, self.options, self.may_wait());
         let (has_sleeper, has_template) = (options.sleeper.is_some(), options.template.is_some());
         let has_own = has_sleeper || has_template;
-        let cannot_block = (may_wait && !self.is_async).then_some(NO_BLOCKING_IN_A_BROWSER);
+        let refusal = |applies: bool, message: &str| applies.then(|| quote!(::core::compile_error! { #message }));
+        let cannot_block = refusal(may_wait && !self.is_async, NO_BLOCKING_IN_A_BROWSER);
         let uses_time = may_wait || self.options_needing_a_clock().next().is_some();
         let refusals = [
-            (may_wait && !has_own).then_some(NO_TIMER_WITHOUT_STD),
-            (self.is_async && !has_own).then_some(NO_TIMER_WITHOUT_TOKIO),
+            refusal(may_wait && !has_own, NO_TIMER_WITHOUT_STD),
+            refusal(self.is_async && !has_own, NO_TIMER_WITHOUT_TOKIO),
+            refusal(uses_time && !has_own && cannot_block.is_none(), NO_TIMER_WITHOUT_WASM),
             cannot_block,
-            cannot_block.or((uses_time && !has_own).then_some(NO_TIMER_WITHOUT_WASM)),
         ];
-        refusals.iter().any(Option::is_some).then(|| {
-            let refusals = refusals.map(|message| message.map(|message| quote!(::core::compile_error! { #message })));
-            quote!(#rt::require_timer! { #({ #refusals })* })
-        })
+        refusals.iter().any(Option::is_some).then(|| quote!(#rt::require_timer! { #({ #refusals })* }))
     }
 
     fn written(&self, names: &'static [&str]) -> impl Iterator<Item = &Ident> {
-        self.options.keys.iter().filter(|key| names.iter().any(|name| key == name))
+        self.options.keys.iter().filter(|key| is_one_of(key, names))
     }
 
     fn options_needing_a_clock(&self) -> impl Iterator<Item = &Ident> {

@@ -46,9 +46,14 @@ impl Expansion<'_> {
             ["call", "race", "start", "attempt", "context", "outcome"].map(local);
         let (rt, bind_context) = (self.runtime, self.bind_context());
         let AttemptCode { before, block, .. } = self.attempt_code(body);
+        let (wanted, context) = if self.options.context.is_some() {
+            (quote!(#rt::Yes), quote!(#context))
+        } else {
+            (quote!(#rt::No), quote!(()))
+        };
         // The future takes the two parameters, which it gives back, and borrows the arguments.
         quote! {
-            let #start = #rt::shared_by_hedges(&#call, |#attempt, #context| async {
+            let #start = #rt::shared_by_hedges(&#call, #wanted, |#attempt, #context| async {
                 let (mut #attempt, #context) = (#attempt, #context);
                 let #outcome = {
                     #before
@@ -58,7 +63,7 @@ impl Expansion<'_> {
                 };
                 (#attempt, #context, #outcome)
             });
-            let mut #race = #rt::pin!(#rt::Race::new(#start));
+            let mut #race = #rt::pin!(#rt::Race::new(#wanted, #start));
         }
     }
 

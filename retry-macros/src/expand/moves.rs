@@ -19,8 +19,12 @@ impl Expansion<'_> {
     ///
     /// Returns whether any field is cloned, for which the runtime's `field` traits must be in scope.
     pub(super) fn replace_moves(&self, body: &mut Block) -> bool {
+        let may_be_moved =
+            |variable| self.shares_owned(variable) || self.passing(variable) == Passing::ReborrowedAtEachMove;
         let mut replacer = Replacer { expansion: self, takes_fields: false };
-        walk(body, &mut replacer);
+        if self.scope.variables.iter().any(may_be_moved) {
+            walk(body, &mut replacer);
+        }
         replacer.takes_fields
     }
 }

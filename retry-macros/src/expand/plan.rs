@@ -6,28 +6,15 @@ use quote::{format_ident, quote};
 use super::runtime::Runtime;
 use crate::tokens::local;
 
+#[derive(Default)]
 pub(super) struct Plan {
     /// The statements that evaluate the options. They come before the plan, which borrows from them.
     pub(super) setup: TokenStream,
-    pub(super) base: Base,
     /// Each layer's type and value, the innermost first.
     layers: Vec<(Ident, TokenStream)>,
 }
 
-pub(super) enum Base {
-    /// A reference to the settings of the template that `template = ..` names.
-    Template(TokenStream),
-    Literal {
-        attempts: u32,
-        backoff: TokenStream,
-    },
-}
-
 impl Plan {
-    pub(super) fn new(setup: TokenStream, base: Base) -> Self {
-        Self { setup, base, layers: Vec::new() }
-    }
-
     /// Sets an option to `value`. `layer` is the one that the option's row names in the runtime's `call/options.rs`.
     pub(super) fn add(&mut self, layer: &str, value: TokenStream) {
         self.layers.push((format_ident!("{layer}"), value));
@@ -50,12 +37,8 @@ impl Plan {
         !self.layers.is_empty()
     }
 
-    /// The expression that makes the plan.
-    pub(super) fn expression(&self, rt: &Runtime) -> TokenStream {
-        let base = match &self.base {
-            Base::Template(template) => quote!(#rt::template_plan(#template, || ())),
-            Base::Literal { attempts, backoff } => quote!(#rt::LiteralPlan::<#attempts, _>(|| #backoff)),
-        };
+    /// The expression that makes the plan, from that of its base.
+    pub(super) fn around(&self, base: TokenStream, rt: &Runtime) -> TokenStream {
         self.layers.iter().fold(base, |inner, (layer, value)| quote!(#rt::#layer::new(#inner, #value)))
     }
 }

@@ -19,9 +19,8 @@ use crate::{
 impl Expansion<'_> {
     pub(super) fn add_shared(&self, plan: &mut Plan) {
         let (rt, public, options) = (self.runtime, self.runtime.public(), self.options);
-        let [label, settings, listeners, both, sleeper] =
-            ["label", "settings", "listeners", "both", "sleeper"].map(local);
         if let Some(written) = &options.label {
+            let label = local("label");
             plan.setup.extend(match &written.value {
                 Value::Literal(text) => quote!(let #label = #rt::Label::Static(#text);),
                 Value::Expression(text) => {
@@ -39,16 +38,16 @@ impl Expansion<'_> {
             };
             plan.add("WithBreaker", handle);
         }
-        for (layer, option, ty) in [
-            ("WithBudget", &options.budget, quote!(#public::RetryBudget)),
-            ("WithStop", &options.stop, quote!(#public::StopSignal)),
-        ] {
-            if let Some(written) = option {
-                let handle = self.handle(&mut plan.setup, written, &ty);
-                plan.add(layer, handle);
-            }
+        if let Some(written) = &options.budget {
+            let handle = self.handle(&mut plan.setup, written, &quote!(#public::RetryBudget));
+            plan.add("WithBudget", handle);
+        }
+        if let Some(written) = &options.stop {
+            let handle = self.handle(&mut plan.setup, written, &quote!(#public::StopSignal));
+            plan.add("WithStop", handle);
         }
         if let Some(Written { value: list, .. }) = &options.listeners {
+            let [settings, listeners, both] = ["settings", "listeners", "both"].map(local);
             if let (Some(owner), Some(this)) = (self.listeners_owner(), self.cloned_self()) {
                 let clone = self.clone_of(&owner);
                 plan.setup.extend(quote!(let #owner = #this; #this = #clone;));
@@ -65,7 +64,7 @@ impl Expansion<'_> {
             }
         }
         if let Some(Written { value, .. }) = &options.sleeper {
-            let share = quote_spanned!(error_span(value)=> share_retry_sleeper);
+            let (sleeper, share) = (local("sleeper"), quote_spanned!(error_span(value)=> share_retry_sleeper));
             plan.setup.extend(quote! {
                 let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };
                 let #sleeper = (&#sleeper).kind().hold_retry_sleeper(#sleeper);

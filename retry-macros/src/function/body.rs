@@ -7,7 +7,7 @@ use syn::{
 };
 
 use super::scope::Scope;
-use crate::tokens::{idents, mentions};
+use crate::tokens::{idents, is_one_of, mentions};
 
 /// Calls `found` with the user's block, once `scope` has learned of the `let`s on the way to it.
 ///
@@ -94,7 +94,7 @@ fn async_block(expr: &mut Expr) -> Option<&mut ExprAsync> {
             async_block(call.args.first_mut()?)
         }
         Expr::MethodCall(call)
-            if ["boxed", "boxed_local", "instrument", "in_current_span"].iter().any(|name| call.method == name) =>
+            if is_one_of(&call.method, &["boxed", "boxed_local", "instrument", "in_current_span"]) =>
         {
             async_block(&mut call.receiver)
         }

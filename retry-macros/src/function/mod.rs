@@ -16,7 +16,10 @@ use syn::{
     parse::{ParseStream, Parser},
 };
 
-use crate::{errors::refuse, tokens::nest_inner_attributes};
+use crate::{
+    errors::refuse,
+    tokens::{is_one_of, nest_inner_attributes},
+};
 
 /// A free function, a method, or a trait's default method.
 pub(crate) struct Function {
@@ -34,8 +37,9 @@ impl Function {
         let read = |input: ParseStream<'_>| {
             let mut attrs = Attribute::parse_outer(input)?;
             let vis = input.parse()?;
-            let (first, advice) = (input.span(), advice_for_other_item(input, attribute));
+            let (first, item) = (input.span(), input.fork());
             let Ok(sig) = input.parse::<Signature>() else {
+                let advice = advice_for_other_item(&item, attribute);
                 return Err(syn::Error::new(
                     first,
                     format!("`#[{attribute}]` goes on a function or a method; {advice}"),
@@ -68,7 +72,7 @@ fn advice_for_other_item(item: ParseStream<'_>, attribute: &str) -> &'static str
     let starts_with = |words: &[&str]| {
         let item = item.fork();
         let _ = item.parse::<Option<Token![unsafe]>>();
-        item.call(Ident::parse_any).is_ok_and(|first| words.iter().any(|word| first == word))
+        item.call(Ident::parse_any).is_ok_and(|first| is_one_of(&first, words))
     };
     if attribute == "retryable" && starts_with(&["impl", "mod"]) {
         "write `#[enable_retry(..)]` with these options here, and `#[retryable]` on each function that is to retry"

@@ -8,7 +8,7 @@ use syn::{
     visit_mut::{self, VisitMut},
 };
 
-use crate::tokens::{flatten, idents};
+use crate::tokens::{flatten, idents, is_one_of};
 
 const PRIMITIVES: &[&str] = &[
     "bool", "char", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128",
@@ -40,7 +40,7 @@ pub(crate) fn type_arguments(segment: &PathSegment) -> Vec<&Type> {
 }
 
 pub(crate) fn is_primitive(ty: &Type) -> bool {
-    last_segment(ty).is_some_and(|segment| PRIMITIVES.iter().any(|name| segment.ident == name))
+    last_segment(ty).is_some_and(|segment| is_one_of(&segment.ident, PRIMITIVES))
 }
 
 pub(crate) fn returned(sig: &Signature) -> Type {
@@ -88,8 +88,7 @@ pub(crate) fn is_clearly_not_result(ty: &Type) -> bool {
     match ungroup(ty) {
         Type::Path(_) => {
             is_primitive(ty)
-                || last_segment(ty)
-                    .is_some_and(|segment| ["Option", "String", "Vec"].iter().any(|name| segment.ident == name))
+                || last_segment(ty).is_some_and(|segment| is_one_of(&segment.ident, &["Option", "String", "Vec"]))
         }
         Type::Macro(_) | Type::Verbatim(_) => false,
         _ => true,

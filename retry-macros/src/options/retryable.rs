@@ -131,7 +131,9 @@ impl Options {
             Key::Exclude => entry.assign(&mut self.exclude, List::parse),
             Key::When => entry.assign(&mut self.when, Expr::parse),
             Key::Until => entry.assign(&mut self.until, Expr::parse),
-            Key::Backoff if entry.peek_value().is_some_and(|value| Backoff::can_be_policy(&value)) => {
+            Key::Backoff
+                if !entry.is_nested() && entry.peek_value().is_some_and(|value| Backoff::can_be_policy(&value)) =>
+            {
                 entry.convert(&mut self.backoff, Expr::parse, Backoff::of_policy)
             }
             Key::Backoff => entry.nest(&mut self.backoff, Backoff::read),

@@ -101,7 +101,8 @@ fn float(literal: &Lit) -> Option<f64> {
 /// Reads `f64::NAN` or an infinity, so that it is refused at compile time as a wrong literal is.
 fn float_constant(expr: &Expr) -> Option<f64> {
     let constants = [("NAN", f64::NAN), ("INFINITY", f64::INFINITY), ("NEG_INFINITY", f64::NEG_INFINITY)];
-    let path = spelling(ungroup(expr));
+    let Expr::Path(path) = ungroup(expr) else { return None };
+    let path = spelling(path);
     let name = path.strip_prefix("f64::").or_else(|| path.strip_prefix("f32::"))?;
     constants.into_iter().find(|(known, _)| *known == name).map(|(_, value)| value)
 }

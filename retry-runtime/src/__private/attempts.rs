@@ -4,10 +4,9 @@ use core::marker::PhantomData;
 
 use super::bounds::IsResult;
 use crate::{
-    call::{Attempt, Call, No, needs::Needs, options::Plan},
+    call::{Attempt, Call, No, WantsContext, needs::Needs, options::Plan},
     error::RetryError,
     matching::Subject,
-    observe::RetryContext,
 };
 
 /// Calls the closure of an option, giving its parameter a type.
@@ -34,6 +33,12 @@ pub fn none_of_type<R>(_: PhantomData<fn() -> R>) -> Option<R> {
     None
 }
 
+/// Gives an async block its type. It stands in an `if false`.
+#[must_use]
+pub fn of_type<R>() -> R {
+    unreachable!("the call is never made")
+}
+
 /// Says what a call gives, before its template's error type can be taken for the call's.
 #[inline]
 pub fn gives<'a, P: Plan<'a, T>, T, E, R: IsResult<Value = T, Error = E>, const BLOCKING: bool>(
@@ -44,10 +49,14 @@ pub fn gives<'a, P: Plan<'a, T>, T, E, R: IsResult<Value = T, Error = E>, const 
 
 /// Gives the parameters of a hedged body their types. As an `Fn`, it can change nothing that two attempts would share.
 #[inline]
-pub fn shared_by_hedges<'a, P: Plan<'a, T>, N: Needs, T, E, Start: Fn(Attempt<'a, N>, RetryContext) -> F, F>(
+pub fn shared_by_hedges<'a, P: Plan<'a, T>, N: Needs, T, E, Wanted: WantsContext, Start, F>(
     _: &Call<'a, P, N, T, E, false>,
+    _: Wanted,
     start: Start,
-) -> Start {
+) -> Start
+where
+    Start: Fn(Attempt<'a, N>, Wanted::Context) -> F,
+{
     start
 }
 

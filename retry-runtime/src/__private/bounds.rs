@@ -1,6 +1,7 @@
 //! What an expansion asks of the user's types, as traits that word their own compile errors.
 
 use crate::{
+    call::BareReport,
     error::RetryError,
     specialization::{Case, Impossible},
 };
@@ -9,12 +10,14 @@ use crate::{
     message = "`#[retryable]` needs a function that returns a `Result`, not `{Self}`",
     label = "return `Result<T, E>`, so that an attempt can fail"
 )]
-pub trait IsResult {
+pub trait IsResult: Sized {
     type Value;
     type Error;
 
     fn into_result(self) -> Result<Self::Value, Self::Error>;
     fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
+    /// To convert the report, and not the result after the loop, saves an async first success 1 instruction.
+    fn from_report(report: BareReport<Result<Self::Value, Self::Error>>) -> BareReport<Self>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -30,6 +33,11 @@ impl<T, E> IsResult for Result<T, E> {
     #[inline]
     fn from_result(result: Self) -> Self {
         result
+    }
+
+    #[inline]
+    fn from_report(report: BareReport<Self>) -> BareReport<Self> {
+        report
     }
 }
 

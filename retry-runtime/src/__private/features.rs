@@ -6,7 +6,7 @@
 #[macro_export]
 #[cfg(not(feature = "std"))]
 macro_rules! __require_timer {
-    ({ $($without_std:tt)* } $without_tokio:tt $browser:tt $browser_without_wasm:tt) => { $($without_std)* };
+    ({ $($without_std:tt)* } $without_tokio:tt $without_wasm:tt $blocking:tt) => { $($without_std)* };
 }
 
 #[doc(hidden)]
@@ -16,21 +16,23 @@ macro_rules! __require_timer {
     not(any(feature = "tokio", feature = "wasm", all(target_family = "wasm", target_os = "unknown")))
 ))]
 macro_rules! __require_timer {
-    ($without_std:tt { $($without_tokio:tt)* } $browser:tt $browser_without_wasm:tt) => { $($without_tokio)* };
+    ($without_std:tt { $($without_tokio:tt)* } $without_wasm:tt $blocking:tt) => { $($without_tokio)* };
 }
 
 #[doc(hidden)]
 #[macro_export]
 #[cfg(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))]
 macro_rules! __require_timer {
-    ($without_std:tt $without_tokio:tt { $($browser:tt)* } $browser_without_wasm:tt) => { $($browser)* };
+    ($without_std:tt $without_tokio:tt $without_wasm:tt { $($blocking:tt)* }) => { $($blocking)* };
 }
 
 #[doc(hidden)]
 #[macro_export]
 #[cfg(all(feature = "std", not(feature = "wasm"), target_family = "wasm", target_os = "unknown"))]
 macro_rules! __require_timer {
-    ($without_std:tt $without_tokio:tt $browser:tt { $($browser_without_wasm:tt)* }) => { $($browser_without_wasm)* };
+    ($without_std:tt $without_tokio:tt { $($without_wasm:tt)* } { $($blocking:tt)* }) => {
+        $($without_wasm)* $($blocking)*
+    };
 }
 
 #[doc(hidden)]

@@ -33,7 +33,7 @@ pub use crate::{
     __require_timer as require_timer,
     backoff::DelayList,
     call::{
-        Assessment, BareCall, BareReport, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
+        Assessment, BareReport, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
         WithRecovery, Yes, options::*,
     },
     matching::{

@@ -1,4 +1,4 @@
-//! The protocol for a call that needs `Nothing`. No attempt of it can be refused or delayed, so a driver has one step:
+//! The protocol for a call with no need of a first attempt. No attempt of it can be refused or delayed, so a driver has one step:
 //!
 //! ```text
 //! loop {
@@ -10,8 +10,14 @@
 use core::mem;
 
 use super::{
-    assessment::Assessment, needs::Nothing, numbering::Counter, options::Plan, plan::LiteralPlan, slot::Slot,
-    state::Call, steps::BareReport,
+    assessment::Assessment,
+    needs::Needs,
+    numbering::Counter,
+    options::Plan,
+    plan::LiteralPlan,
+    slot::{No, Slot},
+    state::Call,
+    steps::BareReport,
 };
 use crate::{
     backoff::Backoff,
@@ -19,7 +25,7 @@ use crate::{
     observe::{Progress, telemetry},
 };
 
-impl<'a, P: Plan<'a, T>, T, E, const BLOCKING: bool> Call<'a, P, Nothing, T, E, BLOCKING> {
+impl<'a, P: Plan<'a, T>, N: Needs<FirstAttempt = No>, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
     /// `next`, `report` and `wait` in one, for an attempt that has been made already.
     #[inline]
     pub(crate) fn report_and_wait(
@@ -50,12 +56,24 @@ impl<'a, P: Plan<'a, T>, T, E, const BLOCKING: bool> Call<'a, P, Nothing, T, E, 
         self.progress = Progress::ENDED;
     }
 
-    /// The same call, with a plan that has room for more. It is yet to be told of the latest attempt.
+    /// All that there is to keep of the call until its next step. The driver must report a cancellation meanwhile.
     #[inline]
-    pub(crate) fn continue_with<Q: Plan<'a, T>>(&mut self, plan: Q) -> Call<'a, Q, Q::Needs, T, E, BLOCKING> {
-        let mut call = Call::new(plan);
-        call.counter = self.counter;
+    pub(crate) fn suspend(mut self) -> Counter
+    where
+        N: Needs<WaitHistory = No>,
+    {
         self.progress = Progress::ENDED;
+        self.counter
+    }
+
+    /// A call that goes on from `counter`, and is yet to be told of its latest attempt.
+    #[inline]
+    pub(crate) fn resumed(plan: P, counter: Counter) -> Self
+    where
+        P: Plan<'a, T, Needs = N>,
+    {
+        let mut call = Self::new(plan);
+        call.counter = counter;
         call
     }
 }
@@ -69,12 +87,14 @@ pub struct BareCall<const ATTEMPTS: u32, const BLOCKING: bool, F> {
     progress: Progress,
 }
 
-impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareCall<ATTEMPTS, BLOCKING, F> {
+impl<const ATTEMPTS: u32, const BLOCKING: bool, F> BareCall<ATTEMPTS, BLOCKING, F> {
     #[inline]
-    pub fn new(backoff: F) -> Self {
+    pub(crate) fn new(backoff: F) -> Self {
         Self { backoff, counter: Counter::after(0), progress: Progress::UNDER_WAY }
     }
+}
 
+impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareCall<ATTEMPTS, BLOCKING, F> {
     /// Takes the step on a full [`Call`], which is made for that step alone.
     #[inline]
     pub fn report_and_wait<T, E>(
@@ -82,8 +102,7 @@ impl<const ATTEMPTS: u32, const BLOCKING: bool, F: Fn() -> Backoff + Copy> BareC
         assessment: Assessment<E>,
         outcome: Result<T, E>,
     ) -> BareReport<Result<T, E>> {
-        let mut call = Call::<_, _, T, E, BLOCKING>::new(LiteralPlan::<ATTEMPTS, F>(self.backoff));
-        call.counter = self.counter;
+        let mut call = Call::<_, _, T, E, BLOCKING>::resumed(LiteralPlan::<ATTEMPTS, F>(self.backoff), self.counter);
         // Counting here, and not after the step, saves a first success 2 instructions.
         if outcome.is_err() || assessment.is_rejected {
             self.counter = Counter::after(self.counter.next_number());

@@ -13,7 +13,7 @@ use crate::{
     breaker::Permit,
     decision::is_last_attempt,
     hedge::{Hedger, Timing},
-    observe::{RetryContext, telemetry},
+    observe::telemetry,
 };
 
 impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
@@ -54,11 +54,6 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
             _ => (state.now(), hedger.delay()),
         };
         Some(Timing::start(hedger, state.context.clock.clone(), now, delay))
-    }
-
-    #[inline]
-    pub(super) fn context_in_race(&self) -> RetryContext {
-        self.state.required::<row::hedge>().context.snapshot()
     }
 
     /// Starts a hedge, if all that could refuse a retry allows it. A refusal changes nothing.

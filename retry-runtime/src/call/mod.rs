@@ -50,6 +50,8 @@ mod waiting;
 pub(crate) use self::ending::Ending;
 pub use self::error_class::ErrorClass;
 #[cfg(feature = "std")]
+pub(crate) use self::numbering::Counter;
+#[cfg(feature = "std")]
 pub use self::race::Race;
 pub use self::{
     assessment::{Assessment, ListAnswer},

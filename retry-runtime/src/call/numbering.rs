@@ -4,7 +4,7 @@ use super::slot::{Room, Slot};
 
 /// The number of the call's next attempt, counted from 1.
 #[derive(Clone, Copy)]
-pub(super) struct Counter(u32);
+pub(crate) struct Counter(u32);
 
 /// An attempt's own number.
 ///
@@ -15,7 +15,7 @@ pub(super) struct Number<R: Room>(Slot<R, u32>);
 
 impl Counter {
     #[inline]
-    pub(super) fn after(attempts: u32) -> Self {
+    pub(crate) fn after(attempts: u32) -> Self {
         Self(attempts.saturating_add(1))
     }
 

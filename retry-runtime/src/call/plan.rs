@@ -44,7 +44,7 @@ fn varying_wait(backoff: impl Fn() -> Backoff, number: u32) -> Duration {
     backoff().wait(BackOffStep::new(number, None))
 }
 
-/// [`Yes`] or [`No`]: whether a recover function takes the context. Only its own macro can see that.
+/// [`Yes`] or [`No`]: whether a body or a recover function takes the context. Only its own macro can see that.
 pub trait WantsContext: Copy {
     const IS_WANTED: bool;
     type Needs: Needs;

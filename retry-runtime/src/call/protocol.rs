@@ -126,7 +126,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         self.state.required::<N>().context.snapshot()
     }
 
-    /// The context for a recover function that wants it, and `()` for one that does not.
+    /// The context for a body or a recover function that wants it, and `()` for one that does not.
     #[inline]
     pub fn context_if<Wanted: WantsContext>(&self, _: Wanted) -> Wanted::Context {
         Wanted::take(|| self.state.required::<Context>().context.snapshot())

@@ -15,24 +15,25 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use super::{attempt::Attempt, needs::Needs, options::Plan, state::Call};
-use crate::{hedge::Timing, observe::RetryContext};
+use super::{attempt::Attempt, needs::Needs, options::Plan, plan::WantsContext, state::Call};
+use crate::hedge::Timing;
 
 pin_project! {
     /// The attempts that are running. `start` makes the future of each, which owns its `Attempt`, so dropping the race
-    /// frees their permits.
-    pub struct Race<'a, Start, F> {
+    /// frees their permits. `Wanted` says whether it is given the context too.
+    pub struct Race<'a, Wanted, Start, F> {
         #[pin]
         first: Option<F>,
         hedges: Vec<Pin<Box<F>>>,
         timing: Option<Timing<'a>>,
+        wanted: Wanted,
         start: Start,
     }
 }
 
-impl<'a, Start, F: Future> Race<'a, Start, F> {
-    pub fn new(start: Start) -> Self {
-        Self { first: None, hedges: Vec::new(), timing: None, start }
+impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
+    pub fn new(wanted: Wanted, start: Start) -> Self {
+        Self { first: None, hedges: Vec::new(), timing: None, wanted, start }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -46,11 +47,11 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
         call: &Call<'a, P, N, T, E, false>,
         attempt: Attempt<'a, N>,
     ) where
-        Start: FnMut(Attempt<'a, N>, RetryContext) -> F,
+        Start: FnMut(Attempt<'a, N>, Wanted::Context) -> F,
     {
         let mut this = self.project();
         *this.timing = call.time_round();
-        this.first.set(Some((this.start)(attempt, call.context_in_race())));
+        this.first.set(Some((this.start)(attempt, call.context_if(*this.wanted))));
     }
 
     /// Ready with the output of the next attempt to end, which the driver must then report.
@@ -61,7 +62,7 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
         cx: &mut Context<'_>,
     ) -> Poll<F::Output>
     where
-        Start: FnMut(Attempt<'a, N>, RetryContext) -> F,
+        Start: FnMut(Attempt<'a, N>, Wanted::Context) -> F,
     {
         loop {
             // The attempts come before the timer, so that one which ends just as a hedge is due saves that hedge.
@@ -78,7 +79,7 @@ impl<'a, Start, F: Future> Race<'a, Start, F> {
             // A hedge that is refused leaves the running attempts to wake the task.
             let Some(attempt) = call.admit_hedge() else { return Poll::Pending };
             timing.hedge_began();
-            this.hedges.push(Box::pin((this.start)(attempt, call.context_in_race())));
+            this.hedges.push(Box::pin((this.start)(attempt, call.context_if(*this.wanted))));
         }
     }
 

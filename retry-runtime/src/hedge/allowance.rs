@@ -8,6 +8,19 @@ use std::{mem, time::Duration};
 /// What one hedge costs. Amounts count millionths of a hedge, so that shares add up exactly.
 const HEDGE_COST: u32 = 1_000_000;
 const RESERVE: u64 = 10 * HEDGE_COST as u64;
+/// A busy executor fires timers late, and by then the earnings of their calls must not have lapsed.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
+
+/// What one call earns.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Earnings(u64);
+
+impl Earnings {
+    pub(super) fn of_share(share: f64) -> Self {
+        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
+        Self((share * f64::from(HEDGE_COST)).round() as u64)
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Allowance {
@@ -25,8 +38,12 @@ impl Default for Allowance {
 
 impl Allowance {
     /// Lets old earnings lapse. It comes before each of the other steps.
-    pub(super) fn advance(&mut self, now: Duration, period: Duration) {
+    pub(super) fn advance(&mut self, now: Duration, period: impl FnOnce() -> Duration) {
         let age = now.abs_diff(self.period_started);
+        if age < SHORTEST_PERIOD {
+            return;
+        }
+        let period = period().max(SHORTEST_PERIOD);
         if age < period {
             return;
         }
@@ -36,9 +53,7 @@ impl Allowance {
         self.balance = self.balance.min(RESERVE.saturating_add(self.earned_last_period));
     }
 
-    pub(super) fn earn(&mut self, share: f64) {
-        #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
-        let earned = (share * f64::from(HEDGE_COST)).round() as u64;
+    pub(super) fn earn(&mut self, Earnings(earned): Earnings) {
         self.earned_this_period = self.earned_this_period.saturating_add(earned);
         self.balance = self.balance.saturating_add(earned);
     }

@@ -8,11 +8,12 @@ use std::{
     time::Duration,
 };
 
-use super::{allowance::Allowance, latencies::Latencies, settings::Hedge};
+use super::{
+    allowance::{Allowance, Earnings},
+    latencies::{Aim, Latencies},
+    settings::Hedge,
+};
 use crate::{sync::lock, time::Isolated};
-
-/// A busy executor fires timers late, and by then the earnings of their calls must not have lapsed.
-const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 
 /// Clones share one allowance and one learned delay.
 #[derive(Clone, Debug)]
@@ -20,6 +21,8 @@ pub struct Hedger {
     shared: Arc<Isolated<Shared>>,
     /// The settings are the handle's own, so that a reload can change them and keep what has been learned.
     settings: Hedge,
+    earnings: Earnings,
+    aim: Aim,
 }
 
 #[derive(Debug, Default)]
@@ -36,7 +39,11 @@ struct State {
 
 impl Hedger {
     pub(crate) fn new(settings: Hedge) -> Self {
-        Self { shared: Arc::default(), settings }
+        Self::sharing(Arc::default(), settings)
+    }
+
+    fn sharing(shared: Arc<Isolated<Shared>>, settings: Hedge) -> Self {
+        Self { shared, settings, earnings: Earnings::of_share(settings.share()), aim: Aim::under(settings.share()) }
     }
 
     pub(crate) fn settings(&self) -> Hedge {
@@ -46,13 +53,13 @@ impl Hedger {
     /// The same state, for calls that go by other settings.
     #[cfg(feature = "serde")]
     pub(crate) fn with_settings(&self, settings: Hedge) -> Self {
-        Self { shared: Arc::clone(&self.shared), settings }
+        Self::sharing(Arc::clone(&self.shared), settings)
     }
 
     /// Adds the share that one call earns, and gives the [`delay`](Self::delay), under one lock.
     pub(crate) fn count_call(&self, now: Duration) -> Option<Duration> {
         self.with_state(|state| {
-            self.allowance(state, now).earn(self.settings.share());
+            self.allowance(state, now).earn(self.earnings);
             self.settings.after.or(state.latencies.delay())
         })
     }
@@ -85,13 +92,13 @@ impl Hedger {
     }
 
     pub(super) fn record(&self, latency: Duration) {
-        self.with_state(|state| state.latencies.record(latency, self.settings.share()));
+        self.with_state(|state| state.latencies.record(latency, self.aim));
     }
 
     fn allowance<'s>(&self, state: &'s mut State, now: Duration) -> &'s mut Allowance {
         // What a call has earned lasts until its own last hedge would be due.
-        let delay = self.settings.after.or(state.latencies.delay()).unwrap_or_default();
-        state.allowance.advance(now, delay.saturating_mul(self.settings.most_at_once()).max(SHORTEST_PERIOD));
+        let delay = || self.settings.after.or(state.latencies.delay()).unwrap_or_default();
+        state.allowance.advance(now, || delay().saturating_mul(self.settings.most_at_once()));
         &mut state.allowance
     }
 

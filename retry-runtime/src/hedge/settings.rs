@@ -67,6 +67,7 @@ impl Hedge {
     }
 
     /// The `max` in force. A wrong one, which only an attribute's expression can give, becomes the nearest that is right.
+    #[inline]
     pub(super) fn most_at_once(self) -> u32 {
         self.max.unwrap_or(DEFAULT_MAX).clamp(2, MAX_AT_ONCE)
     }

@@ -43,9 +43,9 @@ impl<'a> Timing<'a> {
     /// Ready when a hedge is due. No other follows unless [`Self::hedge_began`] is called.
     pub(crate) fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(Alarm { due, timer }) = &mut self.next_hedge else { return Poll::Pending };
-        // A body that keeps using up tokio's cooperative budget starves the timer, so the clock is read too.
-        let left = due.saturating_sub(self.clock.now());
-        if !left.is_zero() && timer.get_or_insert_with(|| self.clock.timer(left)).as_mut().poll(cx).is_pending() {
+        // A body that keeps using up tokio's cooperative budget starves the timer, so later polls read the clock too.
+        let is_due = if timer.is_some() { self.clock.now() >= *due } else { self.delay == Some(Duration::ZERO) };
+        if !is_due && timer.get_or_insert_with(|| self.clock.timer_until(*due)).as_mut().poll(cx).is_pending() {
             return Poll::Pending;
         }
         self.next_hedge = None;

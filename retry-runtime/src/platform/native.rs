@@ -6,19 +6,26 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+/// A paused tokio clock can stand before the first reading, so the origin lies well before it.
+const HEAD_START: Duration = Duration::from_secs(365 * 24 * 3600);
+static FIRST_READING: LazyLock<Instant> = LazyLock::new(Instant::now);
+
 /// The time since a fixed moment, by a clock that never goes back.
 pub(crate) fn now() -> Duration {
     since_origin(Instant::now())
 }
 
 pub(crate) fn since_origin(instant: Instant) -> Duration {
-    // A paused tokio clock can stand before the first reading, so the origin lies well before it.
-    const HEAD_START: Duration = Duration::from_secs(365 * 24 * 3600);
-    static FIRST_READING: LazyLock<Instant> = LazyLock::new(Instant::now);
     match instant.checked_duration_since(*FIRST_READING) {
-        Some(since) => HEAD_START.saturating_add(since),
+        Some(since) => Duration::new(since.as_secs().saturating_add(HEAD_START.as_secs()), since.subsec_nanos()),
         None => HEAD_START.saturating_sub(FIRST_READING.duration_since(instant)),
     }
+}
+
+/// The reverse of [`since_origin`], for the century after the first reading. A timer can round that up without overflow.
+#[cfg(feature = "tokio")]
+pub(crate) fn instant_at(time: Duration) -> Option<Instant> {
+    FIRST_READING.checked_add(time.checked_sub(HEAD_START).filter(|since| *since < 100 * HEAD_START)?)
 }
 
 pub(crate) fn since_unix_epoch() -> Duration {

@@ -235,7 +235,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.options.start::<F, E, true>(false);
-        let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
+        let result = poll_once(drive(&mut call, self.hooks, |context| ready(operation(context))));
         call.give_up_as_template(result)
     }
 
@@ -303,7 +303,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         F: FnMut(RetryContext) -> Result<T, E>,
     {
         let mut call = self.options.start::<F, E, true>(true);
-        let result = poll_once(drive(&mut call, self.hooks, None, |context| ready(operation(context))));
+        let result = poll_once(drive(&mut call, self.hooks, |context| ready(operation(context))));
         let result = poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))));
         let result = call.after_recovery(result);
         call.give_up_as_template(result)

@@ -1,4 +1,4 @@
-//! The loop behind every call through a template that does not hedge. The attribute expands to the same steps.
+//! The loop behind a call through a template that is not plain, and does not hedge. The attribute expands to the same steps.
 
 use super::hooks::{ContextOf, Hooks};
 use crate::{
@@ -8,13 +8,10 @@ use crate::{
 };
 
 /// Runs `operation` until `call` ends. A sync call runs this through `poll_once`.
-///
-/// `first_error` is the outcome of a first attempt that was made before the call existed.
 #[inline]
 pub(super) async fn drive<'a, P, N, T, E, H, Body, const BLOCKING: bool>(
     call: &mut Call<'a, P, N, T, E, BLOCKING>,
     mut hooks: H,
-    mut first_error: Option<E>,
     mut operation: impl FnMut(ContextOf<H, T, E>) -> Body,
 ) -> Result<T, E>
 where
@@ -36,9 +33,7 @@ where
                     Next::Refused(error) => return Err(convert(call, &hooks, error)),
                 };
                 let context = call.context_if(H::WantsContext::default());
-                let outcome = if let Some(error) = first_error.take() {
-                    Err(error)
-                } else {
+                let outcome = {
                     // A sync operation does all its work here, and an async one may do some.
                     let body = attempt.run_guarded(|| operation(context.clone()));
                     let running = attempt.run_with_deadline(body);

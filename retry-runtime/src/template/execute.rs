@@ -6,20 +6,23 @@
 use std::{
     fmt::Debug,
     future::ready,
+    marker::PhantomData,
+    ops::ControlFlow,
     pin::Pin,
     task::{Context, Poll},
 };
 
 use super::{
     driver::drive,
-    hedged_driver::drive_async,
+    hedged_driver::{drive_async, drive_hedged},
     hooks::{NoHooks, blank_assessment},
     live::Live,
-    plan::{ImmediatePlan, PlainPlan, TemplatePlan},
+    plan::{HedgedPlan, ImmediatePlan, PlainPlan, TemplatePlan},
 };
 use crate::{
-    call::{BareReport, Call},
+    call::{BareReport, Call, Counter, No, needs::Needs, options::Plan},
     matching::Covers,
+    observe::Progress,
     time::poll_once,
 };
 
@@ -32,20 +35,40 @@ pub(super) fn blocking<Caller, Kind: Covers<E>, T, E: Debug>(
         return blocking_in_full::<Caller, _, _, _>(live, operation);
     }
     let plan = TemplatePlan::<_, Caller>::new(live.built());
-    operation().or_else(|error| retry_at_once(plan, error, operation))
+    operation().or_else(|error| retry_plainly(plan, error, operation))
 }
 
 #[cold]
 #[inline(never)]
-fn retry_at_once<Caller, Kind: Covers<E>, T, E: Debug>(
+fn retry_plainly<Caller, Kind: Covers<E>, T, E: Debug>(
     plan: TemplatePlan<'_, Kind, Caller>,
+    error: E,
+    operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    if plan.settings.is_immediate() {
+        retry_after(ImmediatePlan(plan), error, operation)
+    } else {
+        retry_out_of_line(plan, error, operation)
+    }
+}
+
+#[inline(never)]
+fn retry_out_of_line<Caller, Kind: Covers<E>, T, E: Debug>(
+    plan: TemplatePlan<'_, Kind, Caller>,
+    error: E,
+    operation: impl FnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    retry_after(PlainPlan(plan), error, operation)
+}
+
+/// The rest of a plain, sync call whose first attempt has ended with `error`.
+#[inline]
+fn retry_after<'a, T, E: Debug>(
+    plan: impl Plan<'a, T, Kind: Covers<E>, Needs: Needs<FirstAttempt = No>>,
     error: E,
     mut operation: impl FnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    if !plan.settings.is_immediate() {
-        return retry_after_first_failure(plan, error, operation);
-    }
-    let mut call = Call::<_, _, _, _, true>::new(ImmediatePlan(plan));
+    let mut call = Call::<_, _, _, _, true>::new(plan);
     let mut outcome = Err(error);
     loop {
         if let BareReport::Done(result) = call.report_and_wait(blank_assessment(), outcome) {
@@ -62,18 +85,8 @@ fn blocking_in_full<Caller, Kind: Covers<E>, T, E: Debug>(
 ) -> Result<T, E> {
     let settings = live.current();
     let mut call = Call::<_, _, _, _, true>::new(TemplatePlan::<_, Caller>::new(&settings));
-    let result = poll_once(drive(&mut call, NoHooks, None, |()| ready(operation())));
+    let result = poll_once(drive(&mut call, NoHooks, |()| ready(operation())));
     call.give_up_as_template(result)
-}
-
-#[inline(never)]
-fn retry_after_first_failure<Caller, Kind: Covers<E>, T, E: Debug>(
-    plan: TemplatePlan<'_, Kind, Caller>,
-    error: E,
-    mut operation: impl FnMut() -> Result<T, E>,
-) -> Result<T, E> {
-    let mut call = Call::<_, _, _, _, true>::new(PlainPlan(plan));
-    poll_once(drive(&mut call, NoHooks, Some(error), |()| ready(operation())))
 }
 
 #[inline]
@@ -85,61 +98,141 @@ pub(super) fn asynchronous<Caller, Kind: Covers<E>, T, E: Debug, Body>(
 where
     Body: Future<Output = Result<T, E>>,
 {
+    let mut watch = Watch::<_, Caller> { live, progress: Progress::ENDED, caller: PhantomData };
+    let mut counter = Counter::after(0);
     async move {
         // The plain branch comes first, so that rustc meets `Body` early when it proves that the future is `Send`.
-        let rest = if live.is_plain() {
-            let mut call = Call::<_, _, _, _, false>::new(ImmediatePlan(TemplatePlan::<_, Caller>::new(live.built())));
-            loop {
+        if watch.live.is_plain() {
+            let rest = loop {
+                watch.progress = Progress::UNDER_WAY;
                 let outcome = operation().await;
+                watch.progress = Progress::ENDED;
+                let mut call = Call::<_, _, _, _, false>::resumed(ImmediatePlan(watch.plan()), counter);
                 match outcome {
                     Ok(value) => {
                         call.succeed();
                         return Ok(value);
                     }
-                    Err(error) if live.built().is_immediate() && !call.would_yield() => {
+                    Err(error) if watch.live.built().is_immediate() && !call.would_yield() => {
                         if let BareReport::Done(result) = call.report_and_wait(blank_assessment(), Err(error)) {
                             return result;
                         }
+                        counter = call.suspend();
                     }
-                    Err(error) => {
-                        let mut call = call.continue_with(PlainPlan(TemplatePlan::<_, Caller>::new(live.built())));
-                        let operation = &mut operation;
-                        let rest = || async move { drive(&mut call, NoHooks, Some(error), |()| operation()).await };
-                        break Rest::Plain(boxed(rest));
-                    }
+                    Err(error) => match go_on(watch.plan(), call.suspend(), error, &mut operation) {
+                        ControlFlow::Continue(rest) => break rest,
+                        ControlFlow::Break(result) => return result,
+                    },
                 }
-            }
-        } else {
-            Rest::Full(boxed(|| async {
-                let settings = live.current();
-                let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
-                let result = drive_async(&mut call, NoHooks, |()| operation()).await;
-                call.give_up_as_template(result)
-            }))
-        };
-        rest.await
+            };
+            return rest.await;
+        }
+        in_full::<Caller, _, _, _, _>(watch.live, &mut operation).await
     }
+}
+
+/// The rest of a plain, async call whose latest attempt has ended with `error`, or else its result.
+#[cold]
+#[inline(never)]
+fn go_on<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output = Result<T, E>>>(
+    plan: TemplatePlan<'_, Kind, Caller>,
+    counter: Counter,
+    error: E,
+    operation: &mut impl FnMut() -> Body,
+) -> ControlFlow<Result<T, E>, Boxed<impl Future<Output = Result<T, E>>>> {
+    let mut call = Call::<_, _, _, _, false>::resumed(PlainPlan(plan), counter);
+    let mut pause = match report(&mut call, Err(error)) {
+        BareReport::Wait(pause) => pause,
+        BareReport::Done(result) => return ControlFlow::Break(result),
+    };
+    ControlFlow::Continue(Boxed::new(async move {
+        loop {
+            pause.await;
+            let outcome = operation().await;
+            pause = match report(&mut call, outcome) {
+                BareReport::Wait(pause) => pause,
+                BareReport::Done(result) => return result,
+            };
+        }
+    }))
+}
+
+/// With one place that reports, the blank assessment stays a constant. That saves 600 instructions in two failures.
+#[inline(never)]
+fn report<'a, T, E: Debug>(
+    call: &mut Call<'a, impl Plan<'a, T, Kind: Covers<E>>, impl Needs<FirstAttempt = No>, T, E, false>,
+    outcome: Result<T, E>,
+) -> BareReport<Result<T, E>> {
+    call.report_and_wait(blank_assessment(), outcome)
 }
 
 #[cold]
 #[inline(never)]
-fn boxed<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
-    Box::pin(make())
+fn in_full<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output = Result<T, E>>>(
+    live: &Live<Kind>,
+    operation: &mut impl FnMut() -> Body,
+) -> Boxed<impl Future<Output = Result<T, E>>> {
+    Boxed::new(async move {
+        let settings = live.current();
+        if !settings.only_hedges() {
+            let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
+            let result = drive_async(&mut call, NoHooks, |()| operation()).await;
+            return call.give_up_as_template(result);
+        }
+        let mut call = Call::<_, _, _, _, false>::new(HedgedPlan(TemplatePlan::<_, Caller>::new(&settings)));
+        drive_hedged(&mut call, NoHooks, |()| operation()).await
+    })
 }
 
 /// The rest of a call. It is on the heap, which keeps the caller's future small.
-enum Rest<Plain, Full> {
-    Plain(Pin<Box<Plain>>),
-    Full(Pin<Box<Full>>),
+///
+/// To poll it and to free it out of line each save a first success about 10 instructions.
+struct Boxed<F>(Option<Pin<Box<F>>>);
+
+impl<F> Boxed<F> {
+    #[inline]
+    fn new(rest: F) -> Self {
+        Self(Some(Box::pin(rest)))
+    }
 }
 
-impl<Plain: Future, Full: Future<Output = Plain::Output>> Future for Rest<Plain, Full> {
-    type Output = Plain::Output;
+impl<F: Future> Future for Boxed<F> {
+    type Output = F::Output;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.get_mut() {
-            Self::Plain(rest) => rest.as_mut().poll(cx),
-            Self::Full(rest) => rest.as_mut().poll(cx),
-        }
+    #[inline(never)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.0.as_mut().map_or(Poll::Pending, |rest| rest.as_mut().poll(cx))
+    }
+}
+
+impl<F> Drop for Boxed<F> {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn free<T>(_: T) {}
+
+        free(self.0.take());
+    }
+}
+
+/// Reports the cancellation of a plain call, which has no `Call` while an attempt runs. One would take its future past
+/// the room in tokio's smallest task, and a million that wait from 365 MiB to 487.
+struct Watch<'a, Kind, Caller> {
+    live: &'a Live<Kind>,
+    progress: Progress,
+    caller: PhantomData<fn() -> Caller>,
+}
+
+impl<'a, Kind, Caller> Watch<'a, Kind, Caller> {
+    #[inline]
+    fn plan(&self) -> TemplatePlan<'a, Kind, Caller> {
+        TemplatePlan::new(self.live.built())
+    }
+}
+
+impl<Kind, Caller> Drop for Watch<'_, Kind, Caller> {
+    #[inline]
+    fn drop(&mut self) {
+        self.progress.on_drop(|| Plan::<()>::options(&self.plan()).label());
     }
 }

@@ -14,9 +14,12 @@ use super::{
     hooks::{ContextOf, Hooks},
 };
 use crate::{
-    call::{Attempt, Call, HookedReport, Next, Race, Report, WantsContext, needs::Everything, options::Plan},
+    call::{
+        Attempt, Call, HookedReport, Next, Race, Report,
+        needs::{Everything, Needs},
+        options::Plan,
+    },
     matching::Covers,
-    observe::RetryContext,
 };
 
 /// Runs `operation` until `call` ends, with hedges if it can have them.
@@ -33,7 +36,7 @@ where
     if call.usable_hedger(hooks.has_in_doubt()).is_some() {
         Driver::Hedged { driver: Box::pin(drive_hedged(call, hooks, operation)) }
     } else {
-        Driver::Plain { body: PhantomData::<Body>, driver: drive(call, hooks, None, operation) }
+        Driver::Plain { body: PhantomData::<Body>, driver: drive(call, hooks, operation) }
     }
 }
 
@@ -59,18 +62,20 @@ impl<Body, Plain: Future, Hedged: Future<Output = Plain::Output>> Future for Dri
     }
 }
 
-async fn drive_hedged<'a, P, T, E, H, Body>(
-    call: &mut Call<'a, P, Everything, T, E, false>,
+/// As [`drive_async`], for a call that is known to have a `hedge`.
+pub(super) async fn drive_hedged<'a, P, N, T, E, H, Body>(
+    call: &mut Call<'a, P, N, T, E, false>,
     mut hooks: H,
     mut operation: impl FnMut(ContextOf<H, T, E>) -> Body,
 ) -> Result<T, E>
 where
     P: Plan<'a, T, Kind: Covers<E>>,
+    N: Needs,
     H: Hooks<T, E>,
     Body: Future<Output = Result<T, E>>,
 {
-    let mut race = pin!(Race::new(|mut attempt: Attempt<'a, Everything>, context: RetryContext| {
-        let context = H::WantsContext::take(|| context);
+    let wanted = H::WantsContext::default();
+    let mut race = pin!(Race::new(wanted, |mut attempt: Attempt<'a, N>, context: ContextOf<H, T, E>| {
         let body = attempt.run_guarded(|| operation(context.clone()));
         async move {
             let outcome = attempt.run_with_deadline(body).await;

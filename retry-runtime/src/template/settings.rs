@@ -69,6 +69,7 @@ struct Derived {
     has_reset_after: bool,
     is_plain: bool,
     is_plain_but_for_budget: bool,
+    only_hedges: bool,
     is_immediate: bool,
 }
 
@@ -139,6 +140,8 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
         self.derived.is_plain_but_for_budget =
             !Options::<(), _> { budget: None, ..self.options("") }.needs().first_attempt;
+        self.derived.only_hedges = self.hedge.is_some()
+            && !Options::<(), _> { budget: None, hedge: None, ..self.options("") }.needs().first_attempt;
         self.derived.is_immediate = self.backoff.is_none() && !self.derived.has_rules && self.sleeper.is_none();
         self
     }
@@ -152,6 +155,12 @@ impl<Kind> Settings<Kind> {
     #[inline]
     pub(super) fn is_plain_but_for_budget(&self) -> bool {
         self.derived.is_plain_but_for_budget
+    }
+
+    /// Whether it has a `hedge`, and is plain but for that and its budget.
+    #[inline]
+    pub(super) fn only_hedges(&self) -> bool {
+        self.derived.only_hedges
     }
 
     /// Whether it has no backoff, no rule about errors and no sleeper.

@@ -20,6 +20,11 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
     })
 }
 
+/// JavaScript's timer only takes a duration.
+pub(super) fn sleep_until(_: Duration) -> Option<Sleep> {
+    None
+}
+
 /// A task that only wakes itself would keep JavaScript's event loop from ever turning.
 pub(super) fn yield_now() -> Delay {
     Delay::new(Duration::ZERO)

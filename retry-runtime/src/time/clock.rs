@@ -20,6 +20,7 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
+    #[inline]
     pub(crate) fn new(sleeper: Option<&dyn SleeperSource>, blocking: bool) -> Self {
         #[cfg(feature = "test-util")]
         if let Some(clock) = VirtualClock::current() {
@@ -65,6 +66,15 @@ impl Clock {
 
     pub(crate) fn timer(&self, duration: Duration) -> Sleep {
         self.sleeper.as_ref().map_or_else(|| default_timer::sleep(duration), |sleeper| sleeper.sleep(duration))
+    }
+
+    /// A timer that ends when [`Self::now`] reaches `due`. tokio's needs no reading of the clock.
+    pub(crate) fn timer_until(&self, due: Duration) -> Sleep {
+        let native = self.sleeper.is_none().then(|| default_timer::sleep_until(due)).flatten();
+        native.unwrap_or_else(|| match due.saturating_sub(self.now()) {
+            Duration::ZERO => Box::pin(std::future::ready(())),
+            left => self.timer(left),
+        })
     }
 }
 

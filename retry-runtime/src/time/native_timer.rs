@@ -22,11 +22,24 @@ pub(super) fn now() -> Duration {
 
 pub(super) fn sleep(duration: Duration) -> Sleep {
     #[cfg(feature = "tokio")]
-    if tokio::runtime::Handle::try_current().is_ok() {
-        // A runtime that was built without timers says so only by panicking.
-        if let Ok(timer) = std::panic::catch_unwind(|| Box::pin(tokio::time::sleep(duration))) {
-            return timer;
-        }
+    if let Some(timer) = tokios_timer(|| tokio::time::sleep(duration)) {
+        return timer;
     }
     timer_thread::sleep(duration)
+}
+
+/// A timer that ends when [`now`] reaches `due`, if one can be had without reading the clock.
+#[cfg_attr(not(feature = "tokio"), allow(unused_variables))]
+pub(super) fn sleep_until(due: Duration) -> Option<Sleep> {
+    #[cfg(feature = "tokio")]
+    return platform::instant_at(due).and_then(|due| tokios_timer(|| tokio::time::sleep_until(due.into())));
+    #[cfg(not(feature = "tokio"))]
+    None
+}
+
+#[cfg(feature = "tokio")]
+fn tokios_timer(make: impl FnOnce() -> tokio::time::Sleep + std::panic::UnwindSafe) -> Option<Sleep> {
+    tokio::runtime::Handle::try_current().ok()?;
+    // A runtime that was built without timers says so only by panicking.
+    std::panic::catch_unwind(|| Box::pin(make()) as Sleep).ok()
 }
