@@ -34,10 +34,15 @@ fn main() {
     println!("| Keys | New key | The longest | Replay | Throughput of two threads, × that of one |");
     println!("|--:|--:|--:|--:|--:|");
     for &keys in sized(&[10_000, 100_000, 1_000_000][..], &[100]) {
-        let store = MemoryStore::new();
-        let (new, replay) = (pay_all(&store, 0..keys), pay_all(&store, 0..keys));
-        drop(store);
+        let fill_and_replay = |_| {
+            let store = MemoryStore::new();
+            (pay_all(&store, 0..keys), pay_all(&store, 0..keys))
+        };
+        let mut turns: Vec<_> = (0..sized(7, 1)).map(fill_and_replay).collect();
+        let longest = turns.iter().map(|(new, _)| new.longest).max().unwrap();
+        turns.sort_by_key(|(new, _)| new.mean);
+        let (new, replay) = &turns[turns.len() / 2];
         let scaling = median_of(7, || seconds_to_fill(keys, 1) / seconds_to_fill(keys, 2));
-        println!("| {keys} | {:.2?} | {:.1?} | {:.2?} | {scaling:.2} |", new.mean, new.longest, replay.mean);
+        println!("| {keys} | {:.2?} | {longest:.1?} | {:.2?} | {scaling:.2} |", new.mean, replay.mean);
     }
 }

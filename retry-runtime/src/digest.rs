@@ -28,8 +28,8 @@ impl Digester {
 
 #[cfg(feature = "idempotency")]
 impl Digest {
-    pub(crate) fn to_bytes(self) -> [u8; 16] {
-        (u128::from(self.0[0]) << 64 | u128::from(self.0[1])).to_le_bytes()
+    pub(crate) fn to_number(self) -> u128 {
+        u128::from(self.0[0]) << 64 | u128::from(self.0[1])
     }
 
     /// One of 256 shards. It comes from the half that a [`DigestMap`] does not use.

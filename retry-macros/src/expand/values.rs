@@ -138,15 +138,16 @@ impl Expansion<'_> {
 
     pub(super) fn request(&self, option: &Idempotent) -> TokenStream {
         let (rt, public, expressions) = (self.runtime, self.runtime.public(), self.expressions());
-        let name = match option.name.as_ref().map(|written| &written.value) {
-            Some(Value::Literal(name)) => quote!(#name),
-            Some(Value::Expression(name)) => quote!(#expressions.label(&(#name)).as_str()),
+        let mut builder = match option.name.as_ref().map(|written| &written.value) {
+            Some(Value::Literal(name)) => quote!(#rt::idempotency_named(#name)),
+            Some(Value::Expression(name)) => {
+                quote!(#public::idempotency::Idempotency::builder(#expressions.label(&(#name)).as_str()))
+            }
             None => {
                 let path = self.path();
-                quote!(#rt::default_name(#path))
+                quote!(#rt::idempotency_named(#rt::default_name(#path)))
             }
         };
-        let mut builder = quote!(#public::idempotency::Idempotency::builder(#name));
         if let Some(Written { value: store, .. }) = option.store.as_ref().filter(|_| option.transaction.is_none()) {
             let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
             let span = error_span(store);

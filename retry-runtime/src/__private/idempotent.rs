@@ -1,6 +1,7 @@
 //! What the expansion of `idempotent(..)` calls.
 
 use std::{
+    borrow::Cow,
     hash::{BuildHasher, RandomState},
     marker::PhantomData,
     sync::LazyLock,
@@ -10,7 +11,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::bounds::IsResult;
 use crate::{
-    idempotency::{Codec, Idempotency, IdempotencyKey, Idempotent, KeyedRequest},
+    idempotency::{Codec, Idempotency, IdempotencyBuilder, IdempotencyKey, Idempotent, KeyedRequest},
     observe::start_of,
     settings::rules::MAX_NAME_BYTES,
     specialization::{Case, Impossible},
@@ -36,15 +37,20 @@ pub fn idempotent<R: IsResult<Value: Storable<C>>, C>(
     Idempotent { request, codec: Codec::of() }
 }
 
+/// As `Idempotency::builder`, but a literal name is not copied.
+pub fn idempotency_named(name: impl Into<Cow<'static, str>>) -> IdempotencyBuilder {
+    Idempotency::named(name.into())
+}
+
 pub fn request<Shape>(settings: &Idempotency, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
     settings.request_by_ref(key)
 }
 
 /// The function's path, shortened with a hash if it is too long for a name.
-pub fn default_name(path: &str) -> String {
+pub fn default_name(path: &'static str) -> Cow<'static, str> {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     if path.len() > MAX_NAME_BYTES {
-        return format!("{}…{:016x}", start_of(path, 200), HASHER.hash_one(path));
+        return format!("{}…{:016x}", start_of(path, 200), HASHER.hash_one(path)).into();
     }
-    path.to_owned()
+    path.into()
 }

@@ -16,8 +16,11 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     #[inline]
     pub(super) fn check_key(&mut self) -> Result<Admission<T>, RetryError> {
         let Some(idempotent) = self.options().idempotent else { return Ok(Admission::Run) };
+        let shows_key = self.options().shows_context();
         let state = self.state.required_mut::<row::idempotent>();
-        state.context.idempotency_key.get_or_insert_with(|| idempotent.request.key());
+        if shows_key {
+            state.context.idempotency_key.get_or_insert_with(|| idempotent.request.key());
+        }
         state.idempotency.admit(idempotent.codec)
     }
 

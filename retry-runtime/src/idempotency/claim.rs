@@ -30,6 +30,8 @@ pub(crate) struct Claim {
     ending: Ending,
     /// Set if an attempt has timed out. It may yet have its effect, so the key is not released when the call fails.
     had_timed_out_attempt: bool,
+    /// Set once the attempts have ended, after which `ending` stays as it is.
+    is_complete: bool,
 }
 
 enum Ending {
@@ -62,11 +64,23 @@ impl Claim {
         claimed: Duration,
         remote: Option<(Arc<dyn Link>, Renewals)>,
     ) -> Self {
-        Self { lease, clock, claimed, remote, ending: Ending::Release, had_timed_out_attempt: false }
+        Self {
+            lease,
+            clock,
+            claimed,
+            remote,
+            ending: Ending::Release,
+            had_timed_out_attempt: false,
+            is_complete: false,
+        }
     }
 
     pub(super) fn is_lost(&self) -> bool {
         self.lease.is_lost()
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     pub(super) fn note_start_of_body(&mut self) {
@@ -83,7 +97,7 @@ impl Claim {
         (self.ending, problem) = match completion {
             // A result that cannot be read back is kept all the same, since a later version of its type may read it.
             Completion::Succeeded(Ok(Encoded { result, replay_error })) => {
-                (Ending::Save(owner.record(State::Done(result.as_slice()))), replay_error)
+                (Ending::Save(owner.record_around(result)), replay_error)
             }
             Completion::Succeeded(Err(error)) => {
                 (Ending::Save(owner.record(State::Unstorable { cause: &error.to_string() })), Some(error))
@@ -92,13 +106,14 @@ impl Claim {
             Completion::Failed if self.had_timed_out_attempt => (Ending::Lapse, None),
             Completion::Failed => (Ending::Release, None),
         };
+        self.is_complete = true;
         if let Some(error) = problem {
             telemetry::store_failed(settings.name(), "encode", &error);
         }
     }
 
     /// Saves the result or releases the key. Whatever goes wrong is logged, and the caller keeps its own result.
-    pub(super) async fn finish(mut self) {
+    pub(super) async fn finish(&mut self) {
         let Some((operation, writing)) = self.start_writing() else { return };
         let written = match writing {
             Writing::Over(written) => written,
@@ -123,7 +138,9 @@ impl Claim {
             Reach::InProcess(swap) => {
                 let written = ending::outcome(swap(&self.lease.final_swap(record, now)));
                 // The claim must stand until the write is over, however long this thread stalls. If that failed, it lapses.
-                self.lease.abandon(self.claimed, now);
+                if written.is_err() {
+                    self.lease.abandon(self.claimed, now);
+                }
                 Writing::Over(written)
             }
             Reach::Remote(store) => {

@@ -15,6 +15,8 @@ use super::record::{Encoding, StoredResult};
 use crate::error::{StoreError, StoreErrorKind};
 
 pub(super) const MAX_RESULT_BYTES: usize = 1 << 20;
+/// A result of up to this size is written without growing its buffer, and read with one on the stack.
+const SMALL_RESULT_BYTES: usize = 128;
 
 /// Carries `T`'s serde bounds to code that is generic over every `T`.
 pub struct Codec<T> {
@@ -63,7 +65,7 @@ fn choose_encoding<T: Serialize + DeserializeOwned>(value: &T) -> Result<Encoded
     let cbor = encode_as_cbor(value)?;
     let replayed = decode::<T>(cbor.as_slice());
     // CBOR can also give another value without an error, such as `None` for a flattened `Option`.
-    let is_whole = replayed.as_ref().is_ok_and(|replayed| Tally::of_json(replayed) == Tally::of_json(value));
+    let is_whole = replayed.as_ref().is_ok_and(|replayed| have_same_bytes(replayed, value, write_json));
     if let Some(result) = (!is_whole).then(|| encode_as_json(value)).flatten() {
         return Ok(Encoded { result, replay_error: None });
     }
@@ -71,7 +73,7 @@ fn choose_encoding<T: Serialize + DeserializeOwned>(value: &T) -> Result<Encoded
 }
 
 pub(super) fn encode_as_cbor<T: Serialize + ?Sized>(value: &T) -> Result<StoredResult<Vec<u8>>, StoreError> {
-    let mut bytes = BoundedBuffer(Vec::new());
+    let mut bytes = BoundedBuffer(Vec::with_capacity(SMALL_RESULT_BYTES));
     match ciborium::into_writer(value, &mut bytes) {
         Ok(()) => Ok(StoredResult { encoding: Encoding::Cbor, bytes: bytes.0 }),
         Err(ciborium::ser::Error::Io(_)) => Err(invalid(format_args!("the result is over {MAX_RESULT_BYTES} bytes"))),
@@ -87,8 +89,7 @@ fn encode_as_json<T: Serialize + DeserializeOwned>(value: &T) -> Option<StoredRe
     serde_json::to_writer(&mut bytes, value).ok()?;
     let replayed: T = serde_json::from_slice(&bytes.0).ok()?;
     // JSON writes NaN as it writes `None`, which only CBOR can tell apart.
-    let is_whole =
-        Tally::of_json(&replayed) == Tally::of_json(value) && Tally::of_cbor(&replayed) == Tally::of_cbor(value);
+    let is_whole = have_same_bytes(&replayed, value, write_json) && have_same_bytes(&replayed, value, write_cbor);
     is_whole.then_some(StoredResult { encoding: Encoding::Json, bytes: bytes.0 })
 }
 
@@ -97,8 +98,12 @@ fn decode<T: DeserializeOwned>(result: StoredResult<&[u8]>) -> Result<T, StoreEr
     let unreadable = || invalid(format_args!("the stored result cannot be read as `{}`", type_name::<T>()));
     let Encoding::Cbor = result.encoding else { return serde_json::from_slice(result.bytes).map_err(|_| unreadable()) };
     // The buffer must have room for the longest string in the result.
-    let mut scratch = vec![0; result.bytes.len()];
-    ciborium::de::from_reader_with_buffer(result.bytes, &mut scratch).map_err(|error| match error {
+    let scratch: &mut [u8] = if result.bytes.len() <= SMALL_RESULT_BYTES {
+        &mut [0; SMALL_RESULT_BYTES]
+    } else {
+        &mut vec![0; result.bytes.len()]
+    };
+    ciborium::de::from_reader_with_buffer(result.bytes, scratch).map_err(|error| match error {
         ciborium::de::Error::RecursionLimitExceeded => invalid("the stored result is nested more than 256 deep"),
         _ => unreadable(),
     })
@@ -108,28 +113,35 @@ fn invalid(message: impl fmt::Display) -> StoreError {
     StoreError::of(StoreErrorKind::InvalidRecord, message)
 }
 
-/// How often each byte occurs in a value's encoding.
+/// Whether each byte occurs as often in the encoding of one value as in that of the other, or neither has an encoding.
 ///
 /// It compares a value with its replay, which need not be `PartialEq`, and whose hash maps and sets have another order.
-#[derive(PartialEq)]
-struct Tally([u32; 256]);
+fn have_same_bytes<T>(one: &T, other: &T, write: impl Fn(&T, &mut Tally) -> bool) -> bool {
+    let mut tally = Tally { counts: [0; 256], step: 1 };
+    let has_encoding = write(one, &mut tally);
+    tally.step = -1;
+    has_encoding == write(other, &mut tally) && (!has_encoding || tally.counts == [0; 256])
+}
 
-impl Tally {
-    fn of_json(value: &impl Serialize) -> Option<Self> {
-        let mut tally = Self([0; 256]);
-        serde_json::to_writer(&mut tally, value).ok().map(|()| tally)
-    }
+fn write_json<T: Serialize>(value: &T, tally: &mut Tally) -> bool {
+    serde_json::to_writer(tally, value).is_ok()
+}
 
-    fn of_cbor(value: &impl Serialize) -> Option<Self> {
-        let mut tally = Self([0; 256]);
-        ciborium::into_writer(value, &mut tally).ok().map(|()| tally)
-    }
+fn write_cbor<T: Serialize>(value: &T, tally: &mut Tally) -> bool {
+    ciborium::into_writer(value, tally).is_ok()
+}
+
+/// It counts each byte of one encoding up, and each byte of another down.
+struct Tally {
+    counts: [i32; 256],
+    step: i32,
 }
 
 impl io::Write for Tally {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         for &byte in bytes {
-            self.0[usize::from(byte)] += 1;
+            let count = &mut self.counts[usize::from(byte)];
+            *count = count.wrapping_add(self.step);
         }
         Ok(bytes.len())
     }

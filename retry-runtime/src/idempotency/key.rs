@@ -9,6 +9,8 @@ use crate::{
 };
 
 pub(super) const MAX_KEY_BYTES: usize = 1024;
+/// There is room for a number and a UUID from the start.
+const USUAL_KEY_BYTES: usize = 64;
 
 /// What can be an idempotency key: one part, or a tuple of two to four. A part is anything that is `Display`, or an
 /// `Option` of that.
@@ -54,15 +56,14 @@ pub struct KeyText {
 
 impl Write for KeyText {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        for character in piece.chars() {
-            if self.escaping && matches!(character, ':' | '\\') {
-                self.text.push('\\');
-            }
-            self.text.push(character);
-            self.has_content = true;
-            if self.text.len() > MAX_KEY_BYTES {
-                return Err(fmt::Error);
-            }
+        if self.text.len() + piece.len() > MAX_KEY_BYTES {
+            return Err(fmt::Error);
+        }
+        self.has_content |= !piece.is_empty();
+        if self.escaping && piece.contains([':', '\\']) {
+            self.text += &piece.replace('\\', "\\\\").replace(':', "\\:");
+        } else {
+            self.text += piece;
         }
         Ok(())
     }
@@ -157,7 +158,7 @@ tuples! {
 
 /// The key as its call sees it. `name` is for the warning about an empty part.
 pub(super) fn text<Shape>(name: &str, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
-    let mut text = KeyText::default();
+    let mut text = KeyText { text: String::with_capacity(USUAL_KEY_BYTES), ..KeyText::default() };
     if key.write(&mut text).is_err() || text.text.len() > MAX_KEY_BYTES {
         return Err(invalid(format_args!("the key is over {MAX_KEY_BYTES} bytes")));
     }
@@ -178,7 +179,8 @@ pub(super) fn scoped(name: &str, key: &str) -> Result<String, StoreError> {
     }
     // `format!` would grow the text three times.
     let mut scoped = String::with_capacity("256::".len() + name.len() + key.len());
-    let _cannot_fail = write!(scoped, "{}:{name}:{key}", name.len());
+    let _cannot_fail = write!(scoped, "{}", name.len());
+    scoped.extend([":", name, ":", key]);
     Ok(scoped)
 }
 

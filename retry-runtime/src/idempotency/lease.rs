@@ -10,11 +10,11 @@ use std::{
 
 use super::{
     liveness::Liveness,
-    record::{Owner, State},
+    record::{Head, Owner},
     request::{Idempotency, KeyedRequest},
-    swap::{LONGEST_TIME, Priority, Swap},
+    swap::{LONGEST_TIME, Priority, Swap, digest_of},
 };
-use crate::{error::StoreError, sync::lock};
+use crate::{digest::Digest, error::StoreError, sync::lock};
 
 /// A lease is renewed this often, which leaves two thirds of it for a store that is down to come back.
 const RENEWALS_PER_LEASE: u32 = 3;
@@ -23,8 +23,10 @@ pub(super) struct Lease {
     pub(super) settings: Idempotency,
     pub(super) owner: Owner,
     key: String,
+    /// Set if the store is in this process.
+    digest: Option<Digest>,
     /// The record that says this call is running.
-    claim: Vec<u8>,
+    claim: Head,
     /// It stands in for renewals if the store is in this process.
     liveness: Option<Arc<Liveness>>,
     /// When the claim ends unless it is renewed, once a store outside this process has confirmed it.
@@ -38,10 +40,11 @@ impl Lease {
         let (key, owner) = request.key_and_owner()?;
         let liveness = settings.is_in_process().then(|| Arc::new(Liveness::new(settings.lease())));
         Ok(Self {
+            digest: settings.is_in_process().then(|| digest_of(&key)),
             settings,
             owner,
             key,
-            claim: owner.record(State::Running),
+            claim: owner.claim(),
             liveness,
             ends: Mutex::default(),
             is_ending: AtomicBool::new(false),
@@ -52,13 +55,14 @@ impl Lease {
     pub(super) fn claim_swap(&self, now: Duration) -> Swap<'_> {
         Swap {
             key: &self.key,
+            digest: self.digest,
             expected: &self.claim,
             accepts_absent: true,
             replacement: Some(&self.claim),
             ttl: self.length(),
             now,
             holder: self.liveness.as_ref(),
-            priority: lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Renewal { lease_ends }),
+            priority: self.confirmed_end().map_or(Priority::Newcomer, |lease_ends| Priority::Renewal { lease_ends }),
         }
     }
 
@@ -69,7 +73,7 @@ impl Lease {
 
     /// The swap that leaves `record` under the key, or frees it.
     pub(super) fn final_swap<'a>(&'a self, record: Option<&'a [u8]>, now: Duration) -> Swap<'a> {
-        let priority = lock(&self.ends).map_or(Priority::Newcomer, |lease_ends| Priority::Save { lease_ends });
+        let priority = self.confirmed_end().map_or(Priority::Newcomer, |lease_ends| Priority::Save { lease_ends });
         Swap { replacement: record, ttl: self.settings.ttl(), holder: None, priority, ..self.claim_swap(now) }
     }
 
@@ -98,11 +102,15 @@ impl Lease {
 
     /// When the claim ends in a store outside this process, at the earliest.
     pub(super) fn ends(&self) -> Instant {
-        lock(&self.ends).unwrap_or_else(Instant::now)
+        self.confirmed_end().unwrap_or_else(Instant::now)
+    }
+
+    fn confirmed_end(&self) -> Option<Instant> {
+        if self.liveness.is_some() { None } else { *lock(&self.ends) }
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        lock(&self.ends).is_some_and(|ends| Instant::now() >= ends)
+        self.confirmed_end().is_some_and(|ends| Instant::now() >= ends)
     }
 
     /// Notes that the save or the release has begun.

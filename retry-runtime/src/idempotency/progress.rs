@@ -1,11 +1,12 @@
 //! The steps of one idempotent call: claim the key, hold it through the attempts, and tell the store how they ended.
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use super::{
     acquire::{Acquired, acquire},
     claim::{Claim, Completion},
     codec::Codec,
+    record::StoredResult,
     request::KeyedRequest,
 };
 use crate::{
@@ -27,14 +28,14 @@ impl<T> Clone for Idempotent<'_, T> {
 
 impl<T> Copy for Idempotent<'_, T> {}
 
-/// How far a call has come with its key. The variants are in the order in which it passes them.
+/// How far a call has come with its key.
 #[derive(Default)]
 pub(crate) enum KeyProgress {
     #[default]
     Unclaimed,
-    Answered(Result<Acquired, RetryError>),
+    /// The key is not to be had. This is its stored result, or the reason.
+    Answered(Result<StoredResult<Vec<u8>>, RetryError>),
     Claimed(Claim),
-    Completed(Claim),
 }
 
 /// Whether a call may run its body.
@@ -48,19 +49,17 @@ pub(crate) enum Admission<T> {
 impl KeyProgress {
     /// Reads the store's answer to the claim, if there is one yet.
     pub(crate) fn admit<T>(&mut self, codec: Codec<T>) -> Result<Admission<T>, RetryError> {
-        match mem::take(self) {
-            Self::Answered(Ok(Acquired::Claimed(mut claim))) | Self::Claimed(mut claim) => {
+        match self {
+            Self::Claimed(claim) if !claim.is_complete() => {
                 claim.note_start_of_body();
-                *self = Self::Claimed(claim);
                 Ok(Admission::Run)
             }
-            Self::Answered(Ok(Acquired::Stored(result))) => {
-                (codec.decode)(result.as_slice()).map(Admission::Replay).map_err(RetryError::Store)
-            }
-            Self::Answered(Err(error)) => Err(error),
-            waiting @ (Self::Unclaimed | Self::Completed(_)) => {
-                *self = waiting;
-                Ok(Admission::AskStore)
+            Self::Unclaimed | Self::Claimed(_) => Ok(Admission::AskStore),
+            Self::Answered(answer) => {
+                let result = answer.as_ref().map_err(RetryError::clone);
+                let value = result.and_then(|result| (codec.decode)(result.as_slice()).map_err(RetryError::Store));
+                *self = Self::Unclaimed;
+                value.map(Admission::Replay)
             }
         }
     }
@@ -68,18 +67,15 @@ impl KeyProgress {
     /// Notes how the attempts ended, if this call holds the key. [`Self::ask_store`] then tells the store, or else a
     /// drop does.
     pub(crate) fn complete(&mut self, completion: impl FnOnce() -> Completion) {
-        *self = match mem::take(self) {
-            Self::Claimed(mut claim) => {
-                claim.complete(completion());
-                Self::Completed(claim)
-            }
-            other => other,
-        };
+        match self {
+            Self::Claimed(claim) if !claim.is_complete() => claim.complete(completion()),
+            _ => {}
+        }
     }
 
     /// Whether the store has yet to be told how the attempts ended.
     pub(crate) fn is_completing(&self) -> bool {
-        matches!(self, Self::Completed(_))
+        matches!(self, Self::Claimed(claim) if claim.is_complete())
     }
 
     /// Makes the store operation that is due: the claim, or the save or release that ends it.
@@ -90,14 +86,20 @@ impl KeyProgress {
         time_left: Option<Duration>,
         stop: Option<&StopSignal>,
     ) {
-        *self = match mem::take(self) {
-            Self::Unclaimed => Self::Answered(acquire(request, clock, time_left, stop).await),
-            Self::Completed(claim) => {
-                claim.finish().await;
-                Self::Unclaimed
+        match self {
+            Self::Unclaimed => {
+                *self = match acquire(request, clock, time_left, stop).await {
+                    Ok(Acquired::Claimed(claim)) => Self::Claimed(claim),
+                    Ok(Acquired::Stored(result)) => Self::Answered(Ok(result)),
+                    Err(error) => Self::Answered(Err(error)),
+                };
             }
-            other => other,
-        };
+            Self::Claimed(claim) if claim.is_complete() => {
+                claim.finish().await;
+                *self = Self::Unclaimed;
+            }
+            Self::Claimed(_) | Self::Answered(_) => {}
+        }
     }
 
     pub(crate) fn note_timed_out_attempt(&mut self) {
@@ -107,6 +109,6 @@ impl KeyProgress {
     }
 
     pub(crate) fn has_lost_lease(&self) -> bool {
-        matches!(self, Self::Claimed(claim) if claim.is_lost())
+        matches!(self, Self::Claimed(claim) if !claim.is_complete() && claim.is_lost())
     }
 }

@@ -18,8 +18,13 @@ use crate::error::{StoreError, StoreErrorKind};
 const FORMAT_1: u8 = 1;
 const FORMAT_2: u8 = b'J';
 
-const HEAD_BYTES: usize = 3 + size_of::<Token>() + size_of::<Fingerprint>();
+const RUNNING: u8 = b'R';
+const DONE: u8 = b'D';
+const UNSTORABLE: u8 = b'U';
+const IN_DOUBT: u8 = b'Q';
 
+/// All that comes before the payload.
+pub(super) type Head = [u8; 3 + size_of::<Token>() + size_of::<Fingerprint>()];
 pub(super) type Token = [u8; 16];
 pub(super) type Fingerprint = [u8; 32];
 
@@ -57,6 +62,15 @@ pub(super) enum Encoding {
     Json,
 }
 
+impl Encoding {
+    fn format(self) -> u8 {
+        match self {
+            Self::Cbor => FORMAT_1,
+            Self::Json => FORMAT_2,
+        }
+    }
+}
+
 impl StoredResult<Vec<u8>> {
     pub(super) fn as_slice(&self) -> StoredResult<&[u8]> {
         StoredResult { encoding: self.encoding, bytes: &self.bytes }
@@ -67,22 +81,37 @@ impl Owner {
     pub(super) fn record(&self, state: State<'_>) -> Vec<u8> {
         let millis;
         let (tag, payload): (u8, &[u8]) = match state {
-            State::Running => (b'R', &[]),
-            State::Done(result) => (b'D', result.bytes),
-            State::Unstorable { cause } => (b'U', cause.as_bytes()),
+            State::Running => (RUNNING, &[]),
+            State::Done(result) => (DONE, result.bytes),
+            State::Unstorable { cause } => (UNSTORABLE, cause.as_bytes()),
             State::InDoubt { ttl } => {
                 millis = u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX).to_be_bytes();
-                (b'Q', &millis)
+                (IN_DOUBT, &millis)
             }
         };
-        let is_json = matches!(state, State::Done(StoredResult { encoding: Encoding::Json, .. }));
-        let mut record = Vec::with_capacity(HEAD_BYTES + payload.len());
-        record.extend([if is_json { FORMAT_2 } else { FORMAT_1 }, tag]);
-        record.extend(self.token);
-        record.push(self.fingerprint.is_some().into());
-        record.extend(self.fingerprint.unwrap_or_default());
-        record.extend(payload);
-        record
+        let format = if let State::Done(result) = state { result.encoding.format() } else { FORMAT_1 };
+        [&self.head(format, tag), payload].concat()
+    }
+
+    /// The record of [`State::Done`], in the result's own buffer.
+    pub(super) fn record_around(&self, StoredResult { encoding, mut bytes }: StoredResult<Vec<u8>>) -> Vec<u8> {
+        let head = self.head(encoding.format(), DONE);
+        bytes.extend_from_slice(&head);
+        bytes.rotate_right(head.len());
+        bytes
+    }
+
+    /// The record of [`State::Running`], which has no payload.
+    pub(super) fn claim(&self) -> Head {
+        self.head(FORMAT_1, RUNNING)
+    }
+
+    fn head(&self, format: u8, tag: u8) -> Head {
+        let mut head = [0; size_of::<Head>()];
+        (head[0], head[1], head[18]) = (format, tag, self.fingerprint.is_some().into());
+        head[2..18].copy_from_slice(&self.token);
+        head[19..].copy_from_slice(&self.fingerprint.unwrap_or_default());
+        head
     }
 }
 
@@ -105,10 +134,10 @@ fn read_fields(record: &[u8], encoding: Encoding) -> Option<(Owner, State<'_>)> 
     let (&has_fingerprint, rest) = rest.split_first()?;
     let (&fingerprint, payload) = rest.split_first_chunk()?;
     let state = match tag {
-        b'R' if payload.is_empty() => State::Running,
-        b'D' => State::Done(StoredResult { encoding, bytes: payload }),
-        b'U' => State::Unstorable { cause: std::str::from_utf8(payload).ok()? },
-        b'Q' => State::InDoubt { ttl: Duration::from_millis(u64::from_be_bytes(payload.try_into().ok()?)) },
+        RUNNING if payload.is_empty() => State::Running,
+        DONE => State::Done(StoredResult { encoding, bytes: payload }),
+        UNSTORABLE => State::Unstorable { cause: std::str::from_utf8(payload).ok()? },
+        IN_DOUBT => State::InDoubt { ttl: Duration::from_millis(u64::from_be_bytes(payload.try_into().ok()?)) },
         _ => return None,
     };
     let fingerprint = (has_fingerprint == 1).then_some(fingerprint);

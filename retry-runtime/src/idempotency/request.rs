@@ -1,6 +1,6 @@
 //! The settings of `idempotent(..)`, and one call's key.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, cell::Cell, fmt, sync::Arc, time::Duration};
 
 use rand::{TryRng, rngs::SysRng};
 use serde::Serialize;
@@ -44,7 +44,7 @@ pub struct Idempotency {
 
 #[derive(Debug)]
 struct Inner {
-    name: String,
+    name: Cow<'static, str>,
     store: StoreHandle,
     ttl: Duration,
     lease: Duration,
@@ -54,8 +54,12 @@ struct Inner {
 impl Idempotency {
     /// Starts the settings for the keys under `name`.
     pub fn builder(name: impl Into<String>) -> IdempotencyBuilder {
+        Self::named(name.into().into())
+    }
+
+    pub(crate) fn named(name: Cow<'static, str>) -> IdempotencyBuilder {
         IdempotencyBuilder {
-            name: name.into(),
+            name,
             store: None,
             ttl: Duration::from_secs(24 * 3600),
             lease: Duration::from_secs(30),
@@ -111,7 +115,7 @@ impl Idempotency {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct IdempotencyBuilder {
-    name: String,
+    name: Cow<'static, str>,
     store: Option<StoreHandle>,
     ttl: Duration,
     lease: Duration,
@@ -234,9 +238,12 @@ fn token_for_any_process() -> Result<Token, StoreError> {
     Ok(token)
 }
 
-/// Each `Digester` has keys of its own, so this needs no system call and nothing that threads share.
+/// Each thread counts from a random start of its own, so this needs no system call and nothing that threads share.
 fn token_for_this_process() -> Token {
-    Digester::default().digest(&()).to_bytes()
+    thread_local! {
+        static NEXT: Cell<u128> = Cell::new(Digester::default().digest(&()).to_number());
+    }
+    NEXT.with(|next| next.replace(next.get().wrapping_add(1))).to_le_bytes()
 }
 
 /// Leaves out the key, which comes from the arguments.

@@ -2,18 +2,27 @@
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
 use super::liveness::Liveness;
-use crate::error::StoreError;
+use crate::{
+    digest::{Digest, Digester},
+    error::StoreError,
+};
 
 /// No record lives longer, and no deadline lies further off, so that adding a duration to the time cannot overflow.
 pub(super) const LONGEST_TIME: Duration = Duration::from_secs(24 * 365 * 100 * 3600);
 
 /// What a store answers to a [`Swap`].
 pub(super) type Answer = Result<Swapped, StoreError>;
+
+/// What stands for a key in a memory store. All of those have one secret, so that a call hashes its key only once.
+pub(super) fn digest_of(key: &str) -> Digest {
+    static DIGESTER: LazyLock<Digester> = LazyLock::new(Digester::default);
+    DIGESTER.digest(key)
+}
 
 /// A compare-and-swap of one key's record, which a store is asked to carry out.
 ///
@@ -41,6 +50,8 @@ pub(super) type Answer = Result<Swapped, StoreError>;
 #[derive(Clone, Copy)]
 pub struct Swap<'a> {
     pub(super) key: &'a str,
+    /// The key's [`digest_of`], if that has been worked out already.
+    pub(super) digest: Option<Digest>,
     pub(super) expected: &'a [u8],
     pub(super) accepts_absent: bool,
     pub(super) replacement: Option<&'a [u8]>,
@@ -72,6 +83,7 @@ impl<'a> Swap<'a> {
     pub(super) fn reading(key: &'a str, now: Duration) -> Self {
         Self {
             key,
+            digest: None,
             expected: &[],
             accepts_absent: false,
             replacement: Some(&[]),

@@ -48,6 +48,7 @@ impl Operation {
         let waited = if self.is_renewal() { self.made.0.elapsed() } else { Duration::ZERO };
         Swap {
             key: &self.key,
+            digest: None,
             expected: &self.expected,
             accepts_absent: self.accepts_absent,
             replacement: self.replacement.as_deref(),

@@ -15,11 +15,11 @@ use super::{
     usage::{Size, Usage},
 };
 use crate::{
-    digest::{Digest, Digester},
+    digest::Digest,
     error::{StoreError, StoreErrorKind},
     idempotency::{
         key,
-        swap::{Answer, Swap, Swapped},
+        swap::{Answer, Swap, Swapped, digest_of},
     },
     observe::telemetry,
     sync::lock,
@@ -37,7 +37,6 @@ const FULL_ROOMS: usize = 8;
 /// The alignment keeps it off the cache line of its `Arc`'s counts, which each call writes to.
 #[repr(align(64))]
 pub(super) struct Records {
-    digester: Digester,
     shards: Box<[Mutex<Shard>]>,
     total: Arc<Usage>,
     rooms: Option<Arc<Rooms>>,
@@ -52,7 +51,6 @@ struct NoRoom;
 impl Records {
     pub(super) fn within(limit: Size) -> Self {
         Self {
-            digester: Digester::default(),
             shards: iter::repeat_with(Mutex::default).take(SHARDS).collect(),
             total: Arc::new(Usage::within(limit)),
             rooms: None,
@@ -72,7 +70,7 @@ impl Records {
                 self.sweep_shards(swap.now);
             }
         }
-        let key = self.digester.digest(swap.key);
+        let key = swap.digest.unwrap_or_else(|| digest_of(swap.key));
         loop {
             match self.try_swap(key, swap) {
                 Ok(swapped) => return Ok(swapped),
@@ -85,20 +83,21 @@ impl Records {
 
     fn try_swap(&self, key: Digest, swap: &Swap<'_>) -> Result<Swapped, NoRoom> {
         let mut shard = lock(&self.shards[usize::from(key.shard())]);
-        let current = shard.get(key).filter(|entry| entry.is_live(swap.now)).map(|entry| &*entry.record);
-        if !swap.accepts(current) {
-            return Ok(Swapped::Refused(current.map(<[u8]>::to_vec)));
+        let earlier = shard.get_mut(key);
+        let has_entry = earlier.is_some();
+        let current = earlier.filter(|entry| entry.is_live(swap.now));
+        if !swap.accepts(current.as_ref().map(|entry| &*entry.record)) {
+            return Ok(Swapped::Refused(current.map(|entry| entry.record.to_vec())));
         }
-        let is_new = current.is_none();
-        let entry = match (shard.remove(key), swap.replacement) {
+        let entry = match (current, swap.replacement) {
             // A call that holds its key can always save its result.
-            (Some(mut earlier), Some(record)) if !is_new => {
+            (Some(earlier), Some(record)) => {
                 let entry = Entry::new(swap, record, earlier.room.take());
                 self.usages(entry.room.as_deref()).for_each(|usage| usage.resize(earlier.bytes, entry.bytes));
                 entry
             }
-            (earlier, record) => {
-                earlier.inspect(|earlier| self.release(earlier));
+            (_, record) => {
+                has_entry.then(|| shard.remove(key)).flatten().inspect(|earlier| self.release(earlier));
                 let Some(record) = record else { return Ok(Swapped::Done) };
                 let room = self.rooms.as_ref().map(|rooms| rooms.named(key::name_in(swap.key)));
                 self.admit(Entry::new(swap, record, room))?

@@ -1,6 +1,11 @@
 //! The records under one lock, by key and by expiry.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::rooms::Room;
 use crate::{
@@ -11,12 +16,16 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Shard {
     by_key: DigestMap<Entry>,
-    /// Claims come and go at once, and are few, so they are quicker to find apart from the others.
-    claims: SoonestFirst,
-    others: SoonestFirst,
+    /// Claims come and go at once, and are few. The soonest comes first.
+    claims: VecDeque<Expiry>,
+    /// The others mostly stay until they expire. One that goes sooner leaves its expiry here, to be passed over.
+    others: BinaryHeap<Reverse<Expiry>>,
 }
 
-type SoonestFirst = BTreeSet<(Duration, Digest)>;
+type Expiry = (Duration, Digest);
+
+/// The expiries of records that have gone may outnumber the records by this many, before they are cleared out.
+const SPARE_EXPIRIES: usize = 64;
 
 pub(super) struct Entry {
     pub(super) record: Box<[u8]>,
@@ -41,40 +50,66 @@ impl Entry {
 }
 
 impl Shard {
-    pub(super) fn get(&self, key: Digest) -> Option<&Entry> {
-        self.by_key.get(&key)
+    pub(super) fn get_mut(&mut self, key: Digest) -> Option<&mut Entry> {
+        self.by_key.get_mut(&key)
     }
 
-    /// The key must have no entry.
+    /// It takes the place of any entry that the key has.
     pub(super) fn insert(&mut self, key: Digest, entry: Entry) {
-        self.queue_of(&entry).insert((entry.expires, key));
-        self.by_key.insert(key, entry);
+        let (expiry, is_claim) = ((entry.expires, key), entry.holder.is_some());
+        if let Some(earlier) = self.by_key.insert(key, entry) {
+            self.forget_expiry(key, &earlier);
+        }
+        if is_claim {
+            self.claims.insert(self.place_of_claim(expiry), expiry);
+        } else {
+            self.others.push(Reverse(expiry));
+            if self.others.len() > 2 * self.by_key.len() + SPARE_EXPIRIES {
+                self.rebuild_others();
+            }
+        }
     }
 
     pub(super) fn remove(&mut self, key: Digest) -> Option<Entry> {
-        let entry = self.by_key.remove(&key)?;
-        self.queue_of(&entry).remove(&(entry.expires, key));
-        Some(entry)
+        self.by_key.remove(&key).inspect(|entry| self.forget_expiry(key, entry))
     }
 
+    /// No record expires before this.
     pub(super) fn next_expiry(&self) -> Option<Duration> {
         self.soonest().map(|(expires, _)| expires)
     }
 
-    /// Takes out the record that is most overdue. If that is a claim which still stands, it is extended instead.
+    /// Deals with the expiry that is most overdue, and gives the record if that ends one. A claim which still stands is
+    /// extended instead.
     pub(super) fn take_expired(&mut self, now: Duration) -> Option<Entry> {
-        let (_, key) = self.soonest().filter(|(expires, _)| *expires <= now)?;
+        let expiry @ (expires, key) = self.soonest().filter(|(expires, _)| *expires <= now)?;
+        if self.others.peek() == Some(&Reverse(expiry)) {
+            self.others.pop();
+        }
+        self.by_key.get(&key).filter(|entry| entry.expires == expires)?;
         let entry = self.remove(key)?;
         let Some(holder) = entry.holder.as_ref().filter(|holder| holder.holds_at(now)) else { return Some(entry) };
         self.insert(key, Entry { expires: holder.next_check(now), ..entry });
         None
     }
 
-    fn soonest(&self) -> Option<(Duration, Digest)> {
-        self.claims.first().into_iter().chain(self.others.first()).min().copied()
+    fn soonest(&self) -> Option<Expiry> {
+        self.claims.front().into_iter().chain(self.others.peek().map(|other| &other.0)).min().copied()
     }
 
-    fn queue_of(&mut self, entry: &Entry) -> &mut SoonestFirst {
-        if entry.holder.is_some() { &mut self.claims } else { &mut self.others }
+    fn forget_expiry(&mut self, key: Digest, entry: &Entry) {
+        if entry.holder.is_some() {
+            self.claims.remove(self.place_of_claim((entry.expires, key)));
+        }
+    }
+
+    fn place_of_claim(&self, expiry: Expiry) -> usize {
+        self.claims.partition_point(|other| *other < expiry)
+    }
+
+    #[cold]
+    fn rebuild_others(&mut self) {
+        let others = self.by_key.iter().filter(|(_, entry)| entry.holder.is_none());
+        self.others = others.map(|(key, entry)| Reverse((entry.expires, *key))).collect();
     }
 }
