@@ -74,7 +74,7 @@ pub(super) struct Resumption {
 impl<H: Head, B: RequestBody> Exchange<H, B> {
     #[inline]
     pub(super) fn new(policy: &HttpRetry, mut head: H, body: B, sender: Sender) -> Self {
-        let (settings, is_grpc) = (Arc::clone(&policy.0), grpc::is_grpc(head.headers()));
+        let (settings, is_grpc) = (Arc::clone(&policy.0), grpc::is_grpc(head.method(), head.headers()));
         let takes_key = settings.adds_keys && !is_grpc && matches!(*head.method(), Method::POST | Method::PATCH);
         if takes_key && !has_key(&head) {
             if let Ok(key) = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()) {

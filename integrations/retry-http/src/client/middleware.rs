@@ -1,6 +1,6 @@
 //! The way in for reqwest-middleware.
 
-use std::sync::Mutex;
+use std::{pin::Pin, sync::Mutex};
 
 use http::Extensions;
 use reqwest_middleware::{Error, Middleware, Next};
@@ -15,27 +15,30 @@ use crate::body::{BoxError, lock};
 
 /// The middleware after this one runs for each attempt. A body that breaks off is not resumed, since the chain cannot
 /// outlive the call. An error of the runtime is an `Error::Middleware` that downcasts to `RetryError`.
-#[async_trait::async_trait]
 impl Middleware for HttpRetry {
-    async fn handle(
-        &self,
+    // This is what `async_trait` would write, but that the future has no room for `request` beside the exchange.
+    fn handle<'policy: 'f, 'extensions: 'f, 'next: 'f, 'f>(
+        &'policy self,
         request: reqwest::Request,
-        extensions: &mut Extensions,
-        next: Next<'_>,
-    ) -> Result<reqwest::Response, Error> {
+        extensions: &'extensions mut Extensions,
+        next: Next<'next>,
+    ) -> Pin<Box<dyn Future<Output = Result<reqwest::Response, Error>> + Send + 'f>> {
         let sender = Sender { is_marked_idempotent: extensions.get::<Idempotent>().is_some(), ..Sender::default() };
-        // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.
-        let shared = Mutex::new(extensions);
-        let transport = |head, body| {
-            let (next, shared) = (next.clone(), &shared);
-            async move {
-                let mut own = lock(shared).clone();
-                let sent = next.run(with_body(head, body), &mut own).await;
-                **lock(shared) = own;
-                sent.map_err(BoxError::from)
-            }
-        };
-        exchange(self, request, sender).send(transport).await.map(|(response, _)| response).map_err(unboxed)
+        let exchange = exchange(self, request, sender);
+        Box::pin(async move {
+            // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.
+            let shared = Mutex::new(extensions);
+            let transport = |head, body| {
+                let (request, next, shared) = (with_body(head, body), next.clone(), &shared);
+                async move {
+                    let mut own = lock(shared).clone();
+                    let sent = next.run(request, &mut own).await;
+                    **lock(shared) = own;
+                    sent.map_err(BoxError::from)
+                }
+            };
+            exchange.send(transport).await.map(|(response, _)| response).map_err(unboxed)
+        })
     }
 }
 

@@ -36,6 +36,8 @@ pub(super) struct Download {
 impl Download {
     /// `None` for a response that cannot be resumed.
     pub(super) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        // A response has few headers, and one pass over their names is quicker than hashing two.
+        headers.keys().find(|name| *name == ETAG || *name == LAST_MODIFIED)?;
         let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
         let (position, end, size) = match status {
             StatusCode::OK => (0, length(headers), length(headers)),
