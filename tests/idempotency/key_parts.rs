@@ -95,3 +95,19 @@ fn a_store_that_calls_a_key_invalid_after_its_claim_is_logged() {
     let log = logged(|| assert_eq!(pay(&Arc::new(RefusesSaves(MemoryStore::new()))), Ok(1)));
     assert!(log.iter().any(|line| line.contains("store failed") && line.contains(r#"operation="save""#)), "{log:?}");
 }
+
+#[test]
+fn a_key_that_is_too_long_is_refused_even_if_its_display_drops_the_error() {
+    struct Order(String);
+    impl std::fmt::Display for Order {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            let _dropped = write!(f, "order-{}", self.0);
+            Ok(())
+        }
+    }
+    let too_long = Err("the key is over 1024 bytes".to_owned());
+    assert_eq!(text(Order("a".repeat(1018))).map(|key| key.len()), Ok(1024));
+    assert_eq!(text(Order("a".repeat(1019))), too_long);
+    assert_eq!(text((Order("a".repeat(2000)), 7)), too_long);
+    assert_eq!(text((7, Order(":".repeat(600)))), too_long);
+}

@@ -48,6 +48,8 @@ pub struct KeyText {
     text: String,
     escaping: bool,
     has_content: bool,
+    /// Set once a piece has been refused, since the key's `Display` may not pass the error on.
+    is_cut_short: bool,
     /// The number of the first `Option` part that has no text, counted from 1.
     missing_part: Option<usize>,
     /// The same for the other parts.
@@ -56,7 +58,8 @@ pub struct KeyText {
 
 impl Write for KeyText {
     fn write_str(&mut self, piece: &str) -> fmt::Result {
-        if self.text.len() + piece.len() > MAX_KEY_BYTES {
+        self.is_cut_short |= self.text.len() + piece.len() > MAX_KEY_BYTES;
+        if self.is_cut_short {
             return Err(fmt::Error);
         }
         self.has_content |= !piece.is_empty();
@@ -159,7 +162,7 @@ tuples! {
 /// The key as its call sees it. `name` is for the warning about an empty part.
 pub(super) fn text<Shape>(name: &str, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
     let mut text = KeyText { text: String::with_capacity(USUAL_KEY_BYTES), ..KeyText::default() };
-    if key.write(&mut text).is_err() || text.text.len() > MAX_KEY_BYTES {
+    if key.write(&mut text).is_err() || text.is_cut_short || text.text.len() > MAX_KEY_BYTES {
         return Err(invalid(format_args!("the key is over {MAX_KEY_BYTES} bytes")));
     }
     match (text.missing_part, text.empty_part) {
