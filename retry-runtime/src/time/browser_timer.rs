@@ -11,18 +11,16 @@ pub(super) use crate::platform::now;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) fn sleep(duration: Duration) -> Sleep {
-    let ends = now().saturating_add(duration);
+    sleep_until(now().saturating_add(duration))
+}
+
+pub(super) fn sleep_until(ends: Duration) -> Sleep {
     Box::pin(async move {
         while let Some(left) = ends.checked_sub(now()).filter(|left| !left.is_zero()) {
             // The timer counts whole milliseconds, and would round down.
             Delay::new(left.min(LONGEST_TIMEOUT) + Duration::from_micros(999)).await;
         }
     })
-}
-
-/// JavaScript's timer only takes a duration.
-pub(super) fn sleep_until(_: Duration) -> Option<Sleep> {
-    None
 }
 
 /// A task that only wakes itself would keep JavaScript's event loop from ever turning.

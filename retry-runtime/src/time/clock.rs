@@ -68,13 +68,13 @@ impl Clock {
         self.sleeper.as_ref().map_or_else(|| default_timer::sleep(duration), |sleeper| sleeper.sleep(duration))
     }
 
-    /// A timer that ends when [`Self::now`] reaches `due`. tokio's needs no reading of the clock.
+    /// A timer that ends when [`Self::now`] reaches `due`.
     pub(crate) fn timer_until(&self, due: Duration) -> Sleep {
-        let native = self.sleeper.is_none().then(|| default_timer::sleep_until(due)).flatten();
-        native.unwrap_or_else(|| match due.saturating_sub(self.now()) {
+        let Some(sleeper) = &self.sleeper else { return default_timer::sleep_until(due) };
+        match due.saturating_sub(sleeper.now()) {
             Duration::ZERO => Box::pin(std::future::ready(())),
-            left => self.timer(left),
-        })
+            left => sleeper.sleep(left),
+        }
     }
 }
 

@@ -28,13 +28,15 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
     timer_thread::sleep(duration)
 }
 
-/// A timer that ends when [`now`] reaches `due`, if one can be had without reading the clock.
-#[cfg_attr(not(feature = "tokio"), allow(unused_variables))]
-pub(super) fn sleep_until(due: Duration) -> Option<Sleep> {
+/// A timer that ends when [`now`] reaches `due`. tokio's needs no reading of the clock.
+pub(super) fn sleep_until(due: Duration) -> Sleep {
+    let left = || due.saturating_sub(now());
     #[cfg(feature = "tokio")]
-    return platform::instant_at(due).and_then(|due| tokios_timer(|| tokio::time::sleep_until(due.into())));
-    #[cfg(not(feature = "tokio"))]
-    None
+    if let Some(instant) = platform::instant_at(due) {
+        return tokios_timer(|| tokio::time::sleep_until(instant.into()))
+            .unwrap_or_else(|| timer_thread::sleep(left()));
+    }
+    sleep(left())
 }
 
 #[cfg(feature = "tokio")]

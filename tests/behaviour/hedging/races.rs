@@ -318,3 +318,21 @@ async fn wrong_values_from_expressions_are_corrected() {
     let service = Scripted::new([(100, OK)]);
     assert_eq!(retrying!(hedge(after = never, max = huge), async || service.call().await).await, Ok(1));
 }
+
+#[test]
+fn a_tokio_runtime_without_timers_still_hedges_and_is_asked_for_each_timer_once() {
+    thread_local! {
+        static PANICS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
+    }
+    #[retryable(hedge(after = 1), context = ctx)]
+    async fn winner() -> Result<u32, Fault> {
+        if ctx.attempt() == 1 { std::future::pending().await } else { Ok(ctx.attempt()) }
+    }
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANICS.set(PANICS.get() + 1);
+        report(panic);
+    }));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!((runtime.block_on(winner()), PANICS.get()), (Ok(2), 1));
+}
