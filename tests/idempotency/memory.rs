@@ -1,13 +1,15 @@
 //! What is particular to the memory store.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{
-    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal, StoreError,
+    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal, StoreError, StoreErrorKind,
     idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
     recover, retryable,
     test_util::VirtualClock,
@@ -207,4 +209,35 @@ fn a_claim_stands_while_its_holder_stalls_on_the_way_to_its_save() {
     let store = Arc::new(Stalling { records: MemoryStore::new(), clock: clock.clone(), duplicate: OnceLock::new() });
     assert_eq!(clock.run(|| pay(&(store.clone() as Store), 1)), Ok(1));
     assert_eq!(store.duplicate.get(), Some(&Err(IN_PROGRESS)));
+}
+
+#[test]
+fn records_that_are_replaced_and_deleted_at_random_last_as_long_as_their_latest_ttl() {
+    const ROOM: usize = 4;
+    let (store, clock) = (MemoryStore::with_limits(ROOM, usize::MAX), VirtualClock::new());
+    let (mut rng, mut now, mut times_full) = (StdRng::seed_from_u64(1), 0, 0);
+    // Each key's record, and the second at which it expires.
+    let mut model = HashMap::<&str, ([u8; 4], u64)>::new();
+    for step in 0..20_000_u32 {
+        // Time mostly stands still, so that the expiries of the replaced records pile up.
+        let passed = if rng.random_bool(0.002) { rng.random_range(1..100) } else { 0 };
+        clock.advance(Duration::from_secs(passed));
+        now += passed;
+        model.retain(|_, (_, expires)| now < *expires);
+
+        let key = ["a", "b", "c", "d", "e", "f"][rng.random_range(0..6)];
+        let (record, ttl) = (rng.random_bool(0.999).then_some(step.to_be_bytes()), rng.random_range(1..100));
+        let held = model.get(key).map(|(record, _)| *record);
+        let (expected, replacement) = (held.as_ref().map(|held| &held[..]), record.as_ref().map(|record| &record[..]));
+        let answer = clock.run(|| store.swap(&Swap::new(key, expected, replacement, Duration::from_secs(ttl))));
+        if held.is_none() && record.is_some() && model.len() == ROOM {
+            assert_eq!(answer.map_err(|error| error.kind()), Err(StoreErrorKind::Full), "step {step}");
+            times_full += 1;
+            continue;
+        }
+        assert_eq!(answer, Ok(Swapped::Done), "step {step}");
+        model.remove(key);
+        model.extend(record.map(|record| (key, (record, now + ttl))));
+    }
+    assert!(times_full > 100, "{times_full}");
 }

@@ -122,7 +122,8 @@ fn a_backlog_of_expired_records_is_freed_a_part_at_a_time() {
         || -allocation_counter::measure(|| assert!(clock.run(|| pay_for_an_hour(&store, KEYS)).is_ok())).count_current;
     let freed: Vec<_> = std::iter::repeat_with(freed_by_a_call).take(100).collect();
     assert!(freed.iter().all(|freed| *freed < 3000), "{freed:?}");
-    assert!(freed.iter().sum::<i64>() >= KEYS.into(), "{freed:?}");
+    // The first of those calls has left a record of its own.
+    assert!(freed.iter().sum::<i64>() + 1 >= KEYS.into(), "{freed:?}");
 }
 
 #[test]

@@ -160,3 +160,39 @@ async fn there_is_no_hedge_until_twenty_attempts_have_been_timed() {
     }
     assert_eq!([winner(50).await, winner(50).await, winner(100).await], [1, 1, 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_delay_is_a_latency_of_exactly_the_rank_that_the_cap_asks_for() {
+    // This cap asks for 3 in 16 of the latest 213 to be slower, and has the delay worked out again within 7 calls.
+    let template = hedging(Hedge::new().extra_load(0.25));
+    let exceeded_by_the_share = |latencies: &[u64]| {
+        let mut recent = latencies[latencies.len().saturating_sub(213)..].to_vec();
+        recent.sort_unstable();
+        recent[recent.len() - 1 - recent.len() * 3 / 16]
+    };
+    let (mut rng, mut latencies, mut hedges) = (StdRng::seed_from_u64(11), Vec::new(), 0);
+    // The latencies rise, fall, and are often or always the same.
+    for range in [1..1000, 5000..9000, 1..4, 50..51, 1..100_000, 1..300] {
+        for _ in 0..400 {
+            let latency = rng.random_range(range.clone());
+            let service = Scripted::new([(latency, OK), (1_000_000, OK)]);
+            template.execute_async(|| service.call()).await.unwrap();
+            if let Some(&delay) = service.times().0.get(1) {
+                let lately = (0..7).map(|lag| exceeded_by_the_share(&latencies[..latencies.len() - lag]));
+                let lately: Vec<_> = lately.collect();
+                assert!(lately.contains(&delay), "after {} calls: {delay} is none of {lately:?}", latencies.len());
+                hedges += 1;
+            }
+            latencies.push(latency);
+        }
+    }
+    assert!(hedges > 200, "{hedges}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delay_past_the_end_of_time_starts_no_hedge() {
+    for after in [Duration::MAX, secs(u64::MAX / 2), secs(99 * 365 * 24 * 3600)] {
+        let service = Scripted::new([(1000, OK)]);
+        assert_eq!(hedging(Hedge::new().after(after)).execute_async(|| service.call()).await, Ok(1));
+    }
+}
