@@ -99,7 +99,9 @@ impl Slowest {
     fn among(mut latencies: Vec<u64>, rank: usize) -> Self {
         let floor = *latencies.select_nth_unstable_by_key(rank, |latency| Reverse(*latency)).1;
         let mut slowest = Self { floor, ..Self::default() };
-        latencies.into_iter().for_each(|latency| slowest.add(latency));
+        for latency in latencies {
+            slowest.add(latency);
+        }
         slowest
     }
 

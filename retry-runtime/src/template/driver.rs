@@ -1,4 +1,4 @@
-//! The loop behind a call through a template that is not plain, and does not hedge. The attribute expands to the same steps.
+//! The loop behind a template's call that does not hedge, unless it is a plain `execute`. The attribute expands to the same steps.
 
 use super::hooks::{ContextOf, Hooks};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{fmt, hash::Hash, sync::Arc};
 
-use super::{call::RetryCall, execute, first_attempt::FirstAttempt, live::Live, wrapped::Wrapped};
+use super::{call::RetryCall, execute, execute_async, first_attempt::FirstAttempt, live::Live, wrapped::Wrapped};
 use crate::{
     breaker::CircuitBreaker,
     matching::{AnyError, Covers},
@@ -90,7 +90,7 @@ impl<Kind> RetryTemplate<Kind> {
         E: fmt::Debug,
         Kind: Covers<E>,
     {
-        execute::asynchronous::<F, _, _, _, _>(&self.live, operation)
+        execute_async::asynchronous::<F, _, _, _, _>(&self.live, operation)
     }
 
     /// Starts one call that needs more: the context, recovery, `until`, or a key.

@@ -5,6 +5,7 @@ mod call;
 mod driver;
 mod error_options;
 mod execute;
+mod execute_async;
 mod first_attempt;
 mod handle;
 mod hedged_driver;

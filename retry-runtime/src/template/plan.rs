@@ -33,7 +33,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for TemplatePlan<'a, Kind, Caller> {
 
 /// The plan for a template that is known to be plain, so that the options it lacks compile to nothing.
 ///
-/// A sync call that fails twice takes 771 instructions with this plan, and 2,695 if a `timeout` calls for a [`TemplatePlan`].
+/// A sync call that fails twice takes 745 instructions with this plan, and 2,630 if a `timeout` calls for a [`TemplatePlan`].
 pub(super) struct PlainPlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
 
 impl<'a, T, Kind, Caller> Plan<'a, T> for PlainPlan<'a, Kind, Caller> {
@@ -62,7 +62,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for ImmediatePlan<'a, Kind, Caller> {
 
 /// The plan for a template that would be plain but for its `hedge` and its budget.
 ///
-/// Hedging adds 1,450 instructions to a call with this plan, and about twice that with a [`TemplatePlan`].
+/// Hedging adds 1,350 instructions to a call with this plan, and 2,750 with a [`TemplatePlan`].
 pub(super) struct HedgedPlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
 
 impl<'a, T, Kind, Caller> Plan<'a, T> for HedgedPlan<'a, Kind, Caller> {

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{execute, live::Live};
+use super::{execute, execute_async, live::Live};
 use crate::matching::{AnyError, Covers};
 
 /// A function that retries, from [`RetryTemplate::wrap`](crate::RetryTemplate::wrap). Each attempt gets a clone of the
@@ -42,7 +42,7 @@ impl<F, Kind> Wrapped<F, Kind> {
         Attempt: Future<Output = Result<T, E>>,
         Kind: Covers<E>,
     {
-        execute::asynchronous::<F, _, _, _, _>(&self.template, move || (self.operation)(argument.clone()))
+        execute_async::asynchronous::<F, _, _, _, _>(&self.template, move || (self.operation)(argument.clone()))
     }
 }
 

@@ -27,7 +27,7 @@ use crate::{
 
 /// Threads seldom meet at one of these, and none grows large enough to stall its callers when it moves its entries.
 const SHARDS: usize = 1 << u8::BITS;
-/// One sweep takes this many records from each shard at most, so that only a call with no room pays for a backlog.
+/// One sweep deals with this many expiries in each shard at most, so that only a call with no room pays for a backlog.
 const SWEPT_PER_SHARD: usize = 4;
 /// While there is room, a record may be overdue for this long, so that one sweep finds many.
 const GRACE: Duration = Duration::from_secs(1);
