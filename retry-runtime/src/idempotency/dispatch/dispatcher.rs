@@ -4,10 +4,7 @@ use std::{
     future::pending,
     pin::Pin,
     process,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
+    sync::Arc,
     task::{Context, Poll},
     time::Instant,
 };
@@ -15,7 +12,7 @@ use std::{
 use futures_channel::oneshot;
 
 use super::{
-    executor::{Executor, Urgency},
+    executor::{Executor, Urgency, overloaded},
     gate::{Gate, Pass},
     operation::Operation,
     pending::{PendingWrite, PendingWrites},
@@ -23,14 +20,10 @@ use super::{
 };
 use crate::error::{StoreError, StoreErrorKind};
 
-/// Past this many unanswered claims, another is refused at once.
-const MAX_NEWCOMERS: usize = 100_000;
-
 pub(in crate::idempotency) struct Dispatcher {
     executor: Arc<Executor>,
     workers: Arc<Workers>,
     pending: Arc<PendingWrites>,
-    newcomers: Arc<AtomicUsize>,
     process_id: u32,
 }
 
@@ -41,9 +34,6 @@ pub(in crate::idempotency) struct Reply<T> {
     refusal: Option<StoreError>,
 }
 
-/// Counts a task among the newcomers until it is dropped.
-struct Newcomer(Arc<AtomicUsize>);
-
 impl Dispatcher {
     pub(in crate::idempotency) fn new() -> Self {
         let executor = Arc::<Executor>::default();
@@ -51,7 +41,6 @@ impl Dispatcher {
             workers: Arc::new(Workers::new(Arc::clone(&executor))),
             executor,
             pending: Arc::default(),
-            newcomers: Arc::default(),
             process_id: process::id(),
         }
     }
@@ -67,17 +56,7 @@ impl Dispatcher {
         urgency: Urgency,
         task: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), StoreError> {
-        let Urgency::Newcomer = urgency else { return self.executor.spawn(urgency, task) };
-        let (earlier, counted) = (self.newcomers.fetch_add(1, SeqCst), Newcomer(Arc::clone(&self.newcomers)));
-        if earlier >= MAX_NEWCOMERS {
-            return Err(overloaded());
-        }
-        // The task is boxed first, or the future around it would have room for it twice.
-        let task = Box::pin(task);
-        self.executor.spawn(urgency, async move {
-            task.await;
-            drop(counted);
-        })
+        self.executor.spawn(urgency, task)
     }
 
     /// Starts a task that replies to its caller, and may go on afterwards.
@@ -177,16 +156,6 @@ impl<T> Future for Reply<T> {
             .poll(cx)
             .map(|reply| reply.unwrap_or_else(|_| Err(self.refusal.take().unwrap_or_else(store_panicked))))
     }
-}
-
-impl Drop for Newcomer {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
-    }
-}
-
-fn overloaded() -> StoreError {
-    StoreError::of(StoreErrorKind::Overloaded, "too many operations are waiting for the store")
 }
 
 pub(in crate::idempotency) fn store_panicked() -> StoreError {

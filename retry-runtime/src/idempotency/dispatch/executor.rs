@@ -9,7 +9,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
     sync::{
-        Arc, Condvar, Mutex, PoisonError,
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::{Context, Poll, Wake, Waker},
@@ -26,8 +26,11 @@ use crate::{
 /// A store's threads end when they have had nothing to do for this long.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Past this many unanswered claims, another is refused at once.
+const MAX_NEWCOMERS: usize = 100_000;
+
 /// Which of the tasks that are ready run first, so that a flood of claims cannot hold up a renewal.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(in crate::idempotency) enum Urgency {
     Holder,
     Newcomer,
@@ -49,6 +52,7 @@ struct State {
     timers: BTreeMap<TimerKey, Waker>,
     timers_made: u64,
     unfinished_tasks: usize,
+    unfinished_newcomers: usize,
     thread: ThreadState,
     is_closed: bool,
 }
@@ -70,7 +74,7 @@ struct Task {
 }
 
 impl Executor {
-    /// Runs `future` to its end. This cannot fail while another task is unfinished, since the thread then exists.
+    /// Runs `future` to its end. A holder is never refused while another task is unfinished, since the thread then exists.
     pub(super) fn spawn(
         self: &Arc<Self>,
         urgency: Urgency,
@@ -80,20 +84,34 @@ impl Executor {
             future: Mutex::new(Some(Box::pin(future))),
             runtime: CallerRuntime::current(),
             urgency,
-            is_queued: AtomicBool::new(false),
+            is_queued: AtomicBool::new(true),
             executor: Arc::clone(self),
         });
-        {
-            let mut state = lock(&self.state);
-            if state.thread == ThreadState::Absent {
-                let executor = Arc::clone(self);
-                start_thread("retry-leases", move || executor.work())?;
-                state.thread = ThreadState::Working;
-            }
-            state.unfinished_tasks += 1;
+        let mut state = lock(&self.state);
+        if urgency == Urgency::Newcomer && state.unfinished_newcomers >= MAX_NEWCOMERS {
+            return Err(overloaded());
         }
-        task.wake();
+        if state.thread == ThreadState::Absent {
+            let executor = Arc::clone(self);
+            start_thread("retry-leases", move || executor.work())?;
+            state.thread = ThreadState::Working;
+        }
+        state.unfinished_tasks += 1;
+        state.unfinished_newcomers += usize::from(urgency == Urgency::Newcomer);
+        self.queue(state, task);
         Ok(())
+    }
+
+    fn queue(&self, mut state: MutexGuard<'_, State>, task: Arc<Task>) {
+        match task.urgency {
+            Urgency::Holder => state.ready_holders.push_back(task),
+            Urgency::Newcomer => state.ready_newcomers.push_back(task),
+        }
+        if state.thread == ThreadState::Waiting {
+            state.thread = ThreadState::Working;
+            drop(state);
+            self.changed.notify_one();
+        }
     }
 
     pub(super) fn has_tasks(&self) -> bool {
@@ -129,9 +147,11 @@ impl Executor {
                 state = lock(&self.state);
             } else if let Some(task) = state.ready_holders.pop_front().or_else(|| state.ready_newcomers.pop_front()) {
                 drop(state);
+                let is_newcomer = task.urgency == Urgency::Newcomer;
                 let has_finished = task.run();
                 state = lock(&self.state);
                 state.unfinished_tasks -= usize::from(has_finished);
+                state.unfinished_newcomers -= usize::from(has_finished && is_newcomer);
                 has_idled = false;
             } else if state.unfinished_tasks == 0 && (has_idled || state.is_closed) {
                 state.thread = ThreadState::Absent;
@@ -171,17 +191,10 @@ impl Wake for Task {
             return;
         }
         let executor = Arc::clone(&self.executor);
-        let mut state = lock(&executor.state);
-        match self.urgency {
-            // A waker can outlive its task, and the thread.
-            _ if state.thread == ThreadState::Absent => {}
-            Urgency::Holder => state.ready_holders.push_back(self),
-            Urgency::Newcomer => state.ready_newcomers.push_back(self),
-        }
-        if state.thread == ThreadState::Waiting {
-            state.thread = ThreadState::Working;
-            drop(state);
-            executor.changed.notify_one();
+        let state = lock(&executor.state);
+        // A waker can outlive its task, and the thread.
+        if state.thread != ThreadState::Absent {
+            executor.queue(state, self);
         }
     }
 }
@@ -219,4 +232,8 @@ pub(super) fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> 
     thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(|error| {
         StoreError::of(StoreErrorKind::Overloaded, format_args!("cannot start a thread: {error}")).with_source(error)
     })
+}
+
+pub(super) fn overloaded() -> StoreError {
+    StoreError::of(StoreErrorKind::Overloaded, "too many operations are waiting for the store")
 }
