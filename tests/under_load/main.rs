@@ -2,6 +2,7 @@
 
 #![cfg(feature = "redis")]
 
+mod backlog;
 mod cluster;
 mod deadlines;
 mod fleet;

@@ -1,0 +1,55 @@
+//! More claims at once than a store lets wait.
+
+use std::{
+    future::poll_fn,
+    sync::{Arc, OnceLock},
+    task::Poll,
+};
+
+use retry_runtime::{
+    RetryError, StoreError, StoreErrorKind,
+    idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped},
+    retryable,
+};
+
+use crate::shop::{alone, store_error};
+
+const MOST_WAITING: usize = 100_000;
+
+/// Until it thaws, it blocks the thread that runs the claims. So none can end, however long the test takes.
+#[derive(Default)]
+struct Frozen {
+    records: MemoryStore,
+    thaw: OnceLock<()>,
+}
+
+impl AsyncIdempotencyStore for Frozen {
+    async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        self.thaw.wait();
+        self.records.swap_async(swap).await
+    }
+}
+
+#[retryable(idempotent(key = order, store = store, name = "pay"))]
+async fn pay(store: &Arc<Frozen>, order: u32) -> Result<u32, RetryError> {
+    Ok(order)
+}
+
+#[test]
+fn one_claim_too_many_is_refused_at_once_and_there_is_room_again_afterwards() {
+    alone(async {
+        let store = Arc::<Frozen>::default();
+        let mut calls: Vec<_> = (0..=MOST_WAITING).map(|_| Box::pin(pay(&store, 1))).collect();
+        let mut polled: Vec<_> =
+            poll_fn(|cx| Poll::Ready(calls.iter_mut().map(|call| call.as_mut().poll(cx)).collect())).await;
+        let Some(Poll::Ready(last)) = polled.pop() else { panic!("the last claim has joined the queue") };
+        assert_eq!(store_error(last).kind(), StoreErrorKind::Overloaded);
+        assert!(polled.iter().all(Poll::is_pending));
+
+        store.thaw.set(()).unwrap();
+        for call in calls.into_iter().take(MOST_WAITING) {
+            let _paid_or_refused = call.await;
+        }
+        assert_eq!(pay(&store, 2).await, Ok(2));
+    });
+}
