@@ -178,3 +178,36 @@ async fn a_templates_call_cannot_be_stateful_or_keep_its_transaction() {
     assert!(refusal(keeping).to_string().contains("has kept its transaction"));
     assert_eq!((kept.lock().unwrap().len(), store.record.lock().unwrap().take()), (1, None));
 }
+
+#[test]
+fn a_future_has_room_only_once_for_the_beginning_of_its_transaction() {
+    const LARGE: usize = 8000;
+    struct Large(Store);
+    impl TransactionalStore for Large {
+        type Transaction = Box<u32>;
+        type Error = io::Error;
+
+        async fn begin_with_key(&self, key: &str) -> io::Result<Begun<Box<u32>>> {
+            let buffer = [0_u8; LARGE];
+            let begun = self.0.begin_with_key(key).await;
+            std::hint::black_box(&buffer);
+            begun
+        }
+
+        async fn commit_with_record(
+            &self,
+            transaction: Box<u32>,
+            key: &str,
+            record: &[u8],
+            ttl: Duration,
+        ) -> Result<(), CommitError<io::Error>> {
+            self.0.commit_with_record(transaction, key, record, ttl).await
+        }
+    }
+    #[retryable(idempotent(key = 1, store = store, name = "pay", transaction = tx))]
+    async fn pay(store: &Arc<Large>) -> io::Result<u32> {
+        Ok(*tx)
+    }
+    let size = size_of_val(&pay(&Arc::new(Large(Store::default()))));
+    assert!((LARGE..2 * LARGE).contains(&size), "{size}");
+}

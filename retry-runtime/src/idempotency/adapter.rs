@@ -58,7 +58,8 @@ impl<D: Driver> Link for UsersLink<D> {
         Box::pin(async move {
             let pass = self.dispatcher().queue(&self.lane.gate, operation, 1, start_by).await?;
             operation.note_asked();
-            let answer = self.dispatcher().until(Instant::now() + TRY_TIMEOUT, D::call(self, operation, pass)).await;
+            let answer =
+                self.dispatcher().until(Instant::now() + TRY_TIMEOUT, pin!(D::call(self, operation, pass))).await;
             let answer = answer.unwrap_or_else(|| {
                 let message = format!("the store did not answer within {TRY_TIMEOUT:?}");
                 Err(StoreError::of(StoreErrorKind::TimedOut, message))

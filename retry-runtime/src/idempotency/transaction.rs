@@ -6,7 +6,7 @@
 use std::{
     future::poll_fn,
     ops::Deref,
-    pin::pin,
+    pin::{Pin, pin},
     sync::{Arc, Mutex},
     task::Poll,
     time::Duration,
@@ -134,7 +134,8 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         let polling = lock(&self.log.entries).polling.take();
         let refuse = |error| Err(self.refuse("claim", error));
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
-        let record = match within_timeout(&context, self.store.begin_with_key(&key)).await {
+        let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key))).await;
+        let record = match begun {
             Some(Ok(Begun::Holding(transaction))) => {
                 lock(&self.log.entries).has_unanswered_commit = false;
                 return Ok(Open { transaction, key, owner, convert: E::convert });
@@ -237,8 +238,10 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
 }
 
 /// Gives `None` if the call's `timeout` ends first.
-async fn within_timeout<R>(context: &RetryContext, operation: impl Future<Output = R>) -> Option<R> {
-    let (mut operation, mut timer) = (pin!(operation), context.remaining().map(|left| context.clock.timer(left)));
+///
+/// The caller pins the operation, or this future would have room for it twice. With sqlx that is 9 KB.
+async fn within_timeout<R>(context: &RetryContext, mut operation: Pin<&mut impl Future<Output = R>>) -> Option<R> {
+    let mut timer = context.remaining().map(|left| context.clock.timer(left));
     poll_fn(|cx| match operation.as_mut().poll(cx) {
         Poll::Ready(answer) => Poll::Ready(Some(answer)),
         // The attempt's own deadline reads the clock too, and must not be the first to notice.

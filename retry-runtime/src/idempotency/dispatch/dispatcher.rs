@@ -87,7 +87,7 @@ impl Dispatcher {
     }
 
     /// For this dispatcher's tasks: the output of `future`, or `None` if `deadline` comes first.
-    pub(in crate::idempotency) fn until<F: Future>(
+    pub(in crate::idempotency) fn until<F: Future + Unpin>(
         &self,
         deadline: Instant,
         future: F,

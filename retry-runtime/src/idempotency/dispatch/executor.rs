@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, VecDeque},
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
-    pin::{Pin, pin},
+    pin::Pin,
     sync::{
         Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -126,13 +126,16 @@ impl Executor {
 
     /// The output of `future`, or `None` if `deadline` comes first. Only this executor's own tasks may await it,
     /// since a new timer does not wake the thread.
-    pub(super) async fn until<F: Future>(&self, deadline: Instant, future: F) -> Option<F::Output> {
-        let (mut future, mut timer) = (pin!(future), Timer { executor: self, deadline, key: None });
-        poll_fn(|cx| match future.as_mut().poll(cx) {
+    pub(super) fn until<F: Future + Unpin>(
+        &self,
+        deadline: Instant,
+        mut future: F,
+    ) -> impl Future<Output = Option<F::Output>> {
+        let mut timer = Timer { executor: self, deadline, key: None };
+        poll_fn(move |cx| match Pin::new(&mut future).poll(cx) {
             Poll::Ready(output) => Poll::Ready(Some(output)),
             Poll::Pending => timer.poll(cx).map(|()| None),
         })
-        .await
     }
 
     fn work(&self) {
