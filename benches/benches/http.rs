@@ -127,6 +127,9 @@ fn main() {
     compare(&[
         layer("no layer", |calls| through_tower(calls, inner())),
         layer("our layer", |calls| through_tower(calls, HttpRetry::default().layer().layer(inner()))),
+        layer("our layer, with one budget", |calls| {
+            through_tower(calls, HttpRetry::default().per_host(false).layer().layer(inner()));
+        }),
         layer("`tower::retry` with a budget", |calls| {
             through_tower(calls, Retry::new(TowerPolicy::new(Some(TpsBudget::default())), inner()));
         }),
