@@ -9,6 +9,8 @@ fn main() {
     for contender in contenders::all() {
         let [_warm, few, many] =
             [1, CALLS, 2 * CALLS].map(|calls| allocation_counter::measure(|| (contender.run)(calls)).count_total);
-        println!("| {} | {} | {} |", contender.case, contender.name, (many - few).div_ceil(CALLS.into()));
+        // A table that fills up during the shorter run can make that the one which allocates more.
+        let each = many.saturating_sub(few).div_ceil(CALLS.into());
+        println!("| {} | {} | {each} |", contender.case, contender.name);
     }
 }
