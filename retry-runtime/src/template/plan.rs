@@ -62,7 +62,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for ImmediatePlan<'a, Kind, Caller> {
 
 /// The plan for a template that would be plain but for its `hedge` and its budget.
 ///
-/// Hedging adds 1,350 instructions to a call with this plan, and 2,750 with a [`TemplatePlan`].
+/// Hedging adds about 1,400 instructions to a call with this plan, and 2,750 with a [`TemplatePlan`].
 pub(super) struct HedgedPlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
 
 impl<'a, T, Kind, Caller> Plan<'a, T> for HedgedPlan<'a, Kind, Caller> {
