@@ -11,12 +11,13 @@ use retry_runtime::{
     idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped},
     retryable,
 };
+use tokio::sync::Notify;
 
 use crate::shop::{alone, store_error};
 
 const MOST_WAITING: usize = 100_000;
 
-/// Until it thaws, it blocks the thread that runs the claims. So none can end, however long the test takes.
+/// Until it thaws, order 1 blocks the thread that runs the claims. So none can end, however long the test takes.
 #[derive(Default)]
 struct Frozen {
     records: MemoryStore,
@@ -25,7 +26,9 @@ struct Frozen {
 
 impl AsyncIdempotencyStore for Frozen {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        self.thaw.wait();
+        if swap.key().ends_with('1') {
+            self.thaw.wait();
+        }
         self.records.swap_async(swap).await
     }
 }
@@ -35,10 +38,24 @@ async fn pay(store: &Arc<Frozen>, order: u32) -> Result<u32, RetryError> {
     Ok(order)
 }
 
+#[retryable(idempotent(key = 3, store = store, name = "pay"))]
+async fn pay_when_told(store: &Arc<Frozen>, has_key: &Notify, may_end: &Notify) -> Result<u32, RetryError> {
+    has_key.notify_one();
+    may_end.notified().await;
+    Ok(300)
+}
+
 #[test]
-fn one_claim_too_many_is_refused_at_once_and_there_is_room_again_afterwards() {
+fn one_claim_too_many_is_refused_at_once_but_no_save_is_and_there_is_room_again_afterwards() {
     alone(async {
         let store = Arc::<Frozen>::default();
+        let (has_key, may_end) = (Notify::new(), Notify::new());
+        let mut holder = Box::pin(pay_when_told(&store, &has_key, &may_end));
+        tokio::select! {
+            paid = &mut holder => panic!("the holder has ended with {paid:?}"),
+            () = has_key.notified() => {}
+        }
+
         let mut calls: Vec<_> = (0..=MOST_WAITING).map(|_| Box::pin(pay(&store, 1))).collect();
         let mut polled: Vec<_> =
             poll_fn(|cx| Poll::Ready(calls.iter_mut().map(|call| call.as_mut().poll(cx)).collect())).await;
@@ -46,10 +63,15 @@ fn one_claim_too_many_is_refused_at_once_and_there_is_room_again_afterwards() {
         assert_eq!(store_error(last).kind(), StoreErrorKind::Overloaded);
         assert!(polled.iter().all(Poll::is_pending));
 
+        may_end.notify_one();
+        assert!(poll_fn(|cx| Poll::Ready(holder.as_mut().poll(cx))).await.is_pending(), "the save was refused");
+
         store.thaw.set(()).unwrap();
+        assert_eq!(holder.await, Ok(300));
         for call in calls.into_iter().take(MOST_WAITING) {
             let _paid_or_refused = call.await;
         }
         assert_eq!(pay(&store, 2).await, Ok(2));
+        assert_eq!(pay(&store, 3).await, Ok(300));
     });
 }
