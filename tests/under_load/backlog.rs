@@ -1,16 +1,13 @@
 //! More claims at once than a store lets wait.
 
-use std::{
-    future::poll_fn,
-    sync::{Arc, OnceLock},
-    task::Poll,
-};
+use std::sync::{Arc, OnceLock};
 
 use retry_runtime::{
     RetryError, StoreError, StoreErrorKind,
     idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped},
     retryable,
 };
+use smol::future::poll_once;
 use tokio::sync::Notify;
 
 use crate::shop::{alone, store_error};
@@ -56,19 +53,19 @@ fn one_claim_too_many_is_refused_at_once_but_no_save_is_and_there_is_room_again_
             () = has_key.notified() => {}
         }
 
-        let mut calls: Vec<_> = (0..=MOST_WAITING).map(|_| Box::pin(pay(&store, 1))).collect();
-        let mut polled: Vec<_> =
-            poll_fn(|cx| Poll::Ready(calls.iter_mut().map(|call| call.as_mut().poll(cx)).collect())).await;
-        let Some(Poll::Ready(last)) = polled.pop() else { panic!("the last claim has joined the queue") };
+        let mut calls: Vec<_> = (0..MOST_WAITING).map(|_| Box::pin(pay(&store, 1))).collect();
+        for call in &mut calls {
+            assert!(poll_once(call).await.is_none());
+        }
+        let last = poll_once(pay(&store, 1)).await.expect("the last claim has joined the queue");
         assert_eq!(store_error(last).kind(), StoreErrorKind::Overloaded);
-        assert!(polled.iter().all(Poll::is_pending));
 
         may_end.notify_one();
-        assert!(poll_fn(|cx| Poll::Ready(holder.as_mut().poll(cx))).await.is_pending(), "the save was refused");
+        assert!(poll_once(&mut holder).await.is_none(), "the save was refused");
 
         store.thaw.set(()).unwrap();
         assert_eq!(holder.await, Ok(300));
-        for call in calls.into_iter().take(MOST_WAITING) {
+        for call in calls {
             let _paid_or_refused = call.await;
         }
         assert_eq!(pay(&store, 2).await, Ok(2));
