@@ -126,12 +126,20 @@ fn connections_that_are_cut_again_and_again_lose_no_result() {
                 cutter.cut();
             }
         });
-        let shop = Shop::new(store.clone(), DEFAULT_LEASE, 3000);
-        let refusals = shop.start_all().await.finish().await;
+        // A quick machine can finish one shop's orders before the cuts have cost it many connections.
+        let mut shops = Vec::new();
+        while network.connections() <= 8 && shops.len() < 20 {
+            let shop = Shop::new(store.clone().with_prefix(&format!("shop {}:", shops.len())), DEFAULT_LEASE, 3000);
+            let refusals = shop.start_all().await.finish().await;
+            assert!(refusals.len() < 3000, "{} refusals", refusals.len());
+            shops.push(shop);
+        }
         cutting.abort();
-        assert!(refusals.len() < 3000 && network.connections() > 8, "{} refusals", refusals.len());
+        assert!(network.connections() > 8, "{} connections", network.connections());
         store.flush_async().await.unwrap();
-        shop.assert_all_saved().await;
+        for shop in shops {
+            shop.assert_all_saved().await;
+        }
     });
 }
 
