@@ -1,6 +1,12 @@
 //! A bounded table with one breaker or budget for each key. A budget is treated as a breaker that is always closed.
 
-use std::{collections::VecDeque, hash::Hash, mem, sync::Mutex};
+use std::{
+    collections::VecDeque,
+    fmt,
+    hash::Hash,
+    mem,
+    sync::{LazyLock, Mutex},
+};
 
 use crate::{
     digest::{Digest, DigestMap, Digester},
@@ -9,6 +15,38 @@ use crate::{
 
 /// How many breakers that are in use one new key passes over. It keeps the lock short when all of them are.
 const MOST_PASSED_OVER: usize = 64;
+
+/// A key such as a host, hashed once for many calls of
+/// [`RetryTemplate::first_attempt`](crate::RetryTemplate::first_attempt).
+///
+/// It names the same budget as the key does in [`RetryBudget::per`](crate::RetryBudget::per). It has nothing of the key's
+/// text, and no meaning in another process.
+///
+/// ```
+/// use retry_runtime::{HashedKey, RetryBudget, RetryTemplate};
+///
+/// let template = RetryTemplate::builder().budget(RetryBudget::default()).build()?;
+/// let host = HashedKey::new("shop.example");
+/// assert!(template.first_attempt(Some(host)).is_some());
+/// # Ok::<(), retry_runtime::ConfigError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct HashedKey(Digest);
+
+impl HashedKey {
+    /// Hashes `key`.
+    #[must_use]
+    pub fn new(key: impl Hash) -> Self {
+        static DIGESTER: LazyLock<Digester> = LazyLock::new(Digester::default);
+        Self(DIGESTER.digest(&key))
+    }
+}
+
+impl fmt::Debug for HashedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HashedKey").finish_non_exhaustive()
+    }
+}
 
 /// What the table asks of a member, to choose which one to drop.
 pub(crate) trait Member: Clone {
@@ -30,7 +68,6 @@ pub(crate) trait Member: Clone {
 
 #[derive(Debug)]
 pub(crate) struct Table<B> {
-    digester: Digester,
     entries: Mutex<Entries<B>>,
 }
 
@@ -53,14 +90,13 @@ struct Entry<B> {
 impl<B> Default for Table<B> {
     fn default() -> Self {
         let entries = Entries { by_key: DigestMap::default(), closed: VecDeque::new(), open: VecDeque::new() };
-        Self { digester: Digester::default(), entries: Mutex::new(entries) }
+        Self { entries: Mutex::new(entries) }
     }
 }
 
 impl<B: Member> Table<B> {
     /// The key's breaker, which `new` makes if there is none.
-    pub(crate) fn get(&self, key: &impl Hash, capacity: usize, new: impl FnOnce() -> B) -> B {
-        let digest = self.digester.digest(key);
+    pub(crate) fn get(&self, HashedKey(digest): HashedKey, capacity: usize, new: impl FnOnce() -> B) -> B {
         let mut entries = lock(&self.entries);
         if let Some(entry) = entries.by_key.get_mut(&digest) {
             entry.was_used = true;

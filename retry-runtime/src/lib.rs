@@ -166,6 +166,7 @@ pub use crate::{
     decision::StopReason,
     guard::RetryScope,
     hedge::Hedge,
+    keyed::HashedKey,
     matching::{AnyError, Covers},
     observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,

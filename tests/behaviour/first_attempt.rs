@@ -1,19 +1,16 @@
 //! A first attempt that a client makes by itself.
 
 use retry_runtime::{
-    CircuitBreaker, Hedge, RetryBudget, RetryTemplate, RetryTemplateBuilder, StopSignal, test_util::VirtualClock,
+    CircuitBreaker, HashedKey, Hedge, RetryBudget, RetryTemplate, RetryTemplateBuilder, StopSignal,
+    test_util::VirtualClock,
 };
 
 use crate::support::{Fault, Flaky, Journal, secs};
 
-fn label() -> String {
-    "GET shop.test".to_owned()
-}
-
 #[test]
 fn it_is_not_allowed_where_the_template_has_a_part_in_it() {
     let is_allowed = |builder: RetryTemplateBuilder<Fault>| {
-        builder.map_error(Fault::from).build().unwrap().first_attempt(None::<()>, label).is_some()
+        builder.map_error(Fault::from).build().unwrap().first_attempt(None).is_some()
     };
     let builder = RetryTemplate::builder_for::<Fault>;
     assert!(is_allowed(builder().max_attempts(9).budget(RetryBudget::default()).when(|_| true)));
@@ -34,19 +31,16 @@ fn it_is_not_allowed_where_the_template_has_a_part_in_it() {
 fn the_budget_of_its_key_counts_each_call_once() {
     let budget = RetryBudget::builder().share(0.5).floor_per_second(0).build().unwrap();
     let template = RetryTemplate::builder().max_attempts(100).budget(budget).build().unwrap();
-    let retries_of_a_call_to = |host| {
-        let (first, service) = (template.first_attempt(host, label).unwrap(), Flaky::down());
+    let retries_of_a_call_to = |host: Option<&str>| {
+        let (first, service) = (template.first_attempt(host.map(HashedKey::new)).unwrap(), Flaky::down());
         let mut outcome = Some(service.call());
-        let result = first.into_call().execute(|context| {
-            assert_eq!(context.label(), label());
-            outcome.take().unwrap_or_else(|| service.call())
-        });
+        let result = first.call().execute(|_| outcome.take().unwrap_or_else(|| service.call()));
         assert_eq!(result, Err(Fault::Busy));
         service.calls() - 1
     };
     VirtualClock::new().run(|| {
         for host in [Some("a"), Some("a"), Some("a"), None] {
-            template.first_attempt(host, label).unwrap().succeed();
+            template.first_attempt(host.map(HashedKey::new)).unwrap().succeed();
         }
         assert_eq!([Some("a"), Some("a"), Some("b"), None].map(retries_of_a_call_to), [2, 0, 0, 1]);
     });
@@ -55,7 +49,8 @@ fn the_budget_of_its_key_counts_each_call_once() {
 #[test]
 fn a_key_cannot_be_added_once_the_first_attempt_has_run() {
     let template = RetryTemplate::default();
-    let rest = || template.first_attempt(None::<()>, label).unwrap().into_call::<u32, String>();
+    let first = template.first_attempt(None).unwrap();
+    let rest = || first.call::<u32, String>();
     let refusal = rest().stateful(7, |error| error.to_string()).execute(|_| Ok(1)).unwrap_err();
     assert!(refusal.contains("`stateful` cannot be combined with `first_attempt`"), "{refusal}");
     #[cfg(not(default_build))]
@@ -63,5 +58,22 @@ fn a_key_cannot_be_added_once_the_first_attempt_has_run() {
         let request = retry_runtime::idempotency::Idempotency::builder("first_attempt").build().unwrap().request(7);
         let refusal = rest().idempotent(request, |error| error.to_string()).execute(|_| Ok(1)).unwrap_err();
         assert!(refusal.contains("`idempotent` cannot be combined with `first_attempt`"), "{refusal}");
+    }
+}
+
+#[test]
+#[cfg(not(default_build))]
+fn a_reload_while_it_runs_reaches_only_later_calls() {
+    let template = RetryTemplate::builder().max_attempts(2).build().unwrap();
+    let mut firsts = vec![template.first_attempt(None).unwrap()];
+    for attempts in [3, 4] {
+        template.reload(&toml::from_str(&format!("max_attempts = {attempts}")).unwrap()).unwrap();
+        firsts.push(template.first_attempt(None).unwrap());
+    }
+    drop(template);
+    for (first, attempts) in firsts.iter().zip([2, 3, 4]) {
+        let service = Flaky::down();
+        assert!(VirtualClock::new().run(|| first.call().execute(|_| service.call())).is_err());
+        assert_eq!(service.calls(), attempts);
     }
 }

@@ -117,18 +117,7 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
         let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
         builder.when(|error| *error != Fault::Denied).build().unwrap().execute_async(|| run(body)).await
     }
-    async fn begun_by_hand(body: Body) -> Result<(), Fault> {
-        let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
-        let template = builder.when(|error| *error != Fault::Denied).build().unwrap();
-        let first = template.first_attempt(None::<()>, String::new).unwrap();
-        if run(body).await.is_ok() {
-            first.succeed();
-            return Ok(());
-        }
-        first.into_call().execute_async(|_| run(body)).await
-    }
-    let calls: [fn(Body) -> bool; 4] = [
-        |body| block_on(poll_once(begun_by_hand(body))).is_some(),
+    let calls: [fn(Body) -> bool; 3] = [
         |body| block_on(poll_once(bare(body))).is_some(),
         |body| block_on(poll_once(layered(body))).is_some(),
         |body| block_on(poll_once(templated(body))).is_some(),
@@ -143,6 +132,19 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
             [0, 0, 0, 1, 1]
         );
     }
+}
+
+#[test]
+fn a_first_attempt_is_cancelled_under_the_templates_label_or_else_its_own() {
+    let seen = events(|| {
+        for builder in [RetryTemplate::builder().label("shop"), RetryTemplate::builder()] {
+            let template = builder.build().unwrap();
+            template.first_attempt(None).unwrap().succeed();
+            template.first_attempt(None).unwrap().cancel(|| "GET".to_owned());
+        }
+    });
+    let seen: Vec<_> = seen.iter().map(|event| [&event["message"], &event["label"]]).collect();
+    assert_eq!(seen, [["cancelled", "shop"], ["cancelled", "GET"]]);
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use retry_http::{HttpRetry, SendRetrying};
 use retry_runtime::RetryTemplate;
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::{
-    support::{Client, End, RawServer, Reply, at_once, closed_port, policy, reqwest_client},
+    support::{Client, End, RawServer, Reply, at_once, closed_port, eventually, policy, reqwest_client},
     uploads::streamed,
 };
 
@@ -12,8 +13,10 @@ async fn log_of(work: impl Future<Output = ()>) -> String {
     // tracing caches "nobody listens" for a call site that another thread reaches while there is only one subscriber.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let file = tempfile::NamedTempFile::new().unwrap();
-    let _listening =
-        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(file.reopen().unwrap()).finish());
+    let subscriber =
+        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(file.reopen().unwrap());
+    let ours = tracing_subscriber::filter::filter_fn(|event| event.target() == "retry");
+    let _listening = tracing::subscriber::set_default(subscriber.finish().with(ours));
     work.await;
     std::fs::read_to_string(file).unwrap()
 }
@@ -55,4 +58,26 @@ async fn it_says_why_a_request_was_sent_only_once() {
     .await;
     assert!(log.contains("status 503; its streamed body is over `replay_limit`, and cannot be sent again"), "{log}");
     assert!(log.contains("status 503; the request may have had its effect, and is not safe to repeat"), "{log}");
+}
+
+#[tokio::test]
+async fn a_request_that_is_dropped_is_logged_once_and_one_that_ends_is_not() {
+    let (ok, busy, hang) = (|| Reply::whole("200", ""), || Reply::whole("503", ""), || Reply::nothing(End::Stall));
+    for client in [Client::Reqwest, Client::Middleware, Client::Hyper] {
+        for (replies, cancellations) in
+            [(vec![ok()], 0), (vec![busy(), ok()], 0), (vec![hang()], 1), (vec![busy(), hang()], 1)]
+        {
+            let (requests, server) = (replies.len(), RawServer::start(replies).await);
+            let log = log_of(async {
+                let (policy, url) = (policy(at_once()), server.url.replace("//", "//secret:secret@"));
+                tokio::select! {
+                    response = client.send(&policy, "GET", &url) => drop(response.unwrap()),
+                    () = eventually("it hangs", || server.count() == requests), if cancellations > 0 => {}
+                }
+            })
+            .await;
+            let line = format!("cancelled label=\"GET {}\"", server.url.strip_prefix("http://").unwrap());
+            assert_eq!([log.matches("cancelled").count(), log.matches(&line).count()], [cancellations; 2], "{log}");
+        }
+    }
 }

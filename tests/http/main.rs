@@ -5,6 +5,7 @@ mod downloads;
 mod errors;
 mod grpc;
 mod idempotent_endpoints;
+mod layer;
 mod logs;
 mod odd_headers;
 mod sockets;

@@ -99,8 +99,8 @@ async fn the_table_of_hosts_is_bounded() {
     for host in 1..=20_000 {
         attempts(host).await;
     }
-    // No time has passed, so the first host has a retry again only because its budget was dropped.
-    assert_eq!([attempts(0).await, attempts(20_000).await], [2, 1]);
+    // No time has passed, so a host has a retry again only if its budget was dropped. The first eight keep theirs.
+    assert_eq!([attempts(7).await, attempts(8).await, attempts(20_000).await], [1, 2, 1]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -44,7 +44,7 @@ pub use crate::client::{Attempts, Failure, HttpRetry, Idempotent};
 #[cfg(feature = "reqwest")]
 pub use crate::client::{Error, SendRetrying};
 #[cfg(feature = "tower")]
-pub use crate::client::{RequestBody, RetryLayer, RetryService};
+pub use crate::client::{RequestBody, ResponseBody, ResponseFuture, RetryLayer, RetryService};
 #[cfg(feature = "server")]
 pub use crate::server::{GuardLayer, GuardService, IdempotencyLayer, IdempotencyService, NotExecuted};
 

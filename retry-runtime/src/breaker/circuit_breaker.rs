@@ -13,7 +13,7 @@ use super::{
     settings::{Settings, Threshold},
 };
 use crate::{
-    keyed::{Member, Table},
+    keyed::{HashedKey, Member, Table},
     observe::{CircuitChange, CircuitState, Listeners, RetryListener, telemetry},
     time::Isolated,
 };
@@ -134,7 +134,8 @@ impl CircuitBreaker {
             }
             breaker
         };
-        let found = by_key.get_or_init(Box::default).with(|table| table.get(&key, self.settings().capacity, new));
+        let key = HashedKey::new(key);
+        let found = by_key.get_or_init(Box::default).with(|table| table.get(key, self.settings().capacity, new));
         Self { reconfigured: self.reconfigured.clone(), ..found }.in_its_mode()
     }
 

@@ -1,26 +1,31 @@
 //! A first attempt that a client makes by itself, before there is a call.
 
-use std::{fmt, hash::Hash};
+use std::{fmt, sync::Arc};
 
-use super::{call::RetryCall, live::Current};
+use super::{
+    call::RetryCall,
+    live::{Current, Live},
+    settings::Settings,
+};
 use crate::{
     budget::RetryBudget,
-    matching::Covers,
+    keyed::HashedKey,
+    matching::{AnyError, Covers},
     observe::{Label, Progress},
 };
 
 /// Permission to make a call's first attempt without the template, from
 /// [`RetryTemplate::first_attempt`](crate::RetryTemplate::first_attempt).
 ///
-/// It is for client libraries: a request that succeeds at once then sets up no [`RetryCall`]. End it with
-/// [`succeed`](Self::succeed) or [`into_call`](Self::into_call). To drop it is to cancel the call.
+/// It is for client libraries: a request that succeeds at once then sets up no [`RetryCall`]. It borrows nothing, so a
+/// future can own it. Follow it with one of [`succeed`](Self::succeed), [`call`](Self::call) and [`cancel`](Self::cancel).
 ///
 /// ```
 /// use retry_runtime::RetryTemplate;
 ///
 /// fn read(template: &RetryTemplate, path: &str) -> std::io::Result<String> {
 ///     let read = || std::fs::read_to_string(path);
-///     let Some(first) = template.first_attempt(None::<()>, || "read".to_owned()) else {
+///     let Some(first) = template.first_attempt(None) else {
 ///         return template.call().execute(|_| read());
 ///     };
 ///     let mut outcome = match read() {
@@ -30,60 +35,62 @@ use crate::{
 ///         }
 ///         Err(error) => Some(Err(error)),
 ///     };
-///     first.into_call().execute(|_| outcome.take().unwrap_or_else(read))
+///     first.call().execute(|_| outcome.take().unwrap_or_else(read))
 /// }
 ///
 /// assert!(read(&RetryTemplate::default(), "/no/such/file").is_err());
 /// ```
 #[must_use]
-pub struct FirstAttempt<'a, Kind, L: Fn() -> String> {
-    template: Current<'a, Kind>,
+pub struct FirstAttempt<Kind = AnyError> {
+    live: Arc<Live<Kind>>,
+    /// The settings that the call has begun with, if those are a reload's.
+    reloaded: Option<Arc<Settings<Kind>>>,
     /// The budget that has counted the call, if that is not the template's own.
     budget: Option<RetryBudget>,
-    default_label: L,
-    progress: Progress,
 }
 
-impl<'a, Kind, L: Fn() -> String> FirstAttempt<'a, Kind, L> {
+impl<Kind> FirstAttempt<Kind> {
     #[inline]
-    pub(super) fn begin(template: Current<'a, Kind>, per: Option<impl Hash>, default_label: L) -> Option<Self> {
-        if !template.is_plain_but_for_budget() {
+    pub(super) fn begin(live: &Arc<Live<Kind>>, per: Option<HashedKey>) -> Option<Self> {
+        let settings = live.current();
+        if !settings.is_plain_but_for_budget() {
             return None;
         }
-        let budget = template.budget.as_ref().zip(per).map(|(budget, key)| budget.per(key));
-        budget.as_ref().or(template.budget.as_ref()).inspect(|budget| budget.count_call());
-        Some(Self { template, budget, default_label, progress: Progress::UNDER_WAY })
+        let budget = settings.budget.as_ref().zip(per).map(|(budget, key)| budget.per_hashed(key));
+        budget.as_ref().or(settings.budget.as_ref()).inspect(|budget| budget.count_call());
+        Some(Self { live: Arc::clone(live), reloaded: settings.into_reloaded(), budget })
     }
 
     /// Ends the call, whose first attempt has succeeded.
     #[inline]
-    pub fn succeed(mut self) {
-        self.progress = Progress::ENDED;
-    }
+    pub fn succeed(self) {}
 
-    /// The rest of the call, with its key and its label. Its operation must begin by giving the first attempt's outcome.
+    /// The rest of the call, with its key's budget and the settings that it has begun with. Its operation must begin by
+    /// giving the first attempt's outcome.
     ///
     /// What you set on it cannot reach back to that attempt. Its times count from now, and with `stateful`, `idempotent` or
     /// a transaction it ends with [`RetryError::Config`](crate::RetryError::Config).
-    pub fn into_call<T, E>(mut self) -> RetryCall<'a, T, E, Kind>
+    pub fn call<T, E>(&self) -> RetryCall<'_, T, E, Kind>
     where
         Kind: Covers<E>,
     {
-        self.progress = Progress::ENDED;
-        RetryCall::after_first_attempt(self.template.share(), self.budget.take()).default_label((self.default_label)())
+        RetryCall::after_first_attempt(self.settings(), self.budget.clone())
+    }
+
+    /// Ends the call, whose first attempt has been dropped, and reports that in logs and metrics. The argument gives the
+    /// name for those, as [`RetryCall::default_label`] does.
+    pub fn cancel(self, default_label: impl Fn() -> String) {
+        let label = || self.settings().label.clone().unwrap_or_else(|| Label::Shared(default_label().into()));
+        Progress::UNDER_WAY.on_drop(label);
+    }
+
+    fn settings(&self) -> Current<'_, Kind> {
+        self.live.as_of(self.reloaded.clone())
     }
 }
 
-impl<Kind, L: Fn() -> String> Drop for FirstAttempt<'_, Kind, L> {
-    #[inline]
-    fn drop(&mut self) {
-        self.progress
-            .on_drop(|| self.template.label.clone().unwrap_or_else(|| Label::Shared((self.default_label)().into())));
-    }
-}
-
-impl<Kind, L: Fn() -> String> fmt::Debug for FirstAttempt<'_, Kind, L> {
+impl<Kind> fmt::Debug for FirstAttempt<Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FirstAttempt").field("template", &*self.template).finish_non_exhaustive()
+        f.debug_struct("FirstAttempt").field("template", &*self.settings()).finish_non_exhaustive()
     }
 }

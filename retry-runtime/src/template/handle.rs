@@ -1,10 +1,11 @@
 //! The template that users hold.
 
-use std::{fmt, hash::Hash, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use super::{call::RetryCall, execute, execute_async, first_attempt::FirstAttempt, live::Live, wrapped::Wrapped};
 use crate::{
     breaker::CircuitBreaker,
+    keyed::HashedKey,
     matching::{AnyError, Covers},
 };
 
@@ -104,15 +105,11 @@ impl<Kind> RetryTemplate<Kind> {
     /// Lets a client make a call's first attempt by itself. It gives `None` if the template has a part in that attempt,
     /// as it has with a timeout, a breaker, a hedge, listeners or hooks; use [`call`](Self::call) then.
     ///
-    /// The budget counts the call at once. The arguments are those of [`RetryCall::per`] and
-    /// [`RetryCall::default_label`].
+    /// The budget counts the call at once. With a key, that is the key's budget, as with [`RetryCall::per`].
     #[inline]
-    pub fn first_attempt<L: Fn() -> String>(
-        &self,
-        per: Option<impl Hash>,
-        default_label: L,
-    ) -> Option<FirstAttempt<'_, Kind, L>> {
-        FirstAttempt::begin(self.live.current(), per, default_label)
+    #[must_use]
+    pub fn first_attempt(&self, per: Option<HashedKey>) -> Option<FirstAttempt<Kind>> {
+        FirstAttempt::begin(&self.live, per)
     }
 
     /// The breaker in front of its attempts, to read its state or to force it open.

@@ -46,6 +46,11 @@ impl<Kind> Live<Kind> {
         Current { built: &self.built, reloaded }
     }
 
+    /// The settings of a call that has started earlier.
+    pub(super) fn as_of(&self, reloaded: Option<Arc<Settings<Kind>>>) -> Current<'_, Kind> {
+        Current { built: &self.built, reloaded }
+    }
+
     #[cold]
     fn reloaded(&self) -> Option<Arc<Settings<Kind>>> {
         self.reloaded.read().unwrap_or_else(PoisonError::into_inner).clone()
@@ -67,9 +72,10 @@ pub struct Current<'a, Kind> {
 }
 
 impl<Kind> Current<'_, Kind> {
-    /// Another hold on the same settings.
-    pub(super) fn share(&self) -> Self {
-        Self { built: self.built, reloaded: self.reloaded.clone() }
+    /// What [`Live::as_of`] needs to give these settings again. It borrows nothing.
+    #[inline]
+    pub(super) fn into_reloaded(self) -> Option<Arc<Settings<Kind>>> {
+        self.reloaded
     }
 }
 

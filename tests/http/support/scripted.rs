@@ -6,8 +6,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use bytes::Bytes;
 use http::{Request, Response, request::Parts};
-use retry_http::{Attempts, HttpRetry};
+use http_body_util::Full;
+use retry_http::{Attempts, HttpRetry, ResponseBody};
 use tokio::time::Instant;
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -38,7 +40,7 @@ impl Scripted {
         Self { script: script.iter().map(|&line| line.into()).collect(), start: Instant::now(), seen: Arc::default() }
     }
 
-    pub async fn send(&self, policy: &HttpRetry, line: &str) -> Result<Response<retry_http::Body>, BoxError> {
+    pub async fn send(&self, policy: &HttpRetry, line: &str) -> Result<Response<ResponseBody<Full<Bytes>>>, BoxError> {
         self.send_request(policy, request(line)).await
     }
 
@@ -46,7 +48,7 @@ impl Scripted {
         &self,
         policy: &HttpRetry,
         request: Request<String>,
-    ) -> Result<Response<retry_http::Body>, BoxError> {
+    ) -> Result<Response<ResponseBody<Full<Bytes>>>, BoxError> {
         let (this, before) = (self.clone(), self.count());
         let service = policy.layer().layer(service_fn(move |request| this.clone().answer(request)));
         let response = service.oneshot(request).await?;
@@ -54,7 +56,7 @@ impl Scripted {
         Ok(response)
     }
 
-    async fn answer(self, request: Request<String>) -> io::Result<Response<http_body_util::Full<bytes::Bytes>>> {
+    async fn answer(self, request: Request<String>) -> io::Result<Response<Full<Bytes>>> {
         let number = self.count();
         self.seen.lock().unwrap().push((self.start.elapsed().as_millis(), request.into_parts().0));
         let mut parts = self.script[number.min(self.script.len() - 1)].split('|');
@@ -75,6 +77,10 @@ impl Scripted {
     /// When each request came, in milliseconds.
     pub fn times(&self) -> Vec<u128> {
         self.seen.lock().unwrap().iter().map(|(time, _)| *time).collect()
+    }
+
+    pub fn heads(&self) -> Vec<Parts> {
+        self.seen.lock().unwrap().iter().map(|(_, head)| head.clone()).collect()
     }
 
     /// This header of each request, or `-`.

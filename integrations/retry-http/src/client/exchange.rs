@@ -1,27 +1,26 @@
 //! One request, and the call through the template that makes its attempts.
 
-use std::{
-    borrow::Cow,
-    hash::{Hash, Hasher},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, Method};
+use http::Method;
 use retry_runtime::{ErrorClass, RetryCall, RetryContext};
 
+#[cfg(feature = "reqwest")]
+use super::first::UnderWay;
 use super::{
     failure::Failure,
+    first::First,
     grpc,
-    kinds::{Call, First, Template},
-    message::{Attempts, Head, Response},
+    kinds::{Call, Template},
+    message::{Attempts, BareHead, Response},
+    peer::{Peer, host_in, label},
     policy::{HttpRetry, Settings},
     ranges::Download,
     replay::Replay,
     request_body::{Copies, RequestBody},
     rules::Rules,
 };
-use crate::{body::BoxError, names::IDEMPOTENCY_KEY};
+use crate::body::BoxError;
 
 /// What the way in knows of a request beyond its head.
 #[derive(Clone, Copy, Default)]
@@ -46,48 +45,25 @@ pub(super) struct CallOptions {
     pub(super) timeout: Option<Duration>,
 }
 
-/// Whose breaker and budget a request has, under `per_host`.
-enum Peer<'a> {
-    Host(Cow<'a, str>),
-    Service(Option<u64>),
-}
-
-/// A host's key is its name alone, so that users can ask a breaker about it.
-impl Hash for Peer<'_> {
-    fn hash<S: Hasher>(&self, state: &mut S) {
-        match self {
-            Self::Host(host) => host.hash(state),
-            Self::Service(number) => number.hash(state),
-        }
-    }
-}
-
 /// A response, and what it takes to resume it if that can be done.
 pub(super) type Sent<R> = (R, Option<Box<Resumption>>);
 
 pub(super) struct Resumption {
     pub(super) download: Download,
-    /// The context of the attempt, which knows what is left of the deadline.
-    pub(super) context: RetryContext,
+    /// The context of the attempt, which knows what is left of the deadline. An attempt outside a call has neither.
+    pub(super) context: Option<RetryContext>,
 }
 
-impl<H: Head, B: RequestBody> Exchange<H, B> {
+impl<H: BareHead, B: RequestBody> Exchange<H, B> {
     #[inline]
-    pub(super) fn new(policy: &HttpRetry, mut head: H, body: B, sender: Sender) -> Self {
-        let (settings, is_grpc) = (Arc::clone(&policy.0), grpc::is_grpc(head.method(), head.headers()));
-        let takes_key = settings.adds_keys && !is_grpc && matches!(*head.method(), Method::POST | Method::PATCH);
-        if takes_key && !has_key(&head) {
-            if let Ok(key) = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()) {
-                head.headers_mut().insert(IDEMPOTENCY_KEY, key);
-            }
-        }
-        let bodies = body.into_copies(settings.replay_limit);
+    pub(super) fn new(policy: &HttpRetry, head: H, bodies: Copies<B>, sender: Sender) -> Self {
+        let (settings, is_grpc) = (Arc::clone(&policy.0), head.is_grpc());
         Self { head, bodies, is_grpc, settings, sender }
     }
 
     pub(super) fn rules(&self) -> Rules {
         let Self { head, is_grpc, settings, sender, .. } = self;
-        let has_key = !is_grpc && has_key(head);
+        let has_key = !is_grpc && head.has_key();
         let is_marked = settings.all_are_idempotent || sender.is_marked_idempotent;
         let is_listed = *is_grpc && settings.grpc_methods.iter().any(|name| grpc::covers(name, head.path()));
         Rules {
@@ -100,59 +76,42 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
     }
 
     /// Makes the attempts, each through `transport`. Gives the last response, or else the last error.
-    ///
-    /// Most requests succeed at once, so the call is only made when the first attempt needs it.
+    #[cfg(feature = "reqwest")]
     pub(super) async fn send<R, F>(&self, mut transport: impl FnMut(H, B) -> F) -> Result<Sent<R>, BoxError>
     where
         R: Response<H>,
         F: Future<Output = Result<R, BoxError>>,
     {
-        let first = match self.first_attempt(|| self.label()) {
-            Some(first) => match transport(self.head.duplicate(), self.bodies.next()).await {
-                Ok(response) if self.needs_nothing_more(&response) => {
-                    first.succeed();
-                    return Ok((self.hand_over(response), None));
+        let mut under_way = UnderWay { first: First::begin(&self.settings, &self.head, None), head: &self.head };
+        let first = match under_way.first {
+            Some(_) => match transport(self.head.duplicate(), self.bodies.next()).await {
+                Ok(response) if First::succeeds_with(&mut under_way.first, response.status(), response.headers()) => {
+                    return Ok(self.finish(response, None));
                 }
-                outcome => Some((first, outcome)),
+                outcome => under_way.first.take().zip(Some(outcome)),
             },
             None => None,
         };
         Box::pin(self.send_in_call(first, transport)).await
     }
 
-    fn first_attempt<L: Fn() -> String>(&self, label: L) -> Option<First<'_, L>> {
-        match &self.settings.template {
-            _ if self.timeout().is_some() => None,
-            Template::ForAnyError(template) => template.first_attempt(self.peer(), label).map(First::ForAnyError),
-            Template::ForFailures(template) => template.first_attempt(self.peer(), label).map(First::ForFailures),
-        }
-    }
-
     fn timeout(&self) -> Option<Duration> {
         self.is_grpc.then(|| grpc::timeout(self.head.headers()))?
     }
 
-    fn hand_over<R: Response<H>>(&self, response: R) -> R {
-        match self.bodies.replay() {
-            Some(replay) => response.map_body(|body| replay.hand_over(body)),
-            None => response,
+    /// A streamed body goes on with the response. It cannot be sent again then, so that response cannot be resumed.
+    fn finish<R: Response<H>>(&self, response: R, context: Option<RetryContext>) -> Sent<R> {
+        if let Some(replay) = self.bodies.replay() {
+            return (response.map_body(|body| replay.hand_over(body)), None);
         }
-    }
-
-    /// A download needs a call too, for the deadline that its rest must keep.
-    fn needs_nothing_more(&self, response: &impl Response<H>) -> bool {
-        Rules::is_success(self.is_grpc, response.status(), response.headers()) && self.download_in(response).is_none()
-    }
-
-    fn download_in(&self, response: &impl Response<H>) -> Option<Download> {
-        let can_ask_again = self.head.method() == Method::GET && self.bodies.replay().is_none();
-        can_ask_again.then(|| Download::of(response.status(), response.headers()))?
+        let download = Download::of(self.head.method(), response.status(), response.headers());
+        (response, download.map(|download| Box::new(Resumption { download, context })))
     }
 
     /// `first` is an attempt that has been made already, with its outcome.
-    async fn send_in_call<R, F>(
+    pub(super) async fn send_in_call<R, F>(
         &self,
-        first: Option<(First<'_, impl Fn() -> String>, Result<R, BoxError>)>,
+        first: Option<(First, Result<R, BoxError>)>,
         mut transport: impl FnMut(H, B) -> F,
     ) -> Result<Sent<R>, BoxError>
     where
@@ -180,7 +139,7 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
                 rules.judge(&self.head, sent)
             }
         };
-        let outcome = self.run(first.map_or_else(|| self.start(), First::into_call), options, attempt).await;
+        let outcome = self.run(first.as_ref().map_or_else(|| self.start(), First::call), options, attempt).await;
 
         let attempts = latest.as_ref().map_or(0, RetryContext::attempt);
         let is_counted = attempts > 1 || outcome.is_err();
@@ -188,11 +147,7 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
         if is_counted {
             response.extensions_mut().insert(Attempts(attempts));
         }
-        let resumption = self
-            .download_in(&response)
-            .zip(latest)
-            .map(|(download, context)| Box::new(Resumption { download, context }));
-        Ok((self.hand_over(response), resumption))
+        Ok(self.finish(response, latest))
     }
 
     /// Runs `attempt` through the template, with this request's label, host and rules.
@@ -230,7 +185,6 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
     }
 
     fn addressed<'a, T, Kind>(&self, call: RetryCall<'a, T, Failure, Kind>) -> RetryCall<'a, T, Failure, Kind> {
-        let call = call.default_label(self.label());
         match self.peer() {
             Some(peer) => call.per(peer),
             None => call,
@@ -242,7 +196,8 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
         call: RetryCall<'a, T, Failure, Kind>,
         options: CallOptions,
     ) -> RetryCall<'a, T, Failure, Kind> {
-        let mut call = call.classify(|failure| self.class_of(failure));
+        let label = label(self.head.method(), self.is_grpc, self.head.authority());
+        let mut call = call.default_label(label).classify(|failure| self.class_of(failure));
         if let Some(timeout) = options.timeout {
             call = call.timeout(timeout);
         }
@@ -250,7 +205,9 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
     }
 
     fn peer(&self) -> Option<Peer<'_>> {
-        self.settings.per_host.then(|| self.head.host().map_or(Peer::Service(self.sender.service), Peer::Host))
+        self.settings
+            .per_host
+            .then(|| self.head.authority().map(host_in).map_or(Peer::Service(self.sender.service), Peer::Host))
     }
 
     fn class_of(&self, failure: &Failure) -> ErrorClass {
@@ -272,20 +229,4 @@ impl<H: Head, B: RequestBody> Exchange<H, B> {
             Some(Ok(())) | None => class,
         }
     }
-
-    fn label(&self) -> String {
-        let method = self.head.method();
-        // A proxy's peer can make up any number of methods, and each label is a series of metrics.
-        let is_standard = method.is_idempotent() || matches!(*method, Method::POST | Method::PATCH | Method::CONNECT);
-        let method = match method.as_str() {
-            _ if self.is_grpc => "gRPC",
-            name if is_standard => name,
-            _ => "OTHER",
-        };
-        self.head.host().map_or_else(|| method.to_owned(), |host| [method, " ", &host].concat())
-    }
-}
-
-fn has_key(head: &impl Head) -> bool {
-    head.headers().get(IDEMPOTENCY_KEY).is_some_and(|key| !key.is_empty())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::message::text;
 use crate::names::{GRPC_PUSHBACK, GRPC_STATUS};
@@ -27,12 +27,6 @@ const UNITS: [(char, Duration); 6] = [
 pub(super) enum Pushback {
     Wait(Duration),
     Stop,
-}
-
-#[inline]
-pub(super) fn is_grpc(method: &Method, request: &HeaderMap) -> bool {
-    method == Method::POST
-        && request.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 /// Whether `name`, of a service or of one of its methods, covers the call to `path`.

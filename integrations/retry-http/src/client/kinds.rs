@@ -1,6 +1,6 @@
 //! A policy's template is for any error or for [`Failure`], so what comes from it is of one of two kinds too.
 
-use retry_runtime::{AnyError, FirstAttempt, RetryCall, RetryTemplate};
+use retry_runtime::{RetryCall, RetryTemplate};
 
 use super::failure::Failure;
 
@@ -34,25 +34,4 @@ impl IntoTemplate for RetryTemplate<Failure> {
 pub(super) enum Call<'a, T> {
     ForAnyError(RetryCall<'a, T, Failure>),
     ForFailures(RetryCall<'a, T, Failure, Failure>),
-}
-
-pub(super) enum First<'a, L: Fn() -> String> {
-    ForAnyError(FirstAttempt<'a, AnyError, L>),
-    ForFailures(FirstAttempt<'a, Failure, L>),
-}
-
-impl<'a, L: Fn() -> String> First<'a, L> {
-    pub(super) fn succeed(self) {
-        match self {
-            Self::ForAnyError(first) => first.succeed(),
-            Self::ForFailures(first) => first.succeed(),
-        }
-    }
-
-    pub(super) fn into_call<T>(self) -> Call<'a, T> {
-        match self {
-            Self::ForAnyError(first) => Call::ForAnyError(first.into_call()),
-            Self::ForFailures(first) => Call::ForFailures(first.into_call()),
-        }
-    }
 }

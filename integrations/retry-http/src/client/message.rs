@@ -1,10 +1,8 @@
 //! Requests and responses, whether they are reqwest's or the `http` crate's.
 
-use std::borrow::Cow;
+use http::{Extensions, HeaderMap, HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
 
-use http::{Extensions, HeaderMap, Method, StatusCode};
-
-use crate::body::Body;
+use crate::{body::Body, names::IDEMPOTENCY_KEY};
 
 /// Marks one request as safe to repeat, whatever its method. Put it in the request's extensions.
 ///
@@ -58,14 +56,38 @@ impl Attempts {
     }
 }
 
-/// A request without its body.
-pub(super) trait Head: Send + Sync {
+/// What a request has before its body.
+pub(super) trait Head {
     fn method(&self) -> &Method;
-    /// The host in lower case, with the port if one is written. It never has a user or a password.
-    fn host(&self) -> Option<Cow<'_, str>>;
+    /// It may have a password, so only the host in it is logged or kept.
+    fn authority(&self) -> Option<&str>;
     fn path(&self) -> &str;
     fn headers(&self) -> &HeaderMap;
     fn headers_mut(&mut self) -> &mut HeaderMap;
+
+    #[inline]
+    fn is_grpc(&self) -> bool {
+        self.method() == Method::POST
+            && self.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+    }
+
+    fn has_key(&self) -> bool {
+        self.headers().get(IDEMPOTENCY_KEY).is_some_and(|key| !key.is_empty())
+    }
+
+    /// Gives a POST or a PATCH a random `Idempotency-Key`, unless it has one or is a gRPC call.
+    fn add_key(&mut self) {
+        let is_write = matches!(*self.method(), Method::POST | Method::PATCH);
+        if is_write && !self.is_grpc() && !self.has_key() {
+            if let Ok(key) = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()) {
+                self.headers_mut().insert(IDEMPOTENCY_KEY, key);
+            }
+        }
+    }
+}
+
+/// A request whose body has been taken, so that each attempt can have a copy.
+pub(super) trait BareHead: Head + Send + Sync {
     fn duplicate(&self) -> Self;
 }
 

@@ -1,14 +1,16 @@
-//! The client's side: each way in hands its request to one `Exchange`.
+//! The client's side: a way in hands its request to one `Exchange`, unless a first attempt of its own is enough.
 
 // What is decided, with no I/O.
 mod failure;
 mod grpc;
 mod message;
+mod peer;
 mod ranges;
 mod rules;
 
 // Sending.
 mod exchange;
+mod first;
 mod kinds;
 mod policy;
 mod replay;
@@ -32,6 +34,6 @@ pub use self::{
 };
 #[cfg(feature = "tower")]
 pub use self::{
-    layer::{RetryLayer, RetryService},
+    layer::{ResponseBody, ResponseFuture, RetryLayer, RetryService},
     request_body::RequestBody,
 };

@@ -8,6 +8,7 @@ use super::{
     failure::Failure,
     grpc,
     kinds::{IntoTemplate, Template},
+    peer::KnownHosts,
     rules::CodeSet,
 };
 
@@ -46,6 +47,7 @@ pub struct HttpRetry(pub(super) Arc<Settings>);
 pub(super) struct Settings {
     pub(super) template: Template,
     pub(super) per_host: bool,
+    pub(super) known_hosts: KnownHosts,
     pub(super) adds_keys: bool,
     pub(super) all_are_idempotent: bool,
     pub(super) follows_redirects: Option<bool>,
@@ -63,6 +65,7 @@ impl HttpRetry {
         Self(Arc::new(Settings {
             template: template.into_template(),
             per_host: false,
+            known_hosts: KnownHosts::default(),
             adds_keys: false,
             all_are_idempotent: false,
             follows_redirects: None,

@@ -1,7 +1,7 @@
 //! Where a download stands, and whether a response carries on from exactly there. The rules are those of RFC 9110.
 
 use http::{
-    HeaderMap, HeaderName, HeaderValue, StatusCode,
+    HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
     header::{
         ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE,
         TRANSFER_ENCODING,
@@ -35,12 +35,20 @@ pub(super) struct Download {
 
 impl Download {
     /// `None` for a response that cannot be resumed.
-    pub(super) fn of(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+    #[inline]
+    pub(super) fn of(method: &Method, status: StatusCode, headers: &HeaderMap) -> Option<Self> {
         // A response has few headers, and one pass over their names is quicker than hashing two.
-        headers.keys().find(|name| *name == ETAG || *name == LAST_MODIFIED)?;
+        let may_be = method == Method::GET && headers.keys().any(|name| name == ETAG || name == LAST_MODIFIED);
+        if may_be { Self::with_validator(status, headers) } else { None }
+    }
+
+    fn with_validator(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
         let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
         let (position, end, size) = match status {
-            StatusCode::OK => (0, length(headers), length(headers)),
+            StatusCode::OK => {
+                let size = length(headers);
+                (0, size, size)
+            }
             StatusCode::PARTIAL_CONTENT => {
                 length(headers)?;
                 content_range(headers).map(|range| (range.start, Some(range.end), range.size))?

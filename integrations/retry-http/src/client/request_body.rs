@@ -1,6 +1,7 @@
 //! How each attempt gets a body of the type that its client takes.
 
 use std::{
+    mem,
     pin::Pin,
     task::{Context, Poll, Waker},
 };
@@ -23,20 +24,31 @@ use crate::body::{Body, BoxError};
     note = "give the client a `BoxBody<Bytes, BoxError>`, from `body.map_err(Into::into).boxed()`",
     note = "tonic's body needs the `grpc` feature of retry-http, and axum's the `server` feature"
 )]
-pub trait RequestBody: Sized + Send + 'static {
+pub trait RequestBody: http_body::Body + Default + Send + 'static {
     #[doc(hidden)]
     fn into_copies(self, replay_limit: usize) -> Copies<Self>;
 }
 
 /// The contents of a body, and the function that makes one of them.
+#[derive(Default)]
 pub enum Copies<B> {
+    #[default]
+    Empty,
     InMemory(Bytes, fn(Bytes) -> B),
     Streamed(Replay, fn(Body) -> B),
 }
 
-impl<B> Copies<B> {
+impl<B: RequestBody> Copies<B> {
+    /// Takes the contents out of `body`, which is then empty.
+    #[inline]
+    pub(super) fn take(body: &mut B, replay_limit: usize) -> Self {
+        if body.is_end_stream() { Self::Empty } else { mem::take(body).into_copies(replay_limit) }
+    }
+
+    #[inline]
     pub(super) fn next(&self) -> B {
         match self {
+            Self::Empty => B::default(),
             Self::InMemory(bytes, make) => make(bytes.clone()),
             Self::Streamed(replay, make) => make(replay.reader()),
         }
@@ -48,6 +60,7 @@ impl<B> Copies<B> {
 }
 
 /// For a body that is known to have its one frame ready.
+#[inline]
 fn in_memory<B: http_body::Body<Data = Bytes> + Unpin + From<Bytes>>(mut body: B) -> Copies<B> {
     let frame = Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop()));
     let bytes = if let Poll::Ready(Some(Ok(frame))) = frame { frame.into_data().ok() } else { None };
@@ -56,19 +69,16 @@ fn in_memory<B: http_body::Body<Data = Bytes> + Unpin + From<Bytes>>(mut body: B
 
 fn streamed<B>(body: B, limit: usize, make: fn(Body) -> B) -> Copies<B>
 where
-    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Default + Send + 'static,
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    if body.is_end_stream() {
-        Copies::InMemory(Bytes::new(), |_| B::default())
-    } else {
-        Copies::Streamed(Replay::new(Body::new(body), limit), make)
-    }
+    if body.is_end_stream() { Copies::Empty } else { Copies::Streamed(Replay::new(Body::new(body), limit), make) }
 }
 
 macro_rules! request_bodies {
     ($($(#[$cfg:meta])* $type:ty => |$body:pat_param, $limit:pat_param| $copies:expr;)*) => {$(
         $(#[$cfg])*
         impl RequestBody for $type {
+            #[inline]
             fn into_copies(self, $limit: usize) -> Copies<Self> {
                 let $body = self;
                 $copies
@@ -78,7 +88,7 @@ macro_rules! request_bodies {
 }
 
 request_bodies! {
-    Empty<Bytes> => |_, _| Copies::InMemory(Bytes::new(), |_| Self::new());
+    Empty<Bytes> => |_, _| Copies::Empty;
     Full<Bytes> => |body, _| in_memory(body);
     String => |body, _| Copies::InMemory(body.into(), |bytes| Self::from_utf8_lossy(&bytes).into_owned());
     BoxBody<Bytes, BoxError> => |body, limit| streamed(body, limit, Self::new);

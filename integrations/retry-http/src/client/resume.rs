@@ -20,7 +20,7 @@ use retry_runtime::{ErrorClass, RetryContext};
 use super::{
     exchange::{CallOptions, Exchange, Resumption},
     failure::Failure,
-    message::{Head, Response},
+    message::{BareHead, Response},
     ranges::Download,
     request_body::RequestBody,
 };
@@ -35,7 +35,7 @@ type Asking = BoxFuture<Result<Rest, BoxError>>;
 /// All that is needed to ask for the rest of one response.
 pub(super) struct Resumable<H, B> {
     exchange: Exchange<H, B>,
-    context: RetryContext,
+    context: Option<RetryContext>,
     /// Where a redirect has led. A validator says nothing of any other URL.
     redirected_to: Option<String>,
     download: Download,
@@ -48,7 +48,7 @@ struct Rest {
     body: Body,
 }
 
-impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
+impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
     pub(super) fn new(exchange: Exchange<H, B>, resumption: Resumption, response: &impl Response<H>) -> Self {
         let Resumption { download, context } = resumption;
         let redirected_to = response.redirected_to(&exchange.head).map(str::to_owned);
@@ -81,7 +81,8 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
         F: Future<Output = Result<R, BoxError>>,
     {
         let (exchange, broke_off) = (&self.exchange, broke.as_ref());
-        if self.context.remaining() == Some(Duration::ZERO) {
+        let timeout = self.context.as_ref().and_then(RetryContext::remaining);
+        if timeout == Some(Duration::ZERO) {
             return Err(Box::new(BrokenOff { why: Some("the `timeout` is over".to_owned()), cause: broke }));
         }
         let attempt = |context: RetryContext| {
@@ -99,7 +100,7 @@ impl<H: Head + 'static, B: RequestBody> Resumable<H, B> {
             }
         };
         // The break is no attempt to hedge, and would teach the hedge a latency of 0.
-        let options = CallOptions { may_hedge: false, timeout: self.context.remaining() };
+        let options = CallOptions { may_hedge: false, timeout };
         match exchange.call(options, attempt).await {
             Ok(rest) => Ok(rest),
             Err(failure) => Err(Box::new(BrokenOff { why: Some(failure.to_string()), cause: broke })),

@@ -1,6 +1,6 @@
 //! The way in for reqwest.
 
-use std::{borrow::Cow, error::Error as StdError, fmt, mem};
+use std::{error::Error as StdError, fmt, mem};
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
 use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
@@ -8,8 +8,9 @@ use retry_runtime::RetryError;
 
 use super::{
     exchange::{Exchange, Sender},
-    message::{Head, Response},
+    message::{BareHead, Head, Response},
     policy::HttpRetry,
+    request_body::Copies,
     resume::Resumable,
 };
 use crate::body::{Body, BoxError};
@@ -72,8 +73,12 @@ impl SendRetrying for RequestBuilder {
 }
 
 pub(super) fn exchange(policy: &HttpRetry, mut request: Request, sender: Sender) -> Exchange<Request, reqwest::Body> {
-    let body = request.body_mut().take().unwrap_or_default();
-    Exchange::new(policy, request, body, sender)
+    let limit = policy.0.replay_limit;
+    let bodies = request.body_mut().take().map_or(Copies::Empty, |mut body| Copies::take(&mut body, limit));
+    if policy.0.adds_keys {
+        request.add_key();
+    }
+    Exchange::new(policy, request, bodies, sender)
 }
 
 pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
@@ -160,12 +165,8 @@ impl Head for Request {
         self.method()
     }
 
-    /// A `Url` has its host in lower case already.
-    fn host(&self) -> Option<Cow<'_, str>> {
-        let url = self.url();
-        let has_user = !url.username().is_empty() || url.password().is_some();
-        let authority = url.has_host().then(|| url.authority())?;
-        Some(if has_user { authority.rsplit('@').next()? } else { authority }.into())
+    fn authority(&self) -> Option<&str> {
+        self.url().has_host().then(|| self.url().authority())
     }
 
     fn path(&self) -> &str {
@@ -179,7 +180,9 @@ impl Head for Request {
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
     }
+}
 
+impl BareHead for Request {
     fn duplicate(&self) -> Self {
         self.try_clone().expect("a head has no body, which is all that can fail to be cloned")
     }

@@ -1,0 +1,13 @@
+//! The way in for tower: hyper's client, tonic's channel, or any other service.
+
+mod body;
+mod future;
+mod messages;
+mod service;
+mod upstream;
+
+pub use self::{
+    body::ResponseBody,
+    future::ResponseFuture,
+    service::{RetryLayer, RetryService},
+};

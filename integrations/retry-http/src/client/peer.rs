@@ -1,0 +1,70 @@
+//! Whom a request goes to: its key under `per_host`, and its name in logs and metrics.
+
+use std::{
+    borrow::Cow,
+    hash::{Hash, Hasher},
+    sync::OnceLock,
+};
+
+use http::Method;
+use retry_runtime::HashedKey;
+
+/// Whose breaker and budget a request has.
+pub(super) enum Peer<'a> {
+    Host(Cow<'a, str>),
+    Service(Option<u64>),
+}
+
+/// A host's key is its name alone, so that users can ask a breaker about it.
+impl Hash for Peer<'_> {
+    fn hash<S: Hasher>(&self, state: &mut S) {
+        match self {
+            Self::Host(host) => host.hash(state),
+            Self::Service(number) => number.hash(state),
+        }
+    }
+}
+
+/// The host in lower case, with the port if one is written. It never has a user or a password.
+pub(super) fn host_in(authority: &str) -> Cow<'_, str> {
+    let is_plain = !authority.bytes().any(|byte| byte == b'@' || byte.is_ascii_uppercase());
+    if is_plain {
+        authority.into()
+    } else {
+        authority.rsplit('@').next().unwrap_or_default().to_ascii_lowercase().into()
+    }
+}
+
+pub(super) fn label(method: &Method, is_grpc: bool, authority: Option<&str>) -> String {
+    // A proxy's peer can make up any number of methods, and each label is a series of metrics.
+    let is_standard = method.is_idempotent() || matches!(*method, Method::POST | Method::PATCH | Method::CONNECT);
+    let method = match method.as_str() {
+        _ if is_grpc => "gRPC",
+        name if is_standard => name,
+        _ => "OTHER",
+    };
+    authority.map_or_else(|| method.to_owned(), |authority| [method, " ", &host_in(authority)].concat())
+}
+
+/// The keys of the first hosts that a policy has called. Most policies call no others, and to hash a host takes 450
+/// instructions more than to find it here.
+#[derive(Clone, Debug, Default)]
+pub(super) struct KnownHosts([OnceLock<(Box<str>, HashedKey)>; 8]);
+
+impl KnownHosts {
+    #[inline]
+    pub(super) fn key_of(&self, authority: &str) -> HashedKey {
+        let known = self.0.iter().map_while(OnceLock::get).find(|(host, _)| **host == *authority);
+        known.map_or_else(|| self.learn(authority), |(_, key)| *key)
+    }
+
+    fn learn(&self, authority: &str) -> HashedKey {
+        let host = host_in(authority);
+        let key = HashedKey::new(&host);
+        // Another spelling would not be found again, and may have a password.
+        if let Some(free) = self.0.iter().find(|slot| slot.get().is_none()).filter(|_| host == authority) {
+            free.get_or_init(|| (authority.into(), key));
+        }
+        key
+    }
+}
