@@ -16,7 +16,7 @@ use std::{
 use pin_project_lite::pin_project;
 
 use super::{attempt::Attempt, needs::Needs, options::Plan, plan::WantsContext, state::Call};
-use crate::hedge::Timing;
+use crate::{hedge::Timing, time::Timer};
 
 pin_project! {
     /// The attempts that are running. `start` makes the future of each, which owns its `Attempt`, so dropping the race
@@ -26,6 +26,8 @@ pin_project! {
         first: Option<F>,
         hedges: Vec<Pin<Box<F>>>,
         timing: Option<Timing<'a>>,
+        #[pin]
+        timer: Timer,
         wanted: Wanted,
         start: Start,
     }
@@ -33,7 +35,7 @@ pin_project! {
 
 impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
     pub fn new(wanted: Wanted, start: Start) -> Self {
-        Self { first: None, hedges: Vec::new(), timing: None, wanted, start }
+        Self { first: None, hedges: Vec::new(), timing: None, timer: Timer::Unset, wanted, start }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,14 +70,16 @@ impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
             // The attempts come before the timer, so that one which ends just as a hedge is due saves that hedge.
             if let Poll::Ready((output, is_hedge)) = self.as_mut().poll_attempts(cx) {
                 call.note_end_in_race(is_hedge, !self.is_empty());
-                if let Some(timing) = self.project().timing {
+                let mut this = self.project();
+                this.timer.set(Timer::Unset);
+                if let Some(timing) = this.timing {
                     timing.attempt_ended(is_hedge);
                 }
                 return Poll::Ready(output);
             }
             let this = self.as_mut().project();
             let Some(timing) = this.timing else { return Poll::Pending };
-            ready!(timing.poll_due(cx));
+            ready!(timing.poll_due(this.timer, cx));
             // A hedge that is refused leaves the running attempts to wake the task.
             let Some(attempt) = call.admit_hedge() else { return Poll::Pending };
             timing.hedge_began();

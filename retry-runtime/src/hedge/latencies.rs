@@ -49,6 +49,7 @@ impl Latencies {
         self.delay
     }
 
+    #[inline]
     pub(super) fn record(&mut self, latency: Duration, aim: Aim) {
         while self.recent.len() >= aim.window {
             self.recent.pop_front().inspect(|oldest| self.slowest.remove(*oldest));

@@ -1,14 +1,15 @@
 //! The times of one round: when its next hedge is due, and how long its first attempt takes.
 
 use std::{
-    task::{Context, Poll},
+    pin::Pin,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use super::hedger::Hedger;
 use crate::{
     platform,
-    time::{Clock, Sleep},
+    time::{Clock, Timer},
 };
 
 /// Only a round's first attempt is timed. A hedge that ends has usually been the faster of two, and would pull the
@@ -17,68 +18,73 @@ pub(crate) struct Timing<'a> {
     hedger: &'a Hedger,
     clock: Clock,
     delay: Option<Duration>,
-    /// It is `None` once that attempt has been timed, or if the delay is not learned.
-    first_began: Option<Duration>,
-    hedges_left: u32,
-    next_hedge: Option<Alarm>,
-}
-
-struct Alarm {
-    due: Duration,
-    /// The timer is only made once the attempts have had to wait.
-    timer: Option<Sleep>,
+    first_began: Duration,
+    /// It is false once that attempt has been timed, or if the delay is not learned.
+    times_first: bool,
+    latest_began: Duration,
+    attempts: u32,
+    may_hedge: bool,
 }
 
 impl<'a> Timing<'a> {
     /// Starts the times of a round whose first attempt begins `now`.
     #[inline]
     pub(crate) fn start(hedger: &'a Hedger, clock: Clock, now: Duration, delay: Option<Duration>) -> Self {
-        let hedges_left = hedger.settings().most_at_once() - 1;
-        let first_began = hedger.learns().then_some(now);
-        let mut timing = Self { hedger, clock, delay, first_began, hedges_left, next_hedge: None };
-        timing.set_alarm(now);
-        timing
+        let times_first = hedger.learns();
+        Self { hedger, clock, delay, first_began: now, times_first, latest_began: now, attempts: 1, may_hedge: true }
     }
 
     /// Ready when a hedge is due. No other follows unless [`Self::hedge_began`] is called.
-    pub(crate) fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(Alarm { due, timer }) = &mut self.next_hedge else { return Poll::Pending };
+    ///
+    /// `timer` is the place for its timer, which is only made once the attempts have had to wait.
+    #[inline]
+    pub(crate) fn poll_due(&mut self, mut timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(delay) = self.delay.filter(|_| self.may_hedge) else { return Poll::Pending };
+        let due = self.latest_began.saturating_add(delay);
         // A body that keeps using up tokio's cooperative budget starves the timer, so later polls read the clock too.
-        let is_due = if timer.is_some() { self.clock.now() >= *due } else { self.delay == Some(Duration::ZERO) };
-        if !is_due && timer.get_or_insert_with(|| self.clock.timer_until(*due)).as_mut().poll(cx).is_pending() {
-            return Poll::Pending;
+        let is_due = if timer.is_set() { self.clock.now() >= due } else { delay.is_zero() };
+        if !is_due {
+            if !timer.is_set() {
+                self.clock.set_timer(timer.as_mut(), due);
+            }
+            ready!(timer.as_mut().poll(cx));
         }
-        self.next_hedge = None;
+        timer.set(Timer::Unset);
+        self.may_hedge = false;
         Poll::Ready(())
     }
 
     pub(crate) fn hedge_began(&mut self) {
-        self.hedges_left -= 1;
-        self.set_alarm(self.clock.now());
+        self.attempts += 1;
+        self.may_hedge = self.attempts < self.hedger.settings().most_at_once();
+        self.latest_began = self.clock.now();
     }
 
     /// Notes that an attempt has ended, after which the round starts no more.
+    #[inline]
     pub(crate) fn attempt_ended(&mut self, is_hedge: bool) {
-        self.next_hedge = None;
-        if let Some(began) = self.first_began.take_if(|_| !is_hedge) {
-            self.hedger.record(self.clock.now().saturating_sub(began));
+        self.may_hedge = false;
+        if self.times_first && !is_hedge {
+            self.times_first = false;
+            self.hedger.record(self.age_of_first());
         }
     }
 
     #[inline]
-    fn set_alarm(&mut self, now: Duration) {
-        let delay = self.delay.filter(|_| self.hedges_left > 0);
-        self.next_hedge = delay.map(|delay| Alarm { due: now.saturating_add(delay), timer: None });
+    fn age_of_first(&self) -> Duration {
+        self.clock.now().saturating_sub(self.first_began)
     }
 }
 
 /// A first attempt that is dropped was at least as slow as it had been. Short of the delay, that says nothing.
 impl Drop for Timing<'_> {
+    #[inline]
     fn drop(&mut self) {
-        let Some(began) = self.first_began.filter(|_| !platform::is_panicking()) else { return };
-        let latency = self.clock.now().saturating_sub(began);
-        if self.delay.is_none_or(|delay| latency >= delay) {
-            self.hedger.record(latency);
+        if self.times_first && !platform::is_panicking() {
+            let latency = self.age_of_first();
+            if self.delay.is_none_or(|delay| latency >= delay) {
+                self.hedger.record(latency);
+            }
         }
     }
 }

@@ -76,7 +76,7 @@ fn rest_of_plain_call<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output 
         BareReport::Wait(pause) => pause,
         BareReport::Done(result) => return ControlFlow::Break(result),
     };
-    ControlFlow::Continue(Boxed::new(async move {
+    ControlFlow::Continue(Boxed::new(move || async move {
         loop {
             pause.await;
             let outcome = operation().await;
@@ -104,7 +104,7 @@ fn in_full<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output = Result<T,
     live: &Live<Kind>,
     operation: &mut impl FnMut() -> Body,
 ) -> Boxed<impl Future<Output = Result<T, E>>> {
-    Boxed::new(async move {
+    Boxed::new(move || async move {
         let settings = live.current();
         if !settings.only_hedges() {
             let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
@@ -119,12 +119,15 @@ fn in_full<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output = Result<T,
 /// The rest of a call. It is on the heap, which keeps the caller's future small.
 ///
 /// To poll it and to free it out of line each save a first success about 10 instructions.
-struct Boxed<F>(Option<Pin<Box<F>>>);
+struct Boxed<F>(Option<Pin<Box<Option<F>>>>);
 
 impl<F> Boxed<F> {
+    /// `Box::pin(rest())` would copy all of the future's empty room, which for a hedged call takes 70 instructions more.
     #[inline]
-    fn new(rest: F) -> Self {
-        Self(Some(Box::pin(rest)))
+    fn new(rest: impl FnOnce() -> F) -> Self {
+        let mut place = Box::into_pin(Box::<Option<F>>::default());
+        place.set(Some(rest()));
+        Self(Some(place))
     }
 }
 
@@ -133,7 +136,7 @@ impl<F: Future> Future for Boxed<F> {
 
     #[inline(never)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        self.0.as_mut().map_or(Poll::Pending, |rest| rest.as_mut().poll(cx))
+        self.0.as_mut().and_then(|rest| rest.as_mut().as_pin_mut()).map_or(Poll::Pending, |rest| rest.poll(cx))
     }
 }
 

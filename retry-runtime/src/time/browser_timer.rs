@@ -1,10 +1,10 @@
 //! The clock and timer of async code that has no sleeper, in a browser or in node.
 
-use std::time::Duration;
+use std::{pin::Pin, time::Duration};
 
 use futures_timer::Delay;
 
-use super::sleeper::Sleep;
+use super::{sleeper::Sleep, timer::Timer};
 pub(super) use crate::platform::now;
 
 /// `setTimeout` fires at once if it is given more than 24 days.
@@ -14,7 +14,11 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
     sleep_until(now().saturating_add(duration))
 }
 
-pub(super) fn sleep_until(ends: Duration) -> Sleep {
+pub(super) fn set_timer(mut timer: Pin<&mut Timer>, due: Duration) {
+    timer.set(Timer::Other { sleep: sleep_until(due) });
+}
+
+fn sleep_until(ends: Duration) -> Sleep {
     Box::pin(async move {
         while let Some(left) = ends.checked_sub(now()).filter(|left| !left.is_zero()) {
             // The timer counts whole milliseconds, and would round down.

@@ -26,6 +26,8 @@ mod pause;
 mod retry_after;
 #[cfg(feature = "std")]
 mod stop;
+#[cfg(feature = "std")]
+mod timer;
 #[cfg(all(feature = "std", not(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))))]
 mod timer_thread;
 #[cfg(feature = "test-util")]
@@ -53,4 +55,5 @@ pub(crate) use self::{
     clock::{Clock, Moment, SharedSleeper},
     isolated::Isolated,
     local::{SleeperStays, TimersStay},
+    timer::Timer,
 };

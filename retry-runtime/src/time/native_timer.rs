@@ -2,7 +2,7 @@
 //!
 //! Any crate in a build can turn the `tokio` feature on, so that alone does not show where code runs.
 
-use std::time::Duration;
+use std::{pin::Pin, time::Duration};
 
 /// Unlike ours, tokio's yield lets its timers run before the task does again.
 #[cfg(feature = "tokio")]
@@ -10,7 +10,7 @@ pub(super) use tokio::task::yield_now;
 
 #[cfg(not(feature = "tokio"))]
 pub(super) use super::yielding::yield_now;
-use super::{sleeper::Sleep, timer_thread};
+use super::{sleeper::Sleep, timer::Timer, timer_thread};
 use crate::platform;
 
 pub(super) fn now() -> Duration {
@@ -22,26 +22,27 @@ pub(super) fn now() -> Duration {
 
 pub(super) fn sleep(duration: Duration) -> Sleep {
     #[cfg(feature = "tokio")]
-    if let Some(timer) = tokios_timer(|| tokio::time::sleep(duration)) {
-        return timer;
+    if let Some(sleep) = with_tokios_timers(|| Box::pin(tokio::time::sleep(duration))) {
+        return sleep;
     }
     timer_thread::sleep(duration)
 }
 
-/// A timer that ends when [`now`] reaches `due`. tokio's needs no reading of the clock.
-pub(super) fn sleep_until(due: Duration) -> Sleep {
+/// Sets `timer` to end when [`now`] reaches `due`. tokio's needs no reading of the clock.
+pub(super) fn set_timer(mut timer: Pin<&mut Timer>, due: Duration) {
     let left = || due.saturating_sub(now());
     #[cfg(feature = "tokio")]
     if let Some(instant) = platform::instant_at(due) {
-        return tokios_timer(|| tokio::time::sleep_until(instant.into()))
-            .unwrap_or_else(|| timer_thread::sleep(left()));
+        return with_tokios_timers(|| timer.set(Timer::Tokio { sleep: tokio::time::sleep_until(instant.into()) }))
+            .unwrap_or_else(|| timer.set(Timer::Other { sleep: timer_thread::sleep(left()) }));
     }
-    sleep(left())
+    timer.set(Timer::Other { sleep: sleep(left()) });
 }
 
+/// Runs `make`, unless there is no tokio runtime with timers here.
 #[cfg(feature = "tokio")]
-fn tokios_timer(make: impl FnOnce() -> tokio::time::Sleep + std::panic::UnwindSafe) -> Option<Sleep> {
+fn with_tokios_timers<T>(make: impl FnOnce() -> T) -> Option<T> {
     tokio::runtime::Handle::try_current().ok()?;
-    // A runtime that was built without timers says so only by panicking.
-    std::panic::catch_unwind(|| Box::pin(make()) as Sleep).ok()
+    // A runtime that was built without timers says so only by panicking, before `make` has changed anything.
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(make)).ok()
 }
