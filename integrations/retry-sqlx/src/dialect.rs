@@ -11,9 +11,13 @@ pub trait Dialect: Database + Driver {}
 pub enum Value<'a> {
     Bytes(&'a [u8]),
     Number(i64),
+    /// A record's lifetime.
+    Millis(i64),
+    /// The number of a transaction.
+    Transaction(i64),
 }
 
-/// The statements, whose parameters are the key, a record, its lifetime in milliseconds, and the record that is expected.
+/// The statements, whose parameters are the key, a record, its lifetime, and the record that is expected.
 pub struct Statements {
     pub(crate) schema: &'static str,
     /// Begins a transaction in which no other process migrates.
@@ -34,7 +38,7 @@ pub struct Statements {
     pub(crate) purge: &'static str,
 }
 
-/// Makes the statements that differ only in how they say "now" and "in `$3` milliseconds".
+/// Makes the statements that differ only in how they say "now" and "in `$3` from now".
 macro_rules! statements {
     (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
         $crate::dialect::Statements {
@@ -56,7 +60,7 @@ macro_rules! statements {
 pub(crate) use statements;
 
 /// Which of the server's sessions has a transaction open, and the number of that transaction.
-pub type Session = (i64, i64);
+pub type Session = (i32, i64);
 
 /// The few ways in which the store calls sqlx. Code that is generic over the database would need a dozen bounds for each.
 #[doc(hidden)]
@@ -92,8 +96,10 @@ pub trait Driver: Database {
 }
 
 /// The methods of [`Driver`] that read the same for every database.
+///
+/// `lifetime` makes the database's own value from milliseconds, and `transaction` is its type for a transaction's number.
 macro_rules! driver_methods {
-    () => {
+    (lifetime: $lifetime:expr, transaction: $transaction:ty) => {
         async fn change(
             connection: &mut Self::Connection,
             sql: &'static str,
@@ -102,6 +108,8 @@ macro_rules! driver_methods {
             let query = values.iter().fold(sqlx::query(sql), |query, value| match *value {
                 Value::Bytes(bytes) => query.bind(bytes),
                 Value::Number(number) => query.bind(number),
+                Value::Millis(millis) => query.bind($lifetime(millis)),
+                Value::Transaction(number) => query.bind(<$transaction>::from(number)),
             });
             Ok(query.execute(connection).await?.rows_affected())
         }
@@ -112,7 +120,8 @@ macro_rules! driver_methods {
 
         async fn claim(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Session>> {
             // `fetch_optional` would leave the statement unfinished, and could miss an error at its end.
-            Ok(sqlx::query_as(Self::SQL.claim).bind(key.as_bytes()).fetch_all(connection).await?.pop())
+            let claim = sqlx::query_as::<_, (_, $transaction)>(Self::SQL.claim).bind(key.as_bytes());
+            Ok(claim.fetch_all(connection).await?.pop().map(|(process, number)| (process, number.into())))
         }
 
         async fn number(connection: &mut Self::Connection, sql: &'static str) -> sqlx::Result<i64> {

@@ -5,53 +5,67 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
-/// Each key has a channel that says whether its transaction is being rolled back, and that closes when it has ended.
 #[derive(Default)]
-pub(crate) struct Holders(Mutex<HashMap<String, watch::Receiver<bool>>>);
+pub(crate) struct Holders {
+    keys: Mutex<HashMap<Arc<str>, Holder>>,
+    /// One signal serves all keys, since few calls ever wait for it.
+    rolled_back: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holder {
+    Running,
+    RollingBack,
+}
 
 /// One key's entry, which is removed when this is dropped.
 pub(crate) struct Hold {
     holders: Arc<Holders>,
-    key: String,
-    is_ending: watch::Sender<bool>,
+    key: Arc<str>,
 }
 
 impl Holders {
-    /// Waits out a holder that is being rolled back, so that a cancelled call's key is free for the very next.
-    pub(crate) async fn is_held(&self, key: &str) -> bool {
+    pub(crate) fn of(&self, key: &str) -> Option<Holder> {
+        self.keys().get(key).copied()
+    }
+
+    /// Waits until no holder of the key is being rolled back, and says whether another has taken its place.
+    pub(crate) async fn is_held_after_rollback(&self, key: &str) -> bool {
         loop {
-            let Some(mut is_ending) = self.keys().get(key).cloned() else { return false };
-            if !*is_ending.borrow_and_update() {
-                return true;
+            let rolled_back = self.rolled_back.notified();
+            match self.of(key) {
+                Some(Holder::RollingBack) => rolled_back.await,
+                holder => return holder.is_some(),
             }
-            let _has_ended = is_ending.changed().await;
         }
     }
 
     /// `None` if the key is held already.
     pub(crate) fn hold(self: &Arc<Self>, key: &str) -> Option<Hold> {
-        let mut keys = self.keys();
-        let Entry::Vacant(entry) = keys.entry(key.to_owned()) else { return None };
-        let (is_ending, receiver) = watch::channel(false);
-        entry.insert(receiver);
-        Some(Hold { holders: Arc::clone(self), key: key.to_owned(), is_ending })
+        let (key, mut keys) = (Arc::<str>::from(key), self.keys());
+        let Entry::Vacant(entry) = keys.entry(Arc::clone(&key)) else { return None };
+        entry.insert(Holder::Running);
+        Some(Hold { holders: Arc::clone(self), key })
     }
 
-    fn keys(&self) -> MutexGuard<'_, HashMap<String, watch::Receiver<bool>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn keys(&self) -> MutexGuard<'_, HashMap<Arc<str>, Holder>> {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Hold {
     pub(crate) fn start_ending(&self) {
-        self.is_ending.send_replace(true);
+        self.holders.keys().insert(Arc::clone(&self.key), Holder::RollingBack);
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.holders.keys().remove(&self.key);
+        let holder = self.holders.keys().remove(&self.key);
+        if holder == Some(Holder::RollingBack) {
+            self.holders.rolled_back.notify_waiters();
+        }
     }
 }

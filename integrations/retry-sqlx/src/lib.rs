@@ -31,6 +31,8 @@ mod errors;
 mod holders;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_types;
 mod schema;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -6,6 +6,7 @@ use sqlx::{ConnectOptions, Connection, PgPool, Postgres};
 
 use crate::{
     dialect::{Dialect, Driver, Session, Statements, Value, driver_methods, statements},
+    postgres_types::{Xid8, interval},
     store::SqlStore,
 };
 
@@ -51,7 +52,7 @@ impl Driver for Postgres {
     const HAS_ONE_WRITER: bool = false;
     const SQL: Statements = statements! {
         now: "statement_timestamp()",
-        expiry: "statement_timestamp() + $3 * interval '1 millisecond'",
+        expiry: "statement_timestamp() + $3",
         schema: include_str!("../schema/postgres_v1.sql"),
         begin_migration: "begin isolation level read committed; select pg_advisory_xact_lock(hashtext('retry_schema'))",
         count_schemas: "select count(*) from pg_class where relname = 'retry_schema' and pg_table_is_visible(oid)",
@@ -61,22 +62,23 @@ impl Driver for Postgres {
             select $1, '', statement_timestamp() \
             where pg_try_advisory_xact_lock(hashtextextended(encode($1, 'hex'), 'retry_records'::regclass::oid::bigint)) \
             on conflict (key) do update set record = '' where retry_records.expires_at <= statement_timestamp() \
-            returning pg_backend_pid()::bigint, pg_current_xact_id()::xid::text::bigint",
+            returning pg_backend_pid(), pg_current_xact_id()",
         // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
         complete: "insert into retry_records (key, record, expires_at) \
-            select $1, $2, statement_timestamp() + $3 * interval '1 millisecond' \
-            where pg_current_xact_id()::xid::text::bigint = $4 \
+            select $1, $2, statement_timestamp() + $3 \
+            where pg_current_xact_id() = $4 \
             on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at",
         purge: "delete from retry_records where key = any (array (select key from retry_records \
             where expires_at <= statement_timestamp() limit $1 for update skip locked))",
     };
 
-    driver_methods!();
+    driver_methods!(lifetime: interval, transaction: Xid8);
 
     /// It takes a new connection, since the pool may have no other. Both numbers must match, so no later transaction is hit.
     async fn terminate(pool: &PgPool, (process, transaction): Session) -> sqlx::Result<()> {
         const TERMINATE: &str =
-            "select pg_terminate_backend(pid) from pg_stat_activity where pid = $1 and backend_xid::text::bigint = $2";
+            "select pg_terminate_backend(pid) from pg_stat_activity where pid = $1 and backend_xid = $2::xid";
+        let transaction = Xid8::from(transaction);
         let mut connection = pool.connect_options().connect().await?;
         // The signal only starts the session's end, so this asks until it has gone.
         while sqlx::query(TERMINATE).bind(process).bind(transaction).fetch_optional(&mut connection).await?.is_some() {

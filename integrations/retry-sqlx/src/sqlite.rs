@@ -26,7 +26,7 @@ impl Driver for Sqlite {
             (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 limit $1)",
     };
 
-    driver_methods!();
+    driver_methods!(lifetime: i64::from, transaction: i64);
 
     /// There is no server to ask. The transaction ends once its statement has.
     async fn terminate(_: &SqlitePool, _: Session) -> sqlx::Result<()> {

@@ -57,5 +57,5 @@ async fn try_swap<DB: Dialect>(connection: &mut DB::Connection, swap: &Swap<'_>)
 
 /// It is rounded up, so that no record ends early.
 pub(crate) fn millis(ttl: Duration) -> Value<'static> {
-    Value::Number(ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX))
+    Value::Millis(ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX))
 }

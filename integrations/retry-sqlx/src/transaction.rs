@@ -13,10 +13,10 @@ use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 use crate::{
     dialect::{
         Dialect, Session,
-        Value::{Bytes, Number},
+        Value::{self, Bytes},
     },
     errors::{is_refusal, is_serialization_failure, with_advice},
-    holders::Hold,
+    holders::{Hold, Holder},
     store::{SqlStore, Turn},
     swap::millis,
 };
@@ -66,7 +66,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
     type Error = sqlx::Error;
 
     async fn begin_with_key(&self, key: &str) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
-        if self.within_pool_timeout(self.holders.is_held(key)).await? {
+        if self.is_held_here(key).await? {
             return Ok(Begun::HeldElsewhere);
         }
         let mut hold = None;
@@ -119,6 +119,14 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
 }
 
 impl<DB: Dialect> SqlStore<DB> {
+    /// Waits out a holder that is being rolled back, so that a cancelled call's key is free for the very next.
+    async fn is_held_here(&self, key: &str) -> sqlx::Result<bool> {
+        match self.holders.of(key) {
+            Some(Holder::RollingBack) => self.within_pool_timeout(self.holders.is_held_after_rollback(key)).await,
+            holder => Ok(holder.is_some()),
+        }
+    }
+
     async fn read(&self, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
         DB::read(&mut *self.pool.acquire().await?, key).await
     }
@@ -132,7 +140,7 @@ impl<DB: Dialect> SqlStore<DB> {
 impl<DB: Dialect> SqlTransaction<DB> {
     async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> Result<(), CommitError<sqlx::Error>> {
         let (_, number) = self.claim.as_ref().map(|claim| claim.session).ok_or(CommitError::EndedEarly)?;
-        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Number(number)];
+        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Value::Transaction(number)];
         if DB::change(self, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
             return Err(CommitError::EndedEarly);
         }

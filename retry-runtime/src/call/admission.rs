@@ -75,6 +75,7 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
     pub(super) fn check_what_is_beside_key(&mut self) -> Result<(), Refused> {
         let options = self.options();
         match (options.until.or(options.first_attempt), options.stateful, options.idempotent) {
+            (None, None, _) => Ok(()),
             (Some(()), Some(_), _) => self.check_conflicts::<row::stateful>("stateful"),
             (Some(()), None, Some(_)) => self.check_conflicts::<row::idempotent>("idempotent"),
             _ if options.transaction.is_some() => {
