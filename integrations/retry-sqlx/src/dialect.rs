@@ -13,8 +13,6 @@ pub enum Value<'a> {
     Number(i64),
     /// A record's lifetime.
     Millis(i64),
-    /// The number of a transaction.
-    Transaction(i64),
 }
 
 /// The statements, whose parameters are the key, a record, its lifetime, and the record that is expected.
@@ -27,7 +25,7 @@ pub struct Statements {
     pub(crate) begin: &'static str,
     /// Takes only the key. If that is free, writes an empty record under it and gives a row: a [`Session`].
     pub(crate) claim: &'static str,
-    /// Replaces that empty record, if the transaction is still the one whose number is the fourth parameter.
+    /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,
     pub(crate) write_if_absent_or_expected: &'static str,
@@ -38,7 +36,7 @@ pub struct Statements {
     pub(crate) purge: &'static str,
 }
 
-/// Makes the statements that differ only in how they say "now" and "in `$3` from now".
+/// Makes the statements that differ only in how they say "now" and "`$3` after now".
 macro_rules! statements {
     (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
         $crate::dialect::Statements {
@@ -59,8 +57,8 @@ macro_rules! statements {
 }
 pub(crate) use statements;
 
-/// Which of the server's sessions has a transaction open, and the number of that transaction.
-pub type Session = (i32, i64);
+/// Which of the server's sessions has a transaction open, and the bytes that name that transaction.
+pub type Session = (i32, Vec<u8>);
 
 /// The few ways in which the store calls sqlx. Code that is generic over the database would need a dozen bounds for each.
 #[doc(hidden)]
@@ -92,14 +90,14 @@ pub trait Driver: Database {
     ) -> impl Future<Output = sqlx::Result<()>> + Send;
 
     /// Ends a transaction whose own connection does not answer.
-    fn terminate(pool: &Pool<Self>, session: Session) -> impl Future<Output = sqlx::Result<()>> + Send;
+    fn terminate(pool: &Pool<Self>, session: &Session) -> impl Future<Output = sqlx::Result<()>> + Send;
 }
 
 /// The methods of [`Driver`] that read the same for every database.
 ///
-/// `lifetime` makes the database's own value from milliseconds, and `transaction` is its type for a transaction's number.
+/// `lifetime` makes the database's own value from milliseconds.
 macro_rules! driver_methods {
-    (lifetime: $lifetime:expr, transaction: $transaction:ty) => {
+    (lifetime: $lifetime:expr) => {
         async fn change(
             connection: &mut Self::Connection,
             sql: &'static str,
@@ -109,7 +107,6 @@ macro_rules! driver_methods {
                 Value::Bytes(bytes) => query.bind(bytes),
                 Value::Number(number) => query.bind(number),
                 Value::Millis(millis) => query.bind($lifetime(millis)),
-                Value::Transaction(number) => query.bind(<$transaction>::from(number)),
             });
             Ok(query.execute(connection).await?.rows_affected())
         }
@@ -120,8 +117,7 @@ macro_rules! driver_methods {
 
         async fn claim(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Session>> {
             // `fetch_optional` would leave the statement unfinished, and could miss an error at its end.
-            let claim = sqlx::query_as::<_, (_, $transaction)>(Self::SQL.claim).bind(key.as_bytes());
-            Ok(claim.fetch_all(connection).await?.pop().map(|(process, number)| (process, number.into())))
+            Ok(sqlx::query_as(Self::SQL.claim).bind(key.as_bytes()).fetch_all(connection).await?.pop())
         }
 
         async fn number(connection: &mut Self::Connection, sql: &'static str) -> sqlx::Result<i64> {

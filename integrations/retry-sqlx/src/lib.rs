@@ -31,8 +31,6 @@ mod errors;
 mod holders;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(feature = "postgres")]
-mod postgres_types;
 mod schema;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -18,18 +18,18 @@ impl Driver for Sqlite {
         begin: "begin immediate",
         claim: "insert into retry_records (key, record, expires_at) values ($1, x'', 0) \
             on conflict (key) do update set record = x'' where expires_at <= unixepoch('subsec') * 1000 \
-            returning 0, 0",
+            returning 0, x''",
         // Some errors make SQLite roll back by itself. If the body has ignored one, this finds no row.
         complete: "update retry_records set record = $2, expires_at = cast(unixepoch('subsec') * 1000 as integer) + $3 \
-            where key = $1 and record = x'' and $4 = 0",
+            where key = $1 and record = x'' and length($4) = 0",
         purge: "delete from retry_records where key in \
             (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 limit $1)",
     };
 
-    driver_methods!(lifetime: i64::from, transaction: i64);
+    driver_methods!(lifetime: i64::from);
 
     /// There is no server to ask. The transaction ends once its statement has.
-    async fn terminate(_: &SqlitePool, _: Session) -> sqlx::Result<()> {
+    async fn terminate(_: &SqlitePool, _: &Session) -> sqlx::Result<()> {
         Ok(())
     }
 }

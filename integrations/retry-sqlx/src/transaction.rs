@@ -11,10 +11,7 @@ use sqlx::{Pool, Transaction};
 use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
 use crate::{
-    dialect::{
-        Dialect, Session,
-        Value::{self, Bytes},
-    },
+    dialect::{Dialect, Session, Value::Bytes},
     errors::{is_refusal, is_serialization_failure, with_advice},
     holders::{Hold, Holder},
     store::{SqlStore, Turn},
@@ -139,9 +136,11 @@ impl<DB: Dialect> SqlStore<DB> {
 
 impl<DB: Dialect> SqlTransaction<DB> {
     async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> Result<(), CommitError<sqlx::Error>> {
-        let (_, number) = self.claim.as_ref().map(|claim| claim.session).ok_or(CommitError::EndedEarly)?;
-        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Value::Transaction(number)];
-        if DB::change(self, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
+        let (Some(transaction), Some(Claim { session: (_, name), .. })) = (&mut self.transaction, &self.claim) else {
+            return Err(CommitError::EndedEarly);
+        };
+        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Bytes(name)];
+        if DB::change(transaction, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
             return Err(CommitError::EndedEarly);
         }
         let committed = self.transaction.take().ok_or(CommitError::EndedEarly)?.commit().await;
@@ -167,7 +166,7 @@ impl<DB: Dialect> SqlTransaction<DB> {
             };
             if !is_over {
                 // If the server cannot be reached, it ends the transaction once it misses the connection.
-                let _unreachable = timeout(TIME_TO_TERMINATE, DB::terminate(&claim.pool, claim.session)).await;
+                let _unreachable = timeout(TIME_TO_TERMINATE, DB::terminate(&claim.pool, &claim.session)).await;
             }
             drop(claim);
         }))

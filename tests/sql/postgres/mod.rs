@@ -57,6 +57,16 @@ async fn a_statement_that_is_cut_off_or_a_session_that_is_killed_does_not_keep_t
     }
 }
 
+/// sqlx then loses a statement if it has to look up one of its types.
+#[tokio::test]
+async fn a_connection_needs_no_cache_of_statements() {
+    for (first, receipt) in [("select 1", 1), ("select pg_sleep(3600)", 2)] {
+        let bank = Bank::open(1).await;
+        let store = SqlStore::new(connect(&(bank.database.url() + "&statement-cache-capacity=0"), 1).await);
+        assert_eq!((pay(&store, first).await.unwrap(), bank.receipts().await), (receipt, vec![receipt]), "{first}");
+    }
+}
+
 #[tokio::test]
 async fn another_process_learns_at_once_that_the_key_is_held() {
     let bank = Bank::open(2).await;
