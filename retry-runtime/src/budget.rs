@@ -73,8 +73,8 @@ impl RetryBudget {
 
     /// The budget for one key, such as a host. It has this one's numbers, and a balance of its own.
     ///
-    /// Ask for it at each call. Once 10,000 keys have one, a new key takes the place of one that is idle, though
-    /// not of the first eight. Keys are neither kept nor logged.
+    /// Ask for it at each call. Once 10,000 keys have one, a new key takes the place of one that is idle. The
+    /// first eight keys always keep theirs. Keys are neither kept nor logged.
     #[must_use]
     pub fn per(&self, key: impl Hash) -> Self {
         self.per_hashed(HashedKey::new(key))

@@ -11,7 +11,7 @@ pub(crate) struct Digest([u64; 2]);
 /// A map that does not hash its keys again. Nobody can choose keys that collide, since the digests are keyed.
 pub(crate) type DigestMap<V> = HashMap<Digest, V, BuildHasherDefault<AsItIs>>;
 
-/// The secret that a table's digests are made with.
+/// The secret that digests are made with. Only those of one secret can be compared.
 #[derive(Debug, Default)]
 pub(crate) struct Digester(RandomState);
 

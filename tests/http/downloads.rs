@@ -7,7 +7,7 @@ use http::Request;
 use http_body::Body;
 use http_body_util::BodyExt;
 use retry_http::{HttpRetry, SendRetrying};
-use retry_runtime::{Backoff, CircuitBreaker};
+use retry_runtime::{Backoff, CircuitBreaker, RetryScope};
 
 use crate::support::{
     Client, End, RawServer, Reply, StreamBody, at_once, eventually, full_text, ms, policy, reqwest_client,
@@ -241,6 +241,23 @@ async fn the_deadline_counts_from_the_first_request() {
         tokio::time::advance(ms(600_000)).await;
         tokio::time::resume();
         assert!(read(body).await.1.unwrap().contains("`timeout` is over") && server.count() == script.len());
+    }
+}
+
+#[tokio::test]
+async fn the_deadline_of_a_guard_goes_with_a_body_that_is_read_outside_it() {
+    for client in [Client::Reqwest, Client::Hyper] {
+        for script in [&[start(TAG)][..], &[Reply::whole("503", ""), start(TAG)]] {
+            let (server, policy) = (RawServer::start([script, &[part(4, 10)]].concat()).await, policy(at_once()));
+            let guard = RetryScope::guard(Some(ms(600_000)));
+            let mut body = guard.run_async(client.send(&policy, "GET", &server.url)).await.unwrap().into_body();
+            body.frame().await.unwrap().unwrap();
+            tokio::time::pause();
+            tokio::time::advance(ms(600_000)).await;
+            tokio::time::resume();
+            assert_eq!(guard.remaining(), Some(ms(0)));
+            assert!(read(body).await.1.unwrap().contains("`timeout` is over") && server.count() == script.len());
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 pub(crate) type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 pub(crate) type PolledFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
-/// The body of a response that has passed through one of this crate's layers.
+/// The body of a response that has passed through `IdempotencyLayer`.
 pub struct Body {
     /// The lock is never contended. It makes a body `Sync`, as reqwest requires.
     inner: Mutex<UnsyncBoxBody<Bytes, BoxError>>,

@@ -36,7 +36,7 @@ mod names;
 #[cfg(feature = "server")]
 mod server;
 
-#[cfg(any(feature = "tower", feature = "server"))]
+#[cfg(feature = "server")]
 pub use crate::body::Body;
 pub use crate::causes::is_transient;
 #[cfg(any(feature = "reqwest", feature = "tower"))]

@@ -49,7 +49,7 @@ impl GuardDeadline {
         Swapped::new(self)
     }
 
-    fn time_left(&self) -> Option<Duration> {
+    pub(super) fn time_left(&self) -> Option<Duration> {
         self.0.as_ref().map(|(clock, ends)| ends.saturating_sub(clock.now()))
     }
 }

@@ -76,6 +76,12 @@ impl RetryScope {
         self.frame.given_up().is_some()
     }
 
+    /// What is left of the deadline that calls in this scope inherit, if there is one.
+    #[must_use]
+    pub fn remaining(&self) -> Option<Duration> {
+        self.deadline.time_left()
+    }
+
     /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> R {
         self.clone().enter(body)

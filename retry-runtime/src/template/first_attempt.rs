@@ -19,6 +19,7 @@ use crate::{
 ///
 /// It is for client libraries: a request that succeeds at once then sets up no [`RetryCall`]. It borrows nothing, so a
 /// future can own it. Follow it with one of [`succeed`](Self::succeed), [`call`](Self::call) and [`cancel`](Self::cancel).
+/// To drop it reports nothing.
 ///
 /// ```
 /// use retry_runtime::RetryTemplate;
@@ -65,8 +66,8 @@ impl<Kind> FirstAttempt<Kind> {
     #[inline]
     pub fn succeed(self) {}
 
-    /// The rest of the call, with its key's budget and the settings that it has begun with. Its operation must begin by
-    /// giving the first attempt's outcome.
+    /// The rest of the call, with the budget and the settings of the first attempt. Ask for it once: the budget has counted
+    /// one call. Its operation must begin by giving the first attempt's outcome.
     ///
     /// What you set on it cannot reach back to that attempt. Its times count from now, and with `stateful`, `idempotent` or
     /// a transaction it ends with [`RetryError::Config`](crate::RetryError::Config).

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use retry_runtime::{ErrorClass, RetryCall, RetryContext};
+use retry_runtime::{ErrorClass, RetryCall, RetryContext, RetryScope};
 
 #[cfg(feature = "reqwest")]
 use super::first::UnderWay;
@@ -50,8 +50,27 @@ pub(super) type Sent<R> = (R, Option<Box<Resumption>>);
 
 pub(super) struct Resumption {
     pub(super) download: Download,
-    /// The context of the attempt, which knows what is left of the deadline. An attempt outside a call has neither.
-    pub(super) context: Option<RetryContext>,
+    pub(super) deadline: Deadline,
+}
+
+/// What knows the time that a download has left.
+pub(super) enum Deadline {
+    OfCall(RetryContext),
+    /// An attempt outside a call has only the deadline of a guard around it.
+    OfGuard(RetryScope),
+}
+
+impl Deadline {
+    pub(super) fn of_guard() -> Self {
+        Self::OfGuard(RetryScope::current())
+    }
+
+    pub(super) fn remaining(&self) -> Option<Duration> {
+        match self {
+            Self::OfCall(context) => context.remaining(),
+            Self::OfGuard(scope) => scope.remaining(),
+        }
+    }
 }
 
 impl<H: BareHead, B: RequestBody> Exchange<H, B> {
@@ -105,7 +124,8 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
             return (response.map_body(|body| replay.hand_over(body)), None);
         }
         let download = Download::of(self.head.method(), response.status(), response.headers());
-        (response, download.map(|download| Box::new(Resumption { download, context })))
+        let deadline = || context.map_or_else(Deadline::of_guard, Deadline::OfCall);
+        (response, download.map(|download| Box::new(Resumption { download, deadline: deadline() })))
     }
 
     /// `first` is an attempt that has been made already, with its outcome.

@@ -24,7 +24,9 @@ use crate::body::{Body, BoxError};
     note = "give the client a `BoxBody<Bytes, BoxError>`, from `body.map_err(Into::into).boxed()`",
     note = "tonic's body needs the `grpc` feature of retry-http, and axum's the `server` feature"
 )]
-pub trait RequestBody: http_body::Body + Default + Send + 'static {
+pub trait RequestBody: http_body::Body + Sized + Send + 'static {
+    #[doc(hidden)]
+    fn empty() -> Self;
     #[doc(hidden)]
     fn into_copies(self, replay_limit: usize) -> Copies<Self>;
 }
@@ -42,13 +44,13 @@ impl<B: RequestBody> Copies<B> {
     /// Takes the contents out of `body`, which is then empty.
     #[inline]
     pub(super) fn take(body: &mut B, replay_limit: usize) -> Self {
-        if body.is_end_stream() { Self::Empty } else { mem::take(body).into_copies(replay_limit) }
+        if body.is_end_stream() { Self::Empty } else { mem::replace(body, B::empty()).into_copies(replay_limit) }
     }
 
     #[inline]
     pub(super) fn next(&self) -> B {
         match self {
-            Self::Empty => B::default(),
+            Self::Empty => B::empty(),
             Self::InMemory(bytes, make) => make(bytes.clone()),
             Self::Streamed(replay, make) => make(replay.reader()),
         }
@@ -78,6 +80,11 @@ macro_rules! request_bodies {
     ($($(#[$cfg:meta])* $type:ty => |$body:pat_param, $limit:pat_param| $copies:expr;)*) => {$(
         $(#[$cfg])*
         impl RequestBody for $type {
+            #[inline]
+            fn empty() -> Self {
+                Self::default()
+            }
+
             #[inline]
             fn into_copies(self, $limit: usize) -> Copies<Self> {
                 let $body = self;

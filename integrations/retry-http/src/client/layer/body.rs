@@ -11,7 +11,8 @@ use crate::body::{Body, BoxError, PolledFrame};
 pin_project! {
     /// The body of a response from a [`RetryService`](crate::RetryService), whose inner service gives a `B`.
     ///
-    /// It resumes a download that breaks off. Its error downcasts to that of `B`, or has it as its source.
+    /// It resumes a download that breaks off. An error of `B` is passed on, or is the source of one that says why a
+    /// download could not be resumed.
     pub struct ResponseBody<B> {
         #[pin]
         inner: Inner<B>,

@@ -69,6 +69,8 @@ impl<S> Layer<S> for RetryLayer {
 
 /// Retries the requests to an inner service, on clones of it. [`RetryLayer`] has an example.
 ///
+/// As with other tower middleware, `call` may call the inner service before its future is polled.
+///
 /// Its error downcasts to that of the inner service, or to a `RetryError`. For a gRPC call, that is a `tonic::Status`.
 #[derive(Clone, Debug)]
 pub struct RetryService<S> {

@@ -9,7 +9,7 @@ use tower::{Service, ServiceExt, util::Either};
 use crate::{
     body::{Body, BoxError, BoxFuture},
     client::{
-        exchange::{Exchange, Resumption, Sender},
+        exchange::{Deadline, Exchange, Resumption, Sender},
         first::First,
         message::Idempotent,
         policy::HttpRetry,
@@ -81,7 +81,8 @@ impl<S: Clone + Send + 'static> Upstream<S> {
         InnerBody: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let response = response.map(Body::new);
-        let resumable = Resumable::new(self.exchange(head, bodies), Resumption { download, context: None }, &response);
+        let resumption = Resumption { download, deadline: Deadline::of_guard() };
+        let resumable = Resumable::new(self.exchange(head, bodies), resumption, &response);
         let transport = move |head: Request<()>, body| {
             let sending = self.service.clone().oneshot(head.map(|()| body));
             async { boxed(sending.await) }
