@@ -41,7 +41,7 @@ impl TransactionalStore for Store {
     type Transaction = Box<u32>;
     type Error = io::Error;
 
-    async fn begin_with_key(&self, _: &str) -> io::Result<Begun<Box<u32>>> {
+    async fn begin_with_key(&self, _: &str, _: Duration) -> io::Result<Begun<Box<u32>>> {
         match self.mode {
             Mode::Free | Mode::Refusing | Mode::Silent => {
                 Ok(self.record.lock().unwrap().clone().map_or(Begun::Holding(Box::new(7)), Begun::Recorded))
@@ -187,9 +187,9 @@ fn a_future_has_room_only_once_for_the_beginning_of_its_transaction() {
         type Transaction = Box<u32>;
         type Error = io::Error;
 
-        async fn begin_with_key(&self, key: &str) -> io::Result<Begun<Box<u32>>> {
+        async fn begin_with_key(&self, key: &str, ttl: Duration) -> io::Result<Begun<Box<u32>>> {
             let buffer = [0_u8; LARGE];
-            let begun = self.0.begin_with_key(key).await;
+            let begun = self.0.begin_with_key(key, ttl).await;
             std::hint::black_box(&buffer);
             begun
         }

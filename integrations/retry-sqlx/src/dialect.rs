@@ -23,7 +23,7 @@ pub struct Statements {
     /// Counts the tables named `retry_schema`.
     pub(crate) count_schemas: &'static str,
     pub(crate) begin: &'static str,
-    /// Takes only the key. If that is free, writes an empty record under it and gives a row: a [`Session`].
+    /// Takes the key and a lifetime. If the key is free, writes an empty record under it and gives a row: a [`Session`].
     pub(crate) claim: &'static str,
     /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
@@ -37,14 +37,16 @@ pub struct Statements {
 }
 
 /// Makes the statements that differ only in how they say "now" and "`$3` after now".
+///
+/// An empty record counts as absent. It is a claim that a body has committed by itself.
 macro_rules! statements {
     (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
         $crate::dialect::Statements {
-            read: concat!("select record from retry_records where key = $1 and expires_at > ", $now),
+            read: concat!("select record from retry_records where key = $1 and length(record) > 0 and expires_at > ", $now),
             write_if_absent_or_expected: concat!(
                 "insert into retry_records (key, record, expires_at) values ($1, $2, ", $expiry, ") ",
                 "on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at ",
-                "where retry_records.record = $4 or retry_records.expires_at <= ", $now,
+                "where retry_records.record = $4 or length(retry_records.record) = 0 or retry_records.expires_at <= ", $now,
             ),
             write_if_expected: concat!(
                 "update retry_records set record = $2, expires_at = ", $expiry,
@@ -80,6 +82,7 @@ pub trait Driver: Database {
     fn claim(
         connection: &mut Self::Connection,
         key: &str,
+        millis: i64,
     ) -> impl Future<Output = sqlx::Result<Option<Session>>> + Send;
 
     fn number(connection: &mut Self::Connection, sql: &'static str) -> impl Future<Output = sqlx::Result<i64>> + Send;
@@ -115,9 +118,10 @@ macro_rules! driver_methods {
             sqlx::query_scalar(Self::SQL.read).bind(key.as_bytes()).fetch_optional(connection).await
         }
 
-        async fn claim(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Session>> {
+        async fn claim(connection: &mut Self::Connection, key: &str, millis: i64) -> sqlx::Result<Option<Session>> {
             // `fetch_optional` would leave the statement unfinished, and could miss an error at its end.
-            Ok(sqlx::query_as(Self::SQL.claim).bind(key.as_bytes()).fetch_all(connection).await?.pop())
+            let claim = sqlx::query_as(Self::SQL.claim).bind(key.as_bytes()).bind($lifetime(millis));
+            Ok(claim.fetch_all(connection).await?.pop())
         }
 
         async fn number(connection: &mut Self::Connection, sql: &'static str) -> sqlx::Result<i64> {

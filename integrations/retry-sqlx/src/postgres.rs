@@ -59,15 +59,17 @@ impl Driver for Postgres {
         // The primary key is what keeps two holders apart. The advisory lock only saves the second from waiting on it.
         // The transaction's number goes as bytes, since sqlx lacks its type, and casts through text are slow.
         claim: "insert into retry_records (key, record, expires_at) \
-            select $1, '', statement_timestamp() \
+            select $1, '', statement_timestamp() + $2 \
             where pg_try_advisory_xact_lock(hashtextextended(encode($1, 'hex'), 'retry_records'::regclass::oid::bigint)) \
-            on conflict (key) do update set record = '' where retry_records.expires_at <= statement_timestamp() \
+            on conflict (key) do update set record = '', expires_at = excluded.expires_at \
+            where retry_records.expires_at <= statement_timestamp() or retry_records.record = '' \
             returning pg_backend_pid(), xid8send(pg_current_xact_id())",
         // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
         complete: "insert into retry_records (key, record, expires_at) \
             select $1, $2, statement_timestamp() + $3 \
             where xid8send(pg_current_xact_id()) = $4 \
-            on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at",
+            on conflict (key) do update \
+            set record = excluded.record, expires_at = greatest(retry_records.expires_at, excluded.expires_at)",
         purge: "delete from retry_records where key = any (array (select key from retry_records \
             where expires_at <= statement_timestamp() limit $1 for update skip locked))",
     };
@@ -77,7 +79,8 @@ impl Driver for Postgres {
     /// It takes a new connection, since the pool may have no other. Both numbers must match, so no later transaction is hit.
     async fn terminate(pool: &PgPool, (process, transaction): &Session) -> sqlx::Result<()> {
         // The view has only the last four of the eight bytes.
-        const TERMINATE: &str = "select pg_terminate_backend(pid) from pg_stat_activity where pid = $1 and xidsend(backend_xid) = substring($2 from 5)";
+        const TERMINATE: &str = "select pg_terminate_backend(pid) from pg_stat_activity \
+            where pid = $1 and xidsend(backend_xid) = substring($2 from 5)";
         let mut connection = pool.connect_options().connect().await?;
         // The signal only starts the session's end, so this asks until it has gone.
         while sqlx::query(TERMINATE).bind(process).bind(transaction).fetch_optional(&mut connection).await?.is_some() {

@@ -16,6 +16,7 @@ impl Driver for Sqlite {
         begin_migration: "begin immediate",
         count_schemas: "select count(*) from sqlite_schema where name = 'retry_schema'",
         begin: "begin immediate",
+        // It needs no lifetime, since SQLite would gain nothing by an expiry that is set early.
         claim: "insert into retry_records (key, record, expires_at) values ($1, x'', 0) \
             on conflict (key) do update set record = x'' where expires_at <= unixepoch('subsec') * 1000 \
             returning 0, x''",

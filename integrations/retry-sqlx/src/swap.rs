@@ -10,7 +10,7 @@ use retry_runtime::{
 use crate::{
     dialect::{
         Dialect,
-        Value::{self, Bytes},
+        Value::{Bytes, Millis},
     },
     errors::{is_serialization_failure, store_error},
     store::SqlStore,
@@ -40,7 +40,7 @@ async fn try_swap<DB: Dialect>(connection: &mut DB::Connection, swap: &Swap<'_>)
     let (key, expected) = (Bytes(swap.key().as_bytes()), Bytes(swap.expected()));
     let changed = if let Some(record) = swap.replacement() {
         let sql = if swap.accepts(None) { DB::SQL.write_if_absent_or_expected } else { DB::SQL.write_if_expected };
-        DB::change(connection, sql, &[key, Bytes(record), millis(swap.ttl()), expected]).await?
+        DB::change(connection, sql, &[key, Bytes(record), Millis(millis(swap.ttl())), expected]).await?
     } else {
         DB::change(connection, DB::SQL.delete_if_expected, &[key, expected]).await?
     };
@@ -56,6 +56,6 @@ async fn try_swap<DB: Dialect>(connection: &mut DB::Connection, swap: &Swap<'_>)
 }
 
 /// It is rounded up, so that no record ends early.
-pub(crate) fn millis(ttl: Duration) -> Value<'static> {
-    Value::Millis(ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX))
+pub(crate) fn millis(ttl: Duration) -> i64 {
+    ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX)
 }

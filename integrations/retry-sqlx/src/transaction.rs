@@ -11,7 +11,10 @@ use sqlx::{Pool, Transaction};
 use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
 use crate::{
-    dialect::{Dialect, Session, Value::Bytes},
+    dialect::{
+        Dialect, Session,
+        Value::{Bytes, Millis},
+    },
     errors::{is_refusal, is_serialization_failure, with_advice},
     holders::{Hold, Holder},
     store::{SqlStore, Turn},
@@ -21,6 +24,9 @@ use crate::{
 /// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
 const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(5);
+/// A claim expires this part of `ttl` later than it need. A transaction that ends within that time leaves the expiry as it is,
+/// and PostgreSQL then writes the record with no new index entries.
+const HEADROOM: u32 = 100;
 
 /// An open transaction that holds a key. The body gets the connection that it dereferences to.
 ///
@@ -62,7 +68,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
     type Transaction = SqlTransaction<DB>;
     type Error = sqlx::Error;
 
-    async fn begin_with_key(&self, key: &str) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
+    async fn begin_with_key(&self, key: &str, ttl: Duration) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
         if self.is_held_here(key).await? {
             return Ok(Begun::HeldElsewhere);
         }
@@ -78,7 +84,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
         let turn = self.turn().await?;
         loop {
             let mut transaction = self.pool.begin_with(self.begin).await?;
-            let claimed = DB::claim(&mut transaction, key).await;
+            let claimed = DB::claim(&mut transaction, key, millis(ttl.saturating_add(ttl / HEADROOM))).await;
             if let Ok(Some(session)) = claimed {
                 let hold = hold.or_else(|| self.holders.hold(key));
                 let claim = Claim { pool: self.pool.clone(), session, hold, _turn: turn };
@@ -139,7 +145,7 @@ impl<DB: Dialect> SqlTransaction<DB> {
         let (Some(transaction), Some(Claim { session: (_, name), .. })) = (&mut self.transaction, &self.claim) else {
             return Err(CommitError::EndedEarly);
         };
-        let values = [Bytes(key.as_bytes()), Bytes(record), millis(ttl), Bytes(name)];
+        let values = [Bytes(key.as_bytes()), Bytes(record), Millis(millis(ttl)), Bytes(name)];
         if DB::change(transaction, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
             return Err(CommitError::EndedEarly);
         }

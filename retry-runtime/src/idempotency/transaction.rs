@@ -134,7 +134,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         let polling = lock(&self.log.entries).polling.take();
         let refuse = |error| Err(self.refuse("claim", error));
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
-        let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key))).await;
+        let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key, self.ttl()))).await;
         let record = match begun {
             Some(Ok(Begun::Holding(transaction))) => {
                 lock(&self.log.entries).has_unanswered_commit = false;
@@ -174,10 +174,9 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
                 return Err(self.refuse("encode", RetryError::Store(error)));
             }
         };
-        let ttl = self.request.settings.ttl().clamp(Duration::from_millis(1), LONGEST_TIME);
         // It is set first, since `attempt_timeout` can cut the commit off.
         lock(&self.log.entries).has_unanswered_commit = true;
-        let committed = self.store.commit_with_record(transaction, &key, &record, ttl).await;
+        let committed = self.store.commit_with_record(transaction, &key, &record, self.ttl()).await;
         lock(&self.log.entries).has_unanswered_commit = matches!(committed, Err(CommitError::Unanswered(_)));
         match committed {
             Ok(()) => Ok(Ok(value)),
@@ -205,6 +204,10 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
             None if outcome.is_err() => Ok(outcome),
             None => Err(self.refuse_to_save("the operation has kept its transaction, so that cannot be committed")),
         }
+    }
+
+    fn ttl(&self) -> Duration {
+        self.request.settings.ttl().clamp(Duration::from_millis(1), LONGEST_TIME)
     }
 
     /// `polling` is `None` if this attempt has found the key held for the first time.

@@ -46,7 +46,7 @@ use std::{error::Error, fmt, ops::DerefMut, sync::Arc, time::Duration};
 ///     type Transaction = Transaction;
 ///     type Error = io::Error;
 ///
-///     async fn begin_with_key(&self, key: &str) -> io::Result<Begun<Transaction>> {
+///     async fn begin_with_key(&self, key: &str, _ttl: Duration) -> io::Result<Begun<Transaction>> {
 ///         let tables = self.0.clone().lock_owned().await;
 ///         Ok(match tables.records.get(key) {
 ///             Some(record) => Begun::Recorded(record.clone()),
@@ -92,12 +92,16 @@ pub trait TransactionalStore: Send + Sync {
     ///
     /// No two open transactions may hold one key, and one that commits must be seen by the next. It should not wait for
     /// a holder, since that would keep a connection from others. The key is users' text and may have a NUL in it, so bind
-    /// it as bytes.
+    /// it as bytes. `ttl` is what the commit will be given, for a store that sets the expiry beforehand.
     ///
     /// # Errors
     ///
     /// If the database fails.
-    fn begin_with_key(&self, key: &str) -> impl Future<Output = Result<Begun<Self::Transaction>, Self::Error>> + Send;
+    fn begin_with_key(
+        &self,
+        key: &str,
+        ttl: Duration,
+    ) -> impl Future<Output = Result<Begun<Self::Transaction>, Self::Error>> + Send;
 
     /// Writes `record` under the transaction's `key`, to expire after `ttl` by the database's clock, and commits.
     ///
@@ -177,8 +181,12 @@ impl<S: TransactionalStore> TransactionalStore for Arc<S> {
     type Transaction = S::Transaction;
     type Error = S::Error;
 
-    fn begin_with_key(&self, key: &str) -> impl Future<Output = Result<Begun<S::Transaction>, S::Error>> + Send {
-        S::begin_with_key(self, key)
+    fn begin_with_key(
+        &self,
+        key: &str,
+        ttl: Duration,
+    ) -> impl Future<Output = Result<Begun<S::Transaction>, S::Error>> + Send {
+        S::begin_with_key(self, key, ttl)
     }
 
     fn commit_with_record(

@@ -57,6 +57,52 @@ async fn a_statement_that_is_cut_off_or_a_session_that_is_killed_does_not_keep_t
     }
 }
 
+#[tokio::test]
+async fn a_record_lasts_its_ttl_from_the_end_of_its_body_and_at_most_a_hundredth_more() {
+    let bank = Bank::open(1).await;
+    // The first body is quicker than that hundredth, and the second slower.
+    for (ttl, sleep, keeps_expiry_of_claim) in [(86_400_000_u64, 0.0, true), (5000, 0.1, false)] {
+        let ends_of_claim_and_body = retrying!(
+            idempotent(key = ttl, ttl = ttl, store = bank.store, name = "pay", transaction = tx),
+            async || -> Result<(i64, i64), BankError> {
+                sqlx::query("select pg_sleep($1)").bind(sleep).execute(&mut *tx).await?;
+                let times = "select (extract(epoch from expires_at) * 1000)::bigint, \
+                    (extract(epoch from statement_timestamp()) * 1000)::bigint from retry_records";
+                Ok(sqlx::query_as(times).fetch_one(tx).await?)
+            }
+        );
+        let (claim_ends, body_ended) = ends_of_claim_and_body.await.unwrap();
+        let ends = bank.numbers("delete from retry_records returning (extract(epoch from expires_at) * 1000)::bigint");
+        let ends = ends.await[0];
+        let now = bank.numbers("select (extract(epoch from statement_timestamp()) * 1000)::bigint").await[0];
+        let ttl = i64::try_from(ttl).unwrap();
+        assert!((body_ended + ttl..=now + ttl + ttl / 100).contains(&ends), "{ttl}");
+        assert_eq!(ends == claim_ends, keeps_expiry_of_claim, "{ttl}");
+    }
+}
+
+#[tokio::test]
+async fn a_claim_that_the_body_has_committed_keeps_no_call_from_its_key() {
+    #[retryable(idempotent(key = key, store = store, name = "pay", transaction = tx))]
+    async fn careless(store: &SqlStore<Db>, key: &str) -> Result<i64, BankError> {
+        sqlx::query("commit").execute(tx).await?;
+        Ok(0)
+    }
+    #[retryable(idempotent(key = key, store = store, name = "pay"))]
+    async fn with_lease(store: &SqlStore<Db>, key: &str, receipt: i64) -> Result<i64, BankError> {
+        Ok(receipt)
+    }
+    let bank = Bank::open(1).await;
+    for key in ["a", "b"] {
+        careless(&bank.other_store().await, key).await.unwrap_err();
+    }
+    for receipt in [1, 2] {
+        assert_eq!(pay(&bank.store, "select 1").await.unwrap(), 1);
+        assert_eq!(with_lease(&bank.store, "b", receipt).await.unwrap(), 1);
+    }
+    assert_eq!(bank.receipts().await, [1]);
+}
+
 /// sqlx then loses a statement if it has to look up one of its types.
 #[tokio::test]
 async fn a_connection_needs_no_cache_of_statements() {
