@@ -164,8 +164,8 @@ fn through_middleware(calls: u32, wrap: fn(reqwest::Client) -> ClientWithMiddlew
 }
 
 fn main() {
-    let layers = [
-        layers!("tower, a GET", get, inner::<false>()),
+    let plain_get = layers!("tower, a GET", get, inner::<false>());
+    let other_requests = [
         layers!("tower, a POST", post, inner::<false>()),
         layers!("tower, a GET with 10 headers", get_with_10_headers, inner::<false>()),
         layers!("tower, a GET from each of 100 hosts in turn", get_from_100_hosts, inner::<false>()),
@@ -206,5 +206,6 @@ fn main() {
             });
         }),
     ];
-    compare(&layers.into_iter().flatten().chain([with_timeout]).chain(clients).collect::<Vec<_>>());
+    let layers = plain_get.into_iter().chain([with_timeout]).chain(other_requests.into_iter().flatten());
+    compare(&layers.chain(clients).collect::<Vec<_>>());
 }
