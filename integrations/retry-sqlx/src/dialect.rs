@@ -50,9 +50,11 @@ macro_rules! statements {
             ),
             write_if_expected: concat!(
                 "update retry_records set record = $2, expires_at = ", $expiry,
-                " where key = $1 and record = $4 and expires_at > ", $now,
+                " where key = $1 and record = $4 and length(record) > 0 and expires_at > ", $now,
             ),
-            delete_if_expected: concat!("delete from retry_records where key = $1 and record = $2 and expires_at > ", $now),
+            delete_if_expected: concat!(
+                "delete from retry_records where key = $1 and record = $2 and length(record) > 0 and expires_at > ", $now,
+            ),
             $($name: $own,)*
         }
     };

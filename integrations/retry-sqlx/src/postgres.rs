@@ -78,7 +78,7 @@ impl Driver for Postgres {
 
     /// It takes a new connection, since the pool may have no other. Both numbers must match, so no later transaction is hit.
     async fn terminate(pool: &PgPool, (process, transaction): &Session) -> sqlx::Result<()> {
-        // The view has only the last four of the eight bytes.
+        // `backend_xid` has only the last four of the eight bytes.
         const TERMINATE: &str = "select pg_terminate_backend(pid) from pg_stat_activity \
             where pid = $1 and xidsend(backend_xid) = substring($2 from 5)";
         let mut connection = pool.connect_options().connect().await?;

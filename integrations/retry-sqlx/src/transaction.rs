@@ -24,9 +24,9 @@ use crate::{
 /// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
 const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(5);
-/// A claim expires this part of `ttl` later than it need. A transaction that ends within that time leaves the expiry as it is,
-/// and PostgreSQL then writes the record with no new index entries.
-const HEADROOM: u32 = 100;
+/// A claim lasts `ttl` plus `ttl / HEADROOM`. A transaction that ends within that extra time leaves the expiry as it is, and
+/// PostgreSQL then writes the record with no new index entries.
+const HEADROOM: i64 = 100;
 
 /// An open transaction that holds a key. The body gets the connection that it dereferences to.
 ///
@@ -81,10 +81,11 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             let Some(first) = self.holders.hold(key) else { return self.found_under(key).await };
             hold = Some(first);
         }
+        let lifetime = millis(ttl).saturating_add(millis(ttl) / HEADROOM);
         let turn = self.turn().await?;
         loop {
             let mut transaction = self.pool.begin_with(self.begin).await?;
-            let claimed = DB::claim(&mut transaction, key, millis(ttl.saturating_add(ttl / HEADROOM))).await;
+            let claimed = DB::claim(&mut transaction, key, lifetime).await;
             if let Ok(Some(session)) = claimed {
                 let hold = hold.or_else(|| self.holders.hold(key));
                 let claim = Claim { pool: self.pool.clone(), session, hold, _turn: turn };

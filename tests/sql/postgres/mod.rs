@@ -93,9 +93,19 @@ async fn a_claim_that_the_body_has_committed_keeps_no_call_from_its_key() {
         Ok(receipt)
     }
     let bank = Bank::open(1).await;
-    for key in ["a", "b"] {
-        careless(&bank.other_store().await, key).await.unwrap_err();
+    for key in ["a", "b", "c"] {
+        let error = careless(&bank.other_store().await, key).await.unwrap_err();
+        assert!(error.refusal().to_string().contains("has ended its transaction"));
     }
+    assert_eq!(bank.numbers("select count(*) from retry_records where expires_at > now()").await, [3]);
+    let other = bank.other_store().await;
+    let holder = retrying!(
+        idempotent(key = "c", store = bank.store, name = "pay", transaction = _tx),
+        async || -> Result<_, BankError> {
+            Ok(careless(&other, "c").await.unwrap_err().refusal() == RetryError::InProgress)
+        }
+    );
+    assert!(holder.await.unwrap());
     for receipt in [1, 2] {
         assert_eq!(pay(&bank.store, "select 1").await.unwrap(), 1);
         assert_eq!(with_lease(&bank.store, "b", receipt).await.unwrap(), 1);
@@ -103,7 +113,7 @@ async fn a_claim_that_the_body_has_committed_keeps_no_call_from_its_key() {
     assert_eq!(bank.receipts().await, [1]);
 }
 
-/// sqlx then loses a statement if it has to look up one of its types.
+/// Without the cache, sqlx loses a statement if it has to look up one of its types.
 #[tokio::test]
 async fn a_connection_needs_no_cache_of_statements() {
     for (first, receipt) in [("select 1", 1), ("select pg_sleep(3600)", 2)] {

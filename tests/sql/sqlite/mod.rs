@@ -66,3 +66,16 @@ async fn a_body_that_ignores_the_end_of_its_transaction_gets_no_record() {
     }
     assert_eq!((bank.receipts().await, bank.numbers("select count(*) from retry_records").await), (vec![], vec![0]));
 }
+
+#[tokio::test]
+async fn a_body_that_commits_by_itself_fails_its_attempt_but_has_its_record() {
+    #[retryable(max_attempts = 1, idempotent(key = "a", store = store, name = "pay", transaction = tx))]
+    async fn careless(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        let receipt = book(&mut *tx, 1).await?;
+        sqlx::query("commit").execute(tx).await?;
+        Ok(receipt)
+    }
+    let bank = Bank::open(1).await;
+    assert!(matches!(careless(&bank.store).await, Err(BankError::Database(_))));
+    assert_eq!((careless(&bank.other_store().await).await.unwrap(), bank.receipts().await), (1, vec![1]));
+}
