@@ -117,7 +117,13 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
         let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
         builder.when(|error| *error != Fault::Denied).build().unwrap().execute_async(|| run(body)).await
     }
-    let calls: [fn(Body) -> bool; 3] = [
+    async fn hedged(body: Body) -> Result<(), Fault> {
+        let builder = RetryTemplate::builder_for::<Fault>().backoff(retry_runtime::Backoff::fixed());
+        let builder = builder.hedge(retry_runtime::Hedge::new()).when(|error| *error != Fault::Denied);
+        builder.build().unwrap().execute_async(|| run(body)).await
+    }
+    let calls: [fn(Body) -> bool; 4] = [
+        |body| block_on(poll_once(hedged(body))).is_some(),
         |body| block_on(poll_once(bare(body))).is_some(),
         |body| block_on(poll_once(layered(body))).is_some(),
         |body| block_on(poll_once(templated(body))).is_some(),

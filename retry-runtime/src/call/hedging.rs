@@ -44,6 +44,12 @@ impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T,
         None
     }
 
+    /// Whether the attempt that has just been admitted was under way before the call was set up.
+    #[inline]
+    pub(super) fn has_begun_elsewhere(&self) -> bool {
+        self.options().first_attempt.is_some() && self.counter.attempts_made() == 1
+    }
+
     /// Starts the times of the round whose first attempt has just been admitted.
     #[inline]
     pub(super) fn time_round(&self) -> Option<Timing<'a>> {

@@ -38,6 +38,12 @@ impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
         Self { first: None, hedges: Vec::new(), timing: None, timer: Timer::Unset, wanted, start }
     }
 
+    /// Gives the first round the times of an attempt that has begun before the call was set up.
+    pub(crate) fn begun_at(mut self, timing: Option<Timing<'a>>) -> Self {
+        self.timing = timing;
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.first.is_none() && self.hedges.is_empty()
     }
@@ -52,7 +58,9 @@ impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
         Start: FnMut(Attempt<'a, N>, Wanted::Context) -> F,
     {
         let mut this = self.project();
-        *this.timing = call.time_round();
+        if !call.has_begun_elsewhere() {
+            *this.timing = call.time_round();
+        }
         this.first.set(Some((this.start)(attempt, call.context_if(*this.wanted))));
     }
 
@@ -81,7 +89,10 @@ impl<'a, Wanted: WantsContext, Start, F: Future> Race<'a, Wanted, Start, F> {
             let Some(timing) = this.timing else { return Poll::Pending };
             ready!(timing.poll_due(this.timer, cx));
             // A hedge that is refused leaves the running attempts to wake the task.
-            let Some(attempt) = call.admit_hedge() else { return Poll::Pending };
+            let Some(attempt) = call.admit_hedge() else {
+                timing.hedge_refused();
+                return Poll::Pending;
+            };
             timing.hedge_began();
             this.hedges.push(Box::pin((this.start)(attempt, call.context_if(*this.wanted))));
         }

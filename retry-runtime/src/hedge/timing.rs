@@ -23,7 +23,14 @@ pub(crate) struct Timing<'a> {
     times_first: bool,
     latest_began: Duration,
     attempts: u32,
-    may_hedge: bool,
+    next_hedge: NextHedge,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum NextHedge {
+    AfterDelay,
+    Due,
+    Never,
 }
 
 impl<'a> Timing<'a> {
@@ -31,15 +38,28 @@ impl<'a> Timing<'a> {
     #[inline]
     pub(crate) fn start(hedger: &'a Hedger, clock: Clock, now: Duration, delay: Option<Duration>) -> Self {
         let times_first = hedger.learns();
-        Self { hedger, clock, delay, first_began: now, times_first, latest_began: now, attempts: 1, may_hedge: true }
+        Self {
+            hedger,
+            clock,
+            delay,
+            first_began: now,
+            times_first,
+            latest_began: now,
+            attempts: 1,
+            next_hedge: NextHedge::AfterDelay,
+        }
     }
 
-    /// Ready when a hedge is due. No other follows unless [`Self::hedge_began`] is called.
+    /// Ready while a hedge is due, which is until it has begun or been refused.
     ///
     /// `timer` is the place for its timer, which is only made once the attempts have had to wait.
     #[inline]
     pub(crate) fn poll_due(&mut self, mut timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(delay) = self.delay.filter(|_| self.may_hedge) else { return Poll::Pending };
+        let delay = match (self.next_hedge, self.delay) {
+            (NextHedge::AfterDelay, Some(delay)) => delay,
+            (NextHedge::Due, _) => return Poll::Ready(()),
+            _ => return Poll::Pending,
+        };
         let due = self.latest_began.saturating_add(delay);
         // A body that keeps using up tokio's cooperative budget starves the timer, so later polls read the clock too.
         let is_due = if timer.is_set() { self.clock.now() >= due } else { delay.is_zero() };
@@ -50,20 +70,26 @@ impl<'a> Timing<'a> {
             ready!(timer.as_mut().poll(cx));
         }
         timer.set(Timer::Unset);
-        self.may_hedge = false;
+        self.next_hedge = NextHedge::Due;
         Poll::Ready(())
     }
 
     pub(crate) fn hedge_began(&mut self) {
         self.attempts += 1;
-        self.may_hedge = self.attempts < self.hedger.settings().most_at_once();
+        let has_room = self.attempts < self.hedger.settings().most_at_once();
+        self.next_hedge = if has_room { NextHedge::AfterDelay } else { NextHedge::Never };
         self.latest_began = self.clock.now();
+    }
+
+    /// The round starts no other after that.
+    pub(crate) fn hedge_refused(&mut self) {
+        self.next_hedge = NextHedge::Never;
     }
 
     /// Notes that an attempt has ended, after which the round starts no more.
     #[inline]
     pub(crate) fn attempt_ended(&mut self, is_hedge: bool) {
-        self.may_hedge = false;
+        self.next_hedge = NextHedge::Never;
         if self.times_first && !is_hedge {
             self.times_first = false;
             self.hedger.record(self.age_of_first());

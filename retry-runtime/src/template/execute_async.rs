@@ -9,10 +9,11 @@ use std::{
 };
 
 use super::{
-    hedged_driver::{drive_async, drive_hedged},
+    hedged_driver::drive_async,
+    hedged_start,
     hooks::{NoHooks, blank_assessment},
     live::Live,
-    plan::{HedgedPlan, ImmediatePlan, PlainPlan, TemplatePlan},
+    plan::{ImmediatePlan, PlainPlan, TemplatePlan},
 };
 use crate::{
     call::{BareReport, Call, Counter, No, needs::Needs, options::Plan},
@@ -106,13 +107,12 @@ fn in_full<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<Output = Result<T,
 ) -> Boxed<impl Future<Output = Result<T, E>>> {
     Boxed::new(move || async move {
         let settings = live.current();
-        if !settings.only_hedges() {
-            let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
-            let result = drive_async(&mut call, NoHooks, |()| operation()).await;
-            return call.give_up_as_template(result);
+        if let Some(hedger) = settings.lone_hedger() {
+            return hedged_start::run(TemplatePlan::<_, Caller>::new(&settings), hedger, operation).await;
         }
-        let mut call = Call::<_, _, _, _, false>::new(HedgedPlan(TemplatePlan::<_, Caller>::new(&settings)));
-        drive_hedged(&mut call, NoHooks, |()| operation()).await
+        let mut call = Call::<_, _, _, _, false>::new(TemplatePlan::<_, Caller>::new(&settings));
+        let result = drive_async(&mut call, NoHooks, |()| operation()).await;
+        call.give_up_as_template(result)
     })
 }
 

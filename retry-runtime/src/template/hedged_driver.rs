@@ -19,6 +19,7 @@ use crate::{
         needs::{Everything, Needs},
         options::Plan,
     },
+    hedge::Timing,
     matching::Covers,
 };
 
@@ -34,7 +35,7 @@ where
     Body: Future<Output = Result<T, E>>,
 {
     if call.usable_hedger(hooks.has_in_doubt()).is_some() {
-        Driver::Hedged { driver: Box::pin(drive_hedged(call, hooks, operation)) }
+        Driver::Hedged { driver: Box::pin(drive_hedged(call, hooks, None, operation)) }
     } else {
         Driver::Plain { body: PhantomData::<Body>, driver: drive(call, hooks, operation) }
     }
@@ -62,10 +63,12 @@ impl<Body, Plain: Future, Hedged: Future<Output = Plain::Output>> Future for Dri
     }
 }
 
-/// As [`drive_async`], for a call that is known to have a `hedge`.
+/// As [`drive_async`], for a call that is known to have a `hedge`. `first_round` has the times of a first attempt that
+/// is under way already.
 pub(super) async fn drive_hedged<'a, P, N, T, E, H, Body>(
     call: &mut Call<'a, P, N, T, E, false>,
     mut hooks: H,
+    first_round: Option<Timing<'a>>,
     mut operation: impl FnMut(ContextOf<H, T, E>) -> Body,
 ) -> Result<T, E>
 where
@@ -75,13 +78,16 @@ where
     Body: Future<Output = Result<T, E>>,
 {
     let wanted = H::WantsContext::default();
-    let mut race = pin!(Race::new(wanted, |mut attempt: Attempt<'a, N>, context: ContextOf<H, T, E>| {
-        let body = attempt.run_guarded(|| operation(context.clone()));
-        async move {
-            let outcome = attempt.run_with_deadline(body).await;
-            (attempt, context, outcome)
-        }
-    }));
+    let mut race = pin!(
+        Race::new(wanted, |mut attempt: Attempt<'a, N>, context: ContextOf<H, T, E>| {
+            let body = attempt.run_guarded(|| operation(context.clone()));
+            async move {
+                let outcome = attempt.run_with_deadline(body).await;
+                (attempt, context, outcome)
+            }
+        })
+        .begun_at(first_round)
+    );
     loop {
         let wait = 'attempt: {
             if race.is_empty() {

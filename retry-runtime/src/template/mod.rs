@@ -9,6 +9,7 @@ mod execute_async;
 mod first_attempt;
 mod handle;
 mod hedged_driver;
+mod hedged_start;
 mod hooks;
 mod live;
 mod plan;

@@ -60,9 +60,7 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for ImmediatePlan<'a, Kind, Caller> {
     }
 }
 
-/// The plan for a template that would be plain but for its `hedge` and its budget.
-///
-/// Hedging adds about 1,400 instructions to a call with this plan, and 2,750 with a [`TemplatePlan`].
+/// The plan for a template that would be plain but for its `hedge` and its budget, once its first attempt has begun.
 pub(super) struct HedgedPlan<'a, Kind, Caller>(pub(super) TemplatePlan<'a, Kind, Caller>);
 
 impl<'a, T, Kind, Caller> Plan<'a, T> for HedgedPlan<'a, Kind, Caller> {
@@ -72,6 +70,11 @@ impl<'a, T, Kind, Caller> Plan<'a, T> for HedgedPlan<'a, Kind, Caller> {
     #[inline]
     fn options(&self) -> Options<'a, T, Kind> {
         let options = self.0.options();
-        Options { hedge: options.hedge, budget: options.budget, ..options.after_failure_only() }
+        Options {
+            hedge: options.hedge,
+            budget: options.budget,
+            first_attempt: Some(()),
+            ..options.after_failure_only()
+        }
     }
 }

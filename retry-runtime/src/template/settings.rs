@@ -141,6 +141,7 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain_but_for_budget =
             !Options::<(), _> { budget: None, ..self.options("") }.needs().first_attempt;
         self.derived.only_hedges = self.hedge.is_some()
+            && self.rules.in_doubt.is_none()
             && !Options::<(), _> { budget: None, hedge: None, ..self.options("") }.needs().first_attempt;
         self.derived.is_immediate = self.backoff.is_none() && !self.derived.has_rules && self.sleeper.is_none();
         self
@@ -157,10 +158,10 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain_but_for_budget
     }
 
-    /// Whether it has a `hedge`, and is plain but for that and its budget.
+    /// Its `hedge`, if it may use that and is plain but for that and its budget.
     #[inline]
-    pub(super) fn only_hedges(&self) -> bool {
-        self.derived.only_hedges
+    pub(super) fn lone_hedger(&self) -> Option<&Hedger> {
+        self.hedge.as_ref().filter(|_| self.derived.only_hedges)
     }
 
     /// Whether it has no backoff, no rule about errors and no sleeper.

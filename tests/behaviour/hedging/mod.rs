@@ -3,6 +3,7 @@
 #[cfg(not(default_build))]
 mod config;
 mod load;
+mod lone;
 mod races;
 mod shapes;
 
