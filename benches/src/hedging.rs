@@ -36,6 +36,9 @@ async fn learning(waits: bool) -> Answer {
 static TEMPLATE: LazyLock<RetryTemplate> =
     LazyLock::new(|| RetryTemplate::builder().hedge(Hedge::new()).build().unwrap());
 
+static TIMED_TEMPLATE: LazyLock<RetryTemplate> =
+    LazyLock::new(|| RetryTemplate::builder().hedge(Hedge::new()).timeout(PERIOD).build().unwrap());
+
 #[derive(Clone)]
 struct Always;
 
@@ -76,13 +79,14 @@ fn through_tower(calls: u32, waits: bool) {
     });
 }
 
-fn contenders<const WAITS: bool>(case: &'static str) -> [Contender; 5] {
+fn contenders<const WAITS: bool>(case: &'static str) -> [Contender; 6] {
     let contender = |name, run| Contender { case, name, run, future_bytes: None };
     [
         contender("no hedging", |calls| repeat(calls, || fetch(WAITS))),
         contender("`hedge(after = ..)`", |calls| repeat(calls, || after_a_minute(WAITS))),
         contender("`hedge()`", |calls| repeat(calls, || learning(WAITS))),
         contender("template", |calls| repeat(calls, || TEMPLATE.execute_async(|| fetch(WAITS)))),
+        contender("template with `timeout`", |calls| repeat(calls, || TIMED_TEMPLATE.execute_async(|| fetch(WAITS)))),
         contender("tower's hedge", |calls| through_tower(calls, WAITS)),
     ]
 }

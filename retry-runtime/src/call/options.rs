@@ -194,7 +194,7 @@ options! {
     kill_switch: (), needs [FirstAttempt];
     /// Set if a template's call has an `until`, so that a conflict with it can be refused.
     until: (), needs [Nothing];
-    /// Set if a client has made the first attempt by itself. The budget has then counted the call already.
+    /// Set if the first attempt has begun before the call was set up. The budget and the hedge have then counted the call.
     first_attempt: (), needs [Nothing];
 }
 

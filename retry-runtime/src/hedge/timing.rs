@@ -81,7 +81,7 @@ impl<'a> Timing<'a> {
         self.latest_began = self.clock.now();
     }
 
-    /// The round starts no other after that.
+    /// After a refusal, the round starts no more hedges.
     pub(crate) fn hedge_refused(&mut self) {
         self.next_hedge = NextHedge::Never;
     }

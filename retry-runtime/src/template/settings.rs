@@ -158,7 +158,7 @@ impl<Kind> Settings<Kind> {
         self.derived.is_plain_but_for_budget
     }
 
-    /// Its `hedge`, if it may use that and is plain but for that and its budget.
+    /// Its `hedge`, if nothing else but a budget acts on a first attempt, and no `in_doubt` rules hedging out.
     #[inline]
     pub(super) fn lone_hedger(&self) -> Option<&Hedger> {
         self.hedge.as_ref().filter(|_| self.derived.only_hedges)

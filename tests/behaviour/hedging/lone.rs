@@ -1,4 +1,4 @@
-//! A template that only hedges starts its calls in a shorter way, which must change nothing.
+//! A template that only hedges starts its calls in a shorter way, which must not change their results or times.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{Backoff, Hedge, RetryBudget, RetryTemplate};
