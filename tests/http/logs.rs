@@ -15,8 +15,10 @@ async fn log_of(work: impl Future<Output = ()>) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     let subscriber =
         tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(file.reopen().unwrap());
-    let ours = tracing_subscriber::filter::filter_fn(|event| event.target() == "retry");
-    let _listening = tracing::subscriber::set_default(subscriber.finish().with(ours));
+    let ours_and_loud = tracing_subscriber::filter::filter_fn(|event| {
+        event.target() == "retry" || *event.level() <= tracing::Level::INFO
+    });
+    let _listening = tracing::subscriber::set_default(subscriber.finish().with(ours_and_loud));
     work.await;
     std::fs::read_to_string(file).unwrap()
 }
