@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     hash::{BuildHasher, BuildHasherDefault, Hash, Hasher, RandomState},
+    sync::LazyLock,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +17,13 @@ pub(crate) type DigestMap<V> = HashMap<Digest, V, BuildHasherDefault<AsItIs>>;
 pub(crate) struct Digester(RandomState);
 
 impl Digester {
+    /// The one that the whole process shares.
+    #[inline]
+    pub(crate) fn shared() -> &'static Self {
+        static SHARED: LazyLock<Digester> = LazyLock::new(Digester::default);
+        &SHARED
+    }
+
     /// The second half is the hash of the key with one more byte, so the key is read only once.
     pub(crate) fn digest(&self, key: &(impl Hash + ?Sized)) -> Digest {
         let mut hasher = self.0.build_hasher();

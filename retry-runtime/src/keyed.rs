@@ -1,12 +1,6 @@
 //! A bounded table with one breaker or budget for each key. A budget is treated as a breaker that is always closed.
 
-use std::{
-    collections::VecDeque,
-    fmt,
-    hash::Hash,
-    mem,
-    sync::{LazyLock, Mutex},
-};
+use std::{collections::VecDeque, fmt, hash::Hash, mem, sync::Mutex};
 
 use crate::{
     digest::{Digest, DigestMap, Digester},
@@ -37,8 +31,7 @@ impl HashedKey {
     /// Hashes `key`.
     #[must_use]
     pub fn new(key: impl Hash) -> Self {
-        static DIGESTER: LazyLock<Digester> = LazyLock::new(Digester::default);
-        Self(DIGESTER.digest(&key))
+        Self(Digester::shared().digest(&key))
     }
 }
 

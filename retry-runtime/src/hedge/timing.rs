@@ -26,7 +26,7 @@ pub(crate) struct Timing<'a> {
     next_hedge: NextHedge,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum NextHedge {
     AfterDelay,
     Due,

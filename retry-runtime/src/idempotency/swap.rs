@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -20,8 +20,7 @@ pub(super) type Answer = Result<Swapped, StoreError>;
 
 /// What stands for a key in a memory store. All of those have one secret, so that a call hashes its key only once.
 pub(super) fn digest_of(key: &str) -> Digest {
-    static DIGESTER: LazyLock<Digester> = LazyLock::new(Digester::default);
-    DIGESTER.digest(key)
+    Digester::shared().digest(key)
 }
 
 /// A compare-and-swap of one key's record, which a store is asked to carry out.

@@ -73,7 +73,7 @@ fn streamed<B>(body: B, limit: usize, make: fn(Body) -> B) -> Copies<B>
 where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    if body.is_end_stream() { Copies::Empty } else { Copies::Streamed(Replay::new(Body::new(body), limit), make) }
+    Copies::Streamed(Replay::new(Body::new(body), limit), make)
 }
 
 macro_rules! request_bodies {
