@@ -1,11 +1,8 @@
 //! Signing a contract in sync code, and raising an alert when the signing service stays away.
 
-#[path = "support/narrator.rs"]
-mod narrator;
-
 use std::{fs, io, path::Path};
 
-use narrator::Narrator;
+use retry_examples::Narrator;
 use retry_runtime::{recover, retryable};
 
 #[derive(Debug, PartialEq)]

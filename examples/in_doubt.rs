@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use retry_runtime::{
     RetryError,
-    idempotency::{IdempotencyStore, MemoryStore, Settlement},
+    idempotency::{MemoryStore, Settlement},
     retryable,
 };
 

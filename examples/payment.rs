@@ -1,32 +1,23 @@
-//! Paying through a flaky HTTP gateway, with a fallback for each of two kinds of error.
+//! Paying through a flaky gateway on loopback, with a fallback for each of two kinds of error.
 
-#[path = "support/http.rs"]
-mod http;
-#[path = "support/narrator.rs"]
-mod narrator;
+use std::{io, net::SocketAddr};
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
-};
-
-use axum::{
-    Router,
-    extract::{Path, State},
-    http::StatusCode,
-    routing::post,
-};
-use narrator::Narrator;
+use retry_examples::Narrator;
 use retry_runtime::{enable_retry, recover, retryable};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
 
 #[derive(Debug, thiserror::Error)]
 enum PayError {
-    #[error("the gateway answered {0}")]
-    Unavailable(StatusCode),
+    #[error("the gateway is busy")]
+    Busy,
     #[error("the card was declined")]
     Declined,
+    /// The card may have been charged, so this is not retried.
     #[error("no answer from the gateway")]
-    Network(#[from] reqwest::Error),
+    NoAnswer(#[from] io::Error),
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,29 +28,31 @@ enum Outcome {
 }
 
 struct Payments {
-    client: reqwest::Client,
-    gateway: String,
+    gateway: SocketAddr,
     parked: Vec<u32>,
 }
 
 #[enable_retry]
 impl Payments {
     #[retryable(
-        include = [PayError::Unavailable, PayError::Network],
+        include = PayError::Busy,
         max_attempts = 3,
         backoff(delay = 100, multiplier = 2, max_delay = 10_000, random = true),
         listeners = [Narrator],
     )]
     async fn pay(&mut self, order: u32) -> Result<Outcome, PayError> {
-        let response = self.client.post(format!("{}/orders/{order}", self.gateway)).send().await?;
-        match response.status() {
-            StatusCode::OK => Ok(Outcome::Paid { receipt: response.text().await? }),
-            StatusCode::PAYMENT_REQUIRED => Err(PayError::Declined),
-            status => Err(PayError::Unavailable(status)),
+        let (mut connection, mut answer) = (TcpStream::connect(self.gateway).await?, String::new());
+        connection.write_u32(order).await?;
+        connection.read_to_string(&mut answer).await?;
+        match answer.as_str() {
+            "" => Err(PayError::NoAnswer(io::ErrorKind::UnexpectedEof.into())),
+            "busy" => Err(PayError::Busy),
+            "declined" => Err(PayError::Declined),
+            _ => Ok(Outcome::Paid { receipt: answer }),
         }
     }
 
-    #[recover(PayError::Unavailable)]
+    #[recover(PayError::Busy)]
     fn park(&mut self, error: &PayError, order: u32) -> Outcome {
         println!("  recover: parking order {order}, since {error}");
         self.parked.push(order);
@@ -74,17 +67,23 @@ impl Payments {
 }
 
 /// Order 1 goes through on the third request, order 2 never does, and order 3 is declined.
-async fn gateway(State(requests): State<Arc<AtomicU32>>, Path(order): Path<u32>) -> (StatusCode, String) {
-    match order {
-        1 if requests.fetch_add(1, Ordering::Relaxed) >= 2 => (StatusCode::OK, format!("receipt-{order}")),
-        3 => (StatusCode::PAYMENT_REQUIRED, String::new()),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
+async fn gateway(listener: TcpListener) -> io::Result<()> {
+    for request in 1.. {
+        let (mut connection, _) = listener.accept().await?;
+        let answer = match connection.read_u32().await? {
+            1 if request >= 3 => "receipt-1",
+            3 => "declined",
+            _ => "busy",
+        };
+        connection.write_all(answer.as_bytes()).await?;
     }
+    Ok(())
 }
 
 async fn run() -> anyhow::Result<Vec<Outcome>> {
-    let gateway = http::serve(Router::new().route("/orders/{order}", post(gateway)).with_state(Arc::default())).await?;
-    let mut payments = Payments { client: http::client()?, gateway, parked: Vec::new() };
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let mut payments = Payments { gateway: listener.local_addr()?, parked: Vec::new() };
+    tokio::spawn(gateway(listener));
     let mut outcomes = Vec::new();
     for order in 1..=3 {
         println!("order {order}");

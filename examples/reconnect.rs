@@ -1,11 +1,8 @@
 //! A subscription that reconnects for ever in the background, and shuts down gracefully.
 
-#[path = "support/narrator.rs"]
-mod narrator;
-
 use std::{io, net::SocketAddr};
 
-use narrator::Narrator;
+use retry_examples::Narrator;
 use retry_runtime::{StopSignal, retryable};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},

@@ -1,11 +1,8 @@
 //! A transaction that is retried while another connection holds SQLite's write lock.
 
-#[path = "support/narrator.rs"]
-mod narrator;
-
 use std::{sync::mpsc, thread, time::Duration};
 
-use narrator::Narrator;
+use retry_examples::Narrator;
 use retry_runtime::retryable;
 use rusqlite::{Connection, ErrorCode};
 

@@ -1,11 +1,8 @@
 //! The same engine without attributes: a template, and a recovery callback.
 
-#[path = "support/narrator.rs"]
-mod narrator;
-
 use std::{fs, io};
 
-use narrator::Narrator;
+use retry_examples::Narrator;
 use retry_runtime::{Backoff, RetryTemplate, matcher};
 
 fn run() -> anyhow::Result<String> {

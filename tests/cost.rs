@@ -85,8 +85,6 @@ fn each_way(test: impl Fn(&str, &dyn Fn(Outcome) -> Outcome, &WatchedClock)) {
         &|outcome| retrying!(backoff(delays = [1, 2]), sleeper = clock, before_retry = |_| (), || outcome),
         &clock,
     );
-    test("guard", &|outcome| retrying!(guard_nested = true, sleeper = clock, || outcome), &clock);
-    test("async guard", &|outcome| at_once(retrying!(guard_nested = true, sleeper = clock, async || outcome)), &clock);
     test("closed breaker", &|outcome| guarded(outcome, &clock, &breaker), &clock);
     test("sync template", &|outcome| template.execute(|| outcome), &clock);
     test("async template", &|outcome| at_once(template.execute_async(|| async { outcome })), &clock);
@@ -103,21 +101,6 @@ fn a_first_success_allocates_nothing_and_reads_no_clock() {
         let (allocations, readings) = cost(Err(Fault::Busy));
         assert!(allocations > 0 && readings > 0, "{way}: the counters see a call that fails");
     });
-}
-
-#[test]
-fn a_template_with_no_backoff_allocates_no_more_for_an_async_retry_than_for_a_sync_one() {
-    let template = RetryTemplate::default();
-    let attempts = std::cell::Cell::new(0);
-    let attempt = || if attempts.replace(attempts.get() + 1) % 3 < 2 { Err(Fault::Busy) } else { Ok(1) };
-    let both_ways =
-        || assert_eq!([template.execute(attempt), at_once(template.execute_async(|| async { attempt() }))], [Ok(1); 2]);
-    // The first retry registers the events with `tracing`.
-    both_ways();
-    let together = measure(both_ways).count_total;
-    assert_eq!(attempts.get(), 12);
-    let sync_alone = measure(|| assert_eq!(template.execute(attempt), Ok(1))).count_total;
-    assert_eq!(together, 2 * sync_alone);
 }
 
 #[test]

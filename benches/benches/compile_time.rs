@@ -1,4 +1,4 @@
-//! `cargo check` of many annotated functions, beside the same loops by hand.
+//! `cargo check` of many annotated functions, and their machine code, beside the same loops by hand.
 
 use std::{path::Path, process::Command, time::Instant};
 
@@ -64,6 +64,25 @@ fn instructions(mut check: Command) -> f64 {
     counts.rsplit_once("summary:").unwrap().1.trim().parse().unwrap()
 }
 
+/// The bytes of machine code in a release build of `count` functions.
+fn machine_code(project: &Path, function: fn(usize) -> String, count: usize) -> f64 {
+    // A function has no code until something takes it, or polls its future.
+    let user = |index| match index % 2 {
+        0 => format!("pub static F{index}: fn(u32) -> Result<u32, Fault> = f{index};"),
+        _ => format!(
+            "pub static F{index}: fn(u32) -> Box<dyn Future<Output = Result<u32, Fault>>> = |id| Box::new(f{index}(id));"
+        ),
+    };
+    let functions: String = (0..count).map(|index| function(index) + &user(index)).collect();
+    std::fs::write(project.join("lib.rs"), PRELUDE.replace("pub fn", "#[inline(never)] pub fn") + &functions).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["rustc", "--release", "--", "-Ccodegen-units=1", "--emit=obj=many.o"]);
+    output_of(cargo.current_dir(project).env_remove("CARGO_TARGET_DIR"));
+    let sections = output_of(Command::new("size").arg("-A").arg(project.join("many.o")));
+    let code = sections.lines().filter(|section| section.starts_with(".text"));
+    code.map(|section| section.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap()).sum()
+}
+
 fn main() {
     let project = tempfile::tempdir().unwrap();
     let manifest = format!(
@@ -78,12 +97,17 @@ fn main() {
         [by_hand, annotated].map(|function| measure(check(project.path(), function, count)))
     };
     println!("| Functions | By hand, 10⁹ instructions | Annotated | Ratio | Ratio of times |\n|--:|--:|--:|--:|--:|");
-    for &count in sized(&[250, 1000][..], &[2]) {
+    for &count in sized(&[20, 250][..], &[2]) {
         let [by_hand, annotated] = both(count, instructions).map(|instructions| instructions / 1e9);
-        let time = median_of(11, || {
+        let time = median_of(5, || {
             let [by_hand, annotated] = both(count, seconds);
             annotated / by_hand
         });
         println!("| {count} | {by_hand:.2} | {annotated:.2} | {:.2} | {time:.2} |", annotated / by_hand);
     }
+    // The difference leaves out what the functions share.
+    let [by_hand, annotated] = [by_hand, annotated].map(|function| {
+        (machine_code(project.path(), function, 40) - machine_code(project.path(), function, 20)) / 20.0
+    });
+    println!("\nBytes of machine code for each function: {by_hand:.0} by hand, {annotated:.0} annotated");
 }

@@ -1,6 +1,6 @@
 //! `transaction = tx` on PostgreSQL, beside the same transaction with a table of keys that is written by hand.
 
-#[path = "../../tests/sql/postgres/server.rs"]
+#[path = "../../integrations/retry-sqlx/tests/sql/postgres/server.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod server;
 

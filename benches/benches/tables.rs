@@ -16,7 +16,7 @@ use retry_benches::{
 };
 use retry_runtime::{
     Hedge, RetryBudget, RetryTemplate, StoreError,
-    idempotency::{AsyncIdempotencyStore, IdempotencyStore, MemoryStore, Swap, Swapped},
+    idempotency::{AsyncIdempotencyStore, IdempotencyStore, MemoryStore, Store, Swap, Swapped},
     retryable,
 };
 
@@ -99,17 +99,18 @@ impl AsyncIdempotencyStore for FailsSaves {
 /// The mean is the time to flush, for each save, and the longest is that of the whole flush.
 fn pending_saves(size: u32) -> (Timing, f64) {
     #[retryable(idempotent(key = key, store = store, name = "pay", lease = "5m"))]
-    async fn pay(store: Arc<FailsSaves>, key: u32) -> Answer {
+    async fn pay(store: Store, key: u32) -> Answer {
         Ok(key)
     }
-    let store = Arc::new(FailsSaves::default());
+    let backend = Arc::new(FailsSaves::default());
+    let store = Store::from_async(Arc::clone(&backend));
     runtime().block_on(async {
         let calls: Vec<_> = (0..size).map(|key| tokio::spawn(pay(store.clone(), key))).collect();
         for (key, call) in (0..size).zip(calls) {
             assert_eq!(call.await.unwrap(), Ok(key));
         }
         let full = resident();
-        store.has_recovered.store(true, Ordering::Relaxed);
+        backend.has_recovered.store(true, Ordering::Relaxed);
         let started = Instant::now();
         store.flush_async().await.unwrap();
         let longest = started.elapsed();

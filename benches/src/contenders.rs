@@ -1,31 +1,29 @@
-//! Each library as its documentation would have it written.
+//! Each library as its documentation would have it written, in twenty functions that share their types.
+//!
+//! With only one function, the compiler would inline all that it calls, which it does not in a real service.
 
-use std::{hint::black_box, sync::LazyLock, time::Duration};
+use std::{hint::black_box, pin::Pin, sync::LazyLock, time::Duration};
 
-use backon::{BlockingRetryable, ConstantBuilder, ExponentialBuilder, Retryable};
+use backon::{BlockingRetryable, ExponentialBuilder, Retryable};
 use failsafe::CircuitBreaker as _;
-use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, enable_retry, retryable, retrying};
+use retry_runtime::{Backoff, CircuitBreaker, RetryTemplate, retryable};
 
-use crate::{Answer, Busy, Service, comparison::Contender, hedging};
+use crate::{Answer, Busy, Service, comparison::Contender};
 
 const DELAY: Duration = Duration::from_millis(100);
+/// The first delay of the calls that really wait.
+const SHORT: Duration = Duration::from_micros(1);
 
 /// What is made once, outside the calls.
 pub struct Shared {
-    exponential: RetryTemplate,
-    immediate: RetryTemplate,
-    with_predicate: RetryTemplate<Busy>,
-    with_timeout: RetryTemplate,
+    template: RetryTemplate<Busy>,
     breaker: CircuitBreaker,
     failsafe: failsafe::StateMachine<failsafe::failure_policy::ConsecutiveFailures<failsafe::backoff::Constant>, ()>,
     recloser: recloser::Recloser,
 }
 
-pub static SHARED: LazyLock<Shared> = LazyLock::new(|| Shared {
-    exponential: RetryTemplate::builder().backoff(Backoff::exponential_random()).build().unwrap(),
-    immediate: RetryTemplate::default(),
-    with_predicate: RetryTemplate::for_errors().when(|error| *error == Busy).build().unwrap(),
-    with_timeout: RetryTemplate::builder().timeout(Duration::from_hours(1)).build().unwrap(),
+static SHARED: LazyLock<Shared> = LazyLock::new(|| Shared {
+    template: RetryTemplate::for_errors().when(is_busy).backoff(Backoff::exponential().delay(SHORT)).build().unwrap(),
     breaker: CircuitBreaker::default(),
     failsafe: failsafe::Config::new()
         .failure_policy(failsafe::failure_policy::consecutive_failures(
@@ -36,163 +34,111 @@ pub static SHARED: LazyLock<Shared> = LazyLock::new(|| Shared {
     recloser: recloser::Recloser::default(),
 });
 
-fn plain_loop(service: &Service, delay: Duration) -> Answer {
-    let mut attempt = 1;
-    loop {
-        match service.call() {
-            Err(_) if attempt < 3 && delay.is_zero() => {}
-            Err(_) if attempt < 3 => std::thread::sleep(delay * attempt),
-            answer => return answer,
-        }
-        attempt += 1;
-    }
+fn is_busy(error: &Busy) -> bool {
+    *error == Busy
 }
 
-async fn plain_async_loop<const SLEEPS: bool>(service: &Service) -> Answer {
-    let mut attempt = 1;
-    loop {
-        match service.call_async().await {
-            Err(_) if attempt < 3 && SLEEPS => tokio::time::sleep(DELAY * attempt).await,
-            Err(_) if attempt < 3 => {}
-            answer => return answer,
+/// A loop by hand. `$sleep` is the statement that waits for `$wait`.
+macro_rules! by_hand {
+    ($attempt:expr, $first:expr, |$wait:ident| $sleep:expr) => {{
+        let mut attempt = 1;
+        loop {
+            match $attempt {
+                Err(error) if attempt < 3 && is_busy(&error) => {}
+                answer => break answer,
+            }
+            let $wait = $first * attempt;
+            $sleep;
+            attempt += 1;
         }
-        attempt += 1;
-    }
+    }};
 }
 
-macro_rules! annotated {
-    ($($sync:ident $(, $async:ident)?: $options:tt;)*) => {$(
-        #[retryable $options]
-        fn $sync(service: &Service) -> Answer {
-            service.call()
-        }
-
-        annotated!(@async $($async)? $options);
-    )*};
-    (@async $options:tt) => {};
-    (@async $name:ident $options:tt) => {
-        #[retryable $options]
-        async fn $name(service: &Service) -> Answer {
-            service.call_async().await
-        }
+/// Calls `$make!` for each of twenty numbers. Each function has its own as `ID`, so that the linker cannot merge them.
+macro_rules! twenty {
+    ($make:ident $arguments:tt) => {
+        twenty!($make $arguments: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19)
+    };
+    ($make:ident $arguments:tt: $($id:literal)*) => {
+        [$($make!($id, $arguments)),*]
     };
 }
 
-annotated! {
-    exponential, exponential_async: (backoff(delay = 100, multiplier = 2, random = true));
-    immediate, immediate_async: (backoff(delay = 0));
-    guarded, guarded_async: (guard_nested = true, backoff(delay = 100, multiplier = 2, random = true));
-    own_breaker: (circuit_breaker(failures = 3));
-}
-
-#[inline(never)]
-fn in_a_block(id: u64) -> Answer {
-    retrying!(backoff(delay = 100, multiplier = 2, random = true), || look_up(id))
-}
-
-#[allow(clippy::manual_async_fn, reason = "an `async fn` would wrap the block's future in another")]
-fn in_an_async_block(service: &Service) -> impl Future<Output = Answer> {
-    retrying!(backoff(delay = 100, multiplier = 2, random = true), async move || service.call_async().await)
-}
-
-#[enable_retry(backoff(delay = 100, multiplier = 2, random = true))]
-impl Service {
-    #[inline(never)]
-    #[retryable]
-    fn by_defaults(id: u64) -> Answer {
-        look_up(id)
-    }
-
-    #[retryable]
-    async fn by_defaults_async(&self) -> Answer {
-        self.call_async().await
-    }
-}
-
-#[retryable(circuit_breaker = breaker)]
-fn shared_breaker(service: &Service, breaker: &CircuitBreaker) -> Answer {
-    service.call()
-}
-
-/// An operation whose argument is a number, and must be kept for the next attempt.
-#[inline(never)]
-fn look_up(id: u64) -> Answer {
-    u32::try_from(black_box(id)).map_err(|_| Busy)
-}
-
-#[inline(never)]
-fn plain_loop_by_id(id: u64) -> Answer {
-    let mut attempt = 1;
-    loop {
-        match look_up(id) {
-            Err(_) if attempt < 3 => std::thread::sleep(DELAY * attempt),
-            answer => return answer,
+macro_rules! sync_function {
+    ($id:literal, ($(#[$attribute:meta])? |$service:ident, $shared:ident| $body:expr)) => {{
+        const ID: u32 = $id;
+        $(#[$attribute])?
+        fn function($service: &Service, #[allow(unused_variables)] $shared: &Shared) -> Answer {
+            $body
         }
-        attempt += 1;
+        function as fn(&Service, &Shared) -> Answer
+    }};
+}
+
+/// Makes the future on the stack, and polls it through `dyn`, so that its state machine is really built.
+type Poller = fn(&Service, &Shared, &mut dyn FnMut(Pin<&mut dyn Future<Output = Answer>>));
+
+macro_rules! async_function {
+    ($id:literal, ($(#[$attribute:meta])? |$service:ident, $shared:ident| $body:expr)) => {{
+        const ID: u32 = $id;
+        $(#[$attribute])?
+        async fn function($service: &Service, #[allow(unused_variables)] $shared: &Shared) -> Answer {
+            $body
+        }
+        (|service, shared, poll| poll(std::pin::pin!(function(service, shared)))) as Poller
+    }};
+}
+
+fn run_sync(functions: &[fn(&Service, &Shared) -> Answer], failures: u32, calls: u32) {
+    let (service, shared) = (Service::failing(failures), &*SHARED);
+    for function in black_box(functions).iter().cycle().take(calls as usize) {
+        assert!(function(&service, shared).is_ok());
     }
 }
 
-#[inline(never)]
-#[retryable(backoff(delay = 100, multiplier = 2, random = true))]
-fn exponential_by_id(id: u64) -> Answer {
-    look_up(id)
+fn run_async(functions: &[Poller], failures: u32, calls: u32) {
+    // Its other thread drives the timers, while this one polls.
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+        LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap());
+    let (service, shared, _inside) = (Service::failing(failures), &*SHARED, RUNTIME.enter());
+    for function in black_box(functions).iter().cycle().take(calls as usize) {
+        function(&service, shared, &mut |future| assert!(futures_lite::future::block_on(future).is_ok()));
+    }
 }
 
-#[inline(never)]
-#[retryable(circuit_breaker(failures = 5))]
-fn own_breaker_by_id(id: u64) -> Answer {
-    look_up(id)
+fn future_bytes(function: Poller) -> usize {
+    let mut bytes = 0;
+    function(&Service::failing(0), &SHARED, &mut |future| bytes = size_of_val(&*future));
+    bytes
 }
 
 macro_rules! contender {
-    (sync $case:literal, $failures:literal, $name:literal, $call:expr) => {{
-        #[inline(never)]
-        fn call(service: &Service, shared: &Shared) -> bool {
-            let call: fn(&Service, &Shared) -> bool = $call;
-            call(service, shared)
-        }
-        let run = |calls| {
-            let (service, shared) = (Service::failing($failures), &*SHARED);
-            (0..calls).for_each(|_| assert!(call(&service, black_box(shared))));
-        };
-        Contender { case: $case, name: $name, run, future_bytes: None }
-    }};
-    (async $case:literal, $failures:literal, $name:literal, |$service:ident, $shared:pat_param| $future:expr) => {{
-        fn future<'a>($service: &'a Service, $shared: &'a Shared) -> impl Future<Output = Answer> {
-            $future
-        }
-        let run = |calls| {
-            let (service, shared) = (Service::failing($failures), &*SHARED);
-            crate::runtime().block_on(async {
-                for _ in 0..calls {
-                    // Opaque, so that the state machine is really built and polled.
-                    let future = std::pin::pin!(future(&service, shared));
-                    let future: std::pin::Pin<&mut dyn Future<Output = Answer>> = future;
-                    assert!(black_box(future).await.is_ok());
-                }
-            });
-        };
+    (sync $case:literal, $failures:literal, $name:literal, $function:tt) => {
         Contender {
             case: $case,
             name: $name,
-            run,
-            future_bytes: Some(|| size_of_val(&future(&Service::failing(0), &SHARED))),
+            run: |calls| run_sync(&twenty!(sync_function $function), $failures, calls),
+            future_bytes: None,
         }
-    }};
-}
-
-macro_rules! cases {
-    ($($kind:tt $case:literal, failing $failures:literal { $($name:literal => [$($call:tt)*],)* })*) => {
-        vec![$($(contender!($kind $case, $failures, $name, $($call)*),)*)*]
+    };
+    (async $case:literal, $failures:literal, $name:literal, $function:tt) => {
+        Contender {
+            case: $case,
+            name: $name,
+            run: |calls| run_async(&twenty!(async_function $function), $failures, calls),
+            future_bytes: Some(|| future_bytes(async_function!(0, $function))),
+        }
     };
 }
 
-fn backon_exponential() -> ExponentialBuilder {
-    ExponentialBuilder::default().with_min_delay(DELAY).with_max_times(2).with_jitter()
+macro_rules! cases {
+    ($($kind:tt $case:literal, failing $failures:literal { $($name:literal => $function:tt,)* })*) => {
+        vec![$($(contender!($kind $case, $failures, $name, $function),)*)*]
+    };
 }
 
-fn backon_immediate() -> ConstantBuilder {
-    ConstantBuilder::default().with_delay(Duration::ZERO).with_max_times(2)
+fn backon_from(delay: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::default().with_min_delay(delay).with_max_times(2)
 }
 
 fn tokio_retry_exponential() -> impl Iterator<Item = Duration> {
@@ -200,61 +146,42 @@ fn tokio_retry_exponential() -> impl Iterator<Item = Duration> {
 }
 
 /// The first of each case is the plain loop.
+#[allow(clippy::too_many_lines, reason = "it is a table")]
 pub fn all() -> Vec<Contender> {
-    let mut all = cases! {
-        sync "first attempt succeeds, sync", failing 0 {
-            "plain loop" => [|service, _| plain_loop(service, DELAY).is_ok()],
-            "attribute" => [|service, _| exponential(service).is_ok()],
-            "`guard_nested`" => [|service, _| guarded(service).is_ok()],
-            "template" => [|service, shared| shared.exponential.execute(|| service.call()).is_ok()],
-            "backon" => [|service, _| (|| service.call()).retry(backon_exponential()).call().is_ok()],
-            "retry" => [|service, _| retry::retry(retry::delay::Exponential::from_millis(100).map(retry::delay::jitter).take(2), || service.call()).is_ok()],
+    cases! {
+        sync "first success, sync", failing 0 {
+            "plain loop" => (|service, shared| by_hand!(service.call(ID), DELAY, |wait| std::thread::sleep(wait))),
+            "attribute" => (#[retryable(backoff(delay = 100, multiplier = 2, random = true))] |service, shared| service.call(ID)),
+            "backon" => (|service, shared| (|| service.call(ID)).retry(backon_from(DELAY).with_jitter()).call()),
+            "retry" => (|service, shared| {
+                let delays = retry::delay::Exponential::from_millis(100).map(retry::delay::jitter).take(2);
+                retry::retry(delays, || service.call(ID)).map_err(|error| error.error)
+            }),
         }
-        async "first attempt succeeds, async", failing 0 {
-            "plain loop" => [|service, _| plain_async_loop::<true>(service)],
-            "attribute" => [|service, _| exponential_async(service)],
-            "`retrying!`" => [|service, _| in_an_async_block(service)],
-            "block defaults" => [|service, _| service.by_defaults_async()],
-            "`guard_nested`" => [|service, _| guarded_async(service)],
-            "template" => [|service, shared| shared.exponential.execute_async(move || service.call_async())],
-            "backon" => [|service, _| (move || service.call_async()).retry(backon_exponential())],
-            "tokio-retry" => [|service, _| tokio_retry::Retry::start(tokio_retry_exponential(), move || service.call_async())],
-            "tryhard" => [|service, _| tryhard::retry_fn(move || service.call_async()).retries(2).exponential_backoff(DELAY)],
+        async "first success, async", failing 0 {
+            "plain loop" => (|service, shared| by_hand!(service.call_async(ID).await, DELAY, |wait| tokio::time::sleep(wait).await)),
+            "attribute" => (#[retryable(backoff(delay = 100, multiplier = 2, random = true))] |service, shared| service.call_async(ID).await),
+            "backon" => (|service, shared| (|| service.call_async(ID)).retry(backon_from(DELAY).with_jitter()).await),
+            "tokio-retry" => (|service, shared| tokio_retry::Retry::start(tokio_retry_exponential(), || service.call_async(ID)).await),
+            "tryhard" => (|service, shared| tryhard::retry_fn(|| service.call_async(ID)).retries(2).exponential_backoff(DELAY).await),
         }
         sync "fail, fail, succeed, sync", failing 2 {
-            "plain loop" => [|service, _| plain_loop(service, Duration::ZERO).is_ok()],
-            "attribute" => [|service, _| immediate(service).is_ok()],
-            "template" => [|service, shared| shared.immediate.execute(|| service.call()).is_ok()],
-            "template with `when`" => [|service, shared| shared.with_predicate.execute(|| service.call()).is_ok()],
-            "template with `timeout`" => [|service, shared| shared.with_timeout.execute(|| service.call()).is_ok()],
-            "backon" => [|service, _| (|| service.call()).retry(backon_immediate()).call().is_ok()],
-            "retry" => [|service, _| retry::retry(retry::delay::NoDelay.take(2), || service.call()).is_ok()],
+            "plain loop" => (|service, shared| by_hand!(service.call(ID), SHORT, |wait| std::thread::sleep(wait))),
+            "attribute" => (#[retryable(when = is_busy, backoff(delay = "1us", multiplier = 2))] |service, shared| service.call(ID)),
+            "template" => (|service, shared| shared.template.execute(|| service.call(ID))),
+            "backon" => (|service, shared| (|| service.call(ID)).retry(backon_from(SHORT)).when(is_busy).call()),
         }
         async "fail, fail, succeed, async", failing 2 {
-            "plain loop" => [|service, _| plain_async_loop::<false>(service)],
-            "attribute" => [|service, _| immediate_async(service)],
-            "template" => [|service, shared| shared.immediate.execute_async(move || service.call_async())],
-            "template with `when`" => [|service, shared| shared.with_predicate.execute_async(move || service.call_async())],
-            "template with `timeout`" => [|service, shared| shared.with_timeout.execute_async(move || service.call_async())],
-            "backon" => [|service, _| (move || service.call_async()).retry(backon_immediate())],
-            "tokio-retry" => [|service, _| tokio_retry::Retry::start([Duration::ZERO; 2], move || service.call_async())],
-            "tryhard" => [|service, _| tryhard::retry_fn(move || service.call_async()).retries(2).no_backoff()],
+            "plain loop" => (|service, shared| by_hand!(service.call_async(ID).await, SHORT, |wait| tokio::time::sleep(wait).await)),
+            "attribute" => (#[retryable(when = is_busy, backoff(delay = "1us", multiplier = 2))] |service, shared| service.call_async(ID).await),
+            "template" => (|service, shared| shared.template.execute_async(|| service.call_async(ID)).await),
+            "backon" => (|service, shared| (|| service.call_async(ID)).retry(backon_from(SHORT)).when(is_busy).await),
         }
         sync "closed breaker, success", failing 0 {
-            "plain loop" => [|service, _| plain_loop(service, DELAY).is_ok()],
-            "attribute" => [|service, _| own_breaker(service).is_ok()],
-            "attribute, shared breaker" => [|service, shared| shared_breaker(service, &shared.breaker).is_ok()],
-            "failsafe" => [|service, shared| shared.failsafe.call(|| service.call()).is_ok()],
-            "recloser" => [|service, shared| shared.recloser.call(|| service.call()).is_ok()],
+            "plain loop" => (|service, shared| by_hand!(service.call(ID), DELAY, |wait| std::thread::sleep(wait))),
+            "attribute" => (#[retryable(circuit_breaker = shared.breaker)] |service, shared| service.call(ID)),
+            "failsafe" => (|service, shared| shared.failsafe.call(|| service.call(ID)).map_err(|_| Busy)),
+            "recloser" => (|service, shared| shared.recloser.call(|| service.call(ID)).map_err(|_| Busy)),
         }
-        sync "success of `fn f(id: u64)`, not inlined", failing 0 {
-            "plain loop" => [|_, _| plain_loop_by_id(black_box(7)).is_ok()],
-            "attribute" => [|_, _| exponential_by_id(black_box(7)).is_ok()],
-            "`retrying!`" => [|_, _| in_a_block(black_box(7)).is_ok()],
-            "block defaults" => [|_, _| Service::by_defaults(black_box(7)).is_ok()],
-            "closed breaker" => [|_, _| own_breaker_by_id(black_box(7)).is_ok()],
-        }
-    };
-    all.extend(hedging::all());
-    all
+    }
 }

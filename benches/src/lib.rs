@@ -3,7 +3,6 @@
 pub mod comparison;
 pub mod contenders;
 pub mod harness;
-mod hedging;
 
 use std::cell::Cell;
 
@@ -38,15 +37,15 @@ impl Service {
     }
 
     #[inline(never)]
-    pub fn call(&self) -> Answer {
+    pub fn call(&self, id: u32) -> Answer {
         let failed = self.failed.get();
         self.failed.set(if failed < self.failures { failed + 1 } else { 0 });
-        if failed < self.failures { Err(Busy) } else { Ok(failed) }
+        if failed < self.failures { Err(Busy) } else { Ok(id) }
     }
 
     #[allow(clippy::unused_async, reason = "the smallest async operation")]
-    pub async fn call_async(&self) -> Answer {
-        self.call()
+    pub async fn call_async(&self, id: u32) -> Answer {
+        self.call(id)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Named policies from a TOML or JSON file, with overrides from the environment.
 //!
-//! `RETRY__PAYMENT__MAX_ATTEMPTS=2 cargo run --example config -- examples/config/retry.json`
+//! `RETRY__PAYMENT__MAX_ATTEMPTS=2 cargo run --features full --example config -- examples/config/retry.json`
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -8,7 +8,7 @@ use anyhow::Context;
 use config::{Config, Environment, File};
 use retry_runtime::{RetryConfig, RetryTemplate, retryable, test_util::VirtualClock};
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/config/retry.toml");
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/config/retry.toml");
 
 #[retryable(template = policy)]
 fn pay(policy: &RetryTemplate) -> Result<(), &'static str> {

@@ -1,6 +1,6 @@
 //! What each policy does to a server that is coming back from an outage, on virtual time.
 //!
-//! `cargo run --release --example herd -- docs/herd.svg`
+//! `cargo run --release --features full --example herd -- retry-runtime/docs/herd.svg`
 
 mod chart;
 mod simulation;

@@ -4,7 +4,7 @@ use std::{iter, path::Path};
 
 use plotters::prelude::*;
 
-use crate::long_tail::Report;
+use retry_examples::long_tail::Report;
 
 /// The axis ends at the latency that one call in this many exceeds.
 const RAREST: u32 = 3000;

@@ -1,14 +1,12 @@
 //! What hedging does to the slowest calls, on virtual time.
 //!
-//! `cargo run --release --example tail -- docs/tail.svg`
+//! `cargo run --release --features full --example tail -- retry-runtime/docs/tail.svg`
 
 mod chart;
-#[path = "../support/long_tail.rs"]
-mod long_tail;
 
 use std::{io, path::Path, sync::Arc, time::Duration};
 
-use long_tail::{LongTail, Report};
+use retry_examples::long_tail::{LongTail, Report};
 use retry_runtime::{Hedge, RetryTemplate};
 use tokio::{
     task::JoinSet,

@@ -1,6 +1,6 @@
 //! Whether a service of three tiers comes back from an outage, with and without a guard and budgets, on virtual time.
 //!
-//! `cargo run --release --example tiers -- docs/tiers.svg`
+//! `cargo run --release --features full --example tiers -- retry-runtime/docs/tiers.svg`
 
 mod chart;
 mod simulation;

@@ -10,19 +10,18 @@ use std::{
 };
 
 use crate::{
+    digest::Digester,
     error::ConfigError,
-    keyed::{HashedKey, Member, Table},
-    settings::validate,
+    keyed::{Member, Table},
     sync::lock,
     time::Isolated,
+    validation::validate,
 };
 
 /// What one retry costs. Balances count millionths of a retry, so that shares add up exactly.
 const RETRY_COST: u32 = 1_000_000;
 /// How many keys of `per` have a budget at once.
 const KEYS: usize = 10_000;
-/// How many of them keep it for good.
-const FIRST_KEYS: usize = 8;
 
 /// Limits retries to a share of calls, plus a floor each second. Clones share one budget.
 ///
@@ -55,14 +54,7 @@ struct Balance {
     /// When the floor will be full again. Each retry that it pays for moves this later.
     floor_full_at: Mutex<Duration>,
     /// The budgets that `per` has made.
-    by_key: OnceLock<Box<ByKey>>,
-}
-
-#[derive(Debug, Default)]
-struct ByKey {
-    /// Most budgets meet only a few keys. Their callers then take no lock, which saves each 70 instructions.
-    first: [OnceLock<(HashedKey, RetryBudget)>; FIRST_KEYS],
-    others: Table<RetryBudget>,
+    by_key: OnceLock<Box<Table<RetryBudget>>>,
 }
 
 impl RetryBudget {
@@ -73,21 +65,12 @@ impl RetryBudget {
 
     /// The budget for one key, such as a host. It has this one's numbers, and a balance of its own.
     ///
-    /// Ask for it at each call. Once 10,000 keys have one, a new key takes the place of one that is idle. The
-    /// first eight keys always keep theirs. Keys are neither kept nor logged.
+    /// Ask for it at each call. Once 10,000 keys have one, a new key takes the place of one that is idle. Keys are
+    /// neither kept nor logged.
     #[must_use]
     pub fn per(&self, key: impl Hash) -> Self {
-        self.per_hashed(HashedKey::new(key))
-    }
-
-    #[inline]
-    pub(crate) fn per_hashed(&self, key: HashedKey) -> Self {
-        let new = || Self { balance: Arc::default(), ..*self };
-        let found = self.balance.with(|balance| {
-            let ByKey { first, others } = &**balance.by_key.get_or_init(Box::default);
-            let own = first.iter().map(|slot| slot.get_or_init(|| (key, new()))).find(|(owner, _)| *owner == key);
-            own.map_or_else(|| others.get(key, KEYS - FIRST_KEYS, new), |(_, budget)| budget.clone())
-        });
+        let (key, new) = (Digester::shared().digest(&key), || Self { balance: Arc::default(), ..*self });
+        let found = self.balance.with(|balance| balance.by_key.get_or_init(Box::default).get(key, KEYS, new));
         Self { balance: found.balance, ..*self }
     }
 

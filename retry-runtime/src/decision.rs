@@ -9,7 +9,9 @@ use core::{
     time::Duration,
 };
 
-use crate::{backoff::WaitHistory, settings::rules::UNLIMITED};
+use retry_options::UNLIMITED;
+
+use crate::backoff::WaitHistory;
 
 /// An attempt that ended in an error, or in a value that `until` rejected.
 #[derive(Clone, Copy)]
@@ -18,8 +20,9 @@ pub(crate) struct FailedAttempt {
     pub(crate) number: u32,
     /// How many attempts came before the latest one that made progress. They count toward nothing.
     pub(crate) attempts_before_progress: u32,
-    /// The same two without hedges, which count toward `max_attempts` but follow no wait.
+    /// The attempt number, not counting hedges. Those count toward `max_attempts`, but follow no wait.
     pub(crate) round: u32,
+    /// How many rounds came before the latest one that made progress.
     pub(crate) rounds_before_progress: u32,
     pub(crate) retryable: bool,
     /// Whether its effect may have happened.
@@ -36,7 +39,6 @@ pub(crate) struct FailedAttempt {
 
 impl FailedAttempt {
     /// The history that the next wait follows from, given that of the call so far.
-    #[inline]
     pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
         so_far.leaving_out(if self.resets_backoff { self.round - 1 } else { self.rounds_before_progress })
     }
@@ -54,7 +56,6 @@ pub(crate) struct Retry {
 ///
 /// A random backoff's range moves up from its `shortest` wait to the hint, so that callers who were given the same
 /// hint do not return together. Where the hint fits in the `time_left`, so does the wait.
-#[cold]
 pub(crate) fn wait_after_hint(
     hint: Duration,
     chosen: Duration,
@@ -85,7 +86,6 @@ pub(crate) struct Conditions {
 }
 
 /// Whether `failed` is an attempt to retry at all.
-#[inline]
 pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Result<(), StopReason> {
     if failed.in_doubt {
         return Err(StopReason::InDoubt);
@@ -103,7 +103,6 @@ pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Resul
 }
 
 /// Whether the `conditions` allow a retry of `failed` after this `wait`.
-#[inline]
 pub(crate) fn check_conditions(
     failed: FailedAttempt,
     wait: Duration,
@@ -125,7 +124,6 @@ pub(crate) fn check_conditions(
 }
 
 /// Whether `max_attempts` allows no attempt after the one with this `number`.
-#[inline]
 pub(crate) fn is_last_attempt(number: u32, max_attempts: u32) -> bool {
     max_attempts != UNLIMITED && number >= max_attempts
 }
@@ -187,7 +185,6 @@ pub enum StopReason {
 
 impl StopReason {
     /// Whether a call that stops for this reason has given up even if it has made no retry.
-    #[inline]
     pub(crate) fn stops_the_guard_above(self) -> bool {
         matches!(
             self,

@@ -1,45 +1,14 @@
 //! A bounded table with one breaker or budget for each key. A budget is treated as a breaker that is always closed.
 
-use std::{collections::VecDeque, fmt, hash::Hash, mem, sync::Mutex};
+use std::{collections::VecDeque, mem, sync::Mutex};
 
 use crate::{
-    digest::{Digest, DigestMap, Digester},
+    digest::{Digest, DigestMap},
     sync::lock,
 };
 
 /// How many breakers that are in use one new key passes over. It keeps the lock short when all of them are.
 const MOST_PASSED_OVER: usize = 64;
-
-/// A key such as a host, hashed once for many calls of
-/// [`RetryTemplate::first_attempt`](crate::RetryTemplate::first_attempt).
-///
-/// It names the same budget as the key does in [`RetryBudget::per`](crate::RetryBudget::per). It has nothing of the key's
-/// text, and no meaning in another process.
-///
-/// ```
-/// use retry_runtime::{HashedKey, RetryBudget, RetryTemplate};
-///
-/// let template = RetryTemplate::builder().budget(RetryBudget::default()).build()?;
-/// let host = HashedKey::new("shop.example");
-/// assert!(template.first_attempt(Some(host)).is_some());
-/// # Ok::<(), retry_runtime::ConfigError>(())
-/// ```
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct HashedKey(Digest);
-
-impl HashedKey {
-    /// Hashes `key`.
-    #[must_use]
-    pub fn new(key: impl Hash) -> Self {
-        Self(Digester::shared().digest(&key))
-    }
-}
-
-impl fmt::Debug for HashedKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HashedKey").finish_non_exhaustive()
-    }
-}
 
 /// What the table asks of a member, to choose which one to drop.
 pub(crate) trait Member: Clone {
@@ -89,7 +58,7 @@ impl<B> Default for Table<B> {
 
 impl<B: Member> Table<B> {
     /// The key's breaker, which `new` makes if there is none.
-    pub(crate) fn get(&self, HashedKey(digest): HashedKey, capacity: usize, new: impl FnOnce() -> B) -> B {
+    pub(crate) fn get(&self, digest: Digest, capacity: usize, new: impl FnOnce() -> B) -> B {
         let mut entries = lock(&self.entries);
         if let Some(entry) = entries.by_key.get_mut(&digest) {
             entry.was_used = true;

@@ -37,8 +37,8 @@
 //! | choose the settings at run time | [`RetryTemplate`] |
 //! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`] |
 //! | run once for each key | [`idempotent(..)`](docs::idempotency) |
-//! | retry HTTP or gRPC requests | the crate [`retry-http`](docs::http) |
-//! | write to a SQL database exactly once | the crate [`retry-sqlx`](docs::sql) |
+//! | retry HTTP or gRPC requests | the crate `retry-http` |
+//! | write to a SQL database exactly once | the crate `retry-sqlx` |
 //!
 //! The default features are `std`, `macros` and `tokio`. [Features and targets](docs::targets) lists the others, such as
 //! `tracing`, `serde`, `test-util`, `idempotency` and `redis`.
@@ -70,7 +70,7 @@ mod error;
 mod keyed;
 mod random;
 
-mod settings;
+mod validation;
 
 mod backoff;
 #[allow(missing_docs, clippy::must_use_candidate, reason = "most of it is reached only through `__private`")]
@@ -92,6 +92,10 @@ mod hedge;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod stateful;
+#[cfg(not(feature = "idempotency"))]
+mod without_idempotency;
+#[cfg(not(feature = "idempotency"))]
+use self::without_idempotency as idempotency;
 #[cfg(not(feature = "std"))]
 mod without_std;
 #[cfg(not(feature = "std"))]
@@ -108,6 +112,7 @@ mod policy;
     clippy::must_use_candidate,
     reason = "reached only through `__private`"
 )]
+#[allow(clippy::inline_always, reason = "the fast path must fold into each caller, however many there are")]
 mod call;
 
 #[allow(
@@ -131,9 +136,10 @@ mod test_values;
 #[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, clippy::return_self_not_must_use)]
 pub mod __private;
 
-// The manual's samples use other crates, so the workspace's tests run them.
-#[cfg(all(doc, not(doctest)))]
-pub mod docs;
+#[cfg(all(doc, not(doctest), any(feature = "macros", feature = "core-macros")))]
+mod manual;
+#[cfg(all(doc, not(doctest), any(feature = "macros", feature = "core-macros")))]
+pub use self::manual::docs;
 
 /// Virtual time for your tests, and the suite for an idempotency store. This module needs the feature `test-util`.
 #[cfg(feature = "test-util")]
@@ -146,8 +152,25 @@ pub mod test_util {
 /// The `redis` crate, in the version whose `Client` a `RedisStore` takes.
 #[cfg(feature = "redis")]
 pub use redis;
-#[cfg(any(feature = "macros", feature = "core-macros"))]
-pub use retry_macros::{enable_retry, matcher, recover, retryable, retrying};
+
+/// Exports a macro, with these pages of the manual as its documentation.
+macro_rules! export {
+    ($($name:ident: $summary:literal $($page:literal)*;)*) => {$(
+        #[doc = $summary]
+        #[doc = ""]
+        $(#[cfg_attr(all(doc, not(doctest)), doc = retry_macros::manual_page!($page))])*
+        #[cfg(any(feature = "macros", feature = "core-macros"))]
+        pub use retry_macros::$name;
+    )*};
+}
+
+export! {
+    retryable: "Runs a function's body again when it fails, sync or async." "docs/options.md" "docs/matching.md";
+    recover: "Marks a fallback, which runs when a retried function stops with an error." "docs/recovery.md" "docs/matching.md";
+    enable_retry: "Gives the retried functions of an `impl` or a `mod` default options and fallbacks." "docs/defaults.md" "docs/recovery.md";
+    retrying: "Retries a block in place." "docs/blocks.md";
+    matcher: "Makes a [`Matcher`] for a template." "docs/matching.md";
+}
 
 #[cfg(feature = "serde")]
 pub use crate::config::RetryConfig;
@@ -166,10 +189,9 @@ pub use crate::{
     decision::StopReason,
     guard::RetryScope,
     hedge::Hedge,
-    keyed::HashedKey,
     matching::{AnyError, Covers},
     observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,
-    template::{FirstAttempt, RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
+    template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
     time::{StopSignal, parse_retry_after},
 };

@@ -36,7 +36,7 @@ impl RetryContext {
     /// ```
     #[must_use]
     pub fn new(label: &str) -> Self {
-        Self::starting_now(Label::Shared(label.into()), Clock::of(Arc::new(Stopped(Duration::ZERO))), None)
+        Self::untimed(Label::Shared(label.into()), Clock::of(Arc::new(Stopped(Duration::ZERO))))
     }
 
     /// Sets [`attempt`](Self::attempt).
@@ -124,6 +124,7 @@ impl<'a> CircuitChange<'a> {
 /// For unit tests, with the `test-util` feature.
 impl<'a, E> ProposedRetry<'a, E> {
     /// A retry after `wait`, of an attempt that ended in `error`.
+    #[must_use]
     pub fn new(context: &'a RetryContext, error: Option<&'a E>, wait: Duration) -> Self {
         Self { context, subject: error.map(|error| Subject { error, runtime_error: None }), wait, breaker: None }
     }

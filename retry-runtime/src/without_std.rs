@@ -27,24 +27,41 @@ pub(crate) mod breaker {
         pub(crate) listeners: Listeners<'a>,
     }
 
+    #[derive(Clone, Copy, Default)]
+    pub(crate) struct Snapshot;
+
+    impl Snapshot {
+        pub(crate) fn of(breaker: &CircuitBreaker) -> Self {
+            match *breaker {}
+        }
+
+        pub(crate) fn acts_on_success(self) -> bool {
+            false
+        }
+    }
+
     pub struct Permit<'a>(&'a CircuitBreaker);
 
     impl<'a> Permit<'a> {
-        pub(crate) fn acquire(breaker: &'a CircuitBreaker, _: impl FnOnce() -> Caller<'a>) -> Option<Self> {
+        pub(crate) fn acquire(breaker: &'a CircuitBreaker, _: Caller<'_>) -> Option<Self> {
             match *breaker {}
+        }
+
+        pub(crate) fn granted(breaker: &'a CircuitBreaker, _: Snapshot) -> Self {
+            Self(breaker)
         }
 
         pub(crate) fn is_probe(&self) -> bool {
             match *self.0 {}
         }
 
-        pub(crate) fn record_success(self, _: impl FnOnce() -> Caller<'a>) {}
+        pub(crate) fn record_success(self, _: Caller<'_>) {}
 
-        pub(crate) fn record_failure(self, _: impl FnOnce() -> Caller<'a>) {}
+        pub(crate) fn record_failure(self, _: Caller<'_>) {}
 
-        pub(crate) fn cover<R>(&self, _: impl FnOnce() -> R) -> R {
-            match *self.0 {}
-        }
+        pub(crate) fn enter(&mut self) {}
+
+        pub(crate) fn leave(&mut self) {}
     }
 }
 
@@ -64,4 +81,10 @@ pub(crate) mod budget {
 
 pub(crate) mod hedge {
     pub enum Hedger {}
+
+    impl Hedger {
+        pub(crate) fn take_warning(&self) -> bool {
+            match *self {}
+        }
+    }
 }

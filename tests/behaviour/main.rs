@@ -18,7 +18,6 @@ mod config;
 mod defaults;
 mod depth;
 mod failure_events;
-mod first_attempt;
 mod guard;
 mod hedging;
 mod hooks;

@@ -141,19 +141,6 @@ fn a_cancellation_is_reported_once_and_no_other_ending_is() {
 }
 
 #[test]
-fn a_first_attempt_is_cancelled_under_the_templates_label_or_else_its_own() {
-    let seen = events(|| {
-        for builder in [RetryTemplate::builder().label("shop"), RetryTemplate::builder()] {
-            let template = builder.build().unwrap();
-            template.first_attempt(None).unwrap().succeed();
-            template.first_attempt(None).unwrap().cancel(|| "GET".to_owned());
-        }
-    });
-    let seen: Vec<_> = seen.iter().map(|event| [&event["message"], &event["label"]]).collect();
-    assert_eq!(seen, [["cancelled", "shop"], ["cancelled", "GET"]]);
-}
-
-#[test]
 fn a_template_that_retries_at_once_reports_each_step_once_before_and_after_it_yields() {
     let template = RetryTemplate::builder().max_attempts(6).label("job").build().unwrap();
     let messages = |failures, hangs| {

@@ -1,6 +1,6 @@
 //! Version 1 of the record format. Every later release must read `records_v1.tsv` as it stands.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use retry_runtime::{
     RetryError, StoreError,
@@ -9,7 +9,7 @@ use retry_runtime::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::support::{IN_PROGRESS, PayError, store_error};
+use crate::support::{IN_PROGRESS, PayError, WithBackend, store_error, wrapped};
 
 /// A store for one key, which shows its bytes.
 #[derive(Default)]
@@ -41,7 +41,7 @@ fn receipt() -> Receipt {
 }
 
 #[retryable(idempotent(key = ("shop:1", 7), store = slot, name = "payment", fingerprint = cents, in_doubt = PayError::Timeout))]
-fn pay(slot: &Arc<Slot>, cents: u32, body: fn() -> Result<Receipt, PayError>) -> Result<Receipt, PayError> {
+fn pay(slot: &WithBackend<Slot>, cents: u32, body: fn() -> Result<Receipt, PayError>) -> Result<Receipt, PayError> {
     body()
 }
 
@@ -50,13 +50,13 @@ fn fixture(name: &str) -> Vec<u8> {
     hex::decode(line.unwrap().replace(' ', "")).unwrap()
 }
 
-fn holding(name: &str) -> Arc<Slot> {
-    Arc::new(Slot { record: Mutex::new(Some(fixture(name))), ..Slot::default() })
+fn holding(name: &str) -> WithBackend<Slot> {
+    wrapped(Slot { record: Mutex::new(Some(fixture(name))), ..Slot::default() })
 }
 
 #[test]
 fn each_state_is_read() {
-    let replay = |slot: &Arc<Slot>, cents| pay(slot, cents, || panic!("the body ran"));
+    let replay = |slot: &WithBackend<Slot>, cents| pay(slot, cents, || panic!("the body ran"));
     assert_eq!(replay(&holding("done"), 1999), Ok(receipt()));
     assert_eq!(replay(&holding("done"), 2000), Err(RetryError::KeyReused.into()));
     assert_eq!(replay(&holding("done without a fingerprint"), 2000), Ok(receipt()));
@@ -68,19 +68,19 @@ fn each_state_is_read() {
         in_doubt.settle_as_done("payment", ("shop:1", 7), &receipt()),
         Ok(retry_runtime::idempotency::Settlement::Made)
     );
-    assert_eq!(*in_doubt.record.lock().unwrap(), Some(fixture("done")));
+    assert_eq!(*in_doubt.backend.record.lock().unwrap(), Some(fixture("done")));
 }
 
 #[test]
 fn the_same_bytes_are_written_under_the_same_key() {
     let endings: [(_, fn() -> _); 2] = [("done", || Ok(receipt())), ("in doubt", || Err(PayError::Timeout))];
     for (name, body) in endings {
-        let slot = Arc::new(Slot::default());
+        let slot = wrapped(Slot::default());
         assert_eq!(pay(&slot, 1999, body), body());
-        let (mut written, expected) = (slot.record.lock().unwrap().take().unwrap(), fixture(name));
+        let (mut written, expected) = (slot.backend.record.lock().unwrap().take().unwrap(), fixture(name));
         // The owner's token is random.
         assert_ne!(written[2..18], [0; 16]);
         written[2..18].copy_from_slice(&expected[2..18]);
-        assert_eq!((slot.key.lock().unwrap().as_str(), written), (r"7:payment:shop\:1:7", expected));
+        assert_eq!((slot.backend.key.lock().unwrap().as_str(), written), (r"7:payment:shop\:1:7", expected));
     }
 }

@@ -4,11 +4,10 @@ use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
     net::{IpAddr, Ipv4Addr},
-    sync::Arc,
 };
 
 use retry_runtime::{
-    idempotency::{AsyncIdempotencyStore, MemoryStore, Settlement},
+    idempotency::{MemoryStore, Settlement},
     retryable,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -17,7 +16,7 @@ use serde_json::value::RawValue;
 use crate::{
     format::Slot,
     logs::logged,
-    support::{PayError, store_error},
+    support::{PayError, WithBackend, store_error, wrapped},
 };
 
 const LOCALHOST: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -40,15 +39,15 @@ struct Field<T> {
 }
 
 #[retryable(idempotent(key = "order", store = slot, name = "pay"))]
-fn keep<T: Clone + Serialize + DeserializeOwned>(slot: &Arc<Slot>, value: Option<&T>) -> Result<T, PayError> {
+fn keep<T: Clone + Serialize + DeserializeOwned>(slot: &WithBackend<Slot>, value: Option<&T>) -> Result<T, PayError> {
     Ok(value.expect("a replay does not run the body").clone())
 }
 
 /// What a second call gets of `value`, and the first byte of the record.
 fn replayed<T: Clone + Debug + Serialize + DeserializeOwned>(value: &T) -> (Result<T, PayError>, u8) {
-    let slot = Arc::<Slot>::default();
+    let slot = wrapped(Slot::default());
     keep(&slot, Some(value)).unwrap();
-    let format = slot.record.lock().unwrap().as_ref().unwrap()[0];
+    let format = slot.backend.record.lock().unwrap().as_ref().unwrap()[0];
     (keep(&slot, None), format)
 }
 
@@ -97,9 +96,9 @@ fn what_format_1_can_hold_is_still_written_in_it() {
 fn the_stored_bytes_are_as_in_the_fixture() {
     let line = include_str!("records_v2.tsv").lines().find_map(|line| line.strip_prefix("done\t"));
     let (fixture, value) = (hex::decode(line.unwrap().replace(' ', "")).unwrap(), Tagged::Paid { value: LOCALHOST });
-    let slot = Arc::<Slot>::default();
+    let slot = wrapped(Slot::default());
     keep(&slot, Some(&value)).unwrap();
-    let mut written = slot.record.lock().unwrap().replace(fixture.clone()).unwrap();
+    let mut written = slot.backend.record.lock().unwrap().replace(fixture.clone()).unwrap();
     // The owner's token is random.
     written[2..18].copy_from_slice(&fixture[2..18]);
     assert_eq!((written, keep(&slot, None)), (fixture, Ok(value)));
@@ -108,7 +107,7 @@ fn the_stored_bytes_are_as_in_the_fixture() {
 #[test]
 fn a_result_that_cannot_be_replayed_is_reported_when_it_is_saved() {
     // Neither encoding brings this back: JSON would replay the infinity as `None`.
-    let (slot, value) = (Arc::<Slot>::default(), Tagged::Paid { value: (LOCALHOST, Some(f64::INFINITY)) });
+    let (slot, value) = (wrapped(Slot::default()), Tagged::Paid { value: (LOCALHOST, Some(f64::INFINITY)) });
     let log = logged(|| assert_eq!(keep(&slot, Some(&value)), Ok(value.clone())));
     let cause = store_error(keep::<Tagged<(IpAddr, Option<f64>)>>(&slot, None));
     assert!(cause.starts_with("the stored result cannot be read as `idempotency::json::Tagged<"), "{cause}");

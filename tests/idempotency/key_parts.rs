@@ -1,7 +1,5 @@
 //! Parts of a key that may be missing.
 
-use std::sync::Arc;
-
 use retry_runtime::{
     RetryError, RetryTemplate, StoreError, StoreErrorKind,
     idempotency::{Idempotency, IdempotencyKey, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
@@ -10,7 +8,7 @@ use retry_runtime::{
 
 use crate::{
     logs::logged,
-    support::{PayError, store_error},
+    support::{PayError, WithBackend, store_error, wrapped},
 };
 
 #[retryable(context = ctx, idempotent(key = (account, header), store = store, name = "pay"))]
@@ -89,10 +87,10 @@ fn a_store_that_calls_a_key_invalid_after_its_claim_is_logged() {
         }
     }
     #[retryable(idempotent(key = 7, store = store, name = "pay", lease = "1s"))]
-    fn pay(store: &Arc<RefusesSaves>) -> Result<u32, PayError> {
+    fn pay(store: &WithBackend<RefusesSaves>) -> Result<u32, PayError> {
         Ok(1)
     }
-    let log = logged(|| assert_eq!(pay(&Arc::new(RefusesSaves(MemoryStore::new()))), Ok(1)));
+    let log = logged(|| assert_eq!(pay(&wrapped(RefusesSaves(MemoryStore::new()))), Ok(1)));
     assert!(log.iter().any(|line| line.contains("store failed") && line.contains(r#"operation="save""#)), "{log:?}");
 }
 

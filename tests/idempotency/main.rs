@@ -23,7 +23,7 @@ macro_rules! on_both_stores {
         mod on_memory {
             $(#[tokio::test(start_paused = $paused)]
             async fn $test() {
-                crate::$module::$test(std::sync::Arc::new(retry_runtime::idempotency::MemoryStore::new())).await;
+                crate::$module::$test(crate::support::Store::ours(retry_runtime::idempotency::MemoryStore::new())).await;
             })*
         }
 
@@ -32,7 +32,7 @@ macro_rules! on_both_stores {
             $(#[tokio::test]
             async fn $test() {
                 let server = crate::redis::Server::start();
-                crate::$module::$test(std::sync::Arc::new(server.store())).await;
+                crate::$module::$test(crate::support::Store::ours(server.store())).await;
             })*
         }
     };

@@ -1,21 +1,17 @@
 //! What is particular to the memory store.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, OnceLock},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Mutex, time::Duration};
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{
-    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal, StoreError, StoreErrorKind,
+    RetryContext, RetryListener, Sleep, Sleeper, StopReason, StopSignal, StoreErrorKind,
     idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
     recover, retryable,
     test_util::VirtualClock,
 };
 
-use crate::support::{IN_PROGRESS, PayError, Plugged, Store, store_error};
+use crate::support::{IN_PROGRESS, PayError, Plugged, Store, WithBackend, store_error};
 
 #[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h", lease = "1s"))]
 fn pay(store: &MemoryStore, key: u32, body: impl Fn() -> String) -> Result<String, PayError> {
@@ -147,7 +143,7 @@ fn a_key_in_the_default_store_can_be_settled() {
         Err(PayError::Timeout)
     }
     assert_eq!(pay(), Err(PayError::Timeout));
-    let store: Box<dyn IdempotencyStore> = Box::new(MemoryStore::shared());
+    let store = MemoryStore::shared();
     assert_eq!((store.settle_as_done("settled by name", 1, &7), pay()), (Ok(Settlement::Made), Ok(7)));
 }
 
@@ -161,11 +157,11 @@ fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
         }
     }
     #[retryable(listeners = heard, idempotent(key = key, store = store, name = "pay", in_doubt = PayError::Timeout))]
-    fn pay(store: &Arc<Plugged>, heard: &Reasons, key: u32) -> Result<u32, PayError> {
-        store.set_down(key == 3);
+    fn pay(store: &WithBackend<Plugged>, heard: &Reasons, key: u32) -> Result<u32, PayError> {
+        store.backend.set_down(key == 3);
         if key == 2 { Err(PayError::Timeout) } else { Ok(key) }
     }
-    let memory: Store = Arc::new(MemoryStore::new());
+    let memory: Store = Store::ours(MemoryStore::new());
     let (store, heard, recorder) = (Plugged::new(&memory), Reasons::default(), DebuggingRecorder::new());
     let succeeded =
         metrics::with_local_recorder(&recorder, || [1, 1, 2, 2, 3].map(|key| pay(&store, &heard, key).is_ok()));
@@ -178,37 +174,6 @@ fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
     let (key, .., count) = figures.iter().find(|(key, ..)| key.key().name() == "retry_store_failures_total").unwrap();
     let labels: Vec<_> = key.key().labels().map(|label| (label.key(), label.value())).collect();
     assert_eq!((labels, count), (vec![("name", "pay"), ("operation", "save")], &DebugValue::Counter(1)));
-}
-
-#[test]
-fn a_claim_stands_while_its_holder_stalls_on_the_way_to_its_save() {
-    /// Stands in for a scheduler that holds the saving thread up for an hour, during which a duplicate comes.
-    struct Stalling {
-        records: MemoryStore,
-        clock: VirtualClock,
-        duplicate: OnceLock<Result<u32, PayError>>,
-    }
-    impl IdempotencyStore for Stalling {
-        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-            if swap.replacement().is_some_and(|record| record[1] == b'D') {
-                self.clock.advance(Duration::from_hours(1));
-                self.duplicate.set(pay(&(Arc::new(self.records.clone()) as Store), 2)).unwrap();
-            }
-            self.records.swap(swap)
-        }
-
-        fn is_in_process(&self) -> bool {
-            true
-        }
-    }
-    #[retryable(max_attempts = 1, idempotent(key = 7, store = store, name = "pay"))]
-    fn pay(store: &Store, receipt: u32) -> Result<u32, PayError> {
-        Ok(receipt)
-    }
-    let clock = VirtualClock::new();
-    let store = Arc::new(Stalling { records: MemoryStore::new(), clock: clock.clone(), duplicate: OnceLock::new() });
-    assert_eq!(clock.run(|| pay(&(store.clone() as Store), 1)), Ok(1));
-    assert_eq!(store.duplicate.get(), Some(&Err(IN_PROGRESS)));
 }
 
 #[test]

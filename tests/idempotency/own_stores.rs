@@ -15,7 +15,7 @@ use retry_runtime::{
 };
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
-use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, store_error};
+use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, WithBackend, store_error, wrapped};
 
 /// An async store that needs tokio's timer. Each swap takes a permit, and they are logged as they arrive.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl AsyncIdempotencyStore for Distant {
     }
 }
 
-/// The same as a blocking store. It is a handle, with no `Arc` around it.
+/// The same as a blocking store.
 #[derive(Clone)]
 struct Slow(Distant);
 
@@ -71,13 +71,17 @@ impl IdempotencyStore for Slow {
 }
 
 #[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE, in_doubt = PayError::Timeout))]
-async fn pay(store: &Distant, key: u32, body: impl AsyncFn() -> Result<u32, PayError>) -> Result<u32, PayError> {
+async fn pay(
+    store: &idempotency::Store,
+    key: u32,
+    body: impl AsyncFn() -> Result<u32, PayError>,
+) -> Result<u32, PayError> {
     body().await
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_async_store_claims_renews_saves_and_releases() {
-    let store = Distant::new();
+    let store = idempotency::Store::from_async(Distant::new());
     let blocking = pay(&store, 1, async || {
         std::thread::sleep(LEASE * 2);
         assert_eq!(pay(&store, 1, async || Ok(2)).await, Err(IN_PROGRESS));
@@ -90,7 +94,7 @@ async fn an_async_store_claims_renews_saves_and_releases() {
     for key in [3, 4] {
         assert_eq!(pay(&store, key, async || Err(PayError::Timeout)).await, Err(PayError::Timeout));
     }
-    assert_eq!(Box::new(store.clone()).flush_async().await, Ok(()));
+    assert_eq!(store.flush_async().await, Ok(()));
     let settled = [store.settle_as_done_async("pay", 3, &9).await, store.settle_as_failed_async("pay", 4).await];
     assert_eq!(settled, [Ok(Settlement::Made), Ok(Settlement::Made)]);
     assert_eq!([pay(&store, 3, async || Ok(1)).await, pay(&store, 4, async || Ok(1)).await], [Ok(9), Ok(1)]);
@@ -98,16 +102,16 @@ async fn an_async_store_claims_renews_saves_and_releases() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_attribute_and_the_template_take_an_async_store_in_sync_and_async_code() {
-    static STORE: LazyLock<Arc<Distant>> = LazyLock::new(|| Arc::new(Distant::new()));
+    static STORE: LazyLock<idempotency::Store> = LazyLock::new(|| idempotency::Store::from_async(Distant::new()));
     #[retryable(idempotent(key = 1, store = STORE, name = "pay"))]
     fn from_static(receipt: u32) -> Result<u32, PayError> {
         Ok(receipt)
     }
     #[retryable(idempotent(key = 1, store = store, name = "pay"))]
-    async fn generic(store: &&(impl AsyncIdempotencyStore + Clone), receipt: u32) -> Result<u32, PayError> {
+    async fn generic(store: &&idempotency::Store, receipt: u32) -> Result<u32, PayError> {
         Ok(receipt)
     }
-    let payments = Idempotency::builder("pay").async_store(Arc::clone(&STORE)).build().unwrap();
+    let payments = Idempotency::builder("pay").store(STORE.clone()).build().unwrap();
     let template = RetryTemplate::default();
     let call = || template.call().idempotent(payments.request(1), PayError::from);
     assert_eq!([from_static(1), generic(&&*STORE, 2).await], [Ok(1), Ok(1)]);
@@ -115,51 +119,29 @@ async fn the_attribute_and_the_template_take_an_async_store_in_sync_and_async_co
 }
 
 #[test]
-fn a_store_of_both_kinds_is_used_as_the_kind_of_its_function() {
-    #[derive(Clone)]
-    struct Both;
-    impl IdempotencyStore for Both {
-        fn swap(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
-            Err(StoreError::new("blocking"))
-        }
-    }
-    impl AsyncIdempotencyStore for Both {
-        async fn swap_async(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
-            Err(StoreError::new("async"))
-        }
-    }
-    #[retryable(idempotent(key = 1, store = Both, name = "pay"))]
-    fn pay() -> Result<(), PayError> {
-        Ok(())
-    }
-    #[retryable(idempotent(key = 1, store = &Arc::new(Both), name = "pay"))]
-    async fn pay_async() -> Result<(), PayError> {
-        Ok(())
-    }
-    assert_eq!([store_error(pay()), store_error(smol::block_on(pay_async()))], ["blocking", "async"]);
-}
-
-#[test]
 fn a_store_that_panics_is_a_store_that_fails() {
     #[retryable(idempotent(key = 1, store = store, name = "pay"))]
-    fn pay_blocking(store: &Slow) -> Result<(), PayError> {
+    fn pay_blocking(store: &WithBackend<Slow>) -> Result<(), PayError> {
         Ok(())
     }
     let store = Distant::new();
     store.permits.close();
-    assert_eq!(store_error(smol::block_on(pay(&store, 1, async || Ok(1)))), "the store panicked");
-    assert_eq!(store_error(pay_blocking(&Slow(store))), "the store panicked");
+    assert_eq!(
+        store_error(smol::block_on(pay(&idempotency::Store::from_async(store.clone()), 1, async || Ok(1)))),
+        "the store panicked"
+    );
+    assert_eq!(store_error(pay_blocking(&wrapped(Slow(store)))), "the store panicked");
 }
 
 #[retryable(idempotent(key = key, store = store, name = "pay"))]
-async fn pay_when_open(store: &Slow, key: usize, bank: &Semaphore) -> Result<usize, PayError> {
+async fn pay_when_open(store: &WithBackend<Slow>, key: usize, bank: &Semaphore) -> Result<usize, PayError> {
     let _closed = bank.acquire().await;
     Ok(key)
 }
 
-/// Starts a call for each key. The store and the bank are leaked, so that each call sees them at one address.
+/// Starts a call for each key. The store and the bank are leaked, so that each task can borrow them.
 fn start(
-    store: &'static Slow,
+    store: &'static WithBackend<Slow>,
     keys: std::ops::Range<usize>,
     bank: &'static Semaphore,
 ) -> JoinSet<Result<usize, PayError>> {
@@ -173,81 +155,59 @@ fn leak<T>(value: T) -> &'static T {
 #[tokio::test]
 async fn a_handle_that_hangs_holds_up_no_other_of_its_type() {
     let (hung, healthy, bank) =
-        (leak(Slow(Distant::with_permits(0))), leak(Slow(Distant::new())), leak(Semaphore::new(100)));
+        (leak(wrapped(Slow(Distant::with_permits(0)))), leak(wrapped(Slow(Distant::new()))), leak(Semaphore::new(100)));
     let stuck = start(hung, 0..100, bank);
-    hung.0.arrivals_reach(32).await;
+    hung.backend.0.arrivals_reach(32).await;
     assert!(start(healthy, 0..100, bank).join_all().await.iter().all(Result::is_ok));
-    assert_eq!(healthy.0.arrivals.lock().unwrap().len(), 200, "each claim and each save");
-    assert_eq!(hung.0.arrivals.lock().unwrap().len(), 32, "claims get no more of a store's threads");
-    hung.0.permits.add_permits(1000);
+    assert_eq!(healthy.backend.0.arrivals.lock().unwrap().len(), 200, "each claim and each save");
+    assert_eq!(hung.backend.0.arrivals.lock().unwrap().len(), 32, "claims get no more of a store's threads");
+    hung.backend.0.permits.add_permits(1000);
     assert!(stuck.join_all().await.iter().all(Result::is_ok));
 }
 
 #[tokio::test]
-async fn a_handle_that_is_cloned_for_each_call_has_a_bounded_number_of_claims_in_flight() {
-    /// Stores are counted by type, so no other test may use this one.
-    #[derive(Clone)]
-    struct Handle(Slow);
-    impl IdempotencyStore for Handle {
-        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-            self.0.swap(swap)
-        }
-    }
-    #[retryable(idempotent(key = key, store = store, name = "pay"))]
-    async fn pay(store: Handle, key: usize) -> Result<usize, PayError> {
-        Ok(key)
-    }
-    let store = Distant::with_permits(0);
-    let calls: JoinSet<_> = (0..200).map(|key| pay(Handle(Slow(store.clone())), key)).collect();
-    // The first 32 clones pass for stores of their own, and the rest share the room of one more.
-    store.arrivals_reach(64).await;
-    sleep(Duration::from_millis(200)).await;
-    assert_eq!(store.arrivals.lock().unwrap().len(), 64);
-    store.permits.add_permits(1000);
-    assert!(calls.join_all().await.iter().all(Result::is_ok));
-}
-
-#[tokio::test]
 async fn saves_go_before_the_claims_that_were_waiting() {
-    let (store, bank) = (leak(Slow(Distant::with_permits(50))), leak(Semaphore::new(0)));
+    let (store, bank) = (leak(wrapped(Slow(Distant::with_permits(50)))), leak(Semaphore::new(0)));
     let holders = start(store, 0..50, bank);
-    store.0.arrivals_reach(50).await;
+    store.backend.0.arrivals_reach(50).await;
     // 32 claims and 32 saves get into the store and hang there. 18 of each are left waiting, the claims first.
     let newcomers = start(store, 50..100, leak(Semaphore::new(50)));
-    store.0.arrivals_reach(82).await;
+    store.backend.0.arrivals_reach(82).await;
     bank.close();
-    store.0.arrivals_reach(114).await;
+    store.backend.0.arrivals_reach(114).await;
     sleep(Duration::from_millis(200)).await;
 
     // The permit goes to the first claim that hangs, which makes room for another.
-    store.0.permits.add_permits(1);
+    store.backend.0.permits.add_permits(1);
     sleep(Duration::from_millis(200)).await;
-    assert_eq!(store.0.arrivals.lock().unwrap()[82..], [false; 32], "no claim starts while a save waits");
-    store.0.permits.add_permits(1000);
+    assert_eq!(store.backend.0.arrivals.lock().unwrap()[82..], [false; 32], "no claim starts while a save waits");
+    store.backend.0.permits.add_permits(1000);
     assert!(holders.join_all().await.iter().chain(&newcomers.join_all().await).all(Result::is_ok));
 }
 
 #[test]
 fn a_save_is_tried_again_after_its_caller_has_its_result() {
     #[retryable(idempotent(key = 1, store = store, name = "pay", lease = lease))]
-    fn pay(store: &Arc<Plugged>, lease: Duration, charges: &Charges) -> Result<u32, PayError> {
-        store.set_down(true);
+    fn pay(store: &WithBackend<Plugged>, lease: Duration, charges: &Charges) -> Result<u32, PayError> {
+        store.backend.set_down(true);
         Ok(charges.make())
     }
-    let plugged = || Plugged::new(&(Arc::new(MemoryStore::new()) as Store));
+    let plugged = || Plugged::new(&Store::ours(MemoryStore::new()));
     let (store, stays_down, charges) = (plugged(), plugged(), Charges::default());
     assert_eq!([pay(&store, LEASE * 30, &charges), pay(&stays_down, LEASE * 2, &charges)], [Ok(1), Ok(2)]);
-    store.set_down(false);
-    assert_eq!(idempotency::flush(&store), Ok(()), "it waits for no other store");
+    store.backend.set_down(false);
+    assert_eq!(store.flush(), Ok(()), "it waits for no other store");
     assert_eq!(pay(&store, LEASE, &charges), Ok(1));
-    assert_eq!(idempotency::flush(&stays_down).unwrap_err().kind(), StoreErrorKind::LeaseLost);
-    assert!(stays_down.refused.count() > 5);
+    assert_eq!(stays_down.flush().unwrap_err().kind(), StoreErrorKind::LeaseLost);
+    assert!(stays_down.backend.refused.count() > 5);
 }
 
 #[tokio::test]
 async fn a_store_that_never_answers_has_a_deadline() {
     let hung = Distant::with_permits(0);
-    let Err(PayError::Retry(RetryError::Store(error))) = pay(&hung, 1, async || panic!("the body ran")).await else {
+    let Err(PayError::Retry(RetryError::Store(error))) =
+        pay(&idempotency::Store::from_async(hung.clone()), 1, async || panic!("the body ran")).await
+    else {
         panic!()
     };
     assert_eq!(
@@ -270,23 +230,6 @@ fn a_lock_that_the_store_option_takes_is_free_for_the_key() {
 }
 
 #[test]
-fn a_stores_own_flush_is_not_shadowed() {
-    struct Journal;
-    impl Journal {
-        #[allow(clippy::unused_self, reason = "it must be a method")]
-        fn flush(&self) -> &'static str {
-            "its own"
-        }
-    }
-    impl IdempotencyStore for Journal {
-        fn swap(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
-            Ok(Swapped::Done)
-        }
-    }
-    assert_eq!(Arc::new(Journal).flush(), "its own");
-}
-
-#[test]
 fn an_error_keeps_its_kind_and_source_on_its_way_to_the_caller() {
     #[derive(Clone)]
     struct Down;
@@ -295,7 +238,7 @@ fn an_error_keeps_its_kind_and_source_on_its_way_to_the_caller() {
             Err(StoreError::new("down").with_kind(StoreErrorKind::Unavailable).with_source(io::Error::other("reset")))
         }
     }
-    #[retryable(idempotent(key = 1, store = Down, name = "pay"))]
+    #[retryable(idempotent(key = 1, store = idempotency::Store::new(Down), name = "pay"))]
     fn pay() -> Result<(), RetryError> {
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Users' code that panics after the body has had its effect.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use retry_runtime::{RetryContext, RetryError, RetryListener, retryable};
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub async fn a_listener_that_panics_loses_no_outcome(store: Store) {
     for (keys, outcome, later) in
         [(["a", "b"], Ok(1), Ok(1)), (["c", "d"], Err(PayError::Timeout), Err(RetryError::InDoubt.into()))]
     {
-        assert!(tokio::spawn(pay_async(Arc::clone(&store), keys[0], outcome.clone())).await.unwrap_err().is_panic());
+        assert!(tokio::spawn(pay_async(store.clone(), keys[0], outcome.clone())).await.unwrap_err().is_panic());
         assert!(std::thread::scope(|scope| scope.spawn(|| pay(&store, keys[1], outcome)).join()).is_err());
         assert_eq!([replay(&store, keys[0]).await, replay(&store, keys[1]).await], [later.clone(), later]);
     }

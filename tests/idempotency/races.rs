@@ -36,7 +36,7 @@ pub async fn sixty_four_tasks_run_the_body_once(store: Store) {
     let workers = tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_time().build().unwrap();
     let (charges, mut callers) = (Arc::new(Charges::default()), JoinSet::new());
     for _ in 0..CALLERS {
-        callers.spawn_on(pay(Arc::clone(&store), Arc::clone(&charges)), workers.handle());
+        callers.spawn_on(pay(store.clone(), Arc::clone(&charges)), workers.handle());
     }
     let results = callers.join_all().await;
     workers.shutdown_background();

@@ -1,10 +1,10 @@
 //! Users' own stores that take their time, hang, or fail one kind of swap.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use retry_runtime::{
     StoreError,
-    idempotency::{self, IdempotencyStore, MemoryStore, Swap, Swapped},
+    idempotency::{IdempotencyStore, MemoryStore, Swap, Swapped},
     retryable,
     test_util::VirtualClock,
 };
@@ -25,7 +25,7 @@ impl<F: Fn(&Swap<'_>) -> Result<(), StoreError> + Send + Sync + 'static> Idempot
 
 /// A store in which the swaps that `is_slow` picks take `delay`.
 fn slow(records: MemoryStore, delay: Duration, is_slow: impl Fn(&Swap<'_>) -> bool + Send + Sync + 'static) -> Store {
-    Arc::new(Hooked(records, move |swap: &Swap<'_>| {
+    Store::users(Hooked(records, move |swap: &Swap<'_>| {
         thread::sleep(if is_slow(swap) { delay } else { Duration::ZERO });
         Ok(())
     }))
@@ -77,7 +77,7 @@ fn one_renewal_that_hangs_does_not_lose_the_lease() {
 fn a_key_that_hangs_for_many_duplicates_costs_no_other_its_renewals_or_its_save() {
     let (records, charges) = (MemoryStore::new(), Charges::default());
     let store = slow(records.clone(), LEASE * 10, |swap| swap.key().ends_with("locked"));
-    let records: Store = Arc::new(records);
+    let records: Store = Store::ours(records);
     thread::scope(|scope| {
         scope.spawn(|| assert_eq!(pay(&store, "order", LEASE * 5, &charges), Ok(1)));
         while charges.count() == 0 {
@@ -96,11 +96,11 @@ fn a_key_that_hangs_for_many_duplicates_costs_no_other_its_renewals_or_its_save(
 #[test]
 fn a_store_that_takes_renewals_and_never_the_save_is_given_up_on() {
     let fail_saves = |swap: &Swap<'_>| if is_save(swap) { Err(StoreError::new("too large")) } else { Ok(()) };
-    let (store, charges): (Store, _) = (Arc::new(Hooked(MemoryStore::new(), fail_saves)), Charges::default());
+    let (store, charges): (Store, _) = (Store::users(Hooked(MemoryStore::new(), fail_saves)), Charges::default());
     assert_eq!(pay(&store, "order", Duration::ZERO, &charges), Ok(1));
     thread::sleep(LEASE);
     assert_eq!(pay(&store, "order", Duration::ZERO, &charges), Err(IN_PROGRESS));
-    assert!(idempotency::flush(&store).is_err());
+    assert!(store.flush().is_err());
 }
 
 #[test]

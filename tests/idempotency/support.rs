@@ -1,6 +1,7 @@
 //! What the tests share.
 
 use std::{
+    ops::Deref,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
@@ -10,10 +11,57 @@ use std::{
 
 use retry_runtime::{
     RetryError, StoreError,
-    idempotency::{IdempotencyStore, Swap, Swapped},
+    idempotency::{self, IdempotencyStore, Swap, Swapped},
 };
 
-pub type Store = Arc<dyn IdempotencyStore>;
+/// A store together with its backend, which a test can then look into or put another around.
+pub struct WithBackend<B: ?Sized> {
+    pub backend: Arc<B>,
+    store: idempotency::Store,
+}
+
+pub type Store = WithBackend<dyn IdempotencyStore>;
+
+impl Store {
+    pub fn ours(store: impl IdempotencyStore + Into<idempotency::Store> + Clone) -> Self {
+        Self { backend: Arc::new(store.clone()), store: store.into() }
+    }
+
+    pub fn users(backend: impl IdempotencyStore) -> Self {
+        wrapped(backend).erased()
+    }
+}
+
+impl<B: IdempotencyStore> WithBackend<B> {
+    pub fn erased(&self) -> Store {
+        WithBackend { backend: self.backend.clone(), store: self.store.clone() }
+    }
+}
+
+pub fn wrapped<B: IdempotencyStore>(backend: B) -> WithBackend<B> {
+    let backend = Arc::new(backend);
+    WithBackend { store: idempotency::Store::new(Arc::clone(&backend)), backend }
+}
+
+impl<B: ?Sized> Clone for WithBackend<B> {
+    fn clone(&self) -> Self {
+        Self { backend: Arc::clone(&self.backend), store: self.store.clone() }
+    }
+}
+
+impl<B: ?Sized> Deref for WithBackend<B> {
+    type Target = idempotency::Store;
+
+    fn deref(&self) -> &idempotency::Store {
+        &self.store
+    }
+}
+
+impl<B: ?Sized> From<WithBackend<B>> for idempotency::Store {
+    fn from(both: WithBackend<B>) -> Self {
+        both.store
+    }
+}
 
 /// Long enough that a busy machine does not lose it by accident.
 pub const LEASE: Duration = Duration::from_secs(1);
@@ -55,14 +103,18 @@ impl Charges {
 
 /// A store of the user's own: another, behind a plug.
 pub struct Plugged {
-    inner: Store,
+    inner: Arc<dyn IdempotencyStore>,
     is_down: AtomicBool,
     pub refused: Charges,
 }
 
 impl Plugged {
-    pub fn new(inner: &Store) -> Arc<Self> {
-        Arc::new(Self { inner: Arc::clone(inner), is_down: AtomicBool::new(false), refused: Charges::default() })
+    pub fn new(inner: &Store) -> WithBackend<Self> {
+        wrapped(Self {
+            inner: Arc::clone(&inner.backend),
+            is_down: AtomicBool::new(false),
+            refused: Charges::default(),
+        })
     }
 
     pub fn set_down(&self, is_down: bool) {

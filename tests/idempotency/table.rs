@@ -1,6 +1,6 @@
 //! One test for each situation that the manual lists.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, time::Duration};
 
 use retry_runtime::{
     RetryError, RetryTemplate, StoreError,
@@ -9,7 +9,7 @@ use retry_runtime::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, store_error};
+use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, WithBackend, store_error};
 
 const MOMENT: Duration = Duration::from_millis(100);
 
@@ -162,7 +162,7 @@ pub async fn a_holder_that_vanishes_keeps_its_claim_for_the_lease(store: Store) 
             () = started.notified() => {}
         }
     };
-    let (panicked, (), ended) = tokio::join!(tokio::spawn(explode(Arc::clone(&store))), cancelled, cut_off(&store));
+    let (panicked, (), ended) = tokio::join!(tokio::spawn(explode(store.clone())), cancelled, cut_off(&store));
     assert!(panicked.is_err() && ended == Err(PayError::Declined));
     for expected in [Err(IN_PROGRESS), Ok(1)] {
         for key in ["cancelled", "panicked", "cut off"] {
@@ -207,10 +207,10 @@ pub async fn a_call_that_has_lost_its_lease_is_not_recovered(store: Store) {
         0
     }
     #[retryable(max_attempts = 1, idempotent(key = 1, store = store, name = "pay", lease = LEASE), recover = queue)]
-    async fn outlive(store: &Arc<Plugged>) -> Result<u32, PayError> {
-        store.set_down(true);
+    async fn outlive(store: &WithBackend<Plugged>) -> Result<u32, PayError> {
+        store.backend.set_down(true);
         sleep(LEASE + MOMENT).await;
-        store.set_down(false);
+        store.backend.set_down(false);
         Err(PayError::Declined)
     }
     assert_eq!(outlive(&Plugged::new(&store)).await, Err(PayError::Declined));
@@ -219,14 +219,14 @@ pub async fn a_call_that_has_lost_its_lease_is_not_recovered(store: Store) {
 pub async fn after_a_lost_lease_no_attempt_starts_and_a_success_is_saved(store: Store) {
     let outlive = async |key: &str, successor: Option<u32>, ending: Result<u32, PayError>| {
         let (plugged, attempts) = (Plugged::new(&store), Charges::default());
-        let result = pay(&(Arc::clone(&plugged) as Store), key, async || {
+        let result = pay(&plugged.erased(), key, async || {
             attempts.make();
-            plugged.set_down(true);
+            plugged.backend.set_down(true);
             sleep(LEASE + MOMENT).await;
             if let Some(receipt) = successor {
                 assert_eq!(pay_now(&store, key, receipt).await, Ok(receipt));
             }
-            plugged.set_down(false);
+            plugged.backend.set_down(false);
             ending.clone()
         })
         .await;
@@ -247,7 +247,7 @@ pub async fn a_store_that_cannot_answer_keeps_the_body_from_running(store: Store
     struct Damaging(Store, fn(&mut Vec<u8>));
     impl IdempotencyStore for Damaging {
         fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-            let mut answer = self.0.swap(swap)?;
+            let mut answer = self.0.backend.swap(swap)?;
             if let Swapped::Refused(Some(record)) = &mut answer {
                 (self.1)(record);
             }
@@ -256,12 +256,12 @@ pub async fn a_store_that_cannot_answer_keeps_the_body_from_running(store: Store
     }
     let refusal = async |store: Store, key| store_error(pay(&store, key, async || panic!("the body ran")).await);
     let plugged = Plugged::new(&store);
-    plugged.set_down(true);
-    assert_eq!(refusal(plugged, "order").await, "unplugged");
-    assert_eq!(refusal(Arc::clone(&store), "").await, "the key is empty");
+    plugged.backend.set_down(true);
+    assert_eq!(refusal(plugged.erased(), "order").await, "unplugged");
+    assert_eq!(refusal(store.clone(), "").await, "the key is empty");
 
     assert_eq!(pay_now(&store, "order", 1).await, Ok(1));
-    let damaged = |damage| Arc::new(Damaging(Arc::clone(&store), damage));
+    let damaged = |damage| Store::users(Damaging(store.clone(), damage));
     assert_eq!(refusal(damaged(|record| record[0] = 2), "order").await, "the key's record has the unknown version 2");
     assert_eq!(refusal(damaged(|record| record.truncate(20)), "order").await, "the key's record is unreadable");
     assert_eq!(
@@ -272,8 +272,8 @@ pub async fn a_store_that_cannot_answer_keeps_the_body_from_running(store: Store
 
 pub async fn a_store_that_fails_after_the_body_costs_the_caller_nothing(store: Store) {
     #[retryable(idempotent(key = "order", store = plugged, name = "pay"))]
-    async fn unplug(plugged: &Arc<Plugged>) -> Result<u32, PayError> {
-        plugged.set_down(true);
+    async fn unplug(plugged: &WithBackend<Plugged>) -> Result<u32, PayError> {
+        plugged.backend.set_down(true);
         Ok(1)
     }
     let (plugged, log) = (Plugged::new(&store), tempfile::NamedTempFile::new().unwrap());
@@ -282,7 +282,7 @@ pub async fn a_store_that_fails_after_the_body_costs_the_caller_nothing(store: S
     let _logging =
         tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
     assert_eq!(timeout(Duration::from_secs(30), unplug(&plugged)).await.unwrap(), Ok(1));
-    assert_eq!(plugged.refused.count(), 3);
+    assert_eq!(plugged.backend.refused.count(), 3);
     let log = std::fs::read_to_string(log).unwrap();
     assert!(log.contains(r#"name="pay" operation="save" error="unplugged""#) && !log.contains("order"), "{log}");
 }
@@ -304,7 +304,7 @@ pub async fn a_result_that_cannot_be_stored_is_returned_once(store: Store) {
 }
 
 pub async fn the_template_does_the_same(store: Store) {
-    let payments = Idempotency::builder("pay").store(Arc::clone(&store)).build().unwrap();
+    let payments = Idempotency::builder("pay").store(store.clone()).build().unwrap();
     let template = RetryTemplate::default();
     let call = |key, cents: u32| {
         template

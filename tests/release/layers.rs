@@ -5,7 +5,8 @@ use crate::{
     read,
 };
 
-const CRATES: [&str; 4] = ["retry-runtime", "retry-macros", "integrations/retry-http", "integrations/retry-sqlx"];
+const CRATES: [&str; 5] =
+    ["retry-options", "retry-runtime", "retry-macros", "integrations/retry-http", "integrations/retry-sqlx"];
 
 /// The top-level modules in a crate's diagram, one layer to a row, the highest first.
 fn layers(name: &str) -> Vec<Vec<String>> {

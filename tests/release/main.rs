@@ -3,7 +3,7 @@
 mod imports;
 mod layers;
 mod manual;
-mod options_and_features;
+mod options;
 
 use std::{
     fs,
@@ -17,16 +17,6 @@ fn in_checkout(path: impl AsRef<Path>) -> PathBuf {
 fn read(path: impl AsRef<Path>) -> String {
     let path = in_checkout(path);
     fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())).replace("\r\n", "\n")
-}
-
-#[test]
-fn both_crates_have_the_same_rules() {
-    for file in ["rules.rs", "durations.rs"] {
-        assert!(
-            read(format!("retry-macros/src/{file}")) == read(format!("retry-runtime/src/settings/{file}")),
-            "copy the `{file}` that you changed over the other"
-        );
-    }
 }
 
 /// rustc's closing notes name the trait or function that it checked, but no headline or suggestion may.

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, io, time::Duration};
 
-use retry_runtime::{RetryError, idempotency::RedisStore, retryable};
+use retry_runtime::{RetryError, idempotency::RedisStore, redis, retryable};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -20,13 +20,10 @@ fn receipt() -> Receipt {
 
 type Body = fn() -> io::Result<Receipt>;
 
-#[retryable(idempotent(
-    key = (account, order),
-    fingerprint = cents,
-    store = store,
-    name = name,
+#[retryable(
+    idempotent(key = (account, order), fingerprint = cents, store = store, name = name),
     in_doubt = io::ErrorKind::TimedOut,
-))]
+)]
 fn pay(store: &RedisStore, name: &str, account: u32, order: &str, cents: u32, body: Body) -> io::Result<Receipt> {
     body()
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use retry_runtime::{
     RetryError, StoreError, StoreErrorKind,
-    idempotency::{AsyncIdempotencyStore, MemoryStore, Swap, Swapped},
+    idempotency::{AsyncIdempotencyStore, MemoryStore, Store, Swap, Swapped},
     retryable,
 };
 use smol::future::poll_once;
@@ -31,12 +31,12 @@ impl AsyncIdempotencyStore for Frozen {
 }
 
 #[retryable(idempotent(key = order, store = store, name = "pay"))]
-async fn pay(store: &Arc<Frozen>, order: u32) -> Result<u32, RetryError> {
+async fn pay(store: &Store, order: u32) -> Result<u32, RetryError> {
     Ok(order)
 }
 
 #[retryable(idempotent(key = 3, store = store, name = "pay"))]
-async fn pay_when_told(store: &Arc<Frozen>, has_key: &Notify, may_end: &Notify) -> Result<u32, RetryError> {
+async fn pay_when_told(store: &Store, has_key: &Notify, may_end: &Notify) -> Result<u32, RetryError> {
     has_key.notify_one();
     may_end.notified().await;
     Ok(300)
@@ -45,7 +45,8 @@ async fn pay_when_told(store: &Arc<Frozen>, has_key: &Notify, may_end: &Notify) 
 #[test]
 fn one_claim_too_many_is_refused_at_once_but_no_save_is_and_there_is_room_again_afterwards() {
     alone(async {
-        let store = Arc::<Frozen>::default();
+        let frozen = Arc::<Frozen>::default();
+        let store = Store::from_async(Arc::clone(&frozen));
         let (has_key, may_end) = (Notify::new(), Notify::new());
         let mut holder = Box::pin(pay_when_told(&store, &has_key, &may_end));
         tokio::select! {
@@ -63,7 +64,7 @@ fn one_claim_too_many_is_refused_at_once_but_no_save_is_and_there_is_room_again_
         may_end.notify_one();
         assert!(poll_once(&mut holder).await.is_none(), "the save was refused");
 
-        store.thaw.set(()).unwrap();
+        frozen.thaw.set(()).unwrap();
         assert_eq!(holder.await, Ok(300));
         for call in calls {
             let _paid_or_refused = call.await;

@@ -35,10 +35,10 @@ async fn hurried_async(store: &Store, order: usize) -> Paid {
 }
 
 /// A store with a connection, behind a network that has since frozen.
-fn frozen<S: IdempotencyStore>(wrap: fn(RedisStore) -> S, timeout: Duration) -> (Server, Arc<Network>, Store) {
+fn frozen(wrap: fn(RedisStore) -> Store, timeout: Duration) -> (Server, Arc<Network>, Store) {
     let server = Server::start();
     let network = Network::before(server.port, Duration::ZERO);
-    let store: Store = Arc::new(wrap(store_at(&network.url()).with_timeout(timeout)));
+    let store = wrap(store_at(&network.url()).with_timeout(timeout));
     assert_eq!(pay(&store, 0), Ok(0));
     network.set_frozen(true);
     (server, network, store)
@@ -46,7 +46,7 @@ fn frozen<S: IdempotencyStore>(wrap: fn(RedisStore) -> S, timeout: Duration) -> 
 
 #[test]
 fn timeout_covers_the_claim_and_one_that_lands_late_is_released() {
-    async fn check<S: IdempotencyStore>(wrap: fn(RedisStore) -> S) {
+    async fn check(wrap: fn(RedisStore) -> Store) {
         let (server, network, store) = frozen(wrap, Duration::from_mins(10));
         for error in [store_error(hurried(&store, 1)), store_error(hurried_async(&store, 2).await)] {
             assert_eq!(error.to_string(), "the call's `timeout` ended before the store had answered");
@@ -59,16 +59,16 @@ fn timeout_covers_the_claim_and_one_that_lands_late_is_released() {
         assert_eq!([pay(&store, 1), pay(&store, 2)], [Ok(1), Ok(2)]);
     }
     alone(async {
-        check(|store| store).await;
-        check(Blocking).await;
+        check(Store::from).await;
+        check(|store| Store::new(Blocking(store))).await;
     });
 }
 
 #[test]
 fn a_call_that_is_cancelled_during_its_claim_leaves_the_key_free() {
     alone(async {
-        let (server, network, store) = frozen(|store| store, Duration::from_mins(10));
-        let shop = Shop::new(Arc::clone(&store), DEFAULT_LEASE, 2);
+        let (server, network, store) = frozen(Store::from, Duration::from_mins(10));
+        let shop = Shop::new(store.clone(), DEFAULT_LEASE, 2);
         assert!(tokio::time::timeout(Duration::from_millis(50), shop.pay(1)).await.is_err());
         network.set_frozen(false);
         wait_until("the claim is released", || {
@@ -81,7 +81,7 @@ fn a_call_that_is_cancelled_during_its_claim_leaves_the_key_free() {
 #[test]
 fn a_claim_that_a_frozen_server_takes_later_is_released() {
     alone(async {
-        let (server, network, store) = frozen(|store| store, Duration::from_millis(100));
+        let (server, network, store) = frozen(Store::from, Duration::from_millis(100));
         assert_eq!(store_error(pay(&store, 1)).to_string(), "redis: the server did not answer within 100ms");
         network.set_frozen(false);
         let has_landed = || server.command::<String>(&["INFO", "commandstats"]).contains("cmdstat_set:calls=3,");
@@ -100,7 +100,7 @@ fn one_timeout_covers_the_whole_handshake() {
         // The handshake has four replies. If each had the whole timeout, the first try alone would take 4 s.
         let store = store_at(&format!("redis://:sesame@127.0.0.1:{}/3", network.port));
         let timed = Arc::new(Timed(store, Mutex::default()));
-        let error = store_error(pay(&(Arc::clone(&timed) as Store), 1));
+        let error = store_error(pay(&Store::new(Arc::clone(&timed)), 1));
         assert_eq!(
             (error.to_string().as_str(), error.kind()),
             ("redis: the server did not answer within 1s", StoreErrorKind::TimedOut)
@@ -124,8 +124,8 @@ impl IdempotencyStore for Timed {
 #[test]
 fn thousands_of_calls_on_a_frozen_server_are_all_refused_and_it_is_used_again_after() {
     alone(async {
-        let (_server, network, store) = frozen(|store| store, Duration::from_millis(200));
-        let shop = Shop::new(Arc::clone(&store), DEFAULT_LEASE, 5000);
+        let (_server, network, store) = frozen(Store::from, Duration::from_millis(200));
+        let shop = Shop::new(store.clone(), DEFAULT_LEASE, 5000);
         assert_eq!(shop.start_all().await.finish().await.len(), 5000);
         network.set_frozen(false);
         wait_until("a call succeeds", || pay(&store, 5000) == Ok(5000));

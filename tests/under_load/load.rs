@@ -2,17 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use retry_runtime::{
-    RetryError, StoreErrorKind,
-    idempotency::{self, AsyncIdempotencyStore, IdempotencyStore, RedisStore},
-    retryable,
-};
+use retry_runtime::{RetryError, StoreErrorKind, idempotency::RedisStore, retryable};
 use tokio::{sync::Barrier, task::JoinSet, time::sleep};
 
 use crate::{
     network::Network,
     server::{Server, store_at},
-    shop::{Blocking, DEFAULT_LEASE, ROUND_TRIP, Shop, alone, store_error},
+    shop::{Blocking, DEFAULT_LEASE, ROUND_TRIP, Shop, Store, alone, store_error},
 };
 
 fn distant_server() -> (Server, Arc<Network>) {
@@ -59,14 +55,15 @@ fn fifty_thousand_keys_at_once_are_each_saved_or_refused_before_the_body() {
 }
 
 /// Holds every order for longer than its lease, and gives the refusals.
-async fn outlast_the_lease(store: impl IdempotencyStore + Clone, orders: usize, lease: Duration) -> Vec<RetryError> {
+async fn outlast_the_lease(store: impl Into<Store>, orders: usize, lease: Duration) -> Vec<RetryError> {
+    let store = store.into();
     let shop = Shop::new(store.clone(), lease, orders);
     let running = shop.start_all().await;
     sleep(lease + lease / 6).await;
     let not_held = shop.click_again().await.into_iter().filter(|(_, paid)| *paid != Err(RetryError::InProgress));
     assert_eq!((not_held.count(), shop.duplicates()), (0, 0));
     let refusals = running.finish().await;
-    idempotency::flush(&store).unwrap();
+    store.flush().unwrap();
     shop.assert_all_saved().await;
     refusals
 }
@@ -91,7 +88,7 @@ fn seven_thousand_long_calls_keep_the_default_lease() {
 fn a_thousand_long_calls_keep_their_leases_in_a_store_of_the_users_own() {
     alone(async {
         let (_server, network) = distant_server();
-        let store = Arc::new(Blocking(store_at(&network.url())));
+        let store = Store::new(Blocking(store_at(&network.url())));
         assert_eq!(outlast_the_lease(store, 1000, Duration::from_secs(3)).await, []);
     });
 }
@@ -102,14 +99,14 @@ fn a_store_of_the_users_own_refuses_the_keys_that_it_could_not_renew() {
         // With 64 threads for renewals and 200 ms for each, it can renew some 300 leases in a second.
         let (_server, network) = distant_server();
         network.set_round_trip(Duration::from_millis(200));
-        let store = Arc::new(Blocking(store_at(&network.url())));
-        let shop = Shop::new(Arc::clone(&store), Duration::from_secs(3), 5000);
+        let store = Store::new(Blocking(store_at(&network.url())));
+        let shop = Shop::new(store.clone(), Duration::from_secs(3), 5000);
         let running = shop.start_all().await;
         sleep(Duration::from_secs(4)).await;
         let refusals = running.finish().await;
         assert!((4000..4900).contains(&refusals.len()), "{} refusals", refusals.len());
         assert_all_overload(refusals);
-        idempotency::flush(&store).unwrap();
+        store.flush().unwrap();
         shop.assert_all_saved().await;
     });
 }

@@ -1,13 +1,10 @@
 //! A server that fails while calls hold their keys, and is back before their leases end.
 
-use std::{
-    sync::{Arc, Barrier},
-    time::Duration,
-};
+use std::{sync::Barrier, time::Duration};
 
 use retry_runtime::{
     StoreErrorKind,
-    idempotency::{self, AsyncIdempotencyStore, IdempotencyStore},
+    idempotency::{self},
     retryable,
 };
 use tokio::time::sleep;
@@ -15,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     network::Network,
     server::{Server, store_at, wait_until},
-    shop::{Blocking, DEFAULT_LEASE, Paid, ROUND_TRIP, Shop, alone, store_error, take_turn},
+    shop::{Blocking, DEFAULT_LEASE, Paid, ROUND_TRIP, Shop, Store, alone, store_error, take_turn},
 };
 
 const OUTAGE: Duration = Duration::from_secs(1);
@@ -149,7 +146,7 @@ fn flush_tells_of_saves_that_outlast_their_lease() {
 
 #[test]
 fn calls_that_hang_on_one_store_hold_up_no_other() {
-    async fn check<S: IdempotencyStore + Clone>(store_on: impl Fn(&Server) -> S) {
+    async fn check(store_on: impl Fn(&Server) -> Store) {
         let (hung, healthy) = (Server::start(), Server::start());
         let (hung_store, healthy_store) = (store_on(&hung), store_on(&healthy));
         let (stuck, shop) =
@@ -159,7 +156,7 @@ fn calls_that_hang_on_one_store_hold_up_no_other() {
         let saving = tokio::spawn(saving.finish());
 
         assert_eq!(shop.start_all().await.finish().await, []);
-        idempotency::flush(&healthy_store).unwrap();
+        healthy_store.flush().unwrap();
         shop.assert_all_saved().await;
         assert_eq!(healthy.command::<usize>(&["DBSIZE"]), 200);
         hung.signal("CONT");
@@ -167,8 +164,8 @@ fn calls_that_hang_on_one_store_hold_up_no_other() {
     }
     let patient = |server: &Server| server.store().with_timeout(Duration::from_mins(10));
     alone(async {
-        check(patient).await;
-        check(|server| Arc::new(Blocking(patient(server)))).await;
+        check(|server| patient(server).into()).await;
+        check(|server| Store::new(Blocking(patient(server)))).await;
     });
 }
 

@@ -16,7 +16,7 @@ use retry_runtime::{
 };
 use tokio::{sync::Semaphore, task::JoinSet};
 
-pub type Store = Arc<dyn IdempotencyStore>;
+pub use retry_runtime::idempotency::Store;
 pub type Paid = Result<usize, RetryError>;
 
 pub const ROUND_TRIP: Duration = Duration::from_millis(20);
@@ -50,9 +50,9 @@ pub struct Orders {
 }
 
 impl Shop {
-    pub fn new(store: impl IdempotencyStore, lease: Duration, orders: usize) -> Arc<Self> {
+    pub fn new(store: impl Into<Store>, lease: Duration, orders: usize) -> Arc<Self> {
         let charges = (0..orders).map(|_| AtomicU32::new(0)).collect();
-        Arc::new(Self { store: Arc::new(store), lease, charges, arrived: AtomicUsize::new(0), bank: Semaphore::new(0) })
+        Arc::new(Self { store: store.into(), lease, charges, arrived: AtomicUsize::new(0), bank: Semaphore::new(0) })
     }
 
     /// The receipt is the order's number.

@@ -50,5 +50,5 @@ pub use crate::server::{GuardLayer, GuardService, IdempotencyLayer, IdempotencyS
 
 // The guide's samples use other crates, so the workspace's tests run them.
 #[cfg(all(doc, not(doctest)))]
-#[doc = include_str!("../doc/http.md")]
+#[doc = include_str!("../docs/http.md")]
 pub mod docs {}

@@ -35,7 +35,7 @@ mod schema;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
-mod swap;
+mod table;
 mod transaction;
 
 #[cfg(feature = "postgres")]
@@ -44,5 +44,5 @@ pub use crate::{dialect::Dialect, errors::is_transient, store::SqlStore, transac
 
 // The guide's samples use other crates, so the workspace's tests run them.
 #[cfg(all(doc, not(doctest)))]
-#[doc = include_str!("../doc/sql.md")]
+#[doc = include_str!("../docs/sql.md")]
 pub mod docs {}

@@ -17,11 +17,11 @@ impl<DB: Dialect> SqlStore<DB> {
     /// If the database fails, or its tables are of a later version than this release knows.
     pub async fn migrate(&self) -> sqlx::Result<()> {
         // Tables that exist need neither a lock nor the right to create any.
-        if is_migrated::<DB>(&mut *self.pool.acquire().await?).await? {
+        if is_migrated::<DB>(&mut *self.table.pool.acquire().await?).await? {
             return Ok(());
         }
-        let _turn = self.turn().await?;
-        let mut transaction = self.pool.begin_with(DB::SQL.begin_migration).await?;
+        let _turn = self.table.turn().await?;
+        let mut transaction = self.table.pool.begin_with(DB::SQL.begin_migration).await?;
         if !is_migrated::<DB>(&mut transaction).await? {
             DB::run_script(&mut transaction, DB::SQL.schema).await?;
         }
@@ -37,8 +37,8 @@ impl<DB: Dialect> SqlStore<DB> {
     pub async fn purge_expired(&self) -> sqlx::Result<u64> {
         let mut total = 0;
         loop {
-            let _turn = self.turn().await?;
-            let mut connection = self.pool.acquire().await?;
+            let _turn = self.table.turn().await?;
+            let mut connection = self.table.pool.acquire().await?;
             let deleted = DB::change(&mut connection, DB::SQL.purge, &[Value::Number(PURGED_AT_ONCE.into())]).await?;
             total += deleted;
             if deleted < PURGED_AT_ONCE.into() {

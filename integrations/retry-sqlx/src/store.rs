@@ -1,11 +1,14 @@
 //! The store that users hold.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Deref, sync::Arc};
 
+use retry_runtime::{
+    StoreError,
+    idempotency::{AsyncIdempotencyStore, Store, Swap, Swapped},
+};
 use sqlx::Pool;
-use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::{dialect::Dialect, holders::Holders};
+use crate::{dialect::Dialect, holders::Holders, table::Table};
 
 /// Idempotency records in the table `retry_records`. Make one and clone it.
 ///
@@ -23,15 +26,12 @@ use crate::{dialect::Dialect, holders::Holders};
 /// # }
 /// ```
 pub struct SqlStore<DB: Dialect> {
-    pub(crate) pool: Pool<DB>,
+    pub(crate) table: Table<DB>,
     pub(crate) holders: Arc<Holders>,
     /// The statement that begins a transaction.
     pub(crate) begin: &'static str,
-    writers: Arc<Mutex<()>>,
+    store: Store,
 }
-
-/// A turn to write to a database that has one writer at a time.
-pub(crate) type Turn = Option<OwnedMutexGuard<()>>;
 
 impl<DB: Dialect> SqlStore<DB> {
     /// The statements that make version 1 of the tables, for migrations of your own.
@@ -40,28 +40,36 @@ impl<DB: Dialect> SqlStore<DB> {
     /// A store on the connections of `pool`. Its tables must exist: see [`migrate`](Self::migrate).
     #[must_use]
     pub fn new(pool: Pool<DB>) -> Self {
-        Self { pool, holders: Arc::default(), begin: DB::SQL.begin, writers: Arc::default() }
-    }
-
-    /// SQLite's own wait polls, is not fair, and keeps a connection. So this process's writers queue here first.
-    pub(crate) async fn turn(&self) -> sqlx::Result<Turn> {
-        if !DB::HAS_ONE_WRITER {
-            return Ok(None);
-        }
-        self.within_pool_timeout(Arc::clone(&self.writers).lock_owned()).await.map(Some)
-    }
-
-    pub(crate) async fn within_pool_timeout<T>(&self, waiting: impl Future<Output = T>) -> sqlx::Result<T> {
-        tokio::time::timeout(self.pool.options().get_acquire_timeout(), waiting)
-            .await
-            .or(Err(sqlx::Error::PoolTimedOut))
+        let table = Table::new(pool);
+        Self { store: Store::from_async(table.clone()), table, holders: Arc::default(), begin: DB::SQL.begin }
     }
 }
 
 impl<DB: Dialect> Clone for SqlStore<DB> {
     fn clone(&self) -> Self {
-        let Self { pool, holders, begin, writers } = self;
-        Self { pool: pool.clone(), holders: Arc::clone(holders), begin, writers: Arc::clone(writers) }
+        let Self { table, holders, begin, store } = self;
+        Self { table: table.clone(), holders: Arc::clone(holders), begin, store: store.clone() }
+    }
+}
+
+impl<DB: Dialect> Deref for SqlStore<DB> {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl<DB: Dialect> From<SqlStore<DB>> for Store {
+    fn from(sql: SqlStore<DB>) -> Self {
+        sql.store
+    }
+}
+
+/// This is for a store of your own around it, and for `check_store_async`.
+impl<DB: Dialect> AsyncIdempotencyStore for SqlStore<DB> {
+    async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+        self.table.swap_async(swap).await
     }
 }
 

@@ -17,8 +17,9 @@ use crate::{
     },
     errors::{is_refusal, is_serialization_failure, with_advice},
     holders::{Hold, Holder},
-    store::{SqlStore, Turn},
-    swap::millis,
+    store::SqlStore,
+    table::Turn,
+    table::millis,
 };
 
 /// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
@@ -82,13 +83,13 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             hold = Some(first);
         }
         let lifetime = millis(ttl).saturating_add(millis(ttl) / HEADROOM);
-        let turn = self.turn().await?;
+        let turn = self.table.turn().await?;
         loop {
-            let mut transaction = self.pool.begin_with(self.begin).await?;
+            let mut transaction = self.table.pool.begin_with(self.begin).await?;
             let claimed = DB::claim(&mut transaction, key, lifetime).await;
             if let Ok(Some(session)) = claimed {
                 let hold = hold.or_else(|| self.holders.hold(key));
-                let claim = Claim { pool: self.pool.clone(), session, hold, _turn: turn };
+                let claim = Claim { pool: self.table.pool.clone(), session, hold, _turn: turn };
                 return Ok(Begun::Holding(SqlTransaction { transaction: Some(transaction), claim: Some(claim) }));
             }
             let rolled_back = transaction.rollback().await;
@@ -126,13 +127,13 @@ impl<DB: Dialect> SqlStore<DB> {
     /// Waits out a holder that is being rolled back, so that a cancelled call's key is free for the very next.
     async fn is_held_here(&self, key: &str) -> sqlx::Result<bool> {
         match self.holders.of(key) {
-            Some(Holder::RollingBack) => self.within_pool_timeout(self.holders.is_held_after_rollback(key)).await,
+            Some(Holder::RollingBack) => self.table.within_pool_timeout(self.holders.is_held_after_rollback(key)).await,
             holder => Ok(holder.is_some()),
         }
     }
 
     async fn read(&self, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
-        DB::read(&mut *self.pool.acquire().await?, key).await
+        DB::read(&mut *self.table.pool.acquire().await?, key).await
     }
 
     /// What stands in the way of a key that could not be claimed.

@@ -1,6 +1,6 @@
 //! The loop. It speaks the protocol of the runtime's `Call`, which makes every decision.
 //!
-//! Each receiver is borrowed in writing, as in `(&mut call).next()`. Otherwise a blanket trait in the user's scope with
+//! Each receiver is borrowed in writing, as in `(&mut call).begin()`. Otherwise a blanket trait in the user's scope with
 //! a method of the same name could be found first.
 
 use proc_macro2::{Ident, Span, TokenStream};
@@ -14,100 +14,135 @@ use super::{
 use crate::{
     function::types,
     options::Written,
-    tokens::{error_span, local, local_at},
+    tokens::{error_span, local},
 };
 
 impl Expansion<'_> {
-    /// The loop of a `BareCall`. The outcome has a block of its own, so that a future has no room for it while it waits.
-    pub(super) fn bare_attempts(&self, body: &Block) -> TokenStream {
-        let [call, outcome, result, pause] = ["call", "outcome", "result", "pause"].map(local);
-        let (rt, run, (assess, assessment)) = (self.runtime, self.run(body, true), self.assess(true));
-        let report = self.cast("from_report", quote!((&mut #call).report_and_wait(#assessment, #outcome)));
-        if self.is_async {
-            quote!(loop {
-                let #pause = {
-                    #run
-                    #assess
-                    match #report {
-                        #rt::BareReport::Wait(#pause) => #pause,
-                        #rt::BareReport::Done(#result) => break #result,
-                    }
-                };
-                #pause.await;
-            })
-        } else {
-            quote!(loop { #run #assess if let #rt::BareReport::Done(#result) = #report { break #result; } })
+    /// The loop, with the claim of its key before it and the save after it if it has one.
+    pub(super) fn attempts(&self, body: &Block) -> TokenStream {
+        let [call, idempotent, answer, result, error] = ["call", "idempotent", "answer", "result", "error"].map(local);
+        let (rt, mut attempts) = (self.runtime, self.retry_loop(body));
+        if self.holds_claim() {
+            let label = Lifetime::new("'__retry_claim", Span::mixed_site());
+            let [claim, save] = [quote!(#rt::claim(&mut #call, #idempotent)), quote!(#rt::save(&mut #call))]
+                .map(|step| if self.is_async { quote!(#step.await) } else { quote!(#rt::poll_once(#step)) });
+            let converted = self.convert(&error);
+            attempts = quote!(#label: {
+                if let #rt::Some(#answer) = #claim {
+                    break #label match #answer {
+                        #rt::Ok(#answer) => #rt::Ok(#answer),
+                        #rt::Err(#error) => #rt::Err(#converted),
+                    };
+                }
+                let #result = #attempts;
+                #save;
+                #result
+            });
         }
+        self.cast("from_result", attempts)
     }
 
-    /// The loop of any other call. The attempt and its outcome have a block of their own, for the same reason.
-    pub(super) fn attempts(&self, body: &Block) -> TokenStream {
-        let [call, attempt, outcome, result, error, wait, retry, hook] =
-            ["call", "attempt", "outcome", "result", "error", "wait", "retry", "hook"].map(local);
-        let (rt, (assess, assessment)) = (self.runtime, self.assess(false));
-        let (pause, sleeper) = (quote!((&mut #call).wait(#wait)), local("sleeper"));
-        let pause = match (self.is_async, self.options.sleeper.is_some()) {
+    fn holds_claim(&self) -> bool {
+        self.options.idempotent.is_some() && self.options.transaction().is_none()
+    }
+
+    /// The attempt and its outcome have a block of their own, so that a future has no room for them while it waits.
+    fn retry_loop(&self, body: &Block) -> TokenStream {
+        let [call, attempt, idempotent, outcome, verdict, error, delay, kept, retry, hook, formatter] = [
+            "call",
+            "attempt",
+            "idempotent",
+            "outcome",
+            "verdict",
+            "error",
+            "delay",
+            "kept",
+            "retry",
+            "hook",
+            "formatter",
+        ]
+        .map(local);
+        let (rt, options, call_label) = (self.runtime, self.options, call_label());
+        let (round, run) = if options.hedge.is_some() {
+            (Some(self.declare_round(body)), self.run_round())
+        } else {
+            (None, self.run(body))
+        };
+        let keep_result = self.holds_claim().then(|| quote!((&mut #call).keep_result(#idempotent.codec, &#outcome);));
+        let judge = self.verdict();
+        let make_attempt = quote!(#run #keep_result let #verdict = #judge;);
+        let finish = quote!((&mut #call).finish(#attempt, #verdict));
+
+        // Only a call that can end after a wait keeps its outcome through that, which must then be `Send`.
+        let keeps =
+            options.stop.is_some() || options.stateful.is_some() || options.template.is_some() || self.holds_claim();
+        let go_on = |outcome: TokenStream| {
+            if keeps { quote!((#delay, (&#call).keep(#delay, #outcome))) } else { quote!(#delay) }
+        };
+        let (waiting, with_outcome) =
+            (if keeps { quote!((#delay, #kept)) } else { quote!(#delay) }, go_on(quote!(#outcome)));
+        let decide = if let Some((has_hook, before_retry)) = self.before_retry() {
+            let (label, format) = (Lifetime::new("'__retry_attempt", Span::mixed_site()), self.formatter());
+            let (with_error, error_if_kept) =
+                (go_on(quote!(#rt::Err(#error))), if keeps { quote!(#error) } else { quote!(_) });
+            let outcome_if_kept = if keeps { quote!(#outcome) } else { quote!(_) };
+            quote!(#label: {
+                let #retry = {
+                    #make_attempt
+                    let #formatter = #format;
+                    match (#finish, #outcome) {
+                        (#rt::Decision::Stop, #outcome) => break #call_label #outcome,
+                        (#rt::Decision::Retry(#delay), #rt::Err(#error)) if #has_hook #delay.leads_to_retry() => {
+                            #rt::DecidedRetry::new(#delay, #error, #formatter)
+                        }
+                        (#rt::Decision::Retry(#delay), #outcome_if_kept) => break #label #with_outcome,
+                    }
+                };
+                let #hook = #before_retry;
+                match #rt::DecidedRetry::resume(#retry, &mut #call, #hook) {
+                    #rt::Ok((#delay, #error_if_kept)) => #with_error,
+                    #rt::Err(#error) => break #call_label #rt::Err(#error),
+                }
+            })
+        } else {
+            quote!({
+                #make_attempt
+                match #finish {
+                    #rt::Decision::Retry(#delay) => #with_outcome,
+                    #rt::Decision::Stop => break #call_label #outcome,
+                }
+            })
+        };
+
+        let (pause, sleeper) = (quote!((&mut #call).wait(#delay)), local("sleeper"));
+        let pause = match (self.is_async, options.sleeper.is_some()) {
             (true, false) => quote!(#pause.await;),
             (true, true) => quote!((&#sleeper).wait(#pause).await;),
             (false, false) => quote!(let _ = #pause;),
             (false, true) => quote!((&#sleeper).block(#pause);),
         };
-
-        let (call_label, attempt_label) =
-            (Lifetime::new("'__retry_call", Span::mixed_site()), Lifetime::new("'__retry_attempt", Span::mixed_site()));
-        let (mutability, converted) =
-            ((self.is_wrapped() && self.options.hedge.is_none()).then(|| quote!(mut)), self.convert(&error));
-        let admit = quote! {
-            let #mutability #attempt = match (&mut #call).next() {
-                #rt::Next::Attempt(#attempt) => #attempt,
-                #rt::Next::Wait(#wait) => break #attempt_label #wait,
-                #rt::Next::Done(#result) => break #call_label #result,
-                #rt::Next::Refused(#error) => break #call_label #rt::Err(#converted),
-            };
-        };
-        let (race, run) = if self.options.hedge.is_some() {
-            (Some(self.declare_race(body)), self.run_race(&admit))
-        } else {
-            let run = self.run(body, false);
-            (None, quote!(#admit #run))
-        };
-        let make_attempt = quote!(#run #assess);
-        let done = quote!(Done(#result) => break #call_label #result);
-        let report = if let Some(before_retry) = self.before_retry() {
-            let has_own_hook = self.options.before_retry.is_some();
-            quote! {
-                let #retry = {
-                    #make_attempt
-                    match (&mut #call).report_before_hook(#attempt, #assessment, #outcome, #has_own_hook) {
-                        #rt::HookedReport::Hook(#retry) => #retry,
-                        #rt::HookedReport::Wait(#wait) => break #attempt_label #wait,
-                        #rt::HookedReport::#done,
-                    }
-                };
-                let #hook = #before_retry;
-                match (&mut #call).resume(#retry, #hook)
-            }
-        } else {
-            quote!(#make_attempt match (&mut #call).report(#attempt, #assessment, #outcome))
-        };
-        let attempts = quote! {
-            #call_label: loop {
-                let #wait = #attempt_label: {
-                    #report {
-                        #rt::Report::Wait(#wait) => #wait,
-                        #rt::Report::#done,
-                    }
-                };
-                #pause
-            }
-        };
+        let may_end = keeps.then(
+            || quote!(if let #rt::Some(#outcome) = (&mut #call).ends_with(#kept) { break #call_label #outcome; }),
+        );
+        let attempts = quote!(#call_label: loop { let #waiting = #decide; #pause #may_end });
         // The attempts that are still running are dropped before recovery.
-        self.cast("from_result", if race.is_some() { quote!({ #race #attempts }) } else { attempts })
+        if round.is_some() { quote!({ #round #attempts }) } else { attempts }
     }
 
-    /// Passes `value` through a method of `IsResult`, whose error message explains an alias that is not a `Result`.
-    ///
-    /// A type that is named `Result` is taken at its word, which cuts the compile-time benchmark by 6%.
+    /// The value of `admitted`, which is an attempt or what came of it, unless that is the error which refuses the call.
+    pub(super) fn unless_refused(&self, admitted: &TokenStream) -> TokenStream {
+        let (rt, [attempt, error], call_label) = (self.runtime, ["attempt", "error"].map(local), call_label());
+        let converted = self.convert(&error);
+        quote! {
+            match #admitted {
+                #rt::Ok(#attempt) => #attempt,
+                #rt::Err(#error) => break #call_label #rt::Err(#converted),
+            }
+        }
+    }
+
+    /// Passes `value` through a method of `IsResult`, whose error message explains an alias that is not a `Result`. A type
+    /// that is named `Result` is taken at its word.
     fn cast(&self, method: &str, value: TokenStream) -> TokenStream {
         if types::last_segment(self.result).is_some_and(|name| name.ident == "Result") {
             return value;
@@ -117,28 +152,23 @@ impl Expansion<'_> {
         quote_spanned!(span=> <#result_type as #rt::IsResult>::#method({ #value }))
     }
 
-    /// Whether an attempt can have a deadline or a frame. If this says no and the runtime's table says yes, the expansion
-    /// does not compile.
-    fn is_wrapped(&self) -> bool {
-        self.options.attempt_timeout.is_some() || self.options.may_guard() || self.options.transaction().is_some()
-    }
-
-    /// The statements that run the body once, under the local `attempt` unless the call is bare, and declare the local `outcome`.
-    fn run(&self, body: &Block, is_bare: bool) -> TokenStream {
+    /// The statements that begin an attempt and run the body under it. They declare the locals `attempt` and `outcome`.
+    fn run(&self, body: &Block) -> TokenStream {
         let [call, attempt, context, outcome] = ["call", "attempt", "context", "outcome"].map(local);
-        let (rt, result_type) = (self.runtime, self.result);
+        let (rt, options, result_type) = (self.runtime, self.options, self.result);
         let AttemptCode { before, block, around } = self.attempt_code(body);
-        let make_context = self.options.context.as_ref().map(|_| quote!(let #context = (&#call).context();));
+        let begin = if options.runtime_error_source().is_some() || options.template.is_some() {
+            self.unless_refused(&quote!((&mut #call).begin()))
+        } else {
+            quote!((&mut #call).begin_unrefused())
+        };
+        let make_context =
+            options.context.as_ref().map(|_| quote!(let #context = (&mut #call).context_of(&mut #attempt);));
         let bind_context = self.bind_context();
         let run = if !self.is_async {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
-            let run = match (is_bare, self.is_wrapped()) {
-                (true, _) => quote!(#rt::run),
-                (false, true) => quote!((&mut #attempt).run_guarded),
-                (false, false) => quote!((&#attempt).run),
-            };
-            self.cast("into_result", quote!(#run(|| #output #block)))
-        } else if let Some(name) = self.options.transaction() {
+            self.cast("into_result", quote!((&mut #attempt).run(|| #output #block)))
+        } else if let Some(name) = options.transaction() {
             let [prepare, future] = self.in_transaction(name, &self.cast("into_result", quote!(async #block.await)));
             let error = local("error");
             let converted = self.convert(&error);
@@ -150,14 +180,10 @@ impl Expansion<'_> {
                     #rt::Ok(#rt::Err(#error)) | #rt::Err(#error) => #rt::Err(#converted),
                 }
             })
-        } else if is_bare {
-            self.cast("into_result", quote!(async #block.await))
-        } else if self.is_wrapped() {
+        } else if options.plain.attempt_timeout.is_some() || options.template.is_some() {
             self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(async #block).await))
         } else {
-            let method =
-                if self.options.circuit_breaker.is_some() { quote!(run_with_permit) } else { quote!(run_async) };
-            self.cast("into_result", quote!((&#attempt).#method(async #block).await))
+            self.cast("into_result", quote!((&mut #attempt).run_async(async #block).await))
         };
         let run = if before.is_empty() && bind_context.is_none() {
             run
@@ -168,7 +194,7 @@ impl Expansion<'_> {
             Some([replace_self, restore_self]) => quote!({ #replace_self let #outcome = #run; #restore_self #outcome }),
             None => run,
         };
-        quote!(#make_context let #outcome = #run;)
+        quote!(let mut #attempt = #begin; #make_context let #outcome = #run;)
     }
 
     /// The outcome of an attempt, from what `run_with_deadline` has given.
@@ -192,18 +218,23 @@ impl Expansion<'_> {
 
     /// Turns the `RetryError` in the local `error` into the function's own error.
     fn convert(&self, error: &Ident) -> TokenStream {
-        let (rt, call, options) = (self.runtime, local("call"), self.options);
-        match (&options.map_error, options.runtime_error_source()) {
-            (Some(Written { value: map, .. }), _) => quote!(#rt::map_error(#error, #map)),
+        let (rt, settings, options) = (self.runtime, local("settings"), self.options);
+        let own = match (&options.map_error, options.runtime_error_source()) {
+            (Some(Written { value: map, .. }), _) => return quote!(#rt::map_error(#error, #map)),
             (None, Some(option)) => {
-                let (span, rt, unmapped) =
-                    (error_span(option), rt.at(error_span(option)), local_at("unmapped", error_span(option)));
-                quote_spanned!(span=> (&#call).map_error(#error).unwrap_or_else(|#unmapped| #rt::from_retry_error(#unmapped)))
+                let (span, rt) = (error_span(option), rt.at(error_span(option)));
+                quote_spanned!(span=> #rt::from_retry_error)
             }
-            (None, None) if options.template.is_some() => {
-                quote!((&#call).map_error(#error).unwrap_or_else(#rt::missing_map_error))
-            }
-            (None, None) => quote!(#rt::no_runtime_error(&#call, #error)),
+            (None, None) => quote!(#rt::missing_map_error),
+        };
+        if options.template.is_some() {
+            quote!(#settings.map_error(#error).unwrap_or_else(#own))
+        } else {
+            quote!(#own(#error))
         }
     }
+}
+
+fn call_label() -> Lifetime {
+    Lifetime::new("'__retry_call", Span::mixed_site())
 }

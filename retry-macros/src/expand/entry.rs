@@ -1,54 +1,45 @@
-//! What happens on entry: each option is read once, and becomes a layer of the call's plan.
-//!
-//! The layers are declared in the runtime's `call/options.rs`, which also says what state each one needs.
+//! What happens on entry: each option is read once, into the call's `Options`.
 
-use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 
 use super::{
     expansion::{Expansion, Retried},
-    plan::Plan,
-    values::{Evaluated, borrowed_key},
+    fields::Fields,
+    values::borrowed_key,
 };
 use crate::{
-    options::{Backoff, Options, Value, Written, given},
-    rules::DEFAULT_ATTEMPTS,
+    options::{Backoff, Plain, Value, Written},
     tokens::{error_span, local},
 };
 
 impl Expansion<'_> {
-    /// Declares the local `call`. Also returns whether it is a `BareCall`: a literal base, with no layer or hook.
-    pub(super) fn enter(&self) -> (TokenStream, bool) {
-        let (rt, call, mut plan) = (self.runtime, local("call"), Plan::default());
-        self.read_template(&mut plan);
-        self.add_shared(&mut plan);
-        self.add_idempotent(&mut plan);
-        self.add_schedule(&mut plan);
-        self.add_limits(&mut plan);
-        self.add_stateful(&mut plan);
-        self.add_hedge(&mut plan);
-        self.add_recovery(&mut plan);
-        self.add_unset(&mut plan);
-
-        let (setup, (new_call, is_bare)) = (&plan.setup, self.new_call(&plan));
+    /// Declares the local `call`.
+    pub(super) fn enter(&self) -> TokenStream {
+        let (rt, [call, options], mut fields) = (self.runtime, ["call", "options"].map(local), Fields::default());
+        let inherited = self.read_template(&mut fields);
+        self.add_shared(&mut fields);
+        self.add_idempotent(&mut fields);
+        self.add_limits_and_backoff(&mut fields);
+        self.add_stateful(&mut fields);
+        self.add_hedge(&mut fields);
+        self.add_flags(&mut fields);
+        self.add_unset(&mut fields);
+        let new_call = if let Some(wants_context) = self.add_recovery(&mut fields) {
+            quote!(#rt::Call::showing_context(#options, #wants_context))
+        } else {
+            quote!(#rt::Call::new(#options))
+        };
         let reader = self.reads_expressions.get().then(|| {
             let expressions = local("expressions");
             quote!(let #expressions = #rt::Expressions(|| ());)
         });
-        let typing = self.options.template.as_ref().map(|_| {
-            let result_type = self.result_type_token();
-            let warning = self
-                .options
-                .hedge
-                .is_none()
-                .then(|| quote!((&#call).pass_hedge_by("it has no `hedge(..)` of its own");));
-            quote!(#rt::gives(&#call, #result_type); #warning)
-        });
-        (quote!(#reader #setup let mut #call = #new_call; #typing), is_bare)
+        let (setup, value) = (&fields.setup, fields.options(&quote!(#rt::Options), inherited.as_ref()));
+        quote!(#reader #setup let #options = #value; let mut #call = #new_call;)
     }
 
     /// A value with no size whose type names the result's. A block's has what has been inferred of that too.
-    fn result_type_token(&self) -> TokenStream {
+    pub(super) fn result_type_token(&self) -> TokenStream {
         let (rt, result_type, expected) = (self.runtime, self.result, local("expected"));
         match self.retried {
             Retried::Function { .. } => quote!(#rt::token_of::<#result_type>()),
@@ -56,155 +47,130 @@ impl Expansion<'_> {
         }
     }
 
-    /// Declares the local `settings`, which are those of the template that `template = ..` names.
-    fn read_template(&self, plan: &mut Plan) {
-        let Some(template) = &self.options.template else { return };
-        let (rt, public) = (self.runtime, self.runtime.public());
-        let handle = self.handle(&mut plan.setup, template, &quote!(#public::RetryTemplate<_>));
-        plan.bind("settings", &quote!(#rt::settings_of(#handle)));
+    /// Declares the local `settings`, which are those of the template that `template = ..` names. Gives its options.
+    fn read_template(&self, fields: &mut Fields) -> Option<Ident> {
+        let (rt, public, template) = (self.runtime, self.runtime.public(), self.options.template.as_ref()?);
+        let handle = self.handle(&mut fields.setup, template, &quote!(#public::RetryTemplate<_>));
+        let current = fields.bind("current", &quote!(#rt::settings_of(#handle)));
+        let settings = fields.bind("settings", &quote!(&*#current));
+        let listeners = fields.bind("inherited_listeners", &quote!(#settings.listeners(&[])));
+        Some(fields.bind("inherited", &quote!(#settings.options(&#listeners))))
     }
 
-    /// The expression that makes the call, and whether that is a `BareCall`.
-    fn new_call(&self, plan: &Plan) -> (TokenStream, bool) {
-        let (rt, blocking) = (self.runtime, !self.is_async);
-        let base = if self.options.template.is_some() {
-            let settings = local("settings");
-            quote!(#rt::template_plan(&#settings, || ()))
-        } else {
-            let (attempts, default) = (self.attempts_in_base().unwrap_or(DEFAULT_ATTEMPTS), Backoff::default());
-            let backoff = self.backoff_in_base().unwrap_or(&default);
-            let closure = || {
-                let backoff = self.backoff(backoff);
-                quote!(|| #backoff)
-            };
-            if !plan.has_layers() && self.options.before_retry.is_none() {
-                let backoff = self.unlabelled_backoff(backoff).unwrap_or_else(closure);
-                let new = if blocking { quote!(bare_sync_call) } else { quote!(bare_async_call) };
-                return (quote!(#rt::#new::<#attempts, _>(#backoff)), true);
-            }
-            let backoff = closure();
-            quote!(#rt::LiteralPlan::<#attempts, _>(#backoff))
+    fn add_backoff(&self, fields: &mut Fields) {
+        let default = Backoff::default();
+        let written = match &self.options.backoff {
+            Some(written) => &written.value,
+            None if self.options.template.is_none() => &default,
+            None => return,
         };
-        let plan = plan.around(base, rt);
-        (quote!(#rt::Call::<_, _, _, _, #blocking>::new(#plan)), false)
-    }
-
-    /// `max_attempts`, if a literal base can hold it.
-    fn attempts_in_base(&self) -> Option<u32> {
-        given(self.options.max_attempts.as_ref()).or(DEFAULT_ATTEMPTS).filter(|_| self.options.template.is_none())
-    }
-
-    /// The backoff, if a literal base can hold it.
-    fn backoff_in_base(&self) -> Option<&Backoff> {
-        let backoff = &self.options.backoff.as_ref()?.value;
-        (backoff.depends_only_on_attempt() && self.options.template.is_none()).then_some(backoff)
-    }
-
-    /// Adds the `max_attempts` and the backoff that the base cannot hold.
-    fn add_schedule(&self, plan: &mut Plan) {
-        if let (Some(written), None) = (&self.options.max_attempts, self.attempts_in_base()) {
-            plan.add_evaluated("WithMaxAttempts", &written.key, &self.count(written));
+        if let Some(policy) = &written.policy {
+            let policy = self.backoff_policy(fields, policy);
+            fields.set_to_local("backoff", policy);
+        } else if written.is_literal() {
+            fields.set_to_constant("backoff", &self.backoff(written));
+        } else {
+            let backoff = fields.bind("backoff", &self.backoff(written));
+            fields.set_to_local("backoff", quote!(&#backoff));
         }
-        if let (Some(Written { value: written, .. }), None) = (&self.options.backoff, self.backoff_in_base()) {
-            let backoff = if let Some(policy) = &written.policy {
-                self.backoff_policy(plan, policy)
-            } else {
-                let backoff = plan.bind("backoff", &self.backoff(written));
-                quote!(&#backoff)
+    }
+
+    /// Adds the plain options and the backoff, whose expressions are read in the order that they are written.
+    fn add_limits_and_backoff(&self, fields: &mut Fields) {
+        let (rt, options) = (self.runtime, self.options);
+        let capacity = options.stateful.as_ref().and_then(|stateful| stateful.value.capacity.as_ref());
+        let capacity = capacity.map(|written| ("stateful_capacity", Plain::Count(written)));
+        let (mut limits, mut is_literal) = (Vec::new(), true);
+        let mut in_order: Vec<_> =
+            options.plain.written().chain(capacity).map(|(name, plain)| (name, Some(plain))).collect();
+        in_order.push(("backoff", None));
+        in_order.sort_by_key(|(name, _)| options.keys.iter().position(|key| key == name));
+        for (name, written) in in_order {
+            let Some(written) = written else {
+                self.add_backoff(fields);
+                continue;
             };
-            if written.reset_after.is_some() || written.policy.is_some() {
-                let rt = self.runtime;
-                plan.add("WithOptionalResetAfter", quote!(#rt::resets(#backoff)));
+            let (field, mut value) = (format_ident!("{name}"), self.plain_value(written));
+            if !written.is_literal() {
+                let evaluated = fields.bind(name, &value);
+                (value, is_literal) = (quote!(#evaluated), false);
             }
-            plan.add("WithBackoff", backoff);
+            limits.push(quote!(#field: #value));
+        }
+        if options.template.is_some() {
+            let inherited = local("inherited");
+            let unset = options.unset.iter().filter(|key| options.plain.has_field(key));
+            limits.extend(unset.map(|field| quote!(#field: #rt::None)));
+            if !limits.is_empty() {
+                fields.set_to_local("limits", quote!(&#rt::Limits { #(#limits,)* ..*#inherited.limits }));
+            }
+        } else if !limits.is_empty() {
+            let limits = quote!(#rt::Limits { #(#limits,)* ..#rt::Limits::UNSET });
+            if is_literal {
+                fields.set_to_constant("limits", &limits);
+            } else {
+                fields.set_to_local("limits", quote!(&#limits));
+            }
         }
     }
 
-    /// Adds the options that are a plain value.
-    fn add_limits(&self, plan: &mut Plan) {
-        // Every option is named here, so that a new one does not compile until it has a place in the expansion.
-        #[rustfmt::skip]
-        let Options {
-            timeout, attempt_timeout, max_retry_after, context, guard_nested,
-            // These are added by this file's other functions, by `shared.rs` and by `hedging.rs`.
-            template: _, max_attempts: _, backoff: _, stateful: _, idempotent: _, hedge: _,
-            label: _, circuit_breaker: _, budget: _, stop: _, listeners: _, sleeper: _,
-            // These are evaluated for each attempt, in `assessment.rs`, `attempts.rs` and `arguments.rs`.
-            include: _, exclude: _, when: _, until: _, retry_after: _, retry_after_ok: _, map_error: _, keep: _, clone: _,
-            in_doubt: _, trip_on: _,
-            // These are for `recovery.rs` and `hooks.rs`, or for the macro itself.
-            recover: _, not_recoverable: _, before_retry: _, on_give_up: _,
-            runtime: _, unreadable: _, keys: _, unset: _, inherited: _, is_in_block: _, is_refused_by_block: _,
-        } = self.options;
-
-        let durations = [
-            ("Timeout", timeout, true),
-            ("AttemptTimeout", attempt_timeout, true),
-            ("MaxRetryAfter", max_retry_after, false),
-        ];
-        for (layer, written, is_positive) in durations {
-            let Some(written) = written else { continue };
-            match self.duration(written, is_positive) {
-                Evaluated::Always(time) => plan.add_evaluated(&format!("With{layer}"), &written.key, &time),
-                Evaluated::Optional(time) => plan.add_evaluated(&format!("WithOptional{layer}"), &written.key, &time),
-            }
-        }
+    /// The `Option` that a plain option's field is set to.
+    fn plain_value(&self, written: Plain<'_>) -> TokenStream {
         let rt = self.runtime;
-        match guard_nested.as_ref().map(|written| &written.value) {
-            Some(Value::Literal(true)) => plan.add("WithGuard", quote!(())),
-            Some(Value::Literal(false)) if self.options.template.is_some() => {
-                plan.add("WithOptionalGuard", quote!(#rt::None));
+        let value = match written {
+            Plain::Duration(time, is_positive) => return self.duration(time, is_positive).into_option(rt),
+            Plain::Count(count) => self.count(count),
+            Plain::Number(number) => self.number(number),
+            Plain::Flag(Written { value: Value::Literal(flag), .. }) => quote!(#flag),
+            Plain::Flag(Written { value: Value::Expression(flag), .. }) => {
+                quote!(#rt::identity::<::core::primitive::bool>(#flag))
             }
-            Some(Value::Expression(is_on)) => {
-                let is_on = plan.bind("guard_nested", &quote!(<::core::primitive::bool>::then_some(#is_on, ())));
-                plan.add("WithOptionalGuard", quote!(#is_on));
-            }
-            Some(Value::Literal(false)) | None => {}
-        }
-        // Recovery learns from the context that an error is in doubt.
-        let recovers_from_doubt = self.options.in_doubt.is_some() && !self.handlers.is_empty();
-        if context.is_some() || self.hooks_take_context() || recovers_from_doubt {
-            plan.add("WithContext", quote!(()));
-        }
+        };
+        quote!(#rt::Some(#value))
     }
 
-    /// Takes back each of the template's options that is `None` here.
-    fn add_unset(&self, plan: &mut Plan) {
-        let layers = [
-            ("timeout", "WithOptionalTimeout"),
-            ("attempt_timeout", "WithOptionalAttemptTimeout"),
-            ("max_retry_after", "WithOptionalMaxRetryAfter"),
-            ("circuit_breaker", "WithOptionalBreaker"),
-            ("budget", "WithOptionalBudget"),
-            ("stop", "WithOptionalStop"),
+    /// Adds what the engine must know of the function itself.
+    fn add_flags(&self, fields: &mut Fields) {
+        let (rt, options) = (self.runtime, self.options);
+        fields.set("caller", quote!(#rt::caller(|| ())));
+        let flags = [
+            ("is_blocking", !self.is_async),
+            ("runs_rounds", options.hedge.is_some()),
+            ("shows_context", options.context.is_some() || self.hooks_take_context()),
         ];
-        let rt = self.runtime;
-        for (_, layer) in layers.into_iter().filter(|(option, _)| self.options.unsets_in_template(option)) {
-            plan.add(layer, quote!(#rt::None));
+        for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
+            fields.set(flag, quote!(true));
         }
     }
 
-    fn add_idempotent(&self, plan: &mut Plan) {
+    /// Takes back each of the template's handles that is `None` here.
+    fn add_unset(&self, fields: &mut Fields) {
+        let rt = self.runtime;
+        for field in
+            ["circuit_breaker", "budget", "stop"].into_iter().filter(|key| self.options.unsets_in_template(key))
+        {
+            fields.set(field, quote!(#rt::None));
+        }
+    }
+
+    /// Declares the local `idempotent`, which has the call's key and how to store its result.
+    fn add_idempotent(&self, fields: &mut Fields) {
         let Some(option) = &self.options.idempotent else { return };
-        let request = plan.bind("request", &self.request(&option.value));
+        let request = fields.bind("request", &self.request(&option.value));
         let (span, rt, result_type) =
             (error_span(&option.key), self.runtime.at(error_span(&option.key)), self.result_type_token());
-        let idempotent = quote_spanned!(span=> #rt::idempotent(&#request, #result_type));
+        let idempotent = fields.bind("idempotent", &quote_spanned!(span=> #rt::idempotent(&#request, #result_type)));
         match option.value.store.as_ref().filter(|_| option.value.transaction.is_some()) {
-            Some(store) => self.add_transaction(plan, &store.value, &idempotent),
-            None => plan.add("WithIdempotent", idempotent),
+            Some(store) => self.add_transaction(fields, &store.value, &idempotent),
+            None => fields.set_to_local("idempotent", quote!(#rt::Some(&#request))),
         }
     }
 
-    fn add_stateful(&self, plan: &mut Plan) {
-        let Some(Written { value: option, .. }) = &self.options.stateful else { return };
-        let Some(key) = &option.key else { return };
-        if let Some(written) = &option.capacity {
-            plan.add_evaluated("WithStatefulCapacity", &written.key, &self.count(written));
-        }
+    fn add_stateful(&self, fields: &mut Fields) {
+        let Some(key) = self.options.stateful.as_ref().and_then(|stateful| stateful.value.key.as_ref()) else { return };
         let (rt, key) = (self.runtime, borrowed_key(&key.value));
         let table = self.per_function(&quote!(#rt::StatefulTable), &quote!(#rt::Default::default));
-        let key = plan.bind("key", &quote!(#table.key(#key)));
-        plan.add("WithStateful", quote!(&#key));
+        let key = fields.bind("key", &quote!(#table.key(#key)));
+        fields.set_to_local("stateful", quote!(#rt::Some(&#key)));
     }
 }

@@ -2,29 +2,15 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
+use retry_options::{Given, Requires, row_named};
 
 use super::expansion::Expansion;
-use crate::{options::given, rules::Given, tokens::is_one_of};
+use crate::options::given;
 
 const NO_TIMER_WITHOUT_STD: &str = "without the `std` feature of retry-runtime there is no timer for this function's waits; add `sleeper = ..`, or write `backoff(delay = 0)`";
 const NO_TIMER_WITHOUT_TOKIO: &str = "an async function needs a timer for its waits; enable the `tokio` feature of retry-runtime, or add `sleeper = smol::Timer::after`";
 const NO_BLOCKING_IN_A_BROWSER: &str = "on wasm32-unknown-unknown a sync function cannot wait; make it async, with the `wasm` feature of retry-runtime, or write `backoff(delay = 0)`";
 const NO_TIMER_WITHOUT_WASM: &str = "on wasm32-unknown-unknown this function needs JavaScript's clock and timer; enable the `wasm` feature of retry-runtime in Cargo.toml";
-
-/// The options that read the clock.
-const NEEDING_A_CLOCK: [&str; 9] = [
-    "timeout",
-    "attempt_timeout",
-    "context",
-    "listeners",
-    "circuit_breaker",
-    "budget",
-    "stateful",
-    "on_give_up",
-    "hedge",
-];
-/// The other options that need `std`. `idempotent` has a feature of its own.
-const NEEDING_A_LOCK: [&str; 3] = ["stop", "template", "guard_nested"];
 
 impl Expansion<'_> {
     /// Gives `statements`, or a compile error in their place if an option needs a feature that is off.
@@ -39,7 +25,7 @@ impl Expansion<'_> {
             let refusal = refusal(&option.key, "idempotency");
             return quote!(#rt::require_idempotency!({ #statements } else { #refusal }));
         }
-        let needing_std = self.options_needing_a_clock().chain(self.written(&NEEDING_A_LOCK));
+        let needing_std = self.options_needing_a_clock().chain(self.written(Requires::Std));
         let refusals: Vec<_> = needing_std.map(|option| refusal(option, "std")).collect();
         if refusals.is_empty() { statements } else { quote!(#rt::require_std!({ #statements } else { #(#refusals)* })) }
     }
@@ -61,8 +47,11 @@ impl Expansion<'_> {
         refusals.iter().any(Option::is_some).then(|| quote!(#rt::require_timer! { #({ #refusals })* }))
     }
 
-    fn written(&self, names: &'static [&str]) -> impl Iterator<Item = &Ident> {
-        self.options.keys.iter().filter(|key| is_one_of(key, names))
+    fn written(&self, requires: Requires) -> impl Iterator<Item = &Ident> {
+        self.options
+            .keys
+            .iter()
+            .filter(move |key| row_named(&key.to_string()).is_some_and(|row| row.requires == requires))
     }
 
     fn options_needing_a_clock(&self) -> impl Iterator<Item = &Ident> {
@@ -72,7 +61,7 @@ impl Expansion<'_> {
             .before_retry
             .as_ref()
             .filter(|hook| hook.value.closure().is_some_and(|closure| closure.inputs.len() > 1));
-        self.written(&NEEDING_A_CLOCK)
+        self.written(Requires::Clock)
             .chain(reset_after.map(|written| &written.key))
             .chain(hook.map(|written| &written.key))
     }
@@ -83,6 +72,6 @@ impl Expansion<'_> {
         let backoff_waits =
             options.backoff.as_ref().map_or(options.template.is_none(), |written| !written.value.is_zero());
         let has_hint = options.retry_after.is_some() || options.retry_after_ok.is_some();
-        given(options.max_attempts.as_ref()) != Given::Known(1) && (backoff_waits || has_hint)
+        given(options.plain.max_attempts.as_ref()) != Given::Known(1) && (backoff_waits || has_hint)
     }
 }

@@ -1,10 +1,10 @@
-//! `hedge(..)`: the body becomes a closure that makes the future of one attempt, and the runtime's `Race` runs those.
+//! `hedge(..)`: the body becomes a closure that makes the future of one attempt, and the runtime's `Round` runs those.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Block;
 
-use super::{arguments::AttemptCode, expansion::Expansion, plan::Plan};
+use super::{arguments::AttemptCode, expansion::Expansion, fields::Fields};
 use crate::{
     errors::Errors,
     function::scope::{ValueKind, Wrapper},
@@ -32,55 +32,44 @@ impl Expansion<'_> {
         }
     }
 
-    pub(super) fn add_hedge(&self, plan: &mut Plan) {
+    pub(super) fn add_hedge(&self, fields: &mut Fields) {
         let Some(Written { value: hedge, .. }) = &self.options.hedge else { return };
         let (rt, expressions, settings) = (self.runtime, self.expressions(), self.hedge_settings(hedge));
         let hedger = self.per_function(&quote!(#rt::Hedger), &quote!(|| #expressions.hedger(#settings)));
-        let hedger = plan.bind("hedger", &hedger);
-        plan.add("WithHedge", quote!(&#hedger));
+        let hedger = fields.bind("hedger", &hedger);
+        fields.set_to_local("hedge", quote!(#rt::Some(&#hedger)));
     }
 
-    /// The statements that declare the local `race`.
-    pub(super) fn declare_race(&self, body: &Block) -> TokenStream {
-        let [call, race, start, attempt, context, outcome] =
-            ["call", "race", "start", "attempt", "context", "outcome"].map(local);
+    /// The statements that declare the local `round`, and `start`, which makes the future of one attempt.
+    pub(super) fn declare_round(&self, body: &Block) -> TokenStream {
+        let [round, start, context, outcome] = ["round", "start", "context", "outcome"].map(local);
         let (rt, bind_context) = (self.runtime, self.bind_context());
         let AttemptCode { before, block, .. } = self.attempt_code(body);
-        let (wanted, context) = if self.options.context.is_some() {
-            (quote!(#rt::Yes), quote!(#context))
-        } else {
-            (quote!(#rt::No), quote!(()))
+        // The future takes the context, and borrows the arguments.
+        let (parameter, take_context) = match bind_context {
+            Some(bind) => (quote!(#context), Some(quote!(let #context = #rt::identity(#context); #bind))),
+            None => (quote!(_), None),
         };
-        // The future takes the two parameters, which it gives back, and borrows the arguments.
         quote! {
-            let #start = #rt::shared_by_hedges(&#call, #wanted, |#attempt, #context| async {
-                let (mut #attempt, #context) = (#attempt, #context);
-                let #outcome = {
-                    #before
-                    #bind_context
-                    let #outcome = (&mut #attempt).run_with_deadline(async #block).await;
-                    #outcome
-                };
-                (#attempt, #context, #outcome)
+            let #start = #rt::shared_by_hedges(|#parameter| async {
+                #before
+                #take_context
+                let #outcome = async #block.await;
+                #outcome
             });
-            let mut #race = #rt::pin!(#rt::Race::new(#wanted, #start));
+            let mut #round = #rt::pin!(<#rt::Round<_> as #rt::Default>::default());
         }
     }
 
-    /// The statements that wait for an attempt to end, and declare the locals `attempt`, `context` and `outcome`.
-    pub(super) fn run_race(&self, admit: &TokenStream) -> TokenStream {
-        let [call, race, attempt, context, outcome, cx] =
-            ["call", "race", "attempt", "context", "outcome", "cx"].map(local);
-        let context = if self.options.context.is_some() { quote!(#context) } else { quote!(_) };
-        let (rt, finished) = (self.runtime, self.unless_timed_out(&quote!(#outcome)));
-        quote! {
-            if #rt::Race::is_empty(&#race) {
-                #admit
-                #rt::Race::start_round(#rt::Pin::as_mut(&mut #race), &#call, #attempt);
-            }
-            let (#attempt, #context, #outcome) =
-                #rt::poll_fn(|#cx| #rt::Race::poll_next(#rt::Pin::as_mut(&mut #race), &mut #call, #cx)).await;
-            let #outcome = #finished;
-        }
+    /// The statements that wait for an attempt to end, and declare the locals `attempt` and `outcome`.
+    pub(super) fn run_round(&self) -> TokenStream {
+        let [call, round, start, attempt, outcome, cx] =
+            ["call", "round", "start", "attempt", "outcome", "cx"].map(local);
+        let rt = self.runtime;
+        let ended = self.unless_refused(&quote! {
+            #rt::poll_fn(|#cx| #rt::Round::poll_next(#rt::Pin::as_mut(&mut #round), &mut #call, &#start, #cx)).await
+        });
+        let finished = self.unless_timed_out(&quote!(#outcome));
+        quote!(let (#attempt, #outcome) = #ended; let #outcome = #finished;)
     }
 }

@@ -30,19 +30,22 @@ impl Expansion<'_> {
         self.options.on_give_up.is_some() || closure.is_some_and(|closure| closure.inputs.len() > 1)
     }
 
-    /// The expression that runs `before_retry` for the local `retry`, and gives its `HookOutcome`.
-    pub(super) fn before_retry(&self) -> Option<TokenStream> {
-        let [call, retry] = ["call", "retry"].map(local);
+    /// The start of the condition under which there is a `before_retry`, and the expression that runs it for the local
+    /// `retry` and gives its `HookOutcome`.
+    pub(super) fn before_retry(&self) -> Option<(TokenStream, TokenStream)> {
+        let [settings, retry] = ["settings", "retry"].map(local);
         let Some(Written { value: hook, .. }) = &self.options.before_retry else {
             let end = if self.is_async { quote!(finish().await) } else { quote!(finish_now()) };
+            let hook = local("hook");
+            let run = quote!({ let #hook = #settings.start_before_retry((&#retry).error()); #hook.#end });
             return self
                 .options
                 .takes_from_template("before_retry")
-                .then(|| quote!((&#call).start_template_hook(&#retry).#end));
+                .then(|| (quote!(#settings.has_before_retry() &&), run));
         };
         let (span, run) = (error_span(&hook.0), self.run_hook(hook));
         let given = local_at("given", span);
-        Some(quote_spanned!(span=> { let #given = #run; (&#retry).outcome_of(#given) }))
+        Some((TokenStream::new(), quote_spanned!(span=> { let #given = #run; (&#retry).outcome_of(#given) })))
     }
 
     /// The closure is only notation, so that its body can await with the error and the arguments borrowed.
@@ -58,7 +61,8 @@ impl Expansion<'_> {
             (None, Some(Written { value: name, .. })) if self.before_retry_uses(name) => Some(quote!(#name)),
             (None, _) => None,
         };
-        let bind_context = context_name.map(|name| quote!(let #context = (&#call).context(); let #name = &#context;));
+        let bind_context =
+            context_name.map(|name| quote!(let #context = (&mut #call).context(); let #name = &#context;));
         // Either wrapper makes a `?` or a `return` end the hook alone.
         let run = match ungroup(body) {
             Expr::Async(future) => {
@@ -74,11 +78,11 @@ impl Expansion<'_> {
 
     /// The expression that passes the local `result` through `on_give_up`, if there may be one.
     pub(super) fn on_give_up(&self) -> Option<TokenStream> {
-        let [call, result] = ["call", "result"].map(local);
+        let (rt, [call, settings, result]) = (self.runtime, ["call", "settings", "result"].map(local));
         match &self.options.on_give_up {
-            Some(Written { value: Hook(hook), .. }) => Some(quote!((&#call).give_up_with(#result, #hook))),
+            Some(Written { value: Hook(hook), .. }) => Some(quote!(#rt::give_up_with(&mut #call, #result, #hook))),
             None => {
-                self.options.takes_from_template("on_give_up").then(|| quote!((&#call).give_up_as_template(#result)))
+                self.options.takes_from_template("on_give_up").then(|| quote!(#settings.give_up(&mut #call, #result)))
             }
         }
     }

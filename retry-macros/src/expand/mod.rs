@@ -1,31 +1,30 @@
 //! The code that takes the place of a retried function's body.
 //!
 //! ```text
-//! let mut call = Call::new(plan);                     // entry.rs, from plan.rs, shared.rs and values.rs
+//! let mut call = Call::new(options);                  // entry.rs, from fields.rs, shared.rs and values.rs
 //! let result = loop {                                 // attempts.rs
-//!     let attempt = call.next();
+//!     let attempt = call.begin()?;
 //!     let outcome = { clones; attempt.run(|| BODY) }; // arguments.rs, from passing.rs and moves.rs
-//!     match call.report(attempt, assessment, outcome) { // assessment.rs
-//!         Report::Wait(wait) => call.wait(wait),
-//!         Report::Done(result) => break result,
+//!     match call.finish(attempt, verdict) {           // verdict.rs
+//!         Decision::Retry(delay) => call.wait(delay),
+//!         Decision::Stop => break outcome,
 //!     }
 //! };
 //! recover(result)                                     // recovery.rs, then hooks.rs
 //! ```
 
 mod arguments;
-mod assessment;
 mod attempts;
 mod entry;
 mod expansion;
 mod features;
+mod fields;
 mod handler;
 mod hedging;
 mod hooks;
 mod matching;
 mod moves;
 mod passing;
-mod plan;
 mod recovery;
 mod runtime;
 mod shared;
@@ -33,6 +32,7 @@ mod statements;
 mod summary;
 mod transaction;
 mod values;
+mod verdict;
 
 pub(crate) use self::{
     expansion::{Expansion, Retried},

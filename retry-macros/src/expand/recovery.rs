@@ -6,7 +6,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Pat;
 
-use super::{expansion::Expansion, handler::Requirement, matching::bound_free_lookup, plan::Plan};
+use super::{expansion::Expansion, fields::Fields, handler::Requirement, matching::bound_free_lookup};
 use crate::{
     errors::Errors,
     function::{
@@ -18,22 +18,24 @@ use crate::{
 };
 
 impl Expansion<'_> {
-    /// Asks each handler on entry whether it takes the context, since the call keeps one only then.
-    pub(super) fn add_recovery(&self, plan: &mut Plan) {
+    /// Asks each handler on entry whether it takes the context, since the call keeps one only then. Gives the local that
+    /// says whether any does.
+    pub(super) fn add_recovery(&self, fields: &mut Fields) -> Option<Ident> {
         if self.handlers.is_empty() {
-            return;
+            return None;
         }
         let rt = self.runtime;
-        let any = plan.bind("any_wants", &quote!(#rt::No));
+        fields.set("has_recovery", quote!(true));
+        let any = fields.bind("any_wants", &quote!(false));
         for (index, handler) in self.handlers.iter().enumerate() {
             let [signature, wants] = ["signature", "wants"].map(|name| local(&format!("{name}_{index}")));
             let (cfgs, stand_in, introduction) = (&handler.cfgs, handler.stand_in(rt, index), handler.introduction(rt));
-            plan.setup.extend(quote! {
+            fields.setup.extend(quote! {
                 #cfgs let (#signature, #wants) = { #stand_in #introduction };
-                #cfgs let #any = #rt::WantsContext::or(#any, #wants);
+                #cfgs let #any = #any | #rt::WantsContext::is_wanted(#wants);
             });
         }
-        plan.add("WithRecovery", quote!(#any));
+        Some(any)
     }
 
     /// The expression that passes an error in the local `result` to its handler, and gives the function's result.
@@ -62,6 +64,12 @@ impl Expansion<'_> {
             }
             None => (None, quote!(#rt::not_recoverable_of_template)),
         };
+        let settings = local("settings");
+        let template = if self.options.template.is_some() {
+            quote!(#rt::Some(#settings.rules()))
+        } else {
+            quote!(#rt::NO_TEMPLATE)
+        };
         let stand_ins = self.handlers.iter().enumerate().filter_map(|(index, handler)| handler.stand_in(rt, index));
         let gather = self.scope.arguments.iter().rev().map(|argument| {
             let (cfgs, value) =
@@ -81,7 +89,7 @@ impl Expansion<'_> {
             '__retry_recovery: {
                 #(#stand_ins)*
                 #name_type
-                let #failed = match #rt::recoverable(&#call, #result, #not_recoverable) {
+                let #failed = match #rt::recoverable(&#call, #template, #result, #not_recoverable) {
                     #rt::Ok(#failed) => #failed,
                     #rt::Err(#result) => break '__retry_recovery #result,
                 };
@@ -143,7 +151,7 @@ impl Expansion<'_> {
         let run = handler.call(
             self.runtime,
             "run",
-            &quote_spanned!(span=> #rt::provide_receiver(&mut #receiver), #error, #taken, (&#call).context_if(#wants)),
+            &quote_spanned!(span=> #rt::provide_receiver(&mut #receiver), #error, #taken, #rt::WantsContext::context(#wants, &mut #call)),
         );
         let finish = quote_spanned!(span=> (&mut #call).recovered(#wiring.finish(#output)));
         // A sync handler's output leaves before the await, so it need not be `Send`.

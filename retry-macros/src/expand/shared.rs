@@ -6,8 +6,8 @@ use syn::Expr;
 
 use super::{
     expansion::{Expansion, Retried},
+    fields::Fields,
     passing::Passing,
-    plan::Plan,
     values::borrowed_key,
 };
 use crate::{
@@ -17,72 +17,75 @@ use crate::{
 };
 
 impl Expansion<'_> {
-    pub(super) fn add_shared(&self, plan: &mut Plan) {
+    pub(super) fn add_shared(&self, fields: &mut Fields) {
         let (rt, public, options) = (self.runtime, self.runtime.public(), self.options);
         if let Some(written) = &options.label {
-            let label = local("label");
-            plan.setup.extend(match &written.value {
-                Value::Literal(text) => quote!(let #label = #rt::Label::Static(#text);),
+            match &written.value {
+                Value::Literal(text) => fields.set("label", quote!(#rt::Some(&#rt::Label::Static(#text)))),
                 Value::Expression(text) => {
                     let expressions = self.expressions();
-                    quote!(let #label = #expressions.label(&(#text));)
+                    let label = fields.bind("label", &quote!(#expressions.label(&(#text))));
+                    fields.set_to_local("label", quote!(#rt::Some(&#label)));
                 }
-            });
-            plan.add("WithLabel", quote!(&#label));
+            }
         }
         if let Some(written) = &options.circuit_breaker {
             let ty = quote!(#public::CircuitBreaker);
             let handle = match &written.value {
-                Breaker::Shared(shared) => self.handle(&mut plan.setup, &written.with(&**shared), &ty),
-                Breaker::Own(settings) => self.own_breaker(plan, settings),
+                Breaker::Shared(shared) => self.handle(&mut fields.setup, &written.with(&**shared), &ty),
+                Breaker::Own(settings) => self.own_breaker(fields, settings),
             };
-            plan.add("WithBreaker", handle);
+            fields.set_to_local("circuit_breaker", quote!(#rt::Some(#handle)));
         }
         if let Some(written) = &options.budget {
-            let handle = self.handle(&mut plan.setup, written, &quote!(#public::RetryBudget));
-            plan.add("WithBudget", handle);
+            let handle = self.handle(&mut fields.setup, written, &quote!(#public::RetryBudget));
+            fields.set_to_local("budget", quote!(#rt::Some(#handle)));
         }
         if let Some(written) = &options.stop {
-            let handle = self.handle(&mut plan.setup, written, &quote!(#public::StopSignal));
-            plan.add("WithStop", handle);
+            let handle = self.handle(&mut fields.setup, written, &quote!(#public::StopSignal));
+            fields.set_to_local("stop", quote!(#rt::Some(#handle)));
         }
         if let Some(Written { value: list, .. }) = &options.listeners {
-            let [settings, listeners, both] = ["settings", "listeners", "both"].map(local);
+            let [settings, listeners] = ["settings", "listeners"].map(local);
             if let (Some(owner), Some(this)) = (self.listeners_owner(), self.cloned_self()) {
                 let clone = self.clone_of(&owner);
-                plan.setup.extend(quote!(let #owner = #this; #this = #clone;));
+                fields.setup.extend(quote!(let #owner = #this; #this = #clone;));
             }
             let each: Vec<_> =
-                list.items.iter().enumerate().map(|(index, listener)| self.listener(plan, index, listener)).collect();
+                list.items.iter().enumerate().map(|(index, listener)| self.listener(fields, index, listener)).collect();
             let count = each.len();
-            plan.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
-            if list.inherits.is_some() && options.template.is_some() {
-                plan.setup.extend(quote!(let #both = #rt::inheriting(&#settings, &#listeners);));
-                plan.add("WithListeners", quote!(#rt::Listeners::Both(&#both)));
+            fields.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
+            let all = if list.inherits.is_some() && options.template.is_some() {
+                quote!(#settings.listeners(&#listeners))
             } else {
-                plan.add("WithListeners", quote!(#rt::Listeners::Borrowed(&#listeners)));
-            }
+                quote!(#rt::Listeners::new(&#listeners))
+            };
+            let all = fields.bind("all_listeners", &all);
+            fields.set_to_local("listeners", quote!(#rt::Some(&#all)));
         }
         if let Some(Written { value, .. }) = &options.sleeper {
             let (sleeper, share) = (local("sleeper"), quote_spanned!(error_span(value)=> share_retry_sleeper));
-            plan.setup.extend(quote! {
+            fields.setup.extend(quote! {
                 let #sleeper = { use #rt::ShareSleeper as _; (#value).#share() };
                 let #sleeper = (&#sleeper).kind().hold_retry_sleeper(#sleeper);
             });
-            plan.add("WithSleeper", quote!((&#sleeper).source()));
+            fields.set_to_local("sleeper", quote!(#rt::Some((&#sleeper).source())));
         }
     }
 
     /// A reference to the breaker of a `circuit_breaker(..)`: the function's or its block's, or that of one key.
-    fn own_breaker(&self, plan: &mut Plan, settings: &BreakerSettings) -> TokenStream {
+    fn own_breaker(&self, fields: &mut Fields, settings: &BreakerSettings) -> TokenStream {
         let (public, label, expressions) = (self.runtime.public(), local("label"), self.expressions());
         let name = match &settings.block {
             Some(BlockBreaker { name, .. }) if name.is_empty() || name.starts_with("::") => {
                 quote!(::core::concat!(::core::module_path!(), #name))
             }
             Some(BlockBreaker { name, .. }) => quote!(#name),
-            None if self.options.label.is_some() => quote!(#label.as_str()),
-            None => self.path(),
+            None => match self.options.label.as_ref().map(|written| &written.value) {
+                Some(Value::Literal(text)) => quote!(#text),
+                Some(Value::Expression(_)) => quote!(#label.as_str()),
+                None => self.path(),
+            },
         };
         let builder = self.breaker_settings(quote!(#public::CircuitBreaker::builder().name(#name)), settings);
         let make = quote!(|| #expressions.breaker(#builder));
@@ -94,24 +97,24 @@ impl Expansion<'_> {
             let key = borrowed_key(key);
             breaker = quote!(#public::CircuitBreaker::per(&#breaker, #key));
         }
-        let breaker = plan.bind("breaker", &breaker);
+        let breaker = fields.bind("breaker", &breaker);
         quote!(&#breaker)
     }
 
     /// A reference to the policy that `backoff = ..` names, or to a clone of it if the body may disturb the original.
-    pub(super) fn backoff_policy(&self, plan: &mut Plan, policy: &Expr) -> TokenStream {
+    pub(super) fn backoff_policy(&self, fields: &mut Fields, policy: &Expr) -> TokenStream {
         let (rt, policy, expressions) = (self.runtime, without_references(policy), self.expressions());
         let span = error_span(policy);
         let held = if self.stays_in_place(policy) {
             quote!((#policy))
         } else if is_place(policy) {
-            plan.bind("policy", &quote_spanned!(span=> #rt::Clone::clone(&#policy))).into_token_stream()
+            fields.bind("policy", &quote_spanned!(span=> #rt::Clone::clone(&#policy))).into_token_stream()
         } else {
-            plan.bind("policy", &quote!(#policy)).into_token_stream()
+            fields.bind("policy", &quote!(#policy)).into_token_stream()
         };
         let find = quote_spanned!(span=> as_retry_backoff);
         let found = quote!({ use #rt::AsBackoff as _; #expressions.backoff_policy(#held.#find()) });
-        plan.bind("backoff", &found).into_token_stream()
+        fields.bind("backoff", &found).into_token_stream()
     }
 
     /// A value that all calls of the function share, made by the first.
@@ -169,7 +172,7 @@ impl Expansion<'_> {
         }
     }
 
-    fn listener(&self, plan: &mut Plan, index: usize, listener: &Expr) -> TokenStream {
+    fn listener(&self, fields: &mut Fields, index: usize, listener: &Expr) -> TokenStream {
         let listener = without_references(listener);
         let (span, rt) = (error_span(listener), self.runtime.at(error_span(listener)));
         // Not all listeners can be cloned, and a block's author can write `.clone()` where it takes that.
@@ -183,7 +186,7 @@ impl Expansion<'_> {
         }
         let owned =
             if is_place(listener) { quote_spanned!(span=> #rt::Clone::clone(&#listener)) } else { quote!(#listener) };
-        plan.setup.extend(quote!(let #name = #owned;));
+        fields.setup.extend(quote!(let #name = #owned;));
         quote_spanned!(span=> &#name)
     }
 }

@@ -12,8 +12,7 @@ impl Expansion<'_> {
     pub(crate) fn statements(&self, body: &Block) -> TokenStream {
         let (result_type, result) = (self.result, local("result"));
         let arguments = self.take_arguments();
-        let (entry, is_bare) = self.enter();
-        let attempts = if is_bare { self.bare_attempts(body) } else { self.attempts(body) };
+        let (entry, attempts) = (self.enter(), self.attempts(body));
         let call = local("call");
         let recovery =
             (!self.handlers.is_empty()).then(|| [self.recovery(), quote!((&mut #call).after_recovery(#result))]);

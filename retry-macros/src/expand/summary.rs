@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    options::{Backoff, Growth, Jitter, Options, given},
-    rules::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED},
-};
+use retry_options::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED};
+
+use crate::options::{Backoff, Growth, Jitter, Options, given};
 
 /// Longer schedules are described, not listed.
 const WAITS_LISTED: u32 = 4;
@@ -15,7 +14,7 @@ pub(crate) fn doc_sentence(options: &Options) -> Option<String> {
     if options.template.is_some() {
         return None;
     }
-    let attempts = given(options.max_attempts.as_ref()).or(DEFAULT_ATTEMPTS)?;
+    let attempts = given(options.plain.max_attempts.as_ref()).or(DEFAULT_ATTEMPTS)?;
     let unwritten = Backoff::default();
     let backoff = Some(options.backoff.as_ref().map_or(&unwritten, |written| &written.value))
         .filter(|backoff| backoff.is_literal())?;
@@ -24,7 +23,7 @@ pub(crate) fn doc_sentence(options: &Options) -> Option<String> {
         UNLIMITED => "Tries without limit".to_owned(),
         _ => format!("Tries {attempts} times"),
     };
-    let limit = match given(options.timeout.as_ref()) {
+    let limit = match given(options.plain.timeout.as_ref()) {
         Given::Known(timeout) => format!(" within {}", time(timeout)),
         Given::Unset if options.stateful.is_some() => ", once in each call".to_owned(),
         Given::Unset => String::new(),

@@ -4,21 +4,20 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Expr;
 
-use super::{expansion::Expansion, plan::Plan};
+use super::{expansion::Expansion, fields::Fields};
 use crate::{
     options::Written,
     tokens::{error_span, local, local_at},
 };
 
 impl Expansion<'_> {
-    /// Declares the local `transactional`, from the `store` and the expression for the `idempotent` option.
-    pub(super) fn add_transaction(&self, plan: &mut Plan, store: &Expr, idempotent: &TokenStream) {
+    /// Declares the local `transactional`, from the `store` and the local `idempotent`.
+    pub(super) fn add_transaction(&self, fields: &mut Fields, store: &Expr, idempotent: &Ident) {
         let (rt, span) = (self.runtime, error_span(store));
         let (found, share) = (local_at("store", span), quote_spanned!(span=> share_transactional_store));
-        let store = plan
-            .bind("store", &quote!(match &(#store) { #found => #rt::transactional_store_in(#found).#share(#found) }));
-        let transactional = plan.bind("transactional", &quote!(#rt::Transactional::new(#store, #idempotent)));
-        plan.add("WithTransaction", quote!((&#transactional).log()));
+        let store = fields.bind("store", &quote!(match &(#store) { #found => #rt::store_in(#found).#share(#found) }));
+        let transactional = fields.bind("transactional", &quote!(#rt::Transactional::new(#store, #idempotent)));
+        fields.set_to_local("transaction", quote!(#rt::Some((&#transactional).log())));
     }
 
     /// The statement to run before an attempt, and the attempt's future. That gives the result of `body`, which is an
@@ -43,6 +42,6 @@ impl Expansion<'_> {
                 (&#transactional).end(#open, #outcome).await
             }
         };
-        [quote!(let #context = (&#call).context();), future]
+        [quote!(let #context = (&mut #call).context();), future]
     }
 }

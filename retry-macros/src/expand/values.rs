@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{quote, quote_spanned};
+use retry_options::DEFAULT_DELAY;
 use syn::Expr;
 
-use super::expansion::Expansion;
+use super::{expansion::Expansion, runtime::Runtime};
 use crate::{
     options::{Backoff, BreakerSettings, Delays, Growth, Hedge, Idempotent, Jitter, Setting, Value, Written, given},
-    rules::DEFAULT_DELAY,
     tokens::{error_span, local, local_at, ungroup},
 };
 
@@ -20,6 +20,15 @@ pub(super) enum Evaluated {
     Optional(TokenStream),
 }
 
+impl Evaluated {
+    pub(super) fn into_option(self, rt: &Runtime) -> TokenStream {
+        match self {
+            Self::Always(value) => quote!(#rt::Some(#value)),
+            Self::Optional(value) => value,
+        }
+    }
+}
+
 impl From<TokenStream> for Evaluated {
     fn from(value: TokenStream) -> Self {
         Self::Always(value)
@@ -27,17 +36,6 @@ impl From<TokenStream> for Evaluated {
 }
 
 impl Expansion<'_> {
-    /// A function with no size that gives a `BareCall`'s backoff, in place of a closure.
-    ///
-    /// A closure's type has the path of the function around it, which is the call's label. Where no log or metric could show
-    /// that, sparing rustc the closure cuts the compile-time benchmark by 5%.
-    pub(super) fn unlabelled_backoff(&self, backoff: &Backoff) -> Option<TokenStream> {
-        let (delay, max_delay, multiplier, random) =
-            literal_spring_settings(backoff).filter(|_| !cfg!(feature = "telemetry"))?;
-        let (rt, multiplier_bits) = (self.runtime, multiplier.to_bits());
-        Some(quote!(#rt::backoff_of::<#delay, #max_delay, #multiplier_bits, #random>))
-    }
-
     pub(super) fn backoff(&self, backoff: &Backoff) -> TokenStream {
         let (rt, public) = (self.runtime, self.runtime.public());
         if let Some((delay, max_delay, multiplier, random)) = literal_spring_settings(backoff) {
@@ -149,13 +147,12 @@ impl Expansion<'_> {
             }
         };
         if let Some(Written { value: store, .. }) = option.store.as_ref().filter(|_| option.transaction.is_none()) {
-            let search = if self.is_async { quote!(async_store_in) } else { quote!(blocking_store_in) };
             let span = error_span(store);
             let (found, share) = (local_at("store", span), quote_spanned!(span=> share_idempotency_store));
             // The `let` ends the expression's temporaries, such as a lock's guard, before the key is evaluated.
             builder = quote! {
-                #rt::with_store(#builder, {
-                    let #found = match &(#store) { #found => #rt::#search(#found).#share(#found) };
+                #builder.store({
+                    let #found = match &(#store) { #found => #rt::store_in(#found).#share(#found) };
                     #found
                 })
             };
@@ -183,7 +180,7 @@ impl Expansion<'_> {
         }
     }
 
-    fn number(&self, written: &Written<Value<f64>>) -> TokenStream {
+    pub(super) fn number(&self, written: &Written<Value<f64>>) -> TokenStream {
         let rt = self.runtime;
         match &written.value {
             Value::Literal(number) => quote!(#number),

@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
+use retry_options::{BackoffValues, BreakerValues, Conflict, Given, JitterKind, Problems, conflicts};
 
 use super::{
     entries::Written,
@@ -9,11 +10,7 @@ use super::{
     retryable::{Options, key},
     value::{Jitter, Setting, Value, given},
 };
-use crate::{
-    errors::Errors,
-    rules::{self, BackoffValues, BreakerValues, Given, JitterKind, Problems},
-    tokens::spelling,
-};
+use crate::{errors::Errors, tokens::spelling};
 
 /// Runs `check`, and reports each problem at the option that it names. If that was left out, the whole list is marked.
 fn report(
@@ -42,7 +39,7 @@ fn value<T: Clone>(setting: &Setting<T>, name: &str, unreadable: &[String]) -> G
 impl Options {
     pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
         self.check_values(errors);
-        if let (Some(limit), false) = (&self.attempt_timeout, is_async) {
+        if let (Some(limit), false) = (&self.plain.attempt_timeout, is_async) {
             errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
         }
         if let Some(hook) = self.before_retry.as_ref().filter(|hook| hook.value.awaits() && !is_async) {
@@ -66,16 +63,7 @@ impl Options {
 
     /// Checks each option by itself.
     pub(super) fn check_values(&self, errors: &mut Errors) {
-        let limits: &[(_, &dyn ToTokens)] = &[
-            ("max_attempts", &self.max_attempts),
-            ("timeout", &self.timeout),
-            ("attempt_timeout", &self.attempt_timeout),
-        ];
-        report(errors, &TokenStream::new(), limits, |problems| {
-            problems.max_attempts(given(self.max_attempts.as_ref()));
-            problems.positive("timeout", given(self.timeout.as_ref()));
-            problems.positive("attempt_timeout", given(self.attempt_timeout.as_ref()));
-        });
+        report(errors, &TokenStream::new(), &self.plain.sources(), |problems| self.plain.check(problems));
         if let Some(backoff) = &self.backoff {
             check_backoff(backoff, errors);
         }
@@ -98,22 +86,11 @@ impl Options {
                 "`hedge` runs attempts side by side, which sync code cannot; make it async, or remove `hedge`",
             );
         }
-        // An empty list only takes an inherited one back.
-        let in_doubt = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
-        let options: &[(_, &dyn ToTokens)] = &[
-            ("max", max),
-            ("extra_load", extra_load),
-            ("max_attempts", &self.max_attempts),
-            ("keep", &self.keep),
-            ("stateful", &self.stateful),
-            ("idempotent", &self.idempotent),
-            ("in_doubt", &in_doubt),
-        ];
-        let is_set =
-            |name: &str| options.iter().any(|(option, tokens)| *option == name && !tokens.to_token_stream().is_empty());
-        report(errors, written, options, |problems| {
+        if given(self.plain.max_attempts.as_ref()) == Given::Known(1) {
+            errors.at(&self.plain.max_attempts, "each hedge counts toward `max_attempts`, so 1 leaves room for none; write 2 or more, or remove `hedge`");
+        }
+        report(errors, written, &[("max", max), ("extra_load", extra_load)], |problems| {
             problems.hedge(given(max.as_ref()), given(extra_load.as_ref()));
-            problems.beside_hedge(given(self.max_attempts.as_ref()), is_set);
         });
     }
 
@@ -131,9 +108,6 @@ impl Options {
         }
         if let Some(lease) = lease {
             errors.at(lease, "under `transaction` a key is free as soon as its transaction ends, so there is no lease; remove `lease`");
-        }
-        for (_, message) in rules::conflicts("transaction", |option| option == "stateful" && self.stateful.is_some()) {
-            errors.at(transaction, message);
         }
         // An empty list only takes an inherited one back.
         let outer = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
@@ -181,15 +155,18 @@ impl Options {
     }
 
     fn check_conflicts(&self, errors: &mut Errors) {
-        let key_named = |name: &str| self.keys.iter().find(|key| *key == name);
-        for keyed in &self.keys {
-            for (other, message) in rules::conflicts(&keyed.to_string(), |name| key_named(name).is_some()) {
-                if key_named(other).is_some_and(|other| self.is_inherited(other)) {
-                    let reason = message.trim_end_matches("; remove one of them");
-                    errors.at(keyed, format!("{reason}; add `{other} = None` to take back the block's default"));
-                } else {
-                    errors.at(key_named(other), message);
-                }
+        let key_named = |name: &str| match name {
+            "transaction" => key(self.transaction()),
+            // An empty list only takes an inherited one back.
+            "in_doubt" => key(self.in_doubt.as_ref().filter(|list| !list.value.is_empty())),
+            _ => self.keys.iter().find(|key| *key == name),
+        };
+        for conflict @ Conflict { option, beside, .. } in conflicts(|name| key_named(name).is_some()) {
+            if key_named(option).is_some_and(|key| self.is_inherited(key)) && Self::can_unset(option) {
+                let message = format!("{}; add `{option} = None` to take back the block's default", conflict.problem());
+                errors.at(key_named(beside), message);
+            } else {
+                errors.at(key_named(option), conflict.message());
             }
         }
     }
@@ -206,7 +183,7 @@ impl Options {
                 "reads a value that `until` has rejected; add `until = |value| ..`",
             ),
             (
-                key(self.max_retry_after.as_ref()),
+                key(self.plain.max_retry_after.as_ref()),
                 has_hint || inherits,
                 "limits the hints of `retry_after`; add `retry_after = |error| ..`",
             ),

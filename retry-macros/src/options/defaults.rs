@@ -2,6 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
+use retry_options::{Inheritance, row_named};
 use syn::{
     LitStr, Token,
     parse::{Parse, ParseStream},
@@ -15,15 +16,6 @@ use super::{
     retryable::Options,
 };
 use crate::{errors::Errors, tokens::mentions};
-
-/// The options that must be chosen for one function, each with the reason.
-const FOR_ONE_FUNCTION: [(&str, &str); 5] = [
-    ("idempotent", "each function has keys and results of its own"),
-    ("stateful", "each function has keys of its own"),
-    ("hedge", "only some functions are safe to run twice at once"),
-    ("keep", "it names one function's arguments"),
-    ("clone", "it names one function's arguments"),
-];
 
 /// One block's options, as it hands them to each `#[retryable]` inside: `@{STATIC "name" options}`.
 #[derive(Clone)]
@@ -60,7 +52,7 @@ impl Options {
     /// Checks the options of a block, as far as that can be done without a function.
     pub(crate) fn check_as_defaults(&self, errors: &mut Errors) {
         for key in &self.keys {
-            if let Some((_, reason)) = FOR_ONE_FUNCTION.iter().find(|(name, _)| key == name) {
+            if let Some(Inheritance::NotInherited(reason)) = row_named(&key.to_string()).map(|row| row.inheritance) {
                 errors.at(
                     key,
                     format!(
@@ -82,7 +74,7 @@ impl Options {
         if let Some(Written { value: Breaker::Own(settings), .. }) = &mut block.circuit_breaker {
             settings.block = Some(defaults.breaker.clone());
         }
-        block.attempt_timeout.take_if(|_| !heir.is_async);
+        block.plain.attempt_timeout.take_if(|_| !heir.is_async);
         block.before_retry.take_if(|hook| !heir.is_async && hook.value.awaits());
         let hook = self
             .before_retry
@@ -96,22 +88,24 @@ impl Options {
     fn take_from(&mut self, block: Self) {
         /// Every field is named, so that a new option does not compile until it is inherited or left out.
         macro_rules! take {
-            (plain: $($plain:ident)*, lists: $($list:ident)*) => {{
+            (single: $($single:ident)*, lists: $($list:ident)*) => {{
                 let Self {
-                    $($plain,)* $($list,)* unset,
+                    plain: defaults, $($single,)* $($list,)* unset,
                     idempotent: _, stateful: _, hedge: _, keep: _, clone: _,
                     unreadable: _, keys: _, inherited: _, is_in_block: _, is_refused_by_block: _,
                 } = block;
                 $(let $list = extend(self.$list.as_mut(), $list);)*
-                $(if self.$plain.is_none() { self.$plain = self.admit($plain); })*
+                let mut plain = std::mem::take(&mut self.plain);
+                plain.inherit(defaults, |key, tokens| self.note_inherited(key, tokens));
+                self.plain = plain;
+                $(if self.$single.is_none() { self.$single = self.admit($single); })*
                 $(if self.$list.is_none() { self.$list = self.admit($list); })*
                 unset
             }};
         }
         let unset = take!(
-            plain: max_attempts when until backoff timeout attempt_timeout retry_after retry_after_ok max_retry_after
-                recover context stop map_error label template circuit_breaker budget sleeper runtime before_retry
-                on_give_up guard_nested,
+            single: when until backoff retry_after retry_after_ok recover context stop map_error label template
+                circuit_breaker budget sleeper runtime before_retry on_give_up,
             lists: include exclude not_recoverable in_doubt trip_on listeners
         );
         let unset: Vec<_> = unset.into_iter().filter(|key| !self.keys.contains(key)).collect();
@@ -120,10 +114,17 @@ impl Options {
 
     /// The default, unless the function has unset it.
     fn admit<T>(&mut self, default: Option<Written<T>>) -> Option<Written<T>> {
-        let default = default.filter(|default| !self.unset.contains(&default.key))?;
-        self.keys.push(default.key.clone());
-        self.inherited.push((default.key.clone(), default.to_token_stream()));
-        Some(default)
+        default.filter(|default| self.note_inherited(&default.key, default.to_token_stream()))
+    }
+
+    /// Returns false, and notes nothing, if the function has unset this option.
+    fn note_inherited(&mut self, key: &Ident, option: TokenStream) -> bool {
+        let is_inherited = !self.unset.contains(key);
+        if is_inherited {
+            self.keys.push(key.clone());
+            self.inherited.push((key.clone(), option));
+        }
+        is_inherited
     }
 
     /// Refuses each default that uses `self`, for a function that has none.

@@ -56,7 +56,10 @@ pub(super) fn read_entries<K: Key>(
     let mut unreadable = Vec::new();
     let mut read_one = |input: ParseStream<'_>, errors: &mut Errors| {
         let Ok(key) = Ident::parse_any(input) else {
-            return Err(input.error(format!("expected an option, such as `{}`", K::LIST.options[0].1)));
+            return Err(input.error(format!(
+                "expected an option, such as `{}`",
+                K::LIST.rows().next().map_or("", |row| row.example)
+            )));
         };
         let name = key.to_string();
         let Some((known, example)) = K::from_name(&name).zip(K::LIST.example(&name)) else {
@@ -138,7 +141,7 @@ impl Entry<'_, '_> {
             && self.input.parse::<Token![=]>().and_then(|_| self.input.parse::<syn::Expr>()).is_ok()
     }
 
-    fn wrong_form<T>(&self) -> syn::Result<T> {
+    pub(super) fn wrong_form<T>(&self) -> syn::Result<T> {
         refuse(&self.key, format!("`{}` is written as in `{}`", self.name, self.example))
     }
 

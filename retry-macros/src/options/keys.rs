@@ -1,21 +1,26 @@
-//! The name of every option, with an example for error messages.
+//! The keys of each list of options.
 //!
-//! Each list is an enum that its parser matches in full, so a key without a parser does not compile.
+//! Each list is an enum that its parser matches in full. The rows of the top list are in `retry-options`.
+
+use retry_options::{ROWS, Row};
 
 /// One list of options, as error messages describe it.
 pub(super) struct OptionList {
     pub(super) name: &'static str,
-    /// Each option's name, and an example of its use.
-    pub(super) options: &'static [(&'static str, &'static str)],
+    rows: &'static [&'static [Row]],
 }
 
 impl OptionList {
+    pub(super) fn rows(&self) -> impl Iterator<Item = &'static Row> + use<> {
+        self.rows.iter().copied().flatten().filter(|row| row.is_in_attribute)
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.options.iter().map(|(name, _)| *name)
+        self.rows().map(|row| row.name)
     }
 
     pub(super) fn example(&self, key: &str) -> Option<&'static str> {
-        self.options.iter().find(|(name, _)| *name == key).map(|(_, example)| *example)
+        self.rows().find(|row| row.name == key).map(|row| row.example)
     }
 }
 
@@ -34,7 +39,7 @@ macro_rules! keys {
         }
 
         impl Key for $key {
-            const LIST: OptionList = OptionList { name: $list, options: &[$(($name, $example)),*] };
+            const LIST: OptionList = OptionList { name: $list, rows: &[&[$(Row::new($name, $example)),*]] };
 
             fn from_name(name: &str) -> Option<Self> {
                 match name {
@@ -46,44 +51,61 @@ macro_rules! keys {
     )*};
 }
 
-keys! {
-    RetryableKey in "retryable" {
-        MaxAttempts => "max_attempts", "max_attempts = 3";
-        Include => "include", "include = [io::Error, ApiError::Timeout]";
-        Value => "value", "value = [io::Error, ApiError::Timeout]";
-        Exclude => "exclude", "exclude = [io::Error, ApiError::Denied]";
-        When => "when", "when = |error| error.is_transient()";
-        Until => "until", "until = |job| job.is_done()";
-        Backoff => "backoff", "backoff(delay = 1000, multiplier = 2)";
-        Timeout => "timeout", "timeout = \"5s\"";
-        AttemptTimeout => "attempt_timeout", "attempt_timeout = \"500ms\"";
-        RetryAfter => "retry_after", "retry_after = |error| error.retry_after()";
-        RetryAfterOk => "retry_after_ok", "retry_after_ok = |reply| reply.retry_after()";
-        MaxRetryAfter => "max_retry_after", "max_retry_after = \"60s\"";
-        Recover => "recover", "recover = [fallback, Self::park]";
-        NotRecoverable => "not_recoverable", "not_recoverable = ApiError::Denied";
-        Context => "context", "context = ctx";
-        Stop => "stop", "stop = self.shutdown";
-        Keep => "keep", "keep = [connection]";
-        Clone => "clone", "clone = [message]";
-        MapError => "map_error", "map_error = |error| Status::unavailable(error.to_string())";
-        Listeners => "listeners", "listeners = [self.audit]";
-        Label => "label", "label = \"payment\"";
-        Template => "template", "template = self.retry";
-        CircuitBreaker => "circuit_breaker", "circuit_breaker(failures = 3)` or `circuit_breaker = self.breaker";
-        Budget => "budget", "budget = self.budget";
-        Stateful => "stateful", "stateful(key = message.id)";
-        Idempotent => "idempotent", "idempotent(key = order.id)";
-        Sleeper => "sleeper", "sleeper = smol::Timer::after";
-        Crate => "crate", "crate = my_retry";
-        BeforeRetry => "before_retry", "before_retry = |error| self.refresh_token(error)";
-        OnGiveUp => "on_give_up", "on_give_up = |error, ctx| error.after(ctx.attempt())";
-        InDoubt => "in_doubt", "in_doubt = ApiError::Timeout";
-        TripOn => "trip_on", "trip_on = ApiError::Unavailable";
-        GuardNested => "guard_nested", "guard_nested = true";
-        Hedge => "hedge", "hedge()` or `hedge(after = \"20ms\")";
-    }
+macro_rules! retryable_keys {
+    ($($variant:ident => $name:literal,)*) => {
+        #[derive(Clone, Copy)]
+        pub(super) enum RetryableKey {
+            $($variant,)*
+            /// Any of the plain options, which all have one parser.
+            Plain,
+        }
 
+        impl Key for RetryableKey {
+            const LIST: OptionList = OptionList { name: "retryable", rows: ROWS };
+
+            fn from_name(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    _ => Some(Self::Plain),
+                }
+            }
+        }
+    };
+}
+
+retryable_keys! {
+    Include => "include",
+    Value => "value",
+    Exclude => "exclude",
+    When => "when",
+    Until => "until",
+    Backoff => "backoff",
+    RetryAfter => "retry_after",
+    RetryAfterOk => "retry_after_ok",
+    Recover => "recover",
+    NotRecoverable => "not_recoverable",
+    Context => "context",
+    Stop => "stop",
+    Keep => "keep",
+    Clone => "clone",
+    MapError => "map_error",
+    Listeners => "listeners",
+    Label => "label",
+    Template => "template",
+    CircuitBreaker => "circuit_breaker",
+    Budget => "budget",
+    Stateful => "stateful",
+    Idempotent => "idempotent",
+    Sleeper => "sleeper",
+    Crate => "crate",
+    BeforeRetry => "before_retry",
+    OnGiveUp => "on_give_up",
+    InDoubt => "in_doubt",
+    TripOn => "trip_on",
+    Hedge => "hedge",
+}
+
+keys! {
     BackoffKey in "backoff" {
         Delay => "delay", "delay = 1000";
         MaxDelay => "max_delay", "max_delay = \"30s\"";

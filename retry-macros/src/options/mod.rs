@@ -9,6 +9,7 @@ mod keys;
 mod list;
 mod matcher;
 mod nested;
+mod plain;
 mod recover;
 mod retryable;
 mod value;
@@ -20,6 +21,7 @@ pub(crate) use self::{
     list::List,
     matcher::Matcher,
     nested::{Backoff, BlockBreaker, Breaker, BreakerSettings, Hedge, Idempotent},
+    plain::Plain,
     recover::RecoverOptions,
     retryable::{Name, Options, runtime_path},
     value::{Delays, Growth, Jitter, Setting, Value, given},

@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     errors::{Errors, refuse},
-    rules::Given,
     tokens::{spelling, ungroup},
 };
 
@@ -59,16 +58,6 @@ impl Backoff {
     pub(crate) fn is_zero(&self) -> bool {
         let is_zero = |setting: &Setting<Duration>| given(setting.as_ref()).or(Duration::ZERO) == Some(Duration::ZERO);
         self.is_literal() && self.delay.is_some() && is_zero(&self.delay) && is_zero(&self.max_delay)
-    }
-
-    /// Whether each wait follows from literals and the attempt's number, with no memory of earlier waits.
-    pub(crate) fn depends_only_on_attempt(&self) -> bool {
-        let Self { jitter, reset_after, delays, .. } = self;
-        let jitter_has_no_memory = match given(jitter.as_ref()) {
-            Given::Unset | Given::Known(Jitter::Full | Jitter::Equal | Jitter::Fraction(_)) => true,
-            Given::Known(Jitter::Decorrelated) | Given::Expression => false,
-        };
-        self.is_literal() && jitter_has_no_memory && reset_after.is_none() && delays.is_none()
     }
 
     pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {

@@ -1,8 +1,7 @@
 //! The options at the top level of `#[retryable(..)]`.
 
-use std::time::Duration;
-
 use proc_macro2::{Ident, TokenStream};
+use retry_options::{Inheritance, row_named};
 use syn::{
     Expr, ExprPath,
     ext::IdentExt,
@@ -16,31 +15,22 @@ use super::{
     list::List,
     matcher::Matcher,
     nested::{Backoff, Breaker, Hedge, Idempotent, Stateful},
-    value::{self, Setting, given},
+    plain::PlainOptions,
+    value::{self, Setting},
 };
 use crate::errors::{Errors, refuse};
-
-/// The options that `= None` can take back from a block or a template.
-#[rustfmt::skip]
-const CAN_BE_UNSET: [&str; 13] = [
-    "timeout", "attempt_timeout", "max_retry_after", "circuit_breaker", "budget", "stop", "template", "when", "until",
-    "retry_after", "retry_after_ok", "before_retry", "on_give_up",
-];
 
 /// The options as they were written. `None` is one that was left out.
 #[derive(Default)]
 pub(crate) struct Options {
-    pub(crate) max_attempts: Setting<u32>,
+    pub(crate) plain: PlainOptions,
     pub(crate) include: Option<Written<List<Matcher>>>,
     pub(crate) exclude: Option<Written<List<Matcher>>>,
     pub(crate) when: Option<Written<Expr>>,
     pub(crate) until: Option<Written<Expr>>,
     pub(crate) backoff: Option<Written<Backoff>>,
-    pub(crate) timeout: Setting<Duration>,
-    pub(crate) attempt_timeout: Setting<Duration>,
     pub(crate) retry_after: Option<Written<Expr>>,
     pub(crate) retry_after_ok: Option<Written<Expr>>,
-    pub(crate) max_retry_after: Setting<Duration>,
     pub(crate) recover: Option<Written<Vec<ExprPath>>>,
     pub(crate) not_recoverable: Option<Written<List<Matcher>>>,
     pub(crate) context: Option<Written<Ident>>,
@@ -60,7 +50,6 @@ pub(crate) struct Options {
     pub(crate) on_give_up: Option<Written<Hook>>,
     pub(crate) in_doubt: Option<Written<List<Matcher>>>,
     pub(crate) trip_on: Option<Written<List<Matcher>>>,
-    pub(crate) guard_nested: Setting<bool>,
     pub(crate) hedge: Option<Written<Hedge>>,
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
@@ -97,7 +86,7 @@ impl Options {
     }
 
     pub(super) fn can_unset(option: &str) -> bool {
-        CAN_BE_UNSET.contains(&option)
+        row_named(option).is_some_and(|row| row.inheritance == Inheritance::InheritedUnlessNone)
     }
 
     /// Whether the function has a template, and must take this option of it back.
@@ -115,18 +104,13 @@ impl Options {
         self.idempotent.as_ref()?.value.transaction.as_ref()
     }
 
-    /// Whether an attempt may need a frame for the calls inside it.
-    pub(crate) fn may_guard(&self) -> bool {
-        self.template.is_some() || given(self.guard_nested.as_ref()).or(false) != Some(false)
-    }
-
     pub(super) fn is_inherited(&self, key: &Ident) -> bool {
         self.inherited.iter().any(|(inherited, _)| inherited == key)
     }
 
     fn read_one(&mut self, key: Key, entry: Entry<'_, '_>) -> syn::Result<()> {
         match key {
-            Key::MaxAttempts => entry.convert(&mut self.max_attempts, Expr::parse, value::attempts),
+            Key::Plain => self.plain.read(entry),
             Key::Include | Key::Value => entry.assign(&mut self.include, Matcher::filled_list),
             Key::Exclude => entry.assign(&mut self.exclude, List::parse),
             Key::When => entry.assign(&mut self.when, Expr::parse),
@@ -137,11 +121,8 @@ impl Options {
                 entry.convert(&mut self.backoff, Expr::parse, Backoff::of_policy)
             }
             Key::Backoff => entry.nest(&mut self.backoff, Backoff::read),
-            Key::Timeout => entry.convert(&mut self.timeout, Expr::parse, value::duration),
-            Key::AttemptTimeout => entry.convert(&mut self.attempt_timeout, Expr::parse, value::duration),
             Key::RetryAfter => entry.assign(&mut self.retry_after, Expr::parse),
             Key::RetryAfterOk => entry.assign(&mut self.retry_after_ok, Expr::parse),
-            Key::MaxRetryAfter => entry.convert(&mut self.max_retry_after, Expr::parse, value::duration),
             Key::Recover => entry.assign(&mut self.recover, one_or_many),
             Key::NotRecoverable => entry.assign(&mut self.not_recoverable, List::parse),
             Key::Context => entry.assign(&mut self.context, Ident::parse),
@@ -162,7 +143,6 @@ impl Options {
             Key::OnGiveUp => entry.convert(&mut self.on_give_up, Expr::parse, Hook::on_give_up),
             Key::InDoubt => entry.assign(&mut self.in_doubt, List::parse),
             Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
-            Key::GuardNested => entry.convert(&mut self.guard_nested, Expr::parse, value::flag),
             Key::Hedge => entry.nest(&mut self.hedge, Hedge::read),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
         }
@@ -171,7 +151,7 @@ impl Options {
     /// An option that is written and can end a call with a `RetryError`, if there is one.
     pub(crate) fn runtime_error_source(&self) -> Option<&Ident> {
         key(self.circuit_breaker.as_ref())
-            .or(key(self.attempt_timeout.as_ref()))
+            .or(key(self.plain.attempt_timeout.as_ref()))
             .or(key(self.stateful.as_ref()))
             .or(key(self.idempotent.as_ref()))
     }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use retry_options::{Given, UNLIMITED, durations};
 use syn::{Expr, ExprLit, ExprUnary, Lit, UnOp};
 
 use super::entries::Written;
 use crate::{
-    durations,
     errors::refuse,
-    rules::{Given, UNLIMITED},
     tokens::{spelling, ungroup},
 };
 
@@ -73,6 +72,9 @@ fn keyword(expr: &Expr) -> Option<String> {
 }
 
 pub(super) fn count(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
+    if option == "max_attempts" && keyword(&expr).is_some_and(|word| word == "unlimited") {
+        return Ok(Value::Literal(UNLIMITED));
+    }
     read(option, expr, |literal| match literal {
         Lit::Int(whole) if is_numeric_type(whole.suffix()) => {
             let endless = if option == "max_attempts" { ", or `unlimited`" } else { "" };
@@ -80,14 +82,6 @@ pub(super) fn count(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
         }
         _ => Err(format!("`{option}` is a whole number; write it as in `{option} = 3`")),
     })
-}
-
-pub(super) fn attempts(option: &str, expr: Expr) -> syn::Result<Value<u32>> {
-    if keyword(&expr).is_some_and(|word| word == "unlimited") {
-        Ok(Value::Literal(UNLIMITED))
-    } else {
-        count(option, expr)
-    }
 }
 
 fn float(literal: &Lit) -> Option<f64> {

@@ -1,7 +1,6 @@
 //! What an expansion asks of the user's types, as traits that word their own compile errors.
 
 use crate::{
-    call::BareReport,
     error::RetryError,
     specialization::{Case, Impossible},
 };
@@ -16,8 +15,6 @@ pub trait IsResult: Sized {
 
     fn into_result(self) -> Result<Self::Value, Self::Error>;
     fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
-    /// To convert the report, and not the result after the loop, saves an async first success 1 instruction.
-    fn from_report(report: BareReport<Result<Self::Value, Self::Error>>) -> BareReport<Self>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -33,11 +30,6 @@ impl<T, E> IsResult for Result<T, E> {
     #[inline]
     fn from_result(result: Self) -> Self {
         result
-    }
-
-    #[inline]
-    fn from_report(report: BareReport<Self>) -> BareReport<Self> {
-        report
     }
 }
 

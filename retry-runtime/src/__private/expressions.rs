@@ -3,14 +3,16 @@
 use alloc::{format, sync::Arc, vec::Vec};
 use core::time::Duration;
 
+use retry_options::Given;
+
 #[cfg(feature = "idempotency")]
 use crate::idempotency::{Idempotency, IdempotencyBuilder};
 use crate::{
     backoff::{BackOffPolicy, Jitter},
     error::ConfigError,
     observe::{Label, telemetry},
-    settings::{rules::Given, validate},
     specialization::Case,
+    validation::validate,
 };
 #[cfg(feature = "std")]
 use crate::{
@@ -90,12 +92,6 @@ impl AsBackoff for dyn BackOffPolicy {
     fn as_retry_backoff(&self) -> &dyn BackOffPolicy {
         self
     }
-}
-
-/// The value of the option `reset_after` for this backoff.
-#[inline]
-pub fn resets(backoff: &dyn BackOffPolicy) -> Option<()> {
-    backoff.resets_after().map(drop)
 }
 
 /// The waits of a `delays` that is not written out.

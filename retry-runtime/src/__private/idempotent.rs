@@ -7,13 +7,13 @@ use std::{
     sync::LazyLock,
 };
 
+use retry_options::MAX_NAME_BYTES;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::bounds::IsResult;
 use crate::{
     idempotency::{Codec, Idempotency, IdempotencyBuilder, IdempotencyKey, Idempotent, KeyedRequest},
     observe::start_of,
-    settings::rules::MAX_NAME_BYTES,
     specialization::{Case, Impossible},
 };
 

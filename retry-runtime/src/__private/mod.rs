@@ -23,18 +23,19 @@ pub use core::{
     result::Result::{Err, Ok},
 };
 
+pub use retry_options::Limits;
+
 pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, sleepers::*};
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
-#[cfg(feature = "idempotency")]
-pub use crate::idempotency::transaction::Transactional;
 pub use crate::{
     __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
     __require_timer as require_timer,
     backoff::DelayList,
     call::{
-        Assessment, BareReport, Call, HookedReport, ListAnswer, LiteralPlan, Next, No, Report, WantsContext,
-        WithRecovery, Yes, options::*,
+        Assessment, Call, Decision, ListAnswer, Options, Verdict,
+        hooks::{DecidedRetry, give_up_with},
+        verdict,
     },
     matching::{
         Matches,
@@ -45,6 +46,7 @@ pub use crate::{
     },
     observe::{Label, Listeners, text_of, text_of_unknown},
     recovery::{
+        context::{No, WantsContext, Yes},
         error_param::BorrowedCause,
         failed::{not_recoverable, not_recoverable_of_template, recoverable, with_type},
         fit::{DestructuredOrUsedUp, NoSelf, provide_receiver},
@@ -56,4 +58,15 @@ pub use crate::{
     },
 };
 #[cfg(feature = "std")]
-pub use crate::{call::Race, hedge::Hedger, stateful::StatefulTable, template::missing_map_error, time::PerFunction};
+pub use crate::{
+    call::Round,
+    hedge::Hedger,
+    stateful::StatefulTable,
+    template::missing_map_error,
+    time::{PerFunction, poll_once},
+};
+#[cfg(feature = "idempotency")]
+pub use crate::{
+    call::idempotent::{claim, save},
+    idempotency::transaction::Transactional,
+};

@@ -80,10 +80,10 @@ impl<S: Sleeper + Clone, Marker> Held<S, Marker> {
     }
 
     #[inline]
-    pub fn block(&self, _: Pause<'_>) {}
+    pub fn block(&self, _: Pause) {}
 
     #[inline]
-    pub fn wait<'a>(&self, pause: Pause<'a>) -> Pause<'a> {
+    pub fn wait(&self, pause: Pause) -> Pause {
         pause
     }
 }
@@ -96,11 +96,11 @@ macro_rules! wait_on_the_sleeper {
                 &()
             }
 
-            pub fn block(&self, pause: Pause<'_>) {
+            pub fn block(&self, pause: Pause) {
                 block_on(self.wait(pause));
             }
 
-            pub async fn wait(&self, pause: Pause<'_>) {
+            pub async fn wait(&self, pause: Pause) {
                 if pause.duration.is_zero() { pause.await } else { self.0.$sleep(pause.duration).await }
             }
         }

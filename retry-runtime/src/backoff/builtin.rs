@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::settings::rules::JitterKind;
+use retry_options::JitterKind;
 
 /// A way to make each delay `b` random, so that clients which failed together do not retry together.
 ///

@@ -3,17 +3,13 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use retry_options::{BackoffValues, DEFAULT_DELAY, Given};
+
 use super::{
     builtin::{Backoff, Jitter},
     policy::{BackOffPolicy, BackOffStep},
 };
-use crate::{
-    error::ConfigError,
-    settings::{
-        rules::{BackoffValues, DEFAULT_DELAY, Given},
-        validate,
-    },
-};
+use crate::{error::ConfigError, validation::validate};
 
 /// A backoff with a list of delays. The last one repeats. This is the attribute's `backoff(delays = [..])`.
 ///
@@ -76,18 +72,20 @@ pub struct DelayList<List> {
 #[allow(missing_docs, reason = "reached only through `__private`")]
 impl<List: AsRef<[Duration]>> DelayList<List> {
     #[inline]
-    pub fn new(waits: List) -> Self {
+    pub const fn new(waits: List) -> Self {
         Self { waits, jitter: None, reset_after: None }
     }
 
     #[inline]
-    pub fn jitter(self, jitter: Jitter) -> Self {
-        Self { jitter: Some(jitter), ..self }
+    pub const fn jitter(mut self, jitter: Jitter) -> Self {
+        self.jitter = Some(jitter);
+        self
     }
 
     #[inline]
-    pub fn reset_after(self, healthy: Duration) -> Self {
-        Self { reset_after: Some(healthy), ..self }
+    pub const fn reset_after(mut self, healthy: Duration) -> Self {
+        self.reset_after = Some(healthy);
+        self
     }
 
     /// The fixed backoff that gives this step's wait.

@@ -2,24 +2,18 @@
 
 use core::time::Duration;
 
+use retry_options::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given};
+
 use super::{
     builtin::{Backoff, Growth, Jitter},
     policy::{BackOffPolicy, BackOffStep},
 };
-use crate::{
-    error::ConfigError,
-    platform, random,
-    settings::{
-        rules::{BackoffValues, DEFAULT_CAP, DEFAULT_DELAY, Given},
-        validate,
-    },
-};
+use crate::{error::ConfigError, platform, random, validation::validate};
 
 /// A wait that must grow cannot start from zero.
 const SMALLEST_GROWING_DELAY: Duration = Duration::from_millis(1);
 
 impl BackOffPolicy for Backoff {
-    #[inline]
     fn wait(&self, step: BackOffStep) -> Duration {
         self.constant().unwrap_or_else(|| varying_wait(self, step))
     }
@@ -51,9 +45,8 @@ impl BackOffPolicy for Backoff {
 }
 
 impl Backoff {
-    /// The wait, if it is always the same. This is a function of its own so that it folds to a constant.
-    #[inline]
-    pub(crate) fn constant(&self) -> Option<Duration> {
+    /// The wait, if it is always the same.
+    fn constant(&self) -> Option<Duration> {
         (self.multiplier == 0.0 && self.growth.is_none() && self.max_delay.is_none() && self.jitter.is_none())
             .then(|| self.delay.unwrap_or(DEFAULT_DELAY))
     }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{circuit_breaker::CircuitBreaker, settings::BreakerNumbers};
-use crate::{error::ConfigError, observe::RetryListener, settings::validate};
+use crate::{error::ConfigError, observe::RetryListener, validation::validate};
 
 impl CircuitBreaker {
     /// Starts from the defaults: 3 failures within 5 s open it for 20 s.

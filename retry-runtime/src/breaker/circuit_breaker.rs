@@ -13,7 +13,8 @@ use super::{
     settings::{Settings, Threshold},
 };
 use crate::{
-    keyed::{HashedKey, Member, Table},
+    digest::Digester,
+    keyed::{Member, Table},
     observe::{CircuitChange, CircuitState, Listeners, RetryListener, telemetry},
     time::Isolated,
 };
@@ -101,13 +102,13 @@ impl CircuitBreaker {
     /// assert_eq!(price(&breaker), Ok(100));
     /// ```
     pub fn force_open(&self) {
-        self.announce(self.machine(StateMachine::force_open), Listeners::Borrowed(&[]));
+        self.announce(self.machine(StateMachine::force_open), Listeners::NONE);
         self.each_key(Self::force_open);
     }
 
     /// Closes the breaker, and forgets the failures that it has counted. So do the breakers of its keys.
     pub fn reset(&self) {
-        self.announce(self.machine(StateMachine::reset), Listeners::Borrowed(&[]));
+        self.announce(self.machine(StateMachine::reset), Listeners::NONE);
         self.each_key(Self::reset);
     }
 
@@ -134,7 +135,7 @@ impl CircuitBreaker {
             }
             breaker
         };
-        let key = HashedKey::new(key);
+        let key = Digester::shared().digest(&key);
         let found = by_key.get_or_init(Box::default).with(|table| table.get(key, self.settings().capacity, new));
         Self { reconfigured: self.reconfigured.clone(), ..found }.in_its_mode()
     }
@@ -202,7 +203,9 @@ impl CircuitBreaker {
         let Some((from, to)) = transition else { return };
         let change = CircuitChange { breaker: self.name(), from, to };
         telemetry::circuit_changed(&change);
-        for listener in Listeners::Owned(&self.inner.listeners).iter().chain(call_listeners.iter()).rev() {
+        for listener in
+            (Listeners { owned: &self.inner.listeners, borrowed: &[] }).iter().chain(call_listeners.iter()).rev()
+        {
             listener.on_circuit_change(&change);
         }
     }

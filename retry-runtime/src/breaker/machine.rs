@@ -20,8 +20,8 @@ pub(super) type Transition = (CircuitState, CircuitState);
 ///
 /// An attempt keeps the snapshot under which it was admitted, so a result from an earlier state is known as one.
 /// It is a single word so that a closed breaker admits a call without taking a lock.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Snapshot(u32);
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Snapshot(u32);
 
 /// A change of mode leaves the attempts that are under way in the same generation.
 impl PartialEq for Snapshot {
@@ -34,7 +34,7 @@ const STATE_BITS: u32 = 0b011;
 const CLOSED: u32 = 0b000;
 const OPEN: u32 = 0b001;
 const HALF_OPEN: u32 = 0b010;
-/// Set in a breaker with a `failure_rate`. Reading that here, and not in the settings, saves a success 3 instructions.
+/// Set in a breaker with a `failure_rate`. It is here so that one read says whether a success matters.
 const RATE_MODE: u32 = 0b100;
 /// Set only in the snapshot of an attempt that the probe's body has started. It is never the breaker's own.
 const INSIDE_PROBE: u32 = 0b1000;
@@ -57,10 +57,10 @@ impl Snapshot {
         self.0 & (HALF_OPEN | INSIDE_PROBE) == HALF_OPEN
     }
 
-    /// Whether a success must be recorded. In count mode only a probe's matters.
+    /// Whether the breaker has a part in an attempt that succeeds. One that is closed and counts failures has none.
     #[inline]
-    pub(super) fn counts_successes(self) -> bool {
-        self.0 & (HALF_OPEN | RATE_MODE) != 0
+    pub(crate) fn acts_on_success(self) -> bool {
+        self.0 & (STATE_BITS | RATE_MODE) != CLOSED
     }
 
     #[inline]

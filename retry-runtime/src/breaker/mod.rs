@@ -7,7 +7,7 @@ mod permit;
 mod settings;
 mod window;
 
-pub(crate) use self::permit::Caller;
 #[cfg(feature = "serde")]
 pub(crate) use self::settings::BreakerNumbers;
 pub use self::{builder::CircuitBreakerBuilder, circuit_breaker::CircuitBreaker, permit::Permit};
+pub(crate) use self::{machine::Snapshot, permit::Caller};

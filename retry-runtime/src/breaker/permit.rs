@@ -1,6 +1,6 @@
 //! How an attempt gets through a breaker, and tells it how it went.
 
-use std::{mem, thread};
+use std::thread::{self, ThreadId};
 
 use super::{circuit_breaker::CircuitBreaker, machine::Snapshot};
 use crate::{
@@ -28,91 +28,87 @@ impl Caller<'_> {
 pub struct Permit<'a> {
     breaker: &'a CircuitBreaker,
     admitted_in: Snapshot,
+    /// While a probe's body runs, the thread that was noted as running it before.
+    outer: Option<ThreadId>,
+}
+
+impl Snapshot {
+    #[inline]
+    pub(crate) fn of(breaker: &CircuitBreaker) -> Self {
+        breaker.snapshot()
+    }
 }
 
 impl<'a> Permit<'a> {
     /// Asks `breaker` to let an attempt through. `None` is a refusal.
-    #[inline]
-    pub(crate) fn acquire(breaker: &'a CircuitBreaker, caller: impl FnOnce() -> Caller<'a>) -> Option<Self> {
-        let current = breaker.snapshot();
-        let admitted_in = if current.is_closed() { current } else { admit_probe(breaker, caller())? };
-        Some(Self { breaker, admitted_in })
+    pub(crate) fn acquire(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
+        Self::if_closed(breaker).or_else(|| {
+            let now = caller.now();
+            let (admitted_in, transition) =
+                breaker.machine(|machine| machine.admit(breaker.settings(), &now, caller.blocking));
+            // If a listener panics, dropping this frees the probe's place.
+            let permit = Self::granted(breaker, admitted_in?);
+            breaker.announce(transition, caller.listeners);
+            Some(permit)
+        })
     }
 
     /// A permit for an attempt that is not worth a probe.
     pub(crate) fn if_closed(breaker: &'a CircuitBreaker) -> Option<Self> {
         let admitted_in = breaker.snapshot();
-        admitted_in.is_closed().then(|| Self { breaker, admitted_in })
+        admitted_in.is_closed().then(|| Self::granted(breaker, admitted_in))
     }
 
-    #[inline]
+    /// The permit of an attempt that has been let through already.
+    pub(crate) fn granted(breaker: &'a CircuitBreaker, admitted_in: Snapshot) -> Self {
+        Self { breaker, admitted_in, outer: None }
+    }
+
     pub(crate) fn is_probe(&self) -> bool {
         self.admitted_in.is_probe()
     }
 
-    #[inline]
-    pub(crate) fn record_success(self, caller: impl FnOnce() -> Caller<'a>) {
-        if self.admitted_in.counts_successes() {
+    pub(crate) fn record_success(self, caller: Caller<'_>) {
+        if self.admitted_in.acts_on_success() {
             self.record(false, caller);
         }
     }
 
-    #[inline]
-    pub(crate) fn record_failure(self, caller: impl FnOnce() -> Caller<'a>) {
+    pub(crate) fn record_failure(self, caller: Caller<'_>) {
         self.record(true, caller);
     }
 
-    #[inline]
-    fn record(self, failed: bool, caller: impl FnOnce() -> Caller<'a>) {
-        let Self { breaker, admitted_in } = self;
-        // `record` takes over the duty to free a probe's place.
-        mem::forget(self);
-        record(breaker, admitted_in, failed, caller());
+    /// If the user's clock panics, dropping `self` frees the probe's place. Once the result is in, there is none to free.
+    fn record(self, failed: bool, caller: Caller<'_>) {
+        let (Self { breaker, admitted_in, .. }, now) = (&self, caller.now());
+        // A virtual clock has a state of its own, which a reload outside its scope has not reached.
+        breaker.follow_mode();
+        let transition = breaker.machine(|machine| machine.record(breaker.settings(), *admitted_in, failed, &now));
+        breaker.announce(transition, caller.listeners);
     }
 
-    /// Runs one poll of an async attempt. If it is the probe, the calls that it makes get through the breaker too.
-    #[inline]
-    pub(crate) fn cover<R>(&self, poll: impl FnOnce() -> R) -> R {
-        if !self.admitted_in.is_probe() {
-            return poll();
+    /// Notes that this thread runs the attempt's body. If that is the probe, the calls that it makes get through too.
+    pub(crate) fn enter(&mut self) {
+        if self.is_probe() {
+            self.outer = self.set_probing_thread(Some(thread::current().id()));
         }
-        let set_probing_thread =
-            |thread| self.breaker.machine(|machine| machine.set_probing_thread(self.admitted_in, thread));
-        let outer = set_probing_thread(Some(thread::current().id()));
-        // After a panic the permit is dropped, which clears the thread too.
-        let polled = poll();
-        set_probing_thread(outer);
-        polled
+    }
+
+    pub(crate) fn leave(&mut self) {
+        if self.is_probe() {
+            self.set_probing_thread(self.outer);
+        }
+    }
+
+    fn set_probing_thread(&self, thread: Option<ThreadId>) -> Option<ThreadId> {
+        self.breaker.machine(|machine| machine.set_probing_thread(self.admitted_in, thread))
     }
 }
 
 impl Drop for Permit<'_> {
-    #[inline]
     fn drop(&mut self) {
         if self.admitted_in.is_probe() {
             self.breaker.machine(|machine| machine.release_probe(self.admitted_in));
         }
     }
-}
-
-#[cold]
-fn admit_probe(breaker: &CircuitBreaker, caller: Caller<'_>) -> Option<Snapshot> {
-    let now = caller.now();
-    let (admitted_in, transition) = breaker.machine(|machine| machine.admit(breaker.settings(), &now, caller.blocking));
-    // If a listener panics, dropping this frees the probe's place.
-    let permit = Permit { breaker, admitted_in: admitted_in? };
-    breaker.announce(transition, caller.listeners);
-    mem::forget(permit);
-    admitted_in
-}
-
-#[cold]
-fn record(breaker: &CircuitBreaker, admitted_in: Snapshot, failed: bool, caller: Caller<'_>) {
-    // If the user's clock panics, dropping this frees the probe's place. Once the result is in, there is none to free.
-    let _permit = Permit { breaker, admitted_in };
-    let now = caller.now();
-    // A virtual clock has a state of its own, which a reload outside its scope has not reached.
-    breaker.follow_mode();
-    let transition = breaker.machine(|machine| machine.record(breaker.settings(), admitted_in, failed, &now));
-    breaker.announce(transition, caller.listeners);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::settings::rules::{BreakerValues, MAX_FAILURES};
+use retry_options::{BreakerValues, MAX_FAILURES};
 
 /// The numbers as written. `None` is one that was left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

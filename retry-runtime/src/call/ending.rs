@@ -1,70 +1,127 @@
-//! After the last attempt: what the caller's error and its recovery need from the call.
+//! The end of a call that has not succeeded: who hears of it, and what recovery needs to know.
 
-use super::{kept_error::KeptError, needs::Needs, options::Plan, state::Call};
+use super::state::State;
 use crate::{
+    breaker::CircuitBreaker,
     decision::StopReason,
     error::RetryError,
-    matching::{Covers, ErrorRules},
-    observe::{Progress, telemetry},
+    guard,
+    idempotency::TransactionLog,
+    observe::{ErrorText, Label, telemetry},
 };
 
 /// What recovery needs to know about how the attempts ended.
+#[derive(Default)]
 pub(crate) struct Ending {
     pub(crate) skips_recovery: bool,
     pub(crate) in_doubt: bool,
     pub(crate) runtime_error: Option<RetryError>,
 }
 
-impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
-    /// Turns `error` into an `E` with the template's `map_error`, or gives it back if there is none.
-    #[inline]
-    pub fn map_error(&self, error: RetryError) -> Result<E, RetryError>
-    where
-        P::Kind: Covers<E>,
-    {
-        match self.rules().and_then(|rules| rules.map_error.as_ref()) {
-            Some(map_error) => Ok(map_error(error).into_error()),
-            None => Err(error),
+impl State<'_> {
+    /// Records that the call ends with `error` and no further attempt, and gives the error back.
+    pub(super) fn refuse(&mut self, error: RetryError) -> RetryError {
+        let reason = match error {
+            RetryError::CircuitOpen => StopReason::CircuitOpen,
+            RetryError::Exhausted { .. } => StopReason::Exhausted,
+            _ => StopReason::Refused,
+        };
+        self.give_up(reason, ErrorText::Display(&error), None);
+        // A key that an earlier call has left in doubt leaves this one so too.
+        if error == RetryError::InDoubt {
+            guard::report_doubt();
+            self.tell_guard_if_due(StopReason::InDoubt);
+        } else {
+            self.tell_guard_if_due(reason);
+        }
+        if let Some(key) = self.options.stateful {
+            key.set_ends_round(reason == StopReason::Exhausted);
+        }
+        self.runtime_error = Some(error.clone());
+        error
+    }
+
+    /// Whether the call ends with its last outcome, now that the wait after that is over.
+    pub(super) fn ends_after_wait(&mut self, is_error: bool) -> bool {
+        if self.options.stateful.is_some() {
+            self.context.stop_reason = Some(StopReason::Deferred);
+            return true;
+        }
+        let Some(reason) = self.interruption() else { return false };
+        let last_error = self.context.shared_last_error();
+        self.give_up(reason, ErrorText::Display(&last_error.as_deref().unwrap_or_default()), None);
+        if is_error {
+            self.tell_guard_if_due(reason);
+        }
+        true
+    }
+
+    /// Ends a call whose `before_retry` has failed or has used up the time.
+    pub(super) fn end_after_hook(&mut self, reason: StopReason, text: ErrorText<'_>) {
+        if reason == StopReason::BeforeRetryFailed {
+            self.runtime_error = None;
+            self.record_error(text);
+            // The hook's error is the call's last, as one that is not retryable would be.
+            if let Some(key) = self.options.stateful {
+                key.clear();
+                self.skips_recovery = false;
+            }
+        }
+        self.give_up(reason, text, None);
+        self.tell_guard_if_due(reason);
+    }
+
+    /// Tells the context and the logs. `below` is the label of a call that has given up inside the last attempt.
+    pub(super) fn give_up(&mut self, reason: StopReason, text: ErrorText<'_>, below: Option<&Label>) {
+        self.context.stop_reason = Some(reason);
+        if reason == StopReason::CircuitOpen {
+            self.context.set_refused_by(self.options.circuit_breaker.map(CircuitBreaker::shared_name));
+        }
+        telemetry::gave_up(&self.context.label, self.attempts, reason, text, below);
+    }
+
+    /// Tells the guard above of a call that ends in an error, unless that was its first and is still worth a retry.
+    pub(super) fn tell_guard_if_due(&mut self, reason: StopReason) {
+        // A hedge is no retry, unless it has taken the place of the last one.
+        let tries = if reason == StopReason::Exhausted { self.attempts } else { self.round() };
+        if tries <= 1 && !reason.stops_the_guard_above() {
+            return;
+        }
+        if self.options.has_recovery {
+            self.has_unreported_give_up = true;
+        } else {
+            guard::report_give_up(&self.context.label);
         }
     }
 
-    #[inline]
-    pub(crate) fn rules(&self) -> Option<&'a ErrorRules<P::Kind>> {
-        self.options().rules
-    }
-
-    pub(crate) fn ending(&self) -> Ending {
-        let state = self.state.get();
-        let in_doubt = state.is_some_and(|state| state.context.stop_reason == Some(StopReason::InDoubt));
-        #[cfg(feature = "idempotency")]
-        let in_doubt = in_doubt
-            || self.options().transaction.is_some_and(crate::idempotency::TransactionLog::has_unanswered_commit);
+    pub(super) fn ending(&self) -> Ending {
         Ending {
-            skips_recovery: state.is_some_and(|state| state.skips_recovery),
-            in_doubt,
-            runtime_error: self.runtime_error.get().map(KeptError::to_error),
+            skips_recovery: self.skips_recovery,
+            in_doubt: self.context.stop_reason == Some(StopReason::InDoubt)
+                || self.options.transaction.is_some_and(TransactionLog::has_unanswered_commit),
+            runtime_error: self.runtime_error.clone(),
         }
     }
 
-    /// Notes that a recover function is about to run. Unless it returns a value, an exhausted key stays so.
-    #[inline]
-    pub fn start_recovery(&mut self) {
-        self.progress = Progress::UNDER_WAY;
-        if let Some(key) = self.options().stateful {
+    /// Unless the recover function that is about to run returns a value, an exhausted key stays so.
+    pub(super) fn start_recovery(&self) {
+        if let Some(key) = self.options.stateful {
             key.set_ends_round(false);
         }
     }
 
-    /// Notes what recovery has returned, and passes it on.
-    pub fn recovered(&mut self, result: Result<T, E>) -> Result<T, E> {
-        self.progress = Progress::ENDED;
-        if let Some(key) = self.options().stateful {
-            key.set_ends_round(result.is_ok());
+    pub(super) fn record_recovery(&mut self, gave_value: bool) {
+        if let Some(key) = self.options.stateful {
+            key.set_ends_round(gave_value);
         }
-        if let Some(state) = self.state.get_mut() {
-            state.context.recovered = result.is_ok();
+        self.context.recovered = gave_value;
+        telemetry::recovered(&self.context.label, gave_value);
+    }
+
+    /// Tells the guard above what was held back in case recovery would give a value, which it has not.
+    pub(super) fn end_unrecovered(&self) {
+        if self.has_unreported_give_up {
+            guard::report_give_up(&self.context.label);
         }
-        telemetry::recovered(|| self.options().label(), result.is_ok());
-        result
     }
 }

@@ -1,11 +1,12 @@
 //! The user's code that runs between the attempts and after them: `before_retry` and `on_give_up`.
 
-use alloc::{boxed::Box, sync::Arc};
-use core::{pin::Pin, time::Duration};
+use alloc::boxed::Box;
+use core::pin::Pin;
 
+use super::{outcome::Delay, protocol::Call};
 use crate::{
-    matching::{OfError, Viewer},
-    observe::{Formatter, RetryContext},
+    decision::StopReason,
+    observe::{Formatter, RetryContext, telemetry},
 };
 
 /// How a `before_retry` has ended.
@@ -47,13 +48,17 @@ impl<E> HookResult<E> for Result<(), E> {
 /// A retry that has been decided, and whose wait starts once `before_retry` has run.
 #[must_use]
 pub struct DecidedRetry<E> {
-    pub(super) error: E,
-    pub(super) formatter: Formatter<E>,
-    pub(super) defers_presentation: bool,
-    pub(super) wait: Duration,
+    delay: Delay,
+    error: E,
+    formatter: Formatter<E>,
 }
 
 impl<E> DecidedRetry<E> {
+    #[inline]
+    pub fn new(delay: Delay, error: E, formatter: Formatter<E>) -> Self {
+        Self { delay, error, formatter }
+    }
+
     #[inline]
     pub fn error(&self) -> &E {
         &self.error
@@ -63,6 +68,26 @@ impl<E> DecidedRetry<E> {
     #[inline]
     pub fn outcome_of<Given: HookResult<E>>(&self, given: Given) -> HookOutcome<E> {
         given.into_outcome()
+    }
+
+    /// Goes on with the retry now that its hook has run. If that has failed or has used up the time, gives the error
+    /// that the call ends with.
+    pub fn resume(self, call: &mut Call<'_>, hook: HookOutcome<E>) -> Result<(Delay, E), E> {
+        let (Self { delay, error, formatter }, state) = (self, call.state());
+        let (reason, error) = match hook {
+            HookOutcome::Failed(own) => (StopReason::BeforeRetryFailed, own),
+            HookOutcome::Done if state.time_left().is_some_and(|left| delay.duration() >= left) => {
+                (StopReason::TimedOut, error)
+            }
+            HookOutcome::Done => return Ok((delay, error)),
+            HookOutcome::CannotRun => {
+                telemetry::hook_skipped(&state.context.label);
+                return Ok((delay, error));
+            }
+        };
+        state.end_after_hook(reason, formatter(&error));
+        call.is_under_way = false;
+        Err(error)
     }
 }
 
@@ -95,27 +120,15 @@ impl<'a, E> HookRun<'a, E> {
     }
 }
 
-/// `HookRun<'static, _>` as a family of types, for a template's `Kind` to be renamed in.
-pub(super) struct HookRuns;
-
-impl OfError for HookRuns {
-    type Of<E> = HookRun<'static, E>;
-}
-
-/// A template's `before_retry`.
-pub type BeforeRetry<E> = Arc<dyn Fn(&E) -> HookRun<'static, E> + Send + Sync>;
-
-/// A template's `on_give_up`.
-pub type OnGiveUp<E> = Arc<dyn Fn(E, &RetryContext) -> E + Send + Sync>;
-
-/// How a template from `for_errors` shows its errors.
-pub struct Presentation<E> {
-    pub(crate) formatter: Formatter<E>,
-    pub(crate) viewer: Viewer<E>,
-}
-
-impl<E> Clone for Presentation<E> {
-    fn clone(&self) -> Self {
-        Self { formatter: self.formatter, viewer: self.viewer }
-    }
+/// Passes the call's final error through `on_give_up`.
+pub fn give_up_with<T, E>(
+    call: &mut Call<'_>,
+    result: Result<T, E>,
+    hook: impl FnOnce(E, &RetryContext) -> E,
+) -> Result<T, E> {
+    result.map_err(|error| {
+        let context = &call.state().context;
+        // The caller of a `stateful` function is yet to make the next attempt.
+        if context.stop_reason == Some(StopReason::Deferred) { error } else { hook(error, context) }
+    })
 }

@@ -1,55 +1,42 @@
-//! Around the attempts: claiming the idempotency key, and telling the store how they ended.
+//! Around the loop: claiming the idempotency key before it, and telling the store afterwards how it ended.
 
-use super::{
-    needs::Needs,
-    options::{Plan, row},
-    state::{Call, CallState},
-};
+use super::protocol::Call;
 use crate::{
+    decision::StopReason,
     error::RetryError,
-    idempotency::{Admission, Codec, Completion},
-    time::{Pause, poll_once},
+    idempotency::{Acquired, Idempotent, KeyedRequest, acquire},
 };
 
-impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
-    /// Whether the idempotency key lets the body run. Without a key, it may.
-    #[inline]
-    pub(super) fn check_key(&mut self) -> Result<Admission<T>, RetryError> {
-        let Some(idempotent) = self.options().idempotent else { return Ok(Admission::Run) };
-        let shows_key = self.options().shows_context();
-        let state = self.state.required_mut::<row::idempotent>();
-        if shows_key {
-            state.context.idempotency_key.get_or_insert_with(|| idempotent.request.key());
+/// Gives `None` if the call now holds its key and may run. Else the call is over, with a stored result or a refusal.
+pub async fn claim<T>(call: &mut Call<'_>, idempotent: Idempotent<'_, T>) -> Option<Result<T, RetryError>> {
+    // The box keeps the store's futures out of the caller's.
+    let acquiring: std::pin::Pin<Box<dyn Future<Output = _> + Send>> = Box::pin(acquire_for(call, idempotent.request));
+    let replayed = match acquiring.await {
+        Ok(Acquired::Claimed(claim)) => {
+            call.state().claim = Some(claim);
+            return None;
         }
-        state.idempotency.admit(idempotent.codec)
-    }
+        Ok(Acquired::Stored(result)) => (idempotent.codec.decode)(result.as_slice()).map_err(RetryError::Store),
+        Err(error) => Err(error),
+    };
+    call.is_under_way = false;
+    let state = call.state();
+    state.context.stop_reason = Some(StopReason::Replayed);
+    Some(replayed.map_err(|error| state.refuse(error)))
+}
 
-    /// Notes an outcome that the store must have, before a listener or a policy can panic.
-    #[inline]
-    pub(super) fn secure_outcome(&mut self, completion: impl FnOnce(Codec<T>) -> Completion) {
-        let Some(idempotent) = self.options().idempotent else { return };
-        let state = self.state.required_mut::<row::idempotent>();
-        state.skips_recovery |= state.has_lost_lease();
-        state.idempotency.complete(|| completion(idempotent.codec));
-    }
+async fn acquire_for(call: &mut Call<'_>, request: &KeyedRequest) -> Result<Acquired, RetryError> {
+    let state = call.state();
+    state.check_option_conflicts()?;
+    state.context.idempotency_key = state.shows_context.then(|| request.key());
+    acquire(request, &state.context.clock, state.context.remaining(), state.options.stop).await
+}
 
-    /// Notes that the attempts have ended, in a failure unless [`Self::secure_outcome`] has said otherwise.
-    /// Returns whether the store has yet to be told.
-    #[inline]
-    pub(super) fn complete_key(&mut self) -> bool {
-        self.secure_outcome(|_| Completion::Failed);
-        self.options().idempotent.is_some() && self.state.required::<row::idempotent>().idempotency.is_completing()
-    }
-
-    pub(super) fn ask_store(&mut self) -> Pause<'_> {
-        let options = self.options();
-        let Some(idempotent) = options.idempotent else { return Pause::OVER };
-        let CallState { context, idempotency, .. } = self.state.required_mut::<row::idempotent>();
-        let operation = idempotency.ask_store(idempotent.request, &context.clock, context.remaining(), options.stop);
-        if BLOCKING {
-            poll_once(operation);
-            return Pause::OVER;
-        }
-        Pause::until(operation)
+/// Saves the result or releases the key. If this is never awaited, dropping the call does the same.
+pub async fn save(call: &mut Call<'_>) {
+    let state = call.state();
+    state.skips_recovery |= state.has_lost_lease();
+    if let Some(claim) = state.claim.take() {
+        claim.finish().await;
     }
 }

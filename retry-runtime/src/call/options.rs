@@ -1,246 +1,159 @@
-//! The table of options: the one place that says what each is, and which state it needs.
+//! The options of one call.
 
-use alloc::vec::Vec;
-use core::{marker::PhantomData, time::Duration};
+use core::time::Duration;
 
-use super::hooks::{BeforeRetry, OnGiveUp, Presentation};
-use super::needs::{
-    ActiveNeeds, Context, Deadline, FirstAttempt, Guard, LastOutcome, Needs, Nothing, Permit, Recovery, RuntimeError,
-    WaitHistory,
-};
-#[cfg(feature = "idempotency")]
-use crate::idempotency::{Idempotent, TransactionLog};
+use retry_options::{DEFAULT_ATTEMPTS, Limits, UNLIMITED};
+
 use crate::{
-    backoff::{BackOffPolicy, BackOffStep},
-    breaker::CircuitBreaker,
+    backoff::{BackOffPolicy, Backoff},
+    breaker::{Caller, CircuitBreaker},
     budget::RetryBudget,
     hedge::Hedger,
-    matching::ErrorRules,
+    idempotency::{KeyedRequest, TransactionLog},
     observe::{Label, Listeners},
-    policy::RetryPolicy,
-    settings::rules::{DEFAULT_ATTEMPTS, UNLIMITED},
+    policy::ErasedPolicy,
     stateful::StatefulKey,
-    time::{SleeperSource, StopSignal},
+    time::{Clock, SleeperSource, StopSignal},
 };
-
-/// Without their feature, these options have types that have no values.
-#[cfg(not(feature = "idempotency"))]
-type Idempotent<'a, T> = (&'a core::convert::Infallible, PhantomData<fn() -> T>);
-#[cfg(not(feature = "idempotency"))]
-type TransactionLog = core::convert::Infallible;
 
 const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 const DEFAULT_STATEFUL_CAPACITY: u32 = 10_000;
 
-/// Where a call's options come from. What they borrow lives for `'a`, and `T` is the call's success type.
-///
-/// The attribute's plan is a base with one layer around it for each option that is written. So in the compiled
-/// code an option that is not written is a constant `None`, and costs nothing.
-pub trait Plan<'a, T> {
-    /// The error type that a template's policy and rules are written for.
-    type Kind: 'a;
-    type Needs: Needs;
-
-    fn options(&self) -> Options<'a, T, Self::Kind>;
-
-    /// The wait at a step, for a call whose `backoff` option is not set: that of a `LiteralPlan`, or else none.
-    #[inline]
-    fn default_wait(&self, _step: BackOffStep) -> Duration {
-        Duration::ZERO
-    }
-
-    /// The start of the range that [`Self::default_wait`] draws from, if it is random.
-    #[inline]
-    fn shortest_default_wait(&self, _step: BackOffStep) -> Option<Duration> {
-        None
-    }
-}
-
-/// `A, B, C` as `(A, (B, C))`.
-macro_rules! all_of {
-    ($need:ty) => { $need };
-    ($need:ty, $($rest:ty),+) => { ($need, all_of!($($rest),+)) };
-}
-
-/// Makes a field of [`Options`] from each row, and the layers that it names for the attribute to set it with.
-///
-/// An `optional` layer takes an `Option`, and with `None` unsets what a template has.
-macro_rules! options {
-    ($($(#[$doc:meta])* $name:ident: $type:ty, needs [$($need:ty),+] $(, layer $layer:ident)? $(, optional $optional:ident)?;)*) => {
-        /// The options of one call. `None` is an option that is not set.
-        pub struct Options<'a, T, Kind> {
-            /// The type name of a closure in the calling function, which gives the default label.
-            pub(crate) caller: &'static str,
-            $($(#[$doc])* pub(crate) $name: Option<$type>,)*
-        }
-
-        impl<T, Kind> Options<'_, T, Kind> {
-            #[inline]
-            pub(crate) fn unset(caller: &'static str) -> Self {
-                Self { caller, $($name: None,)* }
-            }
-
-            #[inline]
-            pub(crate) fn needs(&self) -> ActiveNeeds {
-                let mut needs = ActiveNeeds::default();
-                $(if self.$name.is_some() {
-                    needs.add::<all_of!($($need),+)>();
-                })*
-                needs
-            }
-
-            #[inline]
-            pub(super) fn is_set(&self, option: &str) -> bool {
-                $((self.$name.is_some() && option == stringify!($name)))||*
-            }
-
-            /// The name of each option that is set and can end a call with a `RetryError`.
-            pub(crate) fn runtime_error_sources(&self) -> Vec<&'static str> {
-                let all = [$((stringify!($name), self.$name.is_some() && ActiveNeeds::of::<all_of!($($need),+)>().runtime_error),)*];
-                all.into_iter().filter_map(|(name, is_source)| is_source.then_some(name)).collect()
-            }
-
-            /// These options without the ones that a first attempt needs.
-            #[inline]
-            pub(crate) fn after_failure_only(self) -> Self {
-                Self { caller: self.caller, $($name: self.$name.filter(|_| !ActiveNeeds::of::<all_of!($($need),+)>().first_attempt),)* }
-            }
-        }
-
-        /// The needs of each option, under the option's name.
-        #[allow(non_camel_case_types, dead_code, reason = "only the options that use a slot are named")]
-        pub(super) mod row {
-            use super::*;
-
-            $(pub(in crate::call) type $name = all_of!($($need),+);)*
-        }
-
-        $(layer!($($layer,)? $name: $type, all_of!($($need),+));)*
-        $(layer!($($optional,)? $name: Option<$type>, all_of!($($need),+));)*
-    };
-}
-
-macro_rules! layer {
-    ($name:ident: $type:ty, $needs:ty) => {};
-    ($layer:ident, $name:ident: $type:ty, $needs:ty) => {
-        pub struct $layer<'a, T, P> {
-            inner: P,
-            value: $type,
-            types: PhantomData<(&'a (), fn() -> T)>,
-        }
-
-        impl<'a, T, P> $layer<'a, T, P> {
-            #[inline]
-            pub fn new(inner: P, value: $type) -> Self {
-                Self { inner, value, types: PhantomData }
-            }
-        }
-
-        impl<'a, T, P: Plan<'a, T>> Plan<'a, T> for $layer<'a, T, P> {
-            type Kind = P::Kind;
-            type Needs = (P::Needs, $needs);
-
-            #[inline]
-            fn options(&self) -> Options<'a, T, P::Kind> {
-                Options { $name: self.value.into(), ..self.inner.options() }
-            }
-
-            #[inline]
-            fn default_wait(&self, step: BackOffStep) -> Duration {
-                self.inner.default_wait(step)
-            }
-
-            #[inline]
-            fn shortest_default_wait(&self, step: BackOffStep) -> Option<Duration> {
-                self.inner.shortest_default_wait(step)
-            }
-        }
-    };
-}
-
-options! {
-    label: &'a Label, needs [Nothing], layer WithLabel;
-    max_attempts: u32, needs [Nothing], layer WithMaxAttempts;
-    max_retry_after: Duration, needs [Nothing], layer WithMaxRetryAfter, optional WithOptionalMaxRetryAfter;
-    stateful_capacity: u32, needs [Nothing], layer WithStatefulCapacity;
-    sleeper: &'a dyn SleeperSource, needs [Nothing], layer WithSleeper;
-    backoff: &'a dyn BackOffPolicy, needs [WaitHistory], layer WithBackoff;
-    /// Set if the backoff has a `reset_after`, for which each attempt is timed.
-    reset_after: (), needs [WaitHistory, Context], optional WithOptionalResetAfter;
-    timeout: Duration, needs [Context], layer WithTimeout, optional WithOptionalTimeout;
-    listeners: Listeners<'a>, needs [Context], layer WithListeners;
-    /// Set if the body, a hook or a recover function reads the context.
-    context: (), needs [Context], layer WithContext;
-    budget: &'a RetryBudget, needs [FirstAttempt], layer WithBudget, optional WithOptionalBudget;
-    stop: &'a StopSignal, needs [LastOutcome], layer WithStop, optional WithOptionalStop;
-    circuit_breaker: &'a CircuitBreaker, needs [Permit, RuntimeError], layer WithBreaker, optional WithOptionalBreaker;
-    attempt_timeout: Duration, needs [Deadline, RuntimeError], layer WithAttemptTimeout, optional WithOptionalAttemptTimeout;
-    stateful: &'a StatefulKey, needs [WaitHistory, Context, LastOutcome, RuntimeError], layer WithStateful;
-    idempotent: Idempotent<'a, T>, needs [Context, LastOutcome, RuntimeError], layer WithIdempotent;
+/// The options that do not look at the user's types. If an attribute has only literals, they are a constant.
+#[derive(Clone, Copy)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub struct Options<'a> {
+    /// Gives the type name of a closure in the calling function, which is the default label.
+    pub caller: fn() -> &'static str,
+    pub limits: &'a Limits,
+    pub backoff: &'a dyn BackOffPolicy,
+    pub label: Option<&'a Label>,
+    pub sleeper: Option<&'a dyn SleeperSource>,
+    pub listeners: Option<&'a Listeners<'a>>,
+    pub circuit_breaker: Option<&'a CircuitBreaker>,
+    pub budget: Option<&'a RetryBudget>,
+    pub stop: Option<&'a StopSignal>,
+    pub hedge: Option<&'a Hedger>,
+    pub stateful: Option<&'a StatefulKey>,
+    pub idempotent: Option<&'a KeyedRequest>,
     /// It takes the place of `idempotent`, whose key is then claimed and completed inside each attempt.
-    transaction: &'a TransactionLog, needs [Context, RuntimeError], layer WithTransaction;
-    guard_nested: (), needs [Guard], layer WithGuard, optional WithOptionalGuard;
-    hedge: &'a Hedger, needs [Context], layer WithHedge;
-    /// Set if a recover function may yet turn the call's error into a value.
-    recovery: (), needs [Recovery];
-    policy: &'a dyn RetryPolicy<Kind>, needs [Context];
-    /// A template's `include`, `when` and the like. The attribute evaluates its own, into an `Assessment`.
-    rules: &'a ErrorRules<Kind>, needs [Nothing];
-    /// A template's hooks, as the attribute runs its own. This one lists `FirstAttempt` to stay out of plain templates.
-    before_retry: &'a BeforeRetry<Kind>, needs [FirstAttempt];
-    on_give_up: &'a OnGiveUp<Kind>, needs [Context];
-    presentation: &'a Presentation<Kind>, needs [Nothing];
+    pub transaction: Option<&'a TransactionLog>,
+    pub policy: Option<&'a (dyn ErasedPolicy + Sync)>,
+    /// Whether the call is sync, and so waits by blocking its thread.
+    pub is_blocking: bool,
+    /// Whether its loop runs a `Round`, without which there can be no hedge.
+    pub runs_rounds: bool,
+    /// Whether the body or a hook is given the context.
+    pub shows_context: bool,
+    /// Whether a recover function may yet turn the call's error into a value.
+    pub has_recovery: bool,
+    pub has_until: bool,
+    pub has_in_doubt: bool,
     /// Set by a reloaded `max_attempts = 1`, which nothing overrides.
-    kill_switch: (), needs [FirstAttempt];
-    /// Set if a template's call has an `until`, so that a conflict with it can be refused.
-    until: (), needs [Nothing];
-    /// Set if the first attempt has begun before the call was set up. The budget and the hedge have then counted the call.
-    first_attempt: (), needs [Nothing];
+    pub is_switched_off: bool,
 }
 
-impl<'a, T, Kind> Options<'a, T, Kind> {
-    #[inline]
-    pub(crate) fn label(&self) -> Label {
-        self.label.cloned().unwrap_or(Label::Closure(self.caller))
-    }
+impl<'a> Options<'a> {
+    pub const UNSET: Self = Self {
+        caller: || "",
+        limits: &Limits::UNSET,
+        backoff: &Backoff::none(),
+        label: None,
+        sleeper: None,
+        listeners: None,
+        circuit_breaker: None,
+        budget: None,
+        stop: None,
+        hedge: None,
+        stateful: None,
+        idempotent: None,
+        transaction: None,
+        policy: None,
+        is_blocking: false,
+        runs_rounds: false,
+        shows_context: false,
+        has_recovery: false,
+        has_until: false,
+        has_in_doubt: false,
+        is_switched_off: false,
+    };
 
-    /// The policy in force. An attribute's `max_attempts` replaces its template's policy.
-    #[inline]
-    pub(super) fn policy(&self) -> Option<&'a dyn RetryPolicy<Kind>> {
-        self.policy.filter(|_| self.max_attempts.is_none())
-    }
-
-    #[inline]
-    pub(super) fn max_attempts(&self) -> u32 {
-        if self.kill_switch.is_some() {
-            return 1;
-        }
-        self.max_attempts.unwrap_or(if self.policy.is_some() { UNLIMITED } else { DEFAULT_ATTEMPTS })
+    /// Whether an option has work to do even if the first attempt succeeds. Only then does a call begin with a `State`.
+    #[inline(always)]
+    pub(super) fn acts_from_start(&self) -> bool {
+        self.shows_context()
+            || self.limits.timeout.is_some()
+            || self.limits.attempt_timeout.is_some()
+            || self.is_guard()
+            || self.hedge.is_some()
+            || self.stateful.is_some()
+            || self.has_key()
+            || self.backoff.resets_after().is_some()
     }
 
     /// Whether any code of the user's is shown the context.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shows_context(&self) -> bool {
-        self.context.is_some() || self.listeners.is_some() || self.policy.is_some() || self.on_give_up.is_some()
+        self.shows_context || self.listeners.is_some() || self.policy.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn is_guard(&self) -> bool {
+        matches!(self.limits.guard_nested, Some(true))
+    }
+
+    #[inline(always)]
+    pub(super) fn has_key(&self) -> bool {
+        self.idempotent.is_some() || self.transaction.is_some()
+    }
+
+    /// Whether the call can end with its last outcome once the wait after that is over.
+    pub(super) fn may_end_after_wait(&self) -> bool {
+        self.stop.is_some() || self.stateful.is_some() || self.idempotent.is_some()
+    }
+
+    /// Whether the option of this name is set, for those that the table lists in a conflict.
+    pub(super) fn is_set(&self, option: &str) -> bool {
+        match option {
+            "budget" => self.budget.is_some(),
+            "until" => self.has_until,
+            "stateful" => self.stateful.is_some(),
+            "idempotent" => self.has_key(),
+            "transaction" => self.transaction.is_some(),
+            plain => self.limits.is_set(plain),
+        }
+    }
+
+    pub(super) fn label(&self) -> Label {
+        self.label.map_or_else(|| Label::Closure((self.caller)()), Label::clone)
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        Clock::new(self.sleeper, self.is_blocking)
+    }
+
+    /// The policy in force. An attribute's `max_attempts` replaces its template's policy.
+    pub(super) fn policy(&self) -> Option<&'a (dyn ErasedPolicy + Sync)> {
+        self.policy.filter(|_| self.limits.max_attempts.is_none())
+    }
+
+    pub(super) fn max_attempts(&self) -> u32 {
+        if self.is_switched_off {
+            return 1;
+        }
+        self.limits.max_attempts.unwrap_or(if self.policy.is_some() { UNLIMITED } else { DEFAULT_ATTEMPTS })
+    }
+
     pub(super) fn max_retry_after(&self) -> Duration {
-        self.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
+        self.limits.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
     }
 
-    #[inline]
     pub(super) fn stateful_capacity(&self) -> u32 {
-        self.stateful_capacity.unwrap_or(DEFAULT_STATEFUL_CAPACITY)
+        self.limits.stateful_capacity.unwrap_or(DEFAULT_STATEFUL_CAPACITY)
     }
 
-    #[inline]
-    pub(super) fn reset_after(&self) -> Option<Duration> {
-        self.backoff?.resets_after()
-    }
-
-    #[inline]
-    pub(super) fn listeners(&self) -> Listeners<'a> {
-        self.listeners.unwrap_or(Listeners::Borrowed(&[]))
+    pub(super) fn as_breaker_caller(&self) -> Caller<'a> {
+        let listeners = self.listeners.copied().unwrap_or(Listeners::NONE);
+        Caller { sleeper: self.sleeper, blocking: self.is_blocking, listeners }
     }
 }

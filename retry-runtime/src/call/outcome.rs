@@ -1,358 +1,327 @@
-//! After an attempt: who is told, and whether another follows.
+//! After an attempt: who is told, whether another follows, and the wait before that.
 
 use core::time::Duration;
 
 use super::{
-    assessment::{Assessment, Verdict},
-    attempt::Attempt,
-    error_class::ErrorClass,
-    kept_error::KeptError,
-    needs::Needs,
-    options::{Plan, row},
-    slot::Slot,
-    state::{Call, CallState},
+    attempt::AttemptState,
+    state::State,
+    verdict::{Failure, Verdict},
 };
-#[cfg(feature = "idempotency")]
-use crate::idempotency::Completion;
+#[cfg(feature = "test-util")]
+use crate::time::VirtualClock;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
-    guard,
-    matching::{Covers, ErrorView, Subject, Viewer},
-    observe::{ErrorText, FailureEvent, Formatter, Label, telemetry},
+    error::RetryError,
+    guard::{self, Guard},
+    idempotency::{KeyVerdict, TransactionLog},
+    observe::{ErrorText, FailureEvent, Label, ProgressMark, telemetry},
     platform,
+    policy::ErasedPolicy,
     stateful::{KeyHistory, KeyState},
+    time::Pause,
 };
 
-impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
-    /// Tells all who must know of an outcome. Returns the wait before the next attempt, if there is to be one.
+/// A turn of the scheduler costs more than a retry, so the first few retries with no delay do not yield.
+const ATTEMPTS_BEFORE_YIELDING: u32 = 3;
+
+/// What follows an attempt.
+#[must_use]
+pub enum Decision {
+    /// Pass this to `wait`, and then begin another attempt.
+    Retry(Delay),
+    /// The call ends with this attempt's outcome. Its context has the reason.
+    Stop,
+}
+
+/// What a call waits for before it goes on.
+#[derive(Clone, Copy)]
+pub enum Delay {
+    BeforeRetry(Duration),
+    /// Another transaction holds the key. The attempt is made again after this long, and was not counted.
+    ForKey(Duration),
+    /// Other attempts of the round are still running.
+    ForHedges,
+}
+
+impl Delay {
+    /// Whether `before_retry` is due.
     #[inline]
-    pub(super) fn judge(
-        &mut self,
-        attempt: Attempt<'a, N>,
-        assessment: Assessment<E>,
-        outcome: &Result<T, E>,
-    ) -> Option<Duration>
-    where
-        P::Kind: Covers<E>,
-    {
-        let number = self.counter.read(&attempt.number);
-        self.set_latest_attempt(number);
-        #[cfg(feature = "idempotency")]
-        if let core::ops::ControlFlow::Break(wait) = self.judge_by_key(number) {
-            return wait;
-        }
-        if assessment.has_progressed {
-            self.note_progress(number);
-        }
-        match outcome {
-            Ok(_) if assessment.is_rejected => self.on_rejected_value(attempt, assessment.hint()),
-            Ok(value) => {
-                self.on_success(attempt, value);
-                None
-            }
-            Err(error) => self.on_error(attempt, assessment, error),
-        }
+    pub fn leads_to_retry(self) -> bool {
+        matches!(self, Self::BeforeRetry(_))
     }
 
-    #[inline]
-    #[cfg_attr(not(feature = "idempotency"), allow(unused_variables))]
-    fn on_success(&mut self, mut attempt: Attempt<'a, N>, value: &T) {
-        #[cfg(feature = "idempotency")]
-        self.secure_outcome(|codec| Completion::Succeeded((codec.encode)(value)));
+    pub(super) fn duration(self) -> Duration {
+        match self {
+            Self::BeforeRetry(duration) | Self::ForKey(duration) => duration,
+            Self::ForHedges => Duration::ZERO,
+        }
+    }
+}
+
+/// An attempt that has not succeeded, with what the decision needs beyond the call's state.
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+struct Setback<'e> {
+    text: ErrorText<'e>,
+    /// False for a value that `until` has rejected.
+    is_error: bool,
+    retryable: bool,
+    in_doubt: bool,
+    freed_probe: bool,
+    policy: Option<&'e dyn ErasedPolicy>,
+}
+
+impl<'a> State<'a> {
+    /// Tells all who must know of an outcome, and decides what follows it.
+    pub(super) fn record_outcome(&mut self, attempt: &mut AttemptState<'a>, verdict: &Verdict<'_>) -> Decision {
+        self.rounds.in_flight -= 1;
+        self.context.attempt = attempt.number;
+        if let Some(verdict) = self.options.transaction.and_then(TransactionLog::take_verdict) {
+            return self.follow_key(verdict);
+        }
+        if attempt.progress.as_ref().is_some_and(ProgressMark::is_set) {
+            // The attempt and its round count as the first.
+            self.context.attempts_before_progress = self.context.attempts_before_progress.max(attempt.number - 1);
+            self.rounds.before_progress = self.round().saturating_sub(1);
+        }
+        let delay = match verdict {
+            Verdict::Succeeded => {
+                self.record_success(attempt);
+                None
+            }
+            Verdict::Rejected(retry_after) => self.record_rejection(attempt, *retry_after),
+            Verdict::Failed(failure) => self.record_failure(attempt, failure),
+        };
+        delay.map_or(Decision::Stop, Decision::Retry)
+    }
+
+    /// Goes by what its transaction's key, and not the body, has made of an attempt. That says nothing to the breaker.
+    fn follow_key(&mut self, verdict: KeyVerdict) -> Decision {
+        match verdict {
+            KeyVerdict::Held(pause) if self.interruption().is_none() => {
+                self.attempts -= 1;
+                return Decision::Retry(Delay::ForKey(pause));
+            }
+            KeyVerdict::Held(_) => drop(self.refuse(RetryError::InProgress)),
+            KeyVerdict::Refused(error) => drop(self.refuse(error)),
+            KeyVerdict::Replayed => self.context.stop_reason = Some(StopReason::Replayed),
+        }
+        Decision::Stop
+    }
+
+    fn record_success(&mut self, attempt: &mut AttemptState<'a>) {
         // The key comes before the breaker, whose listeners may panic.
-        if let Some(key) = self.options().stateful {
+        if let Some(key) = self.options.stateful {
             key.clear();
         }
-        self.tell_breaker_of_success(&mut attempt);
-        self.set_reason(StopReason::Succeeded);
-        if self.hedging().is_some_and(|hedging| hedging.is_hedge) {
-            telemetry::hedge_won(|| self.options().label(), self.counter.read(&attempt.number));
+        self.tell_breaker_of_success(attempt);
+        self.context.stop_reason = Some(StopReason::Succeeded);
+        if attempt.is_hedge {
+            telemetry::hedge_won(&self.context.label, attempt.number);
             self.notify_listeners(|listener, context| listener.on_hedge_won(context));
         }
         self.notify_listeners(|listener, context| listener.on_success(context));
         // A hedge is no retry.
-        let rounds = match self.hedging() {
-            Some(_) => self.rounds_in(self.counter.attempts_made()),
-            None => self.counter.read(&attempt.number),
-        };
-        telemetry::succeeded(|| self.options().label(), rounds);
+        telemetry::succeeded(&self.context.label, self.round());
     }
 
-    /// A value that `until` rejects is retried, but the service did answer, so to the breaker it is a success.
-    #[inline]
-    fn on_rejected_value(&mut self, mut attempt: Attempt<'a, N>, retry_after: Option<Duration>) -> Option<Duration> {
-        self.tell_breaker_of_success(&mut attempt);
-        let failed = FailedAttempt { retry_after, ..self.failed(&attempt) };
-        // The body has got over any give-up inside it, so that does not end the polling.
-        self.retry_or_give_up(failed, Slot::empty(), None, ErrorText::Plain("`until` rejected the value"))
+    /// A value that `until` rejects is retried, but the service did answer, so to the breaker it is a success. The body has
+    /// got over any give-up inside it, so that does not end the polling.
+    fn record_rejection(&mut self, attempt: &mut AttemptState<'a>, retry_after: Option<Duration>) -> Option<Delay> {
+        self.tell_breaker_of_success(attempt);
+        self.rounds.retry_after = self.rounds.retry_after.max(retry_after);
+        let text = ErrorText::Plain("`until` rejected the value");
+        let setback =
+            Setback { text, is_error: false, retryable: true, in_doubt: false, freed_probe: false, policy: None };
+        self.retry_or_give_up(attempt, &setback)
     }
 
-    /// Returns the wait before the next attempt, if there is to be one.
-    #[inline]
-    fn on_error(&mut self, mut attempt: Attempt<'a, N>, assessment: Assessment<E>, error: &E) -> Option<Duration>
-    where
-        P::Kind: Covers<E>,
-    {
-        let (subject, viewer, class) = (attempt.subject(error), assessment.viewer, assessment.class);
-        let text = self.text_of(error, assessment.formatter, assessment.defers_presentation);
-        self.runtime_error =
-            Slot::new::<row::attempt_timeout>(attempt.timed_out().then_some(KeptError::AttemptTimedOut));
-        #[cfg(feature = "idempotency")]
-        if attempt.timed_out() && self.options().idempotent.is_some() {
-            self.state.required_mut::<row::idempotent>().idempotency.note_timed_out_attempt();
+    fn record_failure(&mut self, attempt: &mut AttemptState<'a>, failure: &Failure<'_>) -> Option<Delay> {
+        let Failure { text, view, in_doubt, .. } = *failure;
+        self.runtime_error = attempt.timed_out().then_some(RetryError::AttemptTimedOut);
+        if let Some(claim) = self.claim.as_mut().filter(|_| attempt.timed_out()) {
+            claim.note_timed_out_attempt();
         }
-        let Verdict { retryable, in_doubt, trips, retry_after } =
-            assessment.verdict(subject, self.options().rules).narrowed_by(class);
-        if in_doubt || attempt.has_doubt_inside() {
-            #[cfg(feature = "idempotency")]
-            self.secure_outcome(|_| Completion::InDoubt);
+        if in_doubt || attempt.guard.as_ref().is_some_and(Guard::has_doubt) {
+            // The store must have this before a listener or a policy can panic.
+            self.skips_recovery |= self.has_lost_lease();
+            if let Some(claim) = &mut self.claim {
+                claim.end_in_doubt();
+            }
             guard::report_doubt();
         }
-        let for_policy = Some(P::Kind::view(subject));
-        let retryable =
-            retryable && self.ask_policy(for_policy, Duration::ZERO, |policy, retry| policy.is_retryable(retry));
+        let policy = failure.policy.as_deref();
+        let retryable = failure.retryable
+            && self.policy(policy).is_none_or(|policy| policy.is_retryable(self.question(Duration::ZERO)));
 
         self.record_error(text);
-        if in_doubt {
-            // Recovery reads the reason from there.
-            self.make_state();
-        }
         self.notify_listeners(|listener, context| listener.on_error(context, &text));
-        let mut failed = FailedAttempt { retryable, in_doubt, retry_after, ..self.failed(&attempt) };
+        let mut freed_probe = false;
         match attempt.permit.take() {
-            Some(permit) if trips.unwrap_or(retryable) => permit.record_failure(|| self.as_breaker_caller()),
+            Some(permit) if failure.trips.unwrap_or(retryable) => {
+                permit.record_failure(self.options.as_breaker_caller());
+            }
             // This error says nothing of the service's health, so its permit is only dropped.
-            Some(permit) => failed.freed_probe = permit.is_probe(),
+            Some(permit) => freed_probe = permit.is_probe(),
             None => {}
         }
-        let mut below = attempt.given_up_inside();
-        if class == ErrorClass::RetriedBelow {
-            below.set_if_needed(Label::Static("the other side"));
+        self.rounds.retry_after = self.rounds.retry_after.max(failure.retry_after);
+        if self.rounds.given_up_below.is_none() {
+            let other_side = failure.was_retried_below.then_some(Label::Static("the other side"));
+            self.rounds.given_up_below = other_side.or_else(|| attempt.guard.as_ref()?.given_up());
         }
-        let wait = self.retry_or_give_up(failed, below, for_policy, text);
+        let setback = Setback { text, is_error: true, retryable, in_doubt, freed_probe, policy };
+        let delay = self.retry_or_give_up(attempt, &setback);
         self.notify_listeners(|listener, context| {
-            listener.on_failure(&FailureEvent { context, text, view: self.view_of(error, viewer), wait });
+            listener.on_failure(&FailureEvent { context, text, view, wait: delay.map(Delay::duration) });
         });
-        wait
-    }
-
-    /// An attempt that has failed in the way that is most open to a retry.
-    #[inline]
-    fn failed(&self, attempt: &Attempt<'a, N>) -> FailedAttempt {
-        let number = self.counter.read(&attempt.number);
-        let attempts_before_progress = self.state.get().map_or(0, |state| state.context.attempts_before_progress);
-        FailedAttempt {
-            number,
-            attempts_before_progress,
-            round: number,
-            rounds_before_progress: attempts_before_progress,
-            retryable: true,
-            in_doubt: false,
-            retry_after: None,
-            resets_backoff: self.resets_backoff(attempt),
-            freed_probe: false,
-            was_retried_below: false,
-        }
-    }
-
-    /// The error's text: by the template's formatter if the driver defers to that, and else by the driver's own.
-    #[inline]
-    pub(super) fn text_of<'e>(&self, error: &'e E, own: Formatter<E>, defers: bool) -> ErrorText<'e>
-    where
-        P::Kind: Covers<E> + 'e,
-    {
-        // Not asking the template for a text that nobody reads saves it 10 instructions when it fails twice.
-        let is_read = cfg!(feature = "tracing") || self.keeps_error_text();
-        match self.options().presentation.filter(|_| defers && is_read) {
-            Some(presentation) => (presentation.formatter)(P::Kind::view_error(error)),
-            None => own(error),
-        }
-    }
-
-    fn view_of<'e>(&self, error: &'e E, own: Option<Viewer<E>>) -> ErrorView<'e>
-    where
-        P::Kind: Covers<E> + 'e,
-    {
-        match (own.map(|viewer| viewer(error)).filter(|view| view.itself.is_some()), self.options().presentation) {
-            (Some(view), _) => view,
-            (None, Some(presentation)) => (presentation.viewer)(P::Kind::view_error(error)),
-            (None, None) => ErrorView::default(),
-        }
-    }
-
-    #[inline]
-    fn keeps_error_text(&self) -> bool {
-        self.options().shows_context() || self.options().needs().last_outcome
+        delay
     }
 
     /// Keeps the error's text, if anything can read it later.
-    #[inline]
     pub(super) fn record_error(&mut self, text: ErrorText<'_>) {
-        let options = self.options();
-        if !self.keeps_error_text() {
-            return;
+        if self.shows_context || self.options.may_end_after_wait() {
+            self.context.set_last_error(Some(text.bounded().into()));
         }
-        self.make_state();
-        if let Some(state) = self.state.get_mut() {
-            state.context.set_last_error(Some(text.bounded().into()));
-            if options.shows_context() {
-                state.context.add_error(text.with_causes());
-            }
+        if self.shows_context {
+            self.context.add_error(text.with_causes());
         }
     }
 
-    /// Gives the call its state, if it has room for one and did not need it on entry.
-    #[inline]
-    fn make_state(&mut self) {
-        if self.state.has_room() && self.state.get().is_none() {
-            self.state.set_if_needed(CallState::new(self.options().label(), self.clock(), self.options().timeout));
-        }
-    }
-
-    #[inline]
-    fn tell_breaker_of_success(&self, attempt: &mut Attempt<'a, N>) {
+    fn tell_breaker_of_success(&self, attempt: &mut AttemptState<'a>) {
         if let Some(permit) = attempt.permit.take() {
-            permit.record_success(|| self.as_breaker_caller());
+            permit.record_success(self.options.as_breaker_caller());
         }
     }
 
-    #[inline]
-    fn resets_backoff(&self, attempt: &Attempt<'a, N>) -> bool {
-        let (Some(started), Some(reset_after)) = (attempt.started.get(), self.options().reset_after()) else {
-            return false;
+    /// Makes the decision for the round, once that is over, and acts on it.
+    fn retry_or_give_up(&mut self, attempt: &AttemptState<'a>, setback: &Setback<'_>) -> Option<Delay> {
+        if self.has_attempts_in_flight() && setback.retryable && !setback.in_doubt {
+            return Some(Delay::ForHedges);
+        }
+        self.context.attempt = self.attempts;
+        let below = self.rounds.given_up_below.take();
+        let ran_for = attempt.started.map(|started| self.now().saturating_sub(started));
+        let failed = FailedAttempt {
+            number: self.attempts,
+            attempts_before_progress: self.context.attempts_before_progress,
+            round: self.round(),
+            rounds_before_progress: self.rounds.before_progress,
+            retryable: setback.retryable,
+            in_doubt: setback.in_doubt,
+            retry_after: self.rounds.retry_after.take(),
+            resets_backoff: ran_for.is_some_and(|ran_for| Some(ran_for) >= self.options.backoff.resets_after()),
+            freed_probe: setback.freed_probe,
+            was_retried_below: below.is_some(),
         };
-        self.state.required::<row::reset_after>().now().saturating_sub(*started) >= reset_after
-    }
-
-    /// Makes the decision and acts on it. Returns the wait before the next attempt, if there is to be one.
-    #[inline]
-    fn retry_or_give_up(
-        &mut self,
-        mut failed: FailedAttempt,
-        mut below: Slot<N::Guard, Label>,
-        subject: Option<Subject<'_, P::Kind>>,
-        text: ErrorText<'_>,
-    ) -> Option<Duration> {
-        if self.join_round(&mut failed, &mut below) {
-            return Some(Duration::ZERO);
-        }
-        failed.was_retried_below = below.get().is_some();
-        match self.decide(failed, subject) {
+        match self.decide(failed, setback.policy) {
             Ok(Retry { wait, history }) => {
-                self.counter.pass(failed.number);
-                self.history.set_if_needed(history);
-                self.defer_to_caller(failed.number, KeyState::MayRetry);
-                telemetry::retrying(|| self.options().label(), failed.number, wait, text);
-                Some(wait)
+                self.history = history;
+                self.defer_to_caller(KeyState::MayRetry);
+                telemetry::retrying(&self.context.label, self.attempts, wait, setback.text);
+                Some(Delay::BeforeRetry(wait))
             }
             Err(reason) => {
-                self.stop_retrying(failed.number, reason, text, below.get(), subject.is_some());
+                self.stop_retrying(reason, setback, below.as_ref());
                 None
             }
         }
     }
 
+    fn has_attempts_in_flight(&self) -> bool {
+        self.rounds.in_flight > 0
+    }
+
     /// Reads all that the decision depends on, makes it, and pays for a retry.
-    #[inline]
-    fn decide(&self, failed: FailedAttempt, subject: Option<Subject<'_, P::Kind>>) -> Result<Retry, StopReason> {
-        let options = self.options();
+    fn decide(&self, failed: FailedAttempt, policy: Option<&dyn ErasedPolicy>) -> Result<Retry, StopReason> {
+        let options = self.options;
         check_retryable(failed, options.max_attempts())?;
 
-        let history = failed.history(self.history.get().copied().unwrap_or_default());
+        let history = failed.history(self.history);
         let step = history.step_after(failed.round);
-        let chosen = options.backoff.map_or_else(|| self.plan.default_wait(step), |backoff| backoff.wait(step));
-        let wait = match failed.retry_after {
-            None => chosen,
-            Some(hint) => {
-                let shortest = options
-                    .backoff
-                    .map_or_else(|| self.plan.shortest_default_wait(step), |backoff| backoff.shortest_wait(step));
-                wait_after_hint(hint, chosen, shortest, self.time_left())
-            }
-        };
-        let mut retry = Retry { wait, history: history.followed_by(chosen) };
+        let chosen = options.backoff.wait(step);
+        let wait = failed.retry_after.map_or(chosen, |hint| {
+            wait_after_hint(hint, chosen, options.backoff.shortest_wait(step), self.time_left())
+        });
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
         let circuit_open =
             options.circuit_breaker.is_some_and(|breaker| !failed.freed_probe && !breaker.allows_retry());
         // A `stateful` key outlasts the open circuit, so it must learn whether this was its last attempt.
-        let needs_policy = !circuit_open || options.stateful.is_some();
+        let policy = self.policy(policy).filter(|_| !circuit_open || options.stateful.is_some());
         let conditions = Conditions {
             circuit_open,
-            policy_allows: !needs_policy
-                || self.ask_policy(subject, retry.wait, |policy, retry| policy.can_retry(retry)),
+            policy_allows: policy.is_none_or(|policy| policy.can_retry(self.question(wait))),
             max_retry_after: options.max_retry_after(),
-            time_left: self.own_time_left(),
+            time_left: self.time_left(),
             interruption: self.interruption(),
         };
-        check_conditions(failed, retry.wait, conditions)?;
-        retry.wait = guard::if_it_fits(retry.wait).ok_or(StopReason::TimedOut)?;
+        check_conditions(failed, wait, conditions)?;
 
         // The attribute refuses this when it is compiled, but a template's call only can now.
-        if BLOCKING && !platform::CAN_BLOCK && !retry.wait.is_zero() {
+        if options.is_blocking && !platform::CAN_BLOCK && !wait.is_zero() {
             return Err(StopReason::Refused);
         }
-
         // The budget is asked last, so that it pays only for a retry which will be made.
-        if options.budget.is_some_and(|budget| !budget.take_retry(self.clock().now())) {
+        if options.budget.is_some_and(|budget| !budget.take_retry(self.now())) {
             return Err(StopReason::BudgetSpent);
         }
-        Ok(retry)
+        Ok(Retry { wait, history: history.followed_by(chosen) })
     }
 
-    /// What is left of the call's `timeout`, or of the deadline of the guard above if that ends sooner.
-    #[inline]
-    pub(super) fn time_left(&self) -> Option<Duration> {
-        guard::earlier(self.own_time_left(), guard::time_left())
-    }
-
-    #[inline]
-    fn own_time_left(&self) -> Option<Duration> {
-        self.options().timeout.and_then(|_| self.state.required::<row::timeout>().context.remaining())
-    }
-
-    #[inline]
-    fn stop_retrying(
-        &mut self,
-        attempt: u32,
-        reason: StopReason,
-        text: ErrorText<'_>,
-        below: Option<&Label>,
-        is_error: bool,
-    ) {
-        match (self.options().stateful, reason) {
+    fn stop_retrying(&mut self, reason: StopReason, setback: &Setback<'_>, below: Option<&Label>) {
+        match (self.options.stateful, reason) {
             (None, _) => {}
             (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear(),
             (Some(_), StopReason::Exhausted | StopReason::RetriedBelow) => {
                 // The next call with this key is the one that gives up.
-                self.defer_to_caller(attempt, KeyState::Exhausted);
+                self.defer_to_caller(KeyState::Exhausted);
                 if reason == StopReason::RetriedBelow {
-                    self.tell_guard_if_due(attempt, reason);
+                    self.tell_guard_if_due(reason);
                 }
-                return self.set_reason(StopReason::Deferred);
+                self.context.stop_reason = Some(StopReason::Deferred);
+                return;
             }
-            (Some(_), _) => self.defer_to_caller(attempt, KeyState::MayRetry),
+            (Some(_), _) => self.defer_to_caller(KeyState::MayRetry),
         }
-        self.give_up(attempt, reason, text, below);
-        if is_error {
+        self.give_up(reason, setback.text, below);
+        if setback.is_error {
             // A give-up inside is one to the guard above too, whatever this call has stopped for.
-            self.tell_guard_if_due(attempt, if below.is_some() { StopReason::RetriedBelow } else { reason });
+            self.tell_guard_if_due(if below.is_some() { StopReason::RetriedBelow } else { reason });
         }
     }
 
     /// In a `stateful` call, records the failure under its key. The error then goes to the caller, not to recovery.
-    #[inline]
-    fn defer_to_caller(&mut self, attempt: u32, key_state: KeyState) {
-        let Some(key) = self.options().stateful else { return };
-        let state = self.state.required_mut::<row::stateful>();
+    fn defer_to_caller(&mut self, state: KeyState) {
+        let Some(key) = self.options.stateful else { return };
         let history = KeyHistory {
-            attempts: attempt,
-            attempts_before_progress: state.context.attempts_before_progress,
-            state: key_state,
-            last_error: state.context.shared_last_error(),
-            waits: *self.history.required::<row::stateful>(),
+            attempts: self.attempts,
+            attempts_before_progress: self.context.attempts_before_progress,
+            state,
+            last_error: self.context.shared_last_error(),
+            waits: self.history,
         };
-        key.record_failure(state.now(), history);
-        state.skips_recovery = true;
+        key.record_failure(self.now(), history);
+        self.skips_recovery = true;
+    }
+
+    /// Starts the wait. In a sync call it is over when this returns.
+    pub(super) fn wait(&self, delay: Delay) -> Pause {
+        match delay {
+            Delay::ForHedges => return Pause::OVER,
+            Delay::BeforeRetry(wait) => self.notify_listeners(|listener, context| listener.on_wait(context, wait)),
+            Delay::ForKey(_) => {}
+        }
+        let (options, duration) = (self.options, delay.duration());
+        #[cfg(feature = "test-util")]
+        if let Some(clock) = VirtualClock::current() {
+            clock.record_wait(duration);
+        }
+        if !duration.is_zero() {
+            Pause::new(&self.context.clock, duration, options.stop)
+        } else if !options.is_blocking && self.attempts >= ATTEMPTS_BEFORE_YIELDING {
+            Pause::yielding(options.sleeper.is_some())
+        } else {
+            Pause::OVER
+        }
     }
 }

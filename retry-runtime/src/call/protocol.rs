@@ -1,179 +1,187 @@
-//! The steps that a driver takes: `new`, then `next`, `report` and `wait` until one of them ends the call.
+//! The steps that a loop takes: `new`, then `begin`, `finish` and `wait` until one of them ends the call.
+//!
+//! There is one fast path. A call has no `State` until it needs one, and without that each step does next to nothing.
 
 use alloc::boxed::Box;
-use core::{marker::PhantomData, time::Duration};
 
-#[cfg(feature = "idempotency")]
-use super::options::row;
 use super::{
-    admission::Refused,
-    assessment::Assessment,
-    attempt::Attempt,
-    needs::{Context, LastOutcome, Needs, RuntimeError},
-    numbering::Counter,
-    options::Plan,
-    plan::WantsContext,
-    slot::{Slot, Yes},
-    state::{Call, CallState, Held},
-    steps::{Next, Report, Wait},
+    attempt::{Attempt, AttemptState},
+    ending::Ending,
+    maybe_box::MaybeBox,
+    options::Options,
+    outcome::{Decision, Delay},
+    state::State,
+    verdict::Verdict,
 };
-#[cfg(feature = "idempotency")]
-use crate::{decision::StopReason, idempotency::Admission};
 use crate::{
+    breaker::{Permit, Snapshot},
     error::RetryError,
-    guard,
-    matching::Covers,
-    observe::{Progress, RetryContext},
-    time::{Clock, Pause},
+    idempotency::Codec,
+    observe::{RetryContext, telemetry},
+    platform,
+    time::Pause,
 };
 
-impl<'a, P: Plan<'a, T>, N: Needs, T, E, const BLOCKING: bool> Call<'a, P, N, T, E, BLOCKING> {
+/// One call of a retried function.
+pub struct Call<'a> {
+    options: &'a Options<'a>,
+    pub(super) state: MaybeBox<State<'a>>,
+    /// How the breaker stood when it let in the first attempt of a call with no state.
+    breaker_was: Snapshot,
+    /// Whether dropping the call now would cancel it.
+    pub(super) is_under_way: bool,
+}
+
+impl<'a> Call<'a> {
     /// Enters the call.
-    #[inline]
-    pub fn new(plan: P) -> Self
-    where
-        P: Plan<'a, T, Needs = N>,
-    {
-        let options = plan.options();
-        if let (Some(budget), None) = (options.budget, options.first_attempt) {
+    #[inline(always)]
+    pub fn new(options: &'a Options<'a>) -> Self {
+        Self::showing_context(options, false)
+    }
+
+    /// As [`Self::new`]. Whether a recover function takes the context is known too late to be among constant options.
+    #[inline(always)]
+    pub fn showing_context(options: &'a Options<'a>, is_shown: bool) -> Self {
+        if let Some(budget) = options.budget {
             budget.count_call();
         }
-        let mut state = Slot::empty();
-        if options.needs().context {
-            // Other calls ask for the deadline of a guard above only once they have failed.
-            let shows_deadline =
-                options.shows_context() || options.idempotent.is_some() || options.transaction.is_some();
-            let timeout = guard::earlier(options.timeout, shows_deadline.then(guard::time_left).flatten());
-            state.set::<Context>(CallState::new(options.label(), Clock::new(options.sleeper, BLOCKING), timeout));
-            #[cfg(feature = "idempotency")]
-            if let Some(log) = options.transaction {
-                state.required_mut::<Context>().context.idempotency_key = Some(log.key.clone());
+        let breaker_was = options.circuit_breaker.map(Snapshot::of).unwrap_or_default();
+        let needs_state = is_shown || options.acts_from_start() || breaker_was.acts_on_success();
+        let state = if needs_state { state_on_entry(options, is_shown) } else { MaybeBox::NONE };
+        Self { options, state, breaker_was, is_under_way: true }
+    }
+
+    /// Starts an attempt, or else ends the call with the error that refuses it.
+    #[inline(always)]
+    pub fn begin(&mut self) -> Result<Attempt<'a>, RetryError> {
+        if self.state.is_none() { Ok(Attempt(MaybeBox::NONE)) } else { self.admit() }
+    }
+
+    /// As [`Self::begin`], for a function with no option that can refuse an attempt. Its error need not hold a `RetryError`.
+    #[inline(always)]
+    pub fn begin_unrefused(&mut self) -> Attempt<'a> {
+        if self.state.is_none() { Attempt(MaybeBox::NONE) } else { self.admit_unrefused() }
+    }
+
+    /// Ends an attempt, and says what follows it.
+    #[inline(always)]
+    pub fn finish(&mut self, attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
+        match verdict {
+            Verdict::Succeeded if attempt.0.is_none() => {
+                self.is_under_way = false;
+                Decision::Stop
             }
-            options.listeners().iter().for_each(|listener| listener.on_open(&state.required::<Context>().context));
-        }
-        Self {
-            plan,
-            borrows: PhantomData,
-            counter: Counter::after(0),
-            progress: Progress::UNDER_WAY,
-            history: Slot::empty(),
-            runtime_error: Slot::empty(),
-            state,
-            held: Slot::empty(),
-            unreported_give_up: Slot::empty(),
+            verdict => self.record_outcome(attempt, verdict),
         }
     }
 
-    /// Says what the driver must do now.
+    /// Hands a success to the call's claim as soon as the body has returned, so that no listener's panic can lose it.
+    pub fn keep_result<T, E>(&mut self, codec: Codec<T>, outcome: &Result<T, E>) {
+        if let (Ok(value), Some(claim)) = (outcome, &mut self.state().claim) {
+            claim.end_in_success(codec, value);
+        }
+    }
+
+    /// Starts the wait, which an async loop awaits. A sync call has blocked by the time this returns.
+    pub fn wait(&mut self, delay: Delay) -> Pause {
+        self.state().wait(delay)
+    }
+
+    /// Keeps an outcome through its wait if the call may yet end with it. It is boxed, or the call's future would have room
+    /// for a whole result beside its running body.
+    pub fn keep<T, E>(&self, delay: Delay, outcome: Result<T, E>) -> Option<Box<Result<T, E>>> {
+        (delay.leads_to_retry() && self.options.may_end_after_wait()).then(|| Box::new(outcome))
+    }
+
+    /// Gives what [`Self::keep`] has kept, if the call ends with that now that the wait is over.
+    pub fn ends_with<T, E>(&mut self, kept: Option<Box<Result<T, E>>>) -> Option<Result<T, E>> {
+        let outcome = kept.filter(|outcome| self.state().ends_after_wait(outcome.is_err()))?;
+        self.is_under_way = false;
+        Some(*outcome)
+    }
+
+    /// The context as it stands, for a hook or for recovery.
+    pub fn context(&mut self) -> RetryContext {
+        self.state().context.clone()
+    }
+
+    /// The context for the body of `attempt`, through which that can report progress.
+    pub fn context_of(&mut self, attempt: &mut Attempt<'_>) -> RetryContext {
+        let mut context = self.context();
+        context.progress = attempt.0.get_mut().map(|attempt| attempt.progress.get_or_insert_default().clone());
+        context
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn is_blocking(&self) -> bool {
+        self.options.is_blocking
+    }
+
+    pub(crate) fn ending(&self) -> Ending {
+        self.state.get().map(State::ending).unwrap_or_default()
+    }
+
+    /// Notes that a recover function is about to run.
+    pub fn start_recovery(&mut self) {
+        self.is_under_way = true;
+        self.state().start_recovery();
+    }
+
+    /// Notes what a recover function has returned, and passes it on.
+    pub fn recovered<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        self.is_under_way = false;
+        self.state().record_recovery(result.is_ok());
+        result
+    }
+
+    /// Passes on the result of a call that has recover functions, whether or not one of them has run.
     #[inline]
-    #[allow(clippy::should_implement_trait, reason = "a call is not an iterator")]
-    pub fn next(&mut self) -> Next<'a, N, T, E> {
-        match self.held.take().map(|held| *held) {
-            Some(Held::LastOutcome(outcome)) if self.ends_after_wait(outcome.is_err()) => {
-                return self.finish(outcome).into();
-            }
-            #[cfg(feature = "idempotency")]
-            Some(Held::Result(result)) => return self.finish(result).into(),
-            #[cfg(feature = "idempotency")]
-            Some(Held::Refusal) => return self.finish_refused(),
-            Some(Held::LastOutcome(_)) | None => {}
+    pub fn after_recovery<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        if result.is_err() {
+            self.state().end_unrecovered();
         }
-        self.proceed().unwrap_or_else(|Refused| self.finish_refused())
+        result
     }
 
-    /// Takes the outcome of an attempt. Unless the call may still end with it, a failed one is dropped here.
-    #[inline]
-    pub fn report(&mut self, attempt: Attempt<'a, N>, assessment: Assessment<E>, outcome: Result<T, E>) -> Report<T, E>
-    where
-        P::Kind: Covers<E>,
-    {
-        match self.judge(attempt, assessment, &outcome) {
-            Some(wait) => Report::Wait(self.keep_for_retry(outcome, wait)),
-            None => self.finish(outcome),
-        }
+    /// The call's state. One that has none yet has made its first attempt without.
+    pub(super) fn state(&mut self) -> &mut State<'a> {
+        self.state.get_or_insert_with(|| State::after_first_attempt(self.options))
     }
 
-    /// Tells the listeners of the wait, and keeps the outcome through it if the call may end with that afterwards.
-    #[inline]
-    pub(super) fn keep_for_retry(&mut self, outcome: Result<T, E>, wait: Duration) -> Wait {
-        if !self.waits_to_retry() {
-            return Wait::Backoff(wait);
-        }
-        self.notify_listeners(|listener, context| listener.on_wait(context, wait));
-        if self.options().needs().last_outcome {
-            self.held.set::<LastOutcome>(Box::new(Held::LastOutcome(outcome)));
-        }
-        Wait::Backoff(wait)
+    #[cold]
+    fn admit(&mut self) -> Result<Attempt<'a>, RetryError> {
+        self.state().admit().inspect_err(|_| self.is_under_way = false)
     }
 
-    /// An async driver awaits the pause. A sync call has blocked by the time this returns.
-    #[inline]
-    #[allow(clippy::needless_pass_by_value, reason = "each wait is made once")]
-    pub fn wait(&mut self, wait: Wait) -> Pause<'_> {
-        match wait {
-            Wait::Backoff(_) if self.has_rivals() => Pause::OVER,
-            Wait::Backoff(duration) => self.back_off(duration),
-            #[cfg(feature = "idempotency")]
-            Wait::Store => self.ask_store(),
-        }
+    #[cold]
+    fn admit_unrefused(&mut self) -> Attempt<'a> {
+        self.admit().expect("the macro has seen that no option can refuse an attempt")
     }
 
-    /// The context as it stands, for the body or for recovery.
-    pub fn context(&self) -> RetryContext
-    where
-        N: Needs<Context = Yes>,
-    {
-        self.state.required::<N>().context.snapshot()
+    #[allow(clippy::needless_pass_by_value, reason = "they are dropped here, and not in each caller")]
+    #[cold]
+    fn record_outcome(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
+        let decision = if let Some(attempt) = attempt.0.get_mut() {
+            self.state().record_outcome(attempt, &verdict)
+        } else {
+            let permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));
+            self.state().record_outcome(&mut AttemptState { number: 1, permit, ..AttemptState::default() }, &verdict)
+        };
+        self.is_under_way = matches!(decision, Decision::Retry(_));
+        decision
     }
+}
 
-    /// The context for a body or a recover function that wants it, and `()` for one that does not.
-    #[inline]
-    pub fn context_if<Wanted: WantsContext>(&self, _: Wanted) -> Wanted::Context {
-        Wanted::take(|| self.state.required::<Context>().context.snapshot())
-    }
+#[cold]
+fn state_on_entry<'a>(options: &'a Options<'a>, shows_context: bool) -> MaybeBox<State<'a>> {
+    MaybeBox::new(State::on_entry(options, shows_context))
+}
 
-    /// The next step of a call that has not ended, unless something refuses it.
-    #[inline]
-    fn proceed(&mut self) -> Result<Next<'a, N, T, E>, Refused> {
-        self.check_what_is_beside_key()?;
-        #[cfg(feature = "idempotency")]
-        match self.check_key().map_err(|error| self.refuse::<row::idempotent>(error))? {
-            Admission::Run => {}
-            Admission::AskStore => return Ok(Next::Wait(Wait::Store)),
-            Admission::Replay(value) => {
-                self.set_reason(StopReason::Replayed);
-                self.progress = Progress::ENDED;
-                return Ok(Next::Done(Ok(value)));
-            }
+impl Drop for Call<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if telemetry::IS_ON && self.is_under_way && !platform::is_panicking() {
+            telemetry::cancelled(&self.options.label());
         }
-        self.admit().map(Next::Attempt)
-    }
-
-    /// Ends the call with `result`, once the idempotency store has been told.
-    #[inline]
-    pub(super) fn finish(&mut self, result: Result<T, E>) -> Report<T, E> {
-        #[cfg(feature = "idempotency")]
-        if self.complete_key() {
-            self.held.set::<row::idempotent>(Box::new(Held::Result(result)));
-            return Report::Wait(Wait::Store);
-        }
-        self.progress = Progress::ENDED;
-        Report::Done(result)
-    }
-
-    /// Ends a call that has been refused, once the idempotency key has been released.
-    #[inline]
-    fn finish_refused(&mut self) -> Next<'a, N, T, E> {
-        #[cfg(feature = "idempotency")]
-        if self.complete_key() {
-            self.held.set::<row::idempotent>(Box::new(Held::Refusal));
-            return Next::Wait(Wait::Store);
-        }
-        self.progress = Progress::ENDED;
-        let error = self.runtime_error.required::<RuntimeError>().to_error();
-        if let Some(key) = self.options().stateful {
-            key.set_ends_round(matches!(error, RetryError::Exhausted { .. }));
-        }
-        Next::Refused(error)
     }
 }

@@ -6,8 +6,8 @@ use crate::{
     budget::RetryBudget,
     error::ConfigError,
     hedge::{Hedge, Hedger},
-    settings::validate,
     template::{RetryTemplate, RetryTemplateBuilder},
+    validation::validate,
 };
 
 impl RetryConfig {

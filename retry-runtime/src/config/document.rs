@@ -5,7 +5,7 @@ use std::{fmt, iter};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::keys::{self, Section};
-use crate::settings::durations::{MAX_TEXT_BYTES, excerpt};
+use retry_options::durations::{MAX_TEXT_BYTES, excerpt};
 
 /// With its `arbitrary_precision` feature, which any crate can turn on, `serde_json` gives a number as a table
 /// with this one key.

@@ -1,5 +1,6 @@
 //! The settings that a config file holds.
 
+use retry_options::Limits;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
     reader::Reader,
     tables::{BackoffKeys, BreakerKeys, BudgetKeys, HedgeKeys, LimitKeys},
 };
-use crate::{settings::validate, template::Limits};
+use crate::validation::validate;
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///

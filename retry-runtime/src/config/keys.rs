@@ -9,21 +9,17 @@ pub(super) struct Section {
     pub(super) keys: &'static [&'static str],
 }
 
-pub(super) const TOP: Section = Section {
-    expecting: "a table of retry settings",
-    keys: &[
-        "max_attempts",
-        "backoff",
-        "timeout",
-        "attempt_timeout",
-        "max_retry_after",
-        "circuit_breaker",
-        "stateful_capacity",
-        "budget",
-        "guard_nested",
-        "hedge",
-    ],
-};
+macro_rules! top_keys {
+    ($(
+        $(#[$doc:meta])* $name:ident: $type:ty, check $check:ident, example $example:literal $(, unset $unset:ident)?
+        $(=> $(.$method:ident $arguments:tt)+)?;
+    )*) => {
+        &[$(stringify!($name),)* "backoff", "circuit_breaker", "budget", "hedge"]
+    };
+}
+
+pub(super) const TOP: Section =
+    Section { expecting: "a table of retry settings", keys: retry_options::plain_options!(top_keys) };
 
 /// The one key that holds a list.
 pub(super) const LIST_KEY: &str = "delays";

@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
+use retry_options::{
+    Problems, UNLIMITED,
+    durations::{self, excerpt},
+};
+
 use super::{
     change::Change,
     document::{Table, Value},
 };
-use crate::{
-    backoff::{Growth, Jitter},
-    settings::{
-        durations::{self, excerpt},
-        rules::{Problems, UNLIMITED},
-    },
-};
+use crate::backoff::{Growth, Jitter};
 
 /// Each method notes a wrong value among the problems, and gives no change for it.
 pub(super) struct Reader<'a>(pub(super) &'a mut Problems);
@@ -48,7 +47,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn attempts(&mut self, table: &Table) -> Change<u32> {
+    fn attempts(&mut self, table: &Table) -> Change<u32> {
         self.read(table, "max_attempts", "a whole number from 1 to 4294967295, or \"unlimited\"", |text| match text {
             "unlimited" => Some(UNLIMITED),
             _ => text.parse().ok(),
@@ -110,6 +109,35 @@ impl Reader<'_> {
             .collect::<Result<_, _>>()
             .map_err(|message| self.0.add(key, message))
             .map_or(Change::Keep, Change::Set)
+    }
+}
+
+/// A type that a plain option can have.
+pub(super) trait PlainValue: Sized {
+    fn read(reader: &mut Reader<'_>, table: &Table, key: &'static str) -> Change<Self>;
+}
+
+impl PlainValue for u32 {
+    fn read(reader: &mut Reader<'_>, table: &Table, key: &'static str) -> Change<Self> {
+        if key == "max_attempts" { reader.attempts(table) } else { reader.count(table, key) }
+    }
+}
+
+impl PlainValue for Duration {
+    fn read(reader: &mut Reader<'_>, table: &Table, key: &'static str) -> Change<Self> {
+        reader.duration(table, key)
+    }
+}
+
+impl PlainValue for f64 {
+    fn read(reader: &mut Reader<'_>, table: &Table, key: &'static str) -> Change<Self> {
+        reader.number(table, key)
+    }
+}
+
+impl PlainValue for bool {
+    fn read(reader: &mut Reader<'_>, table: &Table, key: &'static str) -> Change<Self> {
+        reader.flag(table, key)
     }
 }
 

@@ -2,49 +2,45 @@
 
 use std::time::Duration;
 
-use super::{change::Change, document::Table, reader::Reader};
+use retry_options::{BackoffValues, Limits, Problems, plain_options};
+
+use super::{
+    change::Change,
+    document::Table,
+    reader::{PlainValue, Reader},
+};
 use crate::{
     backoff::{Backoff, DelayList, Delays, Growth, Jitter},
     breaker::BreakerNumbers,
     budget::{RetryBudget, RetryBudgetBuilder},
     hedge::Hedge,
-    settings::rules::{BackoffValues, Problems},
-    template::{Limits, Waits},
+    template::Waits,
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct LimitKeys {
-    pub(super) max_attempts: Change<u32>,
-    timeout: Change<Duration>,
-    pub(super) attempt_timeout: Change<Duration>,
-    max_retry_after: Change<Duration>,
-    stateful_capacity: Change<u32>,
-    guard_nested: Change<bool>,
+macro_rules! limit_keys {
+    ($(
+        $(#[$doc:meta])* $name:ident: $type:ty, check $check:ident, example $example:literal $(, unset $unset:ident)?
+        $(=> $(.$method:ident $arguments:tt)+)?;
+    )*) => {
+        /// The keys of the plain options.
+        #[derive(Clone, Copy, Debug, Default, PartialEq)]
+        pub(super) struct LimitKeys {
+            $(pub(super) $name: Change<$type>,)*
+        }
+
+        impl LimitKeys {
+            pub(super) fn read(table: &Table, reader: &mut Reader<'_>) -> Self {
+                Self { $($name: <$type as PlainValue>::read(reader, table, stringify!($name)),)* }
+            }
+
+            pub(super) fn over(self, current: Limits) -> Limits {
+                Limits { $($name: self.$name.over(current.$name),)* }
+            }
+        }
+    };
 }
 
-impl LimitKeys {
-    pub(super) fn read(table: &Table, reader: &mut Reader<'_>) -> Self {
-        Self {
-            max_attempts: reader.attempts(table),
-            timeout: reader.duration(table, "timeout"),
-            attempt_timeout: reader.duration(table, "attempt_timeout"),
-            max_retry_after: reader.duration(table, "max_retry_after"),
-            stateful_capacity: reader.count(table, "stateful_capacity"),
-            guard_nested: reader.flag(table, "guard_nested"),
-        }
-    }
-
-    pub(super) fn over(self, current: Limits) -> Limits {
-        Limits {
-            max_attempts: self.max_attempts.over(current.max_attempts),
-            timeout: self.timeout.over(current.timeout),
-            attempt_timeout: self.attempt_timeout.over(current.attempt_timeout),
-            max_retry_after: self.max_retry_after.over(current.max_retry_after),
-            stateful_capacity: self.stateful_capacity.over(current.stateful_capacity),
-            guard_nested: self.guard_nested.over(Some(current.guard_nested)).unwrap_or(false),
-        }
-    }
-}
+plain_options!(limit_keys);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct BackoffKeys {

@@ -2,90 +2,89 @@
 //! while that attempt's code runs, so a neighbour in a `join!` never sees it.
 
 use std::{
-    cell::Cell,
+    cell::RefCell,
+    mem,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    thread::LocalKey,
+    time::Duration,
 };
 
-use super::swapped::{PerThread, Swapped};
-use crate::observe::Label;
+use super::deadline::GuardDeadline;
+use crate::{observe::Label, time::Clock};
 
 thread_local! {
-    static CURRENT: Cell<Frame> = const { Cell::new(Frame::NoGuard) };
+    static CURRENT: RefCell<Option<Arc<Reports>>> = const { RefCell::new(None) };
 }
 
-impl PerThread for Frame {
-    const CURRENT: &'static LocalKey<Cell<Self>> = &CURRENT;
-}
-
-#[derive(Clone, Debug, Default)]
-pub enum Frame {
-    #[default]
-    NoGuard,
-    /// Most attempts hear of nothing, and so allocate nothing.
-    Unused,
-    Shared(Arc<Reports>),
+/// A frame and a deadline for the calls inside some code.
+#[derive(Clone, Debug)]
+pub(crate) struct Guard {
+    /// `None` outside every guard.
+    reports: Option<Arc<Reports>>,
+    /// Without one, the calls inside go by the deadline of the guard above.
+    deadline: Option<GuardDeadline>,
 }
 
 #[derive(Debug, Default)]
-pub struct Reports {
+struct Reports {
     /// The label of the first call that has given up.
     given_up: OnceLock<Label>,
     has_doubt: AtomicBool,
 }
 
-impl Frame {
-    #[inline]
-    pub(crate) fn for_attempt() -> Self {
-        Self::Unused
+impl Guard {
+    pub(super) const DETACHED: Self = Self { reports: None, deadline: Some(GuardDeadline::NONE) };
+
+    /// A new guard, whose calls must end by `ends` on `clock`.
+    pub(crate) fn new(clock: &Clock, ends: Option<Duration>) -> Self {
+        Self { reports: Some(Arc::default()), deadline: ends.map(|ends| GuardDeadline::at(clock.clone(), ends)) }
     }
 
-    /// A frame that reports to the same guard as the current one.
-    pub(super) fn share_current() -> Self {
-        with_reports(Arc::clone).map_or(Self::NoGuard, Self::Shared)
+    /// The guard around the running code.
+    pub(super) fn current() -> Self {
+        Self { reports: current_reports(), deadline: Some(GuardDeadline::current()) }
     }
 
-    /// Makes this the current frame, until the result is dropped.
-    #[inline]
-    pub(crate) fn enter(&mut self) -> impl Sized {
-        Swapped::new(self)
+    /// The same guard, which keeps the deadline from here wherever it runs.
+    pub(super) fn with_fixed_deadline(self) -> Self {
+        Self { deadline: self.deadline.or_else(|| Some(GuardDeadline::current())), ..self }
+    }
+
+    /// Makes this the thread's guard, or gives the thread its earlier one back.
+    pub(crate) fn swap_with_current(&mut self) {
+        let _thread_is_ending = CURRENT.try_with(|current| mem::swap(&mut self.reports, &mut current.borrow_mut()));
+        if let Some(deadline) = &mut self.deadline {
+            deadline.swap_with_current();
+        }
+    }
+
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        self.deadline.as_ref()?.time_left()
     }
 
     /// The label of the first call that has given up inside.
-    #[inline]
     pub(crate) fn given_up(&self) -> Option<Label> {
-        if let Self::Shared(reports) = self { reports.given_up.get().cloned() } else { None }
+        self.reports.as_ref()?.given_up.get().cloned()
     }
 
     /// A doubt that recovery has settled is no give-up, and does not count.
-    #[inline]
     pub(crate) fn has_doubt(&self) -> bool {
-        let Self::Shared(reports) = self else { return false };
-        reports.has_doubt.load(Relaxed) && reports.given_up.get().is_some()
+        self.reports.as_ref().is_some_and(|reports| reports.has_doubt.load(Relaxed) && reports.given_up.get().is_some())
     }
 }
 
 /// Tells the guard around the running code, if there is one, that the call with this label has given up.
-#[cold]
-pub(crate) fn report_give_up(label: Label) {
-    with_reports(|reports| reports.given_up.set(label));
+pub(crate) fn report_give_up(label: &Label) {
+    current_reports().inspect(|reports| _ = reports.given_up.set(label.clone()));
 }
 
 /// Tells it that the effect of a call may have happened, so that a guard with an idempotency key keeps that in doubt.
-#[cold]
 pub(crate) fn report_doubt() {
-    with_reports(|reports| reports.has_doubt.store(true, Relaxed));
+    current_reports().inspect(|reports| reports.has_doubt.store(true, Relaxed));
 }
 
-/// Gives `None` outside every guard.
-fn with_reports<R>(action: impl FnOnce(&Arc<Reports>) -> R) -> Option<R> {
-    Frame::with_current(|frame| {
-        if matches!(frame, Frame::Unused) {
-            *frame = Frame::Shared(Arc::default());
-        }
-        if let Frame::Shared(reports) = frame { Some(action(reports)) } else { None }
-    })
+fn current_reports() -> Option<Arc<Reports>> {
+    CURRENT.try_with(|current| current.borrow().clone()).ok()?
 }

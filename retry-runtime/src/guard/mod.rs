@@ -6,8 +6,6 @@ mod deadline;
 mod frame;
 #[cfg(feature = "std")]
 mod retry_scope;
-#[cfg(feature = "std")]
-mod swapped;
 #[cfg(not(feature = "std"))]
 mod without_std;
 
@@ -16,11 +14,11 @@ use core::time::Duration;
 #[cfg(feature = "std")]
 pub use self::retry_scope::RetryScope;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Frame, GuardDeadline, if_it_fits, report_doubt, report_give_up, time_left};
+pub(crate) use self::without_std::{Guard, report_doubt, report_give_up, time_left};
 #[cfg(feature = "std")]
 pub(crate) use self::{
-    deadline::{GuardDeadline, if_it_fits, time_left},
-    frame::{Frame, report_doubt, report_give_up},
+    deadline::time_left,
+    frame::{Guard, report_doubt, report_give_up},
 };
 
 /// The shorter of two limits, of which `None` is none.

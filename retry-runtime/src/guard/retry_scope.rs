@@ -2,14 +2,13 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use pin_project_lite::pin_project;
 
-use super::{deadline::GuardDeadline, frame::Frame};
+use super::frame::Guard;
 use crate::time::Clock;
 
 /// A place inside a `guard_nested` call, or outside all of them, to run other code in.
@@ -40,22 +39,19 @@ use crate::time::Clock;
 /// assert!(prices().is_err());
 /// ```
 #[derive(Clone, Debug)]
-pub struct RetryScope {
-    frame: Frame,
-    deadline: GuardDeadline,
-}
+pub struct RetryScope(Guard);
 
 impl RetryScope {
     /// The scope of the running code: the attempt of the nearest guard around it, if there is one.
     #[must_use]
     pub fn current() -> Self {
-        Self { frame: Frame::share_current(), deadline: GuardDeadline::current() }
+        Self(Guard::current())
     }
 
     /// A scope outside every guard. Calls in it inherit no deadline, and their give-ups stop nothing.
     #[must_use]
     pub fn detached() -> Self {
-        Self { frame: Frame::NoGuard, deadline: GuardDeadline::NONE }
+        Self(Guard::DETACHED)
     }
 
     /// The scope of a new guard that retries nothing, such as one around a server's handler. Calls in it inherit
@@ -66,20 +62,19 @@ impl RetryScope {
     pub fn guard(timeout: Option<Duration>) -> Self {
         let clock = Clock::new(None, false);
         let ends = timeout.map(|timeout| clock.now().saturating_add(timeout));
-        let deadline = ends.map_or_else(GuardDeadline::current, |ends| GuardDeadline::at(clock, ends));
-        Self { frame: Frame::Shared(Arc::default()), deadline }
+        Self(Guard::new(&clock, ends).with_fixed_deadline())
     }
 
     /// Whether a call in this scope has given up so far. It is never true outside a guard.
     #[must_use]
     pub fn has_given_up(&self) -> bool {
-        self.frame.given_up().is_some()
+        self.0.given_up().is_some()
     }
 
     /// What is left of the deadline that calls in this scope inherit, if there is one.
     #[must_use]
     pub fn remaining(&self) -> Option<Duration> {
-        self.deadline.time_left()
+        self.0.time_left()
     }
 
     /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
@@ -93,8 +88,18 @@ impl RetryScope {
     }
 
     fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        let _entered = (self.frame.enter(), self.deadline.enter());
+        self.0.swap_with_current();
+        let _entered = Entered(&mut self.0);
         body()
+    }
+}
+
+/// Gives the thread its earlier guard back, in a panic too.
+struct Entered<'a>(&'a mut Guard);
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        self.0.swap_with_current();
     }
 }
 

@@ -4,24 +4,14 @@ use core::time::Duration;
 
 use crate::{observe::Label, time::Clock};
 
-pub struct Frame;
+pub(crate) struct Guard;
 
-pub struct GuardDeadline;
-
-impl GuardDeadline {
-    pub(crate) fn at(_: Clock, _: Duration) -> Self {
+impl Guard {
+    pub(crate) fn new(_: &Clock, _: Option<Duration>) -> Self {
         Self
     }
 
-    pub(crate) fn enter(&mut self) -> impl Sized {}
-}
-
-impl Frame {
-    pub(crate) fn for_attempt() -> Self {
-        Self
-    }
-
-    pub(crate) fn enter(&mut self) -> impl Sized {}
+    pub(crate) fn swap_with_current(&mut self) {}
 
     pub(crate) fn given_up(&self) -> Option<Label> {
         None
@@ -36,11 +26,6 @@ pub(crate) fn time_left() -> Option<Duration> {
     None
 }
 
-#[allow(clippy::unnecessary_wraps, reason = "it stands in for one that can refuse")]
-pub(crate) fn if_it_fits(wait: Duration) -> Option<Duration> {
-    Some(wait)
-}
-
-pub(crate) fn report_give_up(_: Label) {}
+pub(crate) fn report_give_up(_: &Label) {}
 
 pub(crate) fn report_doubt() {}

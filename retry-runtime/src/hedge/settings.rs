@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    error::ConfigError,
-    settings::{rules::MAX_AT_ONCE, validate},
-};
+use retry_options::MAX_AT_ONCE;
+
+use crate::{error::ConfigError, validation::validate};
 
 const DEFAULT_MAX: u32 = 2;
 const DEFAULT_EXTRA_LOAD: f64 = 0.05;

@@ -1,7 +1,6 @@
 //! The times of one round: when its next hedge is due, and how long its first attempt takes.
 
 use std::{
-    pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -9,7 +8,7 @@ use std::{
 use super::hedger::Hedger;
 use crate::{
     platform,
-    time::{Clock, Timer},
+    time::{Clock, Sleep},
 };
 
 /// Only a round's first attempt is timed. A hedge that ends has usually been the faster of two, and would pull the
@@ -24,6 +23,8 @@ pub(crate) struct Timing<'a> {
     latest_began: Duration,
     attempts: u32,
     next_hedge: NextHedge,
+    /// It is only made once the attempts have had to wait.
+    timer: Option<Sleep>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +36,6 @@ enum NextHedge {
 
 impl<'a> Timing<'a> {
     /// Starts the times of a round whose first attempt begins `now`.
-    #[inline]
     pub(crate) fn start(hedger: &'a Hedger, clock: Clock, now: Duration, delay: Option<Duration>) -> Self {
         let times_first = hedger.learns();
         Self {
@@ -47,29 +47,23 @@ impl<'a> Timing<'a> {
             latest_began: now,
             attempts: 1,
             next_hedge: NextHedge::AfterDelay,
+            timer: None,
         }
     }
 
     /// Ready while a hedge is due, which is until it has begun or been refused.
-    ///
-    /// `timer` is the place for its timer, which is only made once the attempts have had to wait.
-    #[inline]
-    pub(crate) fn poll_due(&mut self, mut timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_due(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let delay = match (self.next_hedge, self.delay) {
             (NextHedge::AfterDelay, Some(delay)) => delay,
             (NextHedge::Due, _) => return Poll::Ready(()),
             _ => return Poll::Pending,
         };
-        let due = self.latest_began.saturating_add(delay);
-        // A body that keeps using up tokio's cooperative budget starves the timer, so later polls read the clock too.
-        let is_due = if timer.is_set() { self.clock.now() >= due } else { delay.is_zero() };
-        if !is_due {
-            if !timer.is_set() {
-                self.clock.set_timer(timer.as_mut(), due);
-            }
-            ready!(timer.as_mut().poll(cx));
+        // A body that keeps using up tokio's cooperative budget starves the timer, so the clock is read too.
+        let left = self.latest_began.saturating_add(delay).saturating_sub(self.clock.now());
+        if !left.is_zero() {
+            ready!(self.timer.get_or_insert_with(|| self.clock.timer(left)).as_mut().poll(cx));
         }
-        timer.set(Timer::Unset);
+        self.timer = None;
         self.next_hedge = NextHedge::Due;
         Poll::Ready(())
     }
@@ -87,16 +81,14 @@ impl<'a> Timing<'a> {
     }
 
     /// Notes that an attempt has ended, after which the round starts no more.
-    #[inline]
     pub(crate) fn attempt_ended(&mut self, is_hedge: bool) {
-        self.next_hedge = NextHedge::Never;
+        (self.next_hedge, self.timer) = (NextHedge::Never, None);
         if self.times_first && !is_hedge {
             self.times_first = false;
             self.hedger.record(self.age_of_first());
         }
     }
 
-    #[inline]
     fn age_of_first(&self) -> Duration {
         self.clock.now().saturating_sub(self.first_began)
     }
@@ -104,7 +96,6 @@ impl<'a> Timing<'a> {
 
 /// A first attempt that is dropped was at least as slow as it had been. Short of the delay, that says nothing.
 impl Drop for Timing<'_> {
-    #[inline]
     fn drop(&mut self) {
         if self.times_first && !platform::is_panicking() {
             let latency = self.age_of_first();

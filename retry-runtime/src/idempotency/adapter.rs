@@ -12,10 +12,8 @@ use std::{
 use futures_channel::oneshot;
 
 use super::{
-    dispatch::{
-        Dispatcher, DriverKind, Lane, Link, OpenLink, Operation, Pass, StoreIdentity, Try, lane_of, store_panicked,
-    },
-    store::{AsyncIdempotencyStore, IdempotencyStore},
+    backend::{AsyncIdempotencyStore, IdempotencyStore},
+    dispatch::{Dispatcher, Gate, Link, OpenLink, Operation, Pass, PerProcess, Try, store_panicked},
     swap::Answer,
 };
 use crate::error::{StoreError, StoreErrorKind};
@@ -23,40 +21,51 @@ use crate::error::{StoreError, StoreErrorKind};
 const TRY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct UsersStore<D> {
-    pub(super) driver: D,
-    pub(super) identity: StoreIdentity,
-    /// The address of the user's value, if this is a clone of it.
-    pub(super) kept_at: Option<usize>,
+    driver: D,
+    queue: PerProcess<Arc<Queue>>,
+}
+
+/// One store's queue and threads in one process.
+struct Queue {
+    dispatcher: Dispatcher,
+    gate: Arc<Gate>,
+}
+
+impl<D> UsersStore<D> {
+    pub(super) fn new(driver: D) -> Arc<Self> {
+        Arc::new(Self { driver, queue: PerProcess::new() })
+    }
 }
 
 /// One of the two ways to call a user's store.
 pub(super) trait Driver: Send + Sync + Sized + 'static {
-    const KIND: DriverKind;
+    /// How many claims may be in flight.
+    const GATE_WIDTH: usize;
 
     /// Hands the store one try. `pass` is held for as long as the store is busy with it.
     fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> impl Future<Output = Answer> + Send;
 }
 
 pub(super) struct UsersLink<D> {
-    pub(super) store: Arc<UsersStore<D>>,
-    pub(super) lane: Arc<Lane>,
+    store: Arc<UsersStore<D>>,
+    queue: Arc<Queue>,
 }
 
 impl<D: Driver> OpenLink for UsersStore<D> {
     fn open(self: Arc<Self>) -> Arc<dyn Link> {
-        let lane = lane_of(self.identity, self.kept_at.unwrap_or(Arc::as_ptr(&self).addr()), D::KIND);
-        Arc::new(UsersLink { store: self, lane })
+        let new = || Arc::new(Queue { dispatcher: Dispatcher::new(), gate: Gate::new(D::GATE_WIDTH) });
+        Arc::new(UsersLink { queue: Arc::clone(self.queue.get(new)), store: self })
     }
 }
 
 impl<D: Driver> Link for UsersLink<D> {
     fn dispatcher(&self) -> &Dispatcher {
-        &self.lane.dispatcher
+        &self.queue.dispatcher
     }
 
     fn try_swap<'a>(&'a self, operation: &'a Arc<Operation>, start_by: Instant) -> Try<'a> {
         Box::pin(async move {
-            let pass = self.dispatcher().queue(&self.lane.gate, operation, 1, start_by).await?;
+            let pass = self.dispatcher().queue(&self.queue.gate, operation, 1, start_by).await?;
             operation.note_asked();
             let answer =
                 self.dispatcher().until(Instant::now() + TRY_TIMEOUT, pin!(D::call(self, operation, pass))).await;
@@ -75,17 +84,17 @@ impl<D: Driver> Link for UsersLink<D> {
 pub(super) struct BlockingDriver<S>(pub(super) S);
 
 impl<S: IdempotencyStore> Driver for BlockingDriver<S> {
-    const KIND: DriverKind = DriverKind::Blocking;
+    /// Each swap takes a thread.
+    const GATE_WIDTH: usize = 32;
 
     async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> Answer {
         let (reply, answer) = oneshot::channel();
-        let (store, lane, operation) = (Arc::clone(&link.store), Arc::clone(&link.lane), Arc::clone(operation));
+        let (store, operation) = (Arc::clone(&link.store), Arc::clone(operation));
         link.dispatcher().run_blocking(move || {
             if !reply.is_canceled() {
                 let _too_late = reply.send(store.driver.0.swap(&operation.swap()));
             }
-            // The lane is held too, so that it does not go to another store while this one hangs in it.
-            drop((pass, lane));
+            drop(pass);
         })?;
         answer.await.unwrap_or_else(|_| Err(store_panicked()))
     }
@@ -94,7 +103,7 @@ impl<S: IdempotencyStore> Driver for BlockingDriver<S> {
 pub(super) struct AsyncDriver<S>(pub(super) S);
 
 impl<S: AsyncIdempotencyStore> Driver for AsyncDriver<S> {
-    const KIND: DriverKind = DriverKind::Async;
+    const GATE_WIDTH: usize = 128;
 
     async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, _pass: Pass) -> Answer {
         let mut answer = pin!(async { link.store.driver.0.swap_async(&operation.swap()).await });

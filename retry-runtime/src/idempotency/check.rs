@@ -7,19 +7,19 @@ use std::{
 };
 
 use rand::{TryRng, rngs::SysRng};
+use retry_options::MAX_NAME_BYTES;
 
 use super::{
-    adapter::{AsyncDriver, BlockingDriver, Driver, UsersLink, UsersStore},
+    adapter::{AsyncDriver, BlockingDriver, Driver, UsersStore},
+    backend::{AsyncIdempotencyStore, IdempotencyStore},
     codec::MAX_RESULT_BYTES,
-    dispatch::{Lane, Link, Operation, Reply, StoreIdentity, Urgency},
+    dispatch::{Link, OpenLink, Operation, Reply, Urgency},
     key::{self, MAX_KEY_BYTES},
-    store::{AsyncIdempotencyStore, IdempotencyStore},
     swap::{Answer, LONGEST_TIME, Swap, Swapped},
     tries::holder_starts_by,
 };
 use crate::{
     error::{StoreError, StoreErrorKind},
-    settings::rules::MAX_NAME_BYTES,
     time::{Clock, block_on},
 };
 
@@ -74,10 +74,8 @@ pub async fn check_store_async(store: impl AsyncIdempotencyStore) -> Result<(), 
 
 /// Even our own stores are reached as a user's would be, so that it is their `swap` that is tested.
 fn start<D: Driver>(driver: D) -> Reply<()> {
-    let lane = Lane::new(D::KIND);
-    let store = Arc::new(UsersStore { driver, identity: StoreIdentity::of::<D>(), kept_at: None });
-    let link = Arc::new(UsersLink { store, lane: Arc::clone(&lane) });
-    lane.dispatcher.run(Urgency::Holder, async move {
+    let link = UsersStore::new(driver).open();
+    Arc::clone(&link).dispatcher().run(Urgency::Holder, async move {
         let name = format!("check_store {:016x}", SysRng.try_next_u64().map_err(StoreError::new)?);
         let suite = Suite { link, name };
         suite.conditions().await?;

@@ -1,21 +1,163 @@
-//! A key that this call holds, and how it is given up.
+//! The caller's side of a key: getting it or its stored result, and knowing at each moment what the store must be told.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{
+    mem,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{
-    codec::Encoded,
-    dispatch::{Link, Reply},
-    ending,
-    handle::Reach,
-    lease::Lease,
-    record::State,
-    renewal::Renewals,
+    codec::{Codec, Encoded},
+    dispatch::{Link, Reply, Urgency},
+    lease::{self, Lease, Renewals},
+    record::{self, Owner, State, StoredResult},
+    request::KeyedRequest,
+    store::Backend,
+    swap::{LONGEST_TIME, Swapped},
+    tries::START_WITHIN,
 };
 use crate::{
-    error::StoreError,
+    error::{RetryError, StoreError, StoreErrorKind},
     observe::telemetry,
-    time::{Clock, block_on},
+    time::{Clock, Pause, StopSignal, block_on},
 };
+
+/// While another call runs, the key is polled at intervals that double from the first of these to the second.
+pub(super) const FIRST_POLL: Duration = Duration::from_millis(5);
+pub(super) const SLOWEST_POLL: Duration = Duration::from_millis(100);
+
+pub(crate) enum Acquired {
+    Claimed(Claim),
+    Stored(StoredResult<Vec<u8>>),
+}
+
+/// Claims the key or finds its stored result, within `time_left`. While another call holds it, waits for up to `wait`.
+pub(crate) async fn acquire(
+    request: &KeyedRequest,
+    clock: &Clock,
+    time_left: Option<Duration>,
+    stop: Option<&StopSignal>,
+) -> Result<Acquired, RetryError> {
+    let acquired = poll_key(request, clock, time_left, stop).await;
+    if let Err(RetryError::Store(error)) = &acquired {
+        telemetry::store_failed(request.settings.name(), "claim", error);
+    }
+    acquired
+}
+
+async fn poll_key(
+    request: &KeyedRequest,
+    clock: &Clock,
+    time_left: Option<Duration>,
+    stop: Option<&StopSignal>,
+) -> Result<Acquired, RetryError> {
+    let lease = Arc::new(Lease::new(request).map_err(RetryError::Store)?);
+    let max_wait = request.settings.wait().min(time_left.unwrap_or(Duration::MAX));
+    // A call with neither a `timeout` nor a `wait` has no use for the time.
+    let started = if time_left.is_none() && max_wait.is_zero() { Duration::ZERO } else { clock.now() };
+    let left_of = |limit: Duration| limit.saturating_sub(clock.now().saturating_sub(started));
+    let (mut poll, mut has_waited) = (FIRST_POLL, false);
+    loop {
+        // A first attempt is made however little time it has, but not once the wait for its key has used all of it.
+        let is_too_late = || {
+            (has_waited || !lease.settings.is_in_memory()) && time_left.is_some_and(|limit| left_of(limit).is_zero())
+        };
+        match claim(&lease, clock, time_left.map(left_of)).await.map_err(RetryError::Store)? {
+            Claimed::Ours(claim) if claim.is_lost() => return Err(RetryError::Store(lease_too_short())),
+            Claimed::Ours(claim) if !is_too_late() => return Ok(Acquired::Claimed(claim)),
+            Claimed::Ours(_) | Claimed::TooLate if has_waited => return Err(RetryError::InProgress),
+            Claimed::Ours(_) | Claimed::TooLate => return Err(RetryError::Store(timeout_ended())),
+            Claimed::Taken(record) => match result_in(&record, &lease.owner) {
+                Err(RetryError::InProgress) => {}
+                answer => return answer.map(Acquired::Stored),
+            },
+        }
+        let left = left_of(max_wait);
+        if left.is_zero() || stop.is_some_and(StopSignal::is_stopped) {
+            return Err(RetryError::InProgress);
+        }
+        Pause::new(clock, poll.min(left), stop).await;
+        (poll, has_waited) = ((poll * 2).min(SLOWEST_POLL), true);
+    }
+}
+
+/// What another call's record means for this one.
+pub(super) fn result_in(record: &[u8], owner: &Owner) -> Result<StoredResult<Vec<u8>>, RetryError> {
+    let (holder, state) = record::read(record).map_err(RetryError::Store)?;
+    // A record from before the function had a fingerprint has none to compare.
+    if holder.fingerprint.zip(owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
+        return Err(RetryError::KeyReused);
+    }
+    match state {
+        State::Done(StoredResult { encoding, bytes }) => Ok(StoredResult { encoding, bytes: bytes.to_vec() }),
+        State::Running => Err(RetryError::InProgress),
+        State::InDoubt { .. } => Err(RetryError::InDoubt),
+        State::Unstorable { cause } => Err(RetryError::Store(StoreError::of(
+            StoreErrorKind::InvalidRecord,
+            format_args!("this key has succeeded, but {cause}"),
+        ))),
+    }
+}
+
+fn lease_too_short() -> StoreError {
+    StoreError::of(
+        StoreErrorKind::LeaseLost,
+        "the lease ended before the body could start; the store is down, or too slow for so short a `lease`",
+    )
+}
+
+pub(super) fn timeout_ended() -> StoreError {
+    StoreError::of(StoreErrorKind::TimedOut, "the call's `timeout` ended before the store had answered")
+}
+
+enum Claimed {
+    Ours(Claim),
+    /// The key holds this record, of another call.
+    Taken(Vec<u8>),
+    /// The call's `timeout` ended before the store had answered.
+    TooLate,
+}
+
+/// Asks for the key, and waits for no longer than `time_left`.
+async fn claim(lease: &Arc<Lease>, clock: &Clock, time_left: Option<Duration>) -> Result<Claimed, StoreError> {
+    let (lease, record_clock) = (Arc::clone(lease), clock.without_sleeper());
+    let now = record_clock.now();
+    let link = match lease.settings.store() {
+        Backend::Remote(store) => Arc::clone(store).open(),
+        Backend::Memory(records) => {
+            return Ok(match records.swap(&lease.claim_swap(now))? {
+                Swapped::Done => Claimed::Ours(Claim::new(lease, record_clock, now, None)),
+                Swapped::Refused(record) => Claimed::Taken(record.unwrap_or_default()),
+            });
+        }
+    };
+    let requested = Instant::now();
+    let deadline = requested + time_left.unwrap_or(LONGEST_TIME).min(LONGEST_TIME);
+    let start_by = deadline.min(requested + START_WITHIN);
+    let own_link = Arc::clone(&link);
+    let reply = link.dispatcher().ask(Urgency::Newcomer, |reply| async move {
+        let mut claiming = pin!(async {
+            Ok(match lease::take(&own_link, &lease, now, start_by).await? {
+                Ok(renewals) => {
+                    Claimed::Ours(Claim::new(lease, record_clock, now, Some((Arc::clone(&own_link), renewals))))
+                }
+                Err(record) => Claimed::Taken(record),
+            })
+        });
+        // A claim that nobody receives is dropped, which frees the key. Its try is not cut short, or the release
+        // could overtake it.
+        if time_left.is_none() {
+            return drop(reply.send(claiming.await));
+        }
+        match own_link.dispatcher().until(deadline, &mut claiming).await {
+            Some(Err(_)) if Instant::now() >= deadline => drop(reply.send(Ok(Claimed::TooLate))),
+            Some(claimed) => drop(reply.send(claimed)),
+            None => drop((reply.send(Ok(Claimed::TooLate)), claiming.await)),
+        }
+    });
+    clock.wait_for(reply).await
+}
 
 /// The right to run the body for one key.
 ///
@@ -44,13 +186,6 @@ enum Ending {
     Over,
 }
 
-/// How the attempts under a claim ended.
-pub(crate) enum Completion {
-    Succeeded(Result<Encoded, StoreError>),
-    InDoubt,
-    Failed,
-}
-
 /// A write that ends a claim.
 enum Writing {
     Over(Result<(), StoreError>),
@@ -58,12 +193,7 @@ enum Writing {
 }
 
 impl Claim {
-    pub(super) fn new(
-        lease: Arc<Lease>,
-        clock: Clock,
-        claimed: Duration,
-        remote: Option<(Arc<dyn Link>, Renewals)>,
-    ) -> Self {
+    fn new(lease: Arc<Lease>, clock: Clock, claimed: Duration, remote: Option<(Arc<dyn Link>, Renewals)>) -> Self {
         Self {
             lease,
             clock,
@@ -75,45 +205,47 @@ impl Claim {
         }
     }
 
-    pub(super) fn is_lost(&self) -> bool {
-        self.lease.is_lost()
+    /// Whether the lease has ended while attempts could still follow.
+    pub(crate) fn is_lost(&self) -> bool {
+        !self.is_complete && self.lease.is_lost()
     }
 
-    pub(super) fn is_complete(&self) -> bool {
-        self.is_complete
+    pub(crate) fn note_attempt_began(&mut self) {
+        if !self.is_complete {
+            self.ending = Ending::Lapse;
+        }
     }
 
-    pub(super) fn note_start_of_body(&mut self) {
-        self.ending = Ending::Lapse;
-    }
-
-    pub(super) fn note_timed_out_attempt(&mut self) {
+    pub(crate) fn note_timed_out_attempt(&mut self) {
         self.had_timed_out_attempt = true;
     }
 
-    pub(super) fn complete(&mut self, completion: Completion) {
-        let (owner, settings) = (self.lease.owner, &self.lease.settings);
-        let problem;
-        (self.ending, problem) = match completion {
+    pub(crate) fn end_in_success<T>(&mut self, codec: Codec<T>, value: &T) {
+        let owner = self.lease.owner;
+        let (record, problem) = match (codec.encode)(value) {
             // A result that cannot be read back is kept all the same, since a later version of its type may read it.
-            Completion::Succeeded(Ok(Encoded { result, replay_error })) => {
-                (Ending::Save(owner.record_around(result)), replay_error)
-            }
-            Completion::Succeeded(Err(error)) => {
-                (Ending::Save(owner.record(State::Unstorable { cause: &error.to_string() })), Some(error))
-            }
-            Completion::InDoubt => (Ending::Save(owner.record(State::InDoubt { ttl: settings.ttl() })), None),
-            Completion::Failed if self.had_timed_out_attempt => (Ending::Lapse, None),
-            Completion::Failed => (Ending::Release, None),
+            Ok(Encoded { result, replay_error }) => (owner.record_around(result), replay_error),
+            Err(error) => (owner.record(State::Unstorable { cause: &error.to_string() }), Some(error)),
         };
-        self.is_complete = true;
+        self.end(Ending::Save(record));
         if let Some(error) = problem {
-            telemetry::store_failed(settings.name(), "encode", &error);
+            telemetry::store_failed(self.lease.settings.name(), "encode", &error);
+        }
+    }
+
+    pub(crate) fn end_in_doubt(&mut self) {
+        self.end(Ending::Save(self.lease.owner.record(State::InDoubt { ttl: self.lease.settings.ttl() })));
+    }
+
+    fn end(&mut self, ending: Ending) {
+        if !mem::replace(&mut self.is_complete, true) {
+            self.ending = ending;
         }
     }
 
     /// Saves the result or releases the key. Whatever goes wrong is logged, and the caller keeps its own result.
-    pub(super) async fn finish(&mut self) {
+    pub(crate) async fn finish(mut self) {
+        self.end(if self.had_timed_out_attempt { Ending::Lapse } else { Ending::Release });
         let Some((operation, writing)) = self.start_writing() else { return };
         let written = match writing {
             Writing::Over(written) => written,
@@ -135,23 +267,23 @@ impl Claim {
         };
         let (record, now) = (record.as_deref(), self.clock.now());
         let writing = match self.lease.settings.store() {
-            Reach::InProcess(swap) => {
-                let written = ending::outcome(swap(&self.lease.final_swap(record, now)));
+            Backend::Memory(records) => {
+                let written = lease::outcome(records.swap(&self.lease.final_swap(record, now)));
                 // The claim must stand until the write is over, however long this thread stalls. If that failed, it lapses.
                 if written.is_err() {
                     self.lease.abandon(self.claimed, now);
                 }
                 Writing::Over(written)
             }
-            Reach::Remote(store) => {
+            Backend::Remote(store) => {
                 let (link, renewals) = self.remote.take().unzip();
                 // A body that has forked needs the link of the process that it is now in.
                 let link = link.filter(|link| !link.dispatcher().is_inherited());
                 let link = link.unwrap_or_else(|| Arc::clone(store).open());
-                Writing::Awaiting(ending::write(&link, &self.lease, record, now, renewals))
+                Writing::Awaiting(lease::write(&link, &self.lease, record, now, renewals))
             }
         };
-        Some((ending::operation_name(record), writing))
+        Some((lease::operation_name(record), writing))
     }
 
     fn log(&self, operation: &'static str, written: Result<(), StoreError>) {

@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display, Write};
 
+use retry_options::MAX_NAME_BYTES;
+
 use crate::{
     error::{StoreError, StoreErrorKind},
     observe::telemetry,
-    settings::rules::MAX_NAME_BYTES,
 };
 
 pub(super) const MAX_KEY_BYTES: usize = 1024;

@@ -24,27 +24,21 @@
 //! [`idempotency_key`](crate::RetryContext::idempotency_key) on to any service that takes one.
 
 // One call's steps.
-mod acquire;
 mod claim;
-mod claiming;
-mod ending;
 mod lease;
-mod progress;
-mod renewal;
 mod request;
 #[allow(missing_docs, clippy::missing_errors_doc, reason = "reached only through `__private`")]
 pub(crate) mod transaction;
 
 // The stores, and how they are reached.
 mod adapter;
+mod backend;
 #[cfg(feature = "test-util")]
 pub(crate) mod check;
 mod dispatch;
-mod handle;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
-mod route;
 mod settle;
 mod store;
 mod transaction_guard;
@@ -57,24 +51,25 @@ mod fingerprint;
 mod key;
 mod liveness;
 mod record;
+mod records;
 mod swap;
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
-pub(crate) use self::{
-    claim::Completion,
-    codec::Codec,
-    handle::StoreHandle,
-    progress::{Admission, Idempotent, KeyProgress},
-    transaction::{KeyVerdict, TransactionLog, Transactional},
-};
 pub use self::{
+    backend::{AsyncIdempotencyStore, IdempotencyStore},
     key::IdempotencyKey,
     memory::MemoryStore,
     request::{Idempotency, IdempotencyBuilder, KeyedRequest},
     settle::Settlement,
-    store::{AsyncIdempotencyStore, IdempotencyStore, flush},
+    store::Store,
     swap::{Swap, Swapped},
     transaction_guard::TransactionGuard,
     transactional_store::{Begun, CommitError, TransactionalStore},
+};
+pub(crate) use self::{
+    claim::{Acquired, Claim, acquire},
+    codec::Codec,
+    request::Idempotent,
+    transaction::{KeyVerdict, TransactionLog, Transactional},
 };

@@ -72,7 +72,7 @@ impl Encoding {
 }
 
 impl StoredResult<Vec<u8>> {
-    pub(super) fn as_slice(&self) -> StoredResult<&[u8]> {
+    pub(crate) fn as_slice(&self) -> StoredResult<&[u8]> {
         StoredResult { encoding: self.encoding, bytes: &self.bytes }
     }
 }

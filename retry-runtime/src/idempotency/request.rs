@@ -3,23 +3,21 @@
 use std::{borrow::Cow, cell::Cell, fmt, sync::Arc, time::Duration};
 
 use rand::{TryRng, rngs::SysRng};
+use retry_options::{Given, MIN_LEASE};
 use serde::Serialize;
 
 use super::{
+    codec::Codec,
     fingerprint,
-    handle::{Reach, StoreHandle},
     key::{self, IdempotencyKey},
     memory::MemoryStore,
     record::{Fingerprint, Owner, Token},
-    store::{AsyncIdempotencyStore, IdempotencyStore},
+    store::{Backend, Store},
 };
 use crate::{
     digest::Digester,
     error::{ConfigError, StoreError},
-    settings::{
-        rules::{Given, MIN_LEASE},
-        validate,
-    },
+    validation::validate,
 };
 
 /// The settings of `idempotent(..)`, for calls through a template. Clones are cheap.
@@ -45,7 +43,7 @@ pub struct Idempotency {
 #[derive(Debug)]
 struct Inner {
     name: Cow<'static, str>,
-    store: StoreHandle,
+    store: Store,
     ttl: Duration,
     lease: Duration,
     wait: Duration,
@@ -81,12 +79,12 @@ impl Idempotency {
         &self.inner.name
     }
 
-    pub(super) fn store(&self) -> &Reach {
+    pub(super) fn store(&self) -> &Backend {
         &self.inner.store.0
     }
 
-    pub(super) fn is_in_process(&self) -> bool {
-        matches!(self.store(), Reach::InProcess(_))
+    pub(super) fn is_in_memory(&self) -> bool {
+        matches!(self.store(), Backend::Memory(_))
     }
 
     pub(super) fn ttl(&self) -> Duration {
@@ -116,7 +114,7 @@ impl Idempotency {
 #[must_use]
 pub struct IdempotencyBuilder {
     name: Cow<'static, str>,
-    store: Option<StoreHandle>,
+    store: Option<Store>,
     ttl: Duration,
     lease: Duration,
     wait: Duration,
@@ -124,17 +122,8 @@ pub struct IdempotencyBuilder {
 
 impl IdempotencyBuilder {
     /// Where the records live: [`MemoryStore::shared`] by default.
-    pub fn store(self, store: impl IdempotencyStore) -> Self {
-        self.store_handle(StoreHandle::of_blocking(store, None))
-    }
-
-    /// As [`store`](Self::store), for a store whose driver is async. It serves sync calls too.
-    pub fn async_store(self, store: impl AsyncIdempotencyStore) -> Self {
-        self.store_handle(StoreHandle::of_async(store, None))
-    }
-
-    pub(crate) fn store_handle(mut self, store: StoreHandle) -> Self {
-        self.store = Some(store);
+    pub fn store(mut self, store: impl Into<Store>) -> Self {
+        self.store = Some(store.into());
         self
     }
 
@@ -174,7 +163,7 @@ impl IdempotencyBuilder {
 
     /// Makes the settings, with a lease that is too short raised to the least.
     pub(crate) fn build_unchecked(self) -> Idempotency {
-        let store = self.store.unwrap_or_else(|| StoreHandle::of_blocking(MemoryStore::shared(), None));
+        let store = self.store.unwrap_or_else(|| MemoryStore::shared().into());
         Idempotency {
             inner: Arc::new(Inner {
                 name: self.name,
@@ -220,7 +209,7 @@ impl KeyedRequest {
     /// The key in the store, and a new owner for its record.
     pub(super) fn key_and_owner(&self) -> Result<(String, Owner), StoreError> {
         let key = key::scoped(self.settings.name(), self.key.as_ref().map_err(StoreError::clone)?)?;
-        let token = if self.settings.is_in_process() { token_for_this_process() } else { token_for_any_process()? };
+        let token = if self.settings.is_in_memory() { token_for_this_process() } else { token_for_any_process()? };
         Ok((key, Owner { token, fingerprint: self.fingerprint.clone().transpose()? }))
     }
 
@@ -228,6 +217,20 @@ impl KeyedRequest {
         self.key.as_deref().unwrap_or_default().into()
     }
 }
+
+/// The `idempotent` option of one call: its key, and how to store its result.
+pub struct Idempotent<'a, T> {
+    pub request: &'a KeyedRequest,
+    pub codec: Codec<T>,
+}
+
+impl<T> Clone for Idempotent<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Idempotent<'_, T> {}
 
 /// It asks the system each time, since a generator's state would be copied by a `fork` or a snapshot.
 fn token_for_any_process() -> Result<Token, StoreError> {

@@ -16,7 +16,7 @@ use crate::{
 /// Whether settling a key that is in doubt has changed it.
 ///
 /// ```
-/// use retry_runtime::{idempotency::{IdempotencyStore, MemoryStore, Settlement}, retryable};
+/// use retry_runtime::{idempotency::{MemoryStore, Settlement}, retryable};
 /// use std::io;
 ///
 /// #[retryable(idempotent(key = order, store = store, name = "payment", in_doubt = io::ErrorKind::TimedOut))]
@@ -43,22 +43,21 @@ pub enum Settlement {
     NotInDoubt,
 }
 
-/// Gives the key `result`, or frees it. `try_swap` makes one try, in the caller's own task since it borrows the store.
+/// Gives the key `result`, or frees it. `try_swap` makes one try.
 pub(super) async fn settle<Try: Future<Output = Answer>>(
     key: &str,
     result: Option<StoredResult<Vec<u8>>>,
-    blocking: bool,
+    clock: &Clock,
     try_swap: impl Fn(Arc<Operation>) -> Try,
 ) -> Result<Settlement, StoreError> {
-    let clock = Clock::new(None, blocking);
     let read = Swap::reading(key, Clock::new(None, false).now());
-    let Swapped::Refused(Some(current)) = with_tries(&read, &clock, &try_swap).await? else {
+    let Swapped::Refused(Some(current)) = with_tries(&read, clock, &try_swap).await? else {
         return Ok(Settlement::NotInDoubt);
     };
     let (owner, State::InDoubt { ttl }) = record::read(&current)? else { return Ok(Settlement::NotInDoubt) };
     let settled = result.map(|result| owner.record(State::Done(result.as_slice())));
     let write = Swap { expected: &current, accepts_absent: true, replacement: settled.as_deref(), ttl, ..read };
-    Ok(match with_tries(&write, &clock, &try_swap).await? {
+    Ok(match with_tries(&write, clock, &try_swap).await? {
         Swapped::Done => Settlement::Made,
         Swapped::Refused(_) => Settlement::NotInDoubt,
     })

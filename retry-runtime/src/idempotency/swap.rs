@@ -26,8 +26,8 @@ pub(super) fn digest_of(key: &str) -> Digest {
 /// A compare-and-swap of one key's record, which a store is asked to carry out.
 ///
 /// ```
-/// use retry_runtime::{StoreError, idempotency::{IdempotencyStore, MemoryStore, Swap, Swapped}, retryable};
-/// use std::{io, sync::Arc};
+/// use retry_runtime::{StoreError, idempotency::{IdempotencyStore, MemoryStore, Store, Swap, Swapped}, retryable};
+/// use std::io;
 ///
 /// struct Logged(MemoryStore);
 ///
@@ -39,11 +39,11 @@ pub(super) fn digest_of(key: &str) -> Digest {
 /// }
 ///
 /// #[retryable(idempotent(key = order, store = store, name = "payment"))]
-/// fn pay(store: &Arc<Logged>, order: u64) -> io::Result<u64> {
+/// fn pay(store: &Store, order: u64) -> io::Result<u64> {
 ///     Ok(order)
 /// }
 ///
-/// assert_eq!(pay(&Arc::new(Logged(MemoryStore::new())), 7)?, 7);
+/// assert_eq!(pay(&Store::new(Logged(MemoryStore::new())), 7)?, 7);
 /// # Ok::<(), io::Error>(())
 /// ```
 #[derive(Clone, Copy)]

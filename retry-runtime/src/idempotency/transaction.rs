@@ -13,11 +13,10 @@ use std::{
 };
 
 use super::{
-    acquire::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
+    claim::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
     codec::{Codec, Encoded},
-    progress::Idempotent,
     record::{Owner, State, StoredResult},
-    request::KeyedRequest,
+    request::{Idempotent, KeyedRequest},
     swap::LONGEST_TIME,
     transaction_guard::TransactionGuard,
     transactional_store::{Begun, CommitError, TransactionalStore},
@@ -33,7 +32,7 @@ const WAIT_OF_A_RETRY: Duration = Duration::from_secs(2);
 
 /// What the attempts of a transactional call leave for their `Call` to read.
 pub struct TransactionLog {
-    pub(crate) key: Arc<str>,
+    key: Arc<str>,
     entries: Mutex<Entries>,
 }
 
@@ -61,13 +60,13 @@ pub(crate) enum KeyVerdict {
 }
 
 impl TransactionLog {
+    pub(crate) fn key(&self) -> Arc<str> {
+        Arc::clone(&self.key)
+    }
+
     /// The verdict on the attempt that has just ended, if it has one.
     pub(crate) fn take_verdict(&self) -> Option<KeyVerdict> {
         lock(&self.entries).verdict.take()
-    }
-
-    pub(crate) fn is_waiting_for_key(&self) -> bool {
-        lock(&self.entries).polling.is_some()
     }
 
     pub(crate) fn has_unanswered_commit(&self) -> bool {

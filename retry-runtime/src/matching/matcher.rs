@@ -4,7 +4,7 @@ use alloc::{format, sync::Arc, vec::Vec};
 use core::{fmt, iter};
 
 use super::matches::{Matches, Subject};
-use crate::settings::rules::Problems;
+use retry_options::Problems;
 
 type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 

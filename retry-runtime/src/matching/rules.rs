@@ -136,14 +136,6 @@ impl<E> ErrorRules<E> {
             map_error: None,
         }
     }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        let Self { include, exclude, not_recoverable, in_doubt, trip_on, when, retry_after, map_error } = self;
-        [include, exclude, not_recoverable, in_doubt, trip_on].iter().all(|list| list.is_none())
-            && when.is_none()
-            && retry_after.is_none()
-            && map_error.is_none()
-    }
 }
 
 impl<E> Clone for ErrorRules<E> {

@@ -3,9 +3,7 @@
 use alloc::{string::String, sync::Arc, vec::Vec};
 use core::time::Duration;
 
-use super::label::Label;
-#[cfg(feature = "std")]
-use super::progress_mark::ProgressMark;
+use super::{label::Label, progress_mark::ProgressMark};
 use crate::{decision::StopReason, time::Clock};
 
 /// How many texts `errors` keeps: the first, and the latest ones.
@@ -38,8 +36,8 @@ pub struct RetryContext {
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) recovered: bool,
     failures: Option<Arc<Failures>>,
-    #[cfg(feature = "std")]
-    progress: ProgressMark,
+    /// Only the context that a body is given has one.
+    pub(crate) progress: Option<ProgressMark>,
 }
 
 /// What only a call that has failed has to show. It is apart, so that the others have no room for it.
@@ -119,7 +117,7 @@ impl RetryContext {
     /// ```
     #[cfg(feature = "std")]
     pub fn progressed(&self) {
-        self.progress.set();
+        self.progress.as_ref().inspect(|mark| mark.set());
     }
 
     /// The idempotency key, to pass on to a service that takes one.
@@ -136,44 +134,21 @@ impl RetryContext {
 }
 
 impl RetryContext {
-    #[inline]
-    pub(crate) fn starting_now(label: Label, clock: Clock, timeout: Option<Duration>) -> Self {
+    /// The context of a call with no time limit, whose start has not been timed.
+    pub(crate) fn untimed(label: Label, clock: Clock) -> Self {
         Self {
             label,
             attempt: 1,
             attempts_before_progress: 0,
-            started: clock.now(),
+            started: Duration::ZERO,
             clock,
-            timeout,
+            timeout: None,
             idempotency_key: None,
             stop_reason: None,
             recovered: false,
             failures: None,
-            #[cfg(feature = "std")]
-            progress: ProgressMark::default(),
+            progress: None,
         }
-    }
-
-    /// A copy for one attempt, with a mark of progress that is that attempt's alone.
-    #[inline]
-    pub(crate) fn snapshot(&self) -> Self {
-        Self {
-            label: self.label.clone(),
-            clock: self.clock.clone(),
-            idempotency_key: self.idempotency_key.clone(),
-            failures: self.failures.clone(),
-            #[cfg(feature = "std")]
-            progress: ProgressMark::default(),
-            ..*self
-        }
-    }
-
-    #[inline]
-    pub(crate) fn has_progressed(&self) -> bool {
-        #[cfg(feature = "std")]
-        return self.progress.is_set();
-        #[cfg(not(feature = "std"))]
-        false
     }
 
     /// How many attempts count toward a limit.

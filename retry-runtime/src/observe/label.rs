@@ -23,11 +23,17 @@ impl Label {
     #[must_use]
     pub fn as_str(&self) -> &str {
         match self {
-            Self::Closure(name) => without_generics(name.trim_end_matches("::{{closure}}")),
+            Self::Closure(name) => without_generics(enclosing_function(name)),
             Self::Static(label) => label,
             Self::Shared(label) => label,
         }
     }
+}
+
+/// The path of the function that has this closure, which may be in a `const` block.
+fn enclosing_function(closure: &str) -> &str {
+    let outer = closure.strip_suffix("::{{closure}}").or_else(|| closure.strip_suffix("::{{constant}}"));
+    outer.map_or(closure, enclosing_function)
 }
 
 /// Cuts off a function's own `<..>`, which under `#[async_trait]` every method has.

@@ -111,31 +111,26 @@ forward_listener!([+ ?Sized] &L, [+ ?Sized] Box<L>, [+ ?Sized] Arc<L>);
 #[cfg(feature = "std")]
 forward_listener!([] std::sync::LazyLock<L>);
 
-/// The listeners of a call.
+/// The listeners of a call: those that a template or a breaker owns, and then those that an attribute lists.
 #[derive(Clone, Copy)]
-pub enum Listeners<'a> {
-    /// Those that an attribute lists.
-    Borrowed(&'a [&'a dyn RetryListener]),
-    /// Those that a template or a breaker owns.
-    Owned(&'a [Arc<dyn RetryListener>]),
-    /// Those of `listeners = [.., own]` beside a template.
-    Both(&'a Inheriting<'a>),
-}
-
-/// A template's listeners, and those that an attribute lists after `..`.
-pub struct Inheriting<'a> {
+pub struct Listeners<'a> {
     pub(crate) owned: &'a [Arc<dyn RetryListener>],
     pub(crate) borrowed: &'a [&'a dyn RetryListener],
 }
 
+#[allow(missing_docs, clippy::must_use_candidate, reason = "reached only through `__private`")]
 impl<'a> Listeners<'a> {
-    #[inline]
+    pub(crate) const NONE: Self = Self { owned: &[], borrowed: &[] };
+
+    pub fn new(borrowed: &'a [&'a dyn RetryListener]) -> Self {
+        Self { owned: &[], borrowed }
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.owned.is_empty() && self.borrowed.is_empty()
+    }
+
     pub(crate) fn iter(self) -> impl DoubleEndedIterator<Item = &'a dyn RetryListener> {
-        let (borrowed, owned): (&[_], &[_]) = match self {
-            Self::Borrowed(listeners) => (listeners, &[]),
-            Self::Owned(listeners) => (&[], listeners),
-            Self::Both(both) => (both.borrowed, both.owned),
-        };
-        owned.iter().map(|listener| &**listener as _).chain(borrowed.iter().copied())
+        self.owned.iter().map(|listener| &**listener as _).chain(self.borrowed.iter().copied())
     }
 }

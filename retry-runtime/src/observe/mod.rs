@@ -1,18 +1,16 @@
 //! What a call shows of itself: to its body, to listeners, and to operators.
 
-mod cancellation;
 mod circuit;
 mod context;
 mod failure;
 mod label;
 mod listener;
 mod metrics;
-#[cfg(feature = "std")]
 mod progress_mark;
 pub(crate) mod telemetry;
 mod text;
 
-pub(crate) use self::cancellation::Progress;
+pub(crate) use self::progress_mark::ProgressMark;
 #[cfg(feature = "idempotency")]
 pub(crate) use self::text::start_of;
 pub use self::{
@@ -20,6 +18,6 @@ pub use self::{
     context::RetryContext,
     failure::FailureEvent,
     label::Label,
-    listener::{Inheriting, Listeners, RetryListener},
+    listener::{Listeners, RetryListener},
     text::{ErrorText, Formatter, text_of, text_of_unknown},
 };

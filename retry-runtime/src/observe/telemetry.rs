@@ -10,37 +10,32 @@ use core::time::Duration;
 use super::{circuit::CircuitChange, label::Label, metrics, text::ErrorText};
 use crate::{decision::StopReason, error::ConfigError};
 
-#[inline]
-pub(crate) fn retrying(label: impl Fn() -> Label, attempt: u32, wait: Duration, error: ErrorText<'_>) {
+/// Whether any feature reports what calls do.
+pub(crate) const IS_ON: bool = cfg!(feature = "tracing") || metrics::ENABLED;
+
+pub(crate) fn retrying(label: &Label, attempt: u32, wait: Duration, error: ErrorText<'_>) {
     #[cfg(feature = "tracing")]
     tracing::info!(
         target: "retry",
-        label = label().as_str(),
+        label = label.as_str(),
         attempt,
         wait_ms = (wait.as_secs_f64() * 1e6).round() / 1e3,
         error = error.with_causes(),
         "retrying"
     );
     if metrics::ENABLED {
-        metrics::RETRIES.add(1, &[("label", label().as_str())]);
-        metrics::WAITS.record(wait.as_secs_f64(), &[("label", label().as_str())]);
+        metrics::RETRIES.add(1, &[("label", label.as_str())]);
+        metrics::WAITS.record(wait.as_secs_f64(), &[("label", label.as_str())]);
     }
 }
 
-#[inline]
-pub(crate) fn gave_up(
-    label: impl Fn() -> Label,
-    attempt: u32,
-    reason: StopReason,
-    error: ErrorText<'_>,
-    below: Option<&Label>,
-) {
+pub(crate) fn gave_up(label: &Label, attempt: u32, reason: StopReason, error: ErrorText<'_>, below: Option<&Label>) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", label = label().as_str(), attempt, reason = reason.name(), error = error.with_causes(), below = below.map(Label::as_str), "giving up");
+    tracing::warn!(target: "retry", label = label.as_str(), attempt, reason = reason.name(), error = error.with_causes(), below = below.map(Label::as_str), "giving up");
     if metrics::ENABLED {
-        metrics::GIVE_UPS.add(1, &[("label", label().as_str()), ("reason", reason.name())]);
+        metrics::GIVE_UPS.add(1, &[("label", label.as_str()), ("reason", reason.name())]);
         if attempt > 0 {
-            metrics::ATTEMPTS.record(attempt.into(), &[("label", label().as_str())]);
+            metrics::ATTEMPTS.record(attempt.into(), &[("label", label.as_str())]);
         }
     }
 }
@@ -51,62 +46,58 @@ pub(crate) fn hook_skipped(label: &Label) {
 }
 
 /// Reports a success after a retry. A first attempt that succeeds is not reported, so that it costs nothing.
-#[inline]
-pub(crate) fn succeeded(label: impl Fn() -> Label, attempt: u32) {
+pub(crate) fn succeeded(label: &Label, attempt: u32) {
     #[cfg(feature = "tracing")]
     if attempt > 1 {
-        tracing::debug!(target: "retry", label = label().as_str(), attempt, "succeeded after retrying");
+        tracing::debug!(target: "retry", label = label.as_str(), attempt, "succeeded after retrying");
     }
     if metrics::ENABLED && attempt > 1 {
-        metrics::LATE_SUCCESSES.add(1, &[("label", label().as_str())]);
-        metrics::ATTEMPTS.record(attempt.into(), &[("label", label().as_str())]);
+        metrics::LATE_SUCCESSES.add(1, &[("label", label.as_str())]);
+        metrics::ATTEMPTS.record(attempt.into(), &[("label", label.as_str())]);
     }
 }
 
-pub(crate) fn hedging(label: impl Fn() -> Label, attempt: u32) {
+pub(crate) fn hedging(label: &Label, attempt: u32) {
     #[cfg(feature = "tracing")]
-    tracing::debug!(target: "retry", label = label().as_str(), attempt, "hedging");
+    tracing::debug!(target: "retry", label = label.as_str(), attempt, "hedging");
     if metrics::ENABLED {
-        metrics::HEDGES.add(1, &[("label", label().as_str())]);
+        metrics::HEDGES.add(1, &[("label", label.as_str())]);
     }
 }
 
-#[inline]
-pub(crate) fn hedge_won(label: impl Fn() -> Label, attempt: u32) {
+pub(crate) fn hedge_won(label: &Label, attempt: u32) {
     #[cfg(feature = "tracing")]
-    tracing::debug!(target: "retry", label = label().as_str(), attempt, "a hedge won");
+    tracing::debug!(target: "retry", label = label.as_str(), attempt, "a hedge won");
     if metrics::ENABLED {
-        metrics::HEDGE_WINS.add(1, &[("label", label().as_str())]);
+        metrics::HEDGE_WINS.add(1, &[("label", label.as_str())]);
     }
 }
 
-pub(crate) fn not_hedging(label: &Label, why: &'static str) {
+pub(crate) fn warn_hedge_ignored(label: &Label, why: &'static str) {
     #[cfg(feature = "tracing")]
     tracing::warn!(target: "retry", label = label.as_str(), why, "this call does not hedge");
 }
 
 /// Reports that a recover function has returned. The error that it was given is in the give-up before this.
-#[inline]
-pub(crate) fn recovered(label: impl Fn() -> Label, succeeded: bool) {
+pub(crate) fn recovered(label: &Label, succeeded: bool) {
     #[cfg(feature = "tracing")]
     if succeeded {
-        tracing::info!(target: "retry", label = label().as_str(), "recovered");
+        tracing::info!(target: "retry", label = label.as_str(), "recovered");
     } else {
-        tracing::warn!(target: "retry", label = label().as_str(), "recovery failed");
+        tracing::warn!(target: "retry", label = label.as_str(), "recovery failed");
     }
     if metrics::ENABLED {
         let outcome = if succeeded { "succeeded" } else { "failed" };
-        metrics::RECOVERIES.add(1, &[("label", label().as_str()), ("outcome", outcome)]);
+        metrics::RECOVERIES.add(1, &[("label", label.as_str()), ("outcome", outcome)]);
     }
 }
 
 /// Reports a dropped future. That is how every `select!` and outer timeout ends a call, so it is no warning.
-#[inline]
-pub(super) fn cancelled(label: impl Fn() -> Label) {
+pub(crate) fn cancelled(label: &Label) {
     #[cfg(feature = "tracing")]
-    tracing::debug!(target: "retry", label = label().as_str(), "cancelled");
+    tracing::debug!(target: "retry", label = label.as_str(), "cancelled");
     if metrics::ENABLED {
-        metrics::CANCELLATIONS.add(1, &[("label", label().as_str())]);
+        metrics::CANCELLATIONS.add(1, &[("label", label.as_str())]);
     }
 }
 

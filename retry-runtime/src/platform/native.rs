@@ -22,12 +22,6 @@ pub(crate) fn since_origin(instant: Instant) -> Duration {
     }
 }
 
-/// The reverse of [`since_origin`], for the century after the first reading. A timer can round that up without overflow.
-#[cfg(feature = "tokio")]
-pub(crate) fn instant_at(time: Duration) -> Option<Instant> {
-    FIRST_READING.checked_add(time.checked_sub(HEAD_START).filter(|since| *since < 100 * HEAD_START)?)
-}
-
 pub(crate) fn since_unix_epoch() -> Duration {
     SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

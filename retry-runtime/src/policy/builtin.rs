@@ -2,16 +2,15 @@
 
 use std::{fmt, time::Duration};
 
+use retry_options::{DEFAULT_ATTEMPTS, Given};
+
 use super::question::{ProposedRetry, RetryPolicy};
 use crate::{
     breaker::CircuitBreaker,
     error::ConfigError,
     matching::{AnyError, Matcher, is_retryable},
     observe::CircuitState,
-    settings::{
-        rules::{DEFAULT_ATTEMPTS, Given},
-        validate,
-    },
+    validation::validate,
 };
 
 /// Never retries: each call makes one attempt.
@@ -116,7 +115,7 @@ impl<E> RetryPolicy<E> for Simple<E> {
 
     fn validate(&self) -> Result<(), ConfigError> {
         validate(|problems| {
-            problems.max_attempts(Given::Known(self.max_attempts));
+            problems.max_attempts("max_attempts", Given::Known(self.max_attempts));
             Matcher::check_lists(self.include.as_ref(), self.exclude.as_ref(), problems);
         })
     }

@@ -18,4 +18,5 @@ mod question;
 
 #[cfg(feature = "std")]
 pub use self::builtin::{Always, Composite, Never, Simple, Timeout};
+pub(crate) use self::question::{ErasedPolicy, Question, with_error};
 pub use self::question::{ProposedRetry, RetryPolicy};

@@ -89,6 +89,52 @@ impl<E> fmt::Debug for dyn RetryPolicy<E> {
     }
 }
 
+/// What the engine asks a policy about, apart from the error.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub(crate) context: &'a RetryContext,
+    pub(crate) wait: Duration,
+    pub(crate) breaker: Option<&'a CircuitBreaker>,
+}
+
+impl<'a> Question<'a> {
+    fn about<E>(self, subject: Option<Subject<'a, E>>) -> ProposedRetry<'a, E> {
+        ProposedRetry { context: self.context, subject, wait: self.wait, breaker: self.breaker }
+    }
+}
+
+/// A [`RetryPolicy`] as the engine sees it, which knows no error type.
+pub trait ErasedPolicy {
+    fn can_retry(&self, question: Question<'_>) -> bool;
+    fn is_retryable(&self, question: Question<'_>) -> bool;
+}
+
+/// A template's policy by itself, for a retry that follows no error.
+impl<E> ErasedPolicy for Arc<dyn RetryPolicy<E>> {
+    fn can_retry(&self, question: Question<'_>) -> bool {
+        (**self).can_retry(&question.about(None))
+    }
+
+    fn is_retryable(&self, question: Question<'_>) -> bool {
+        (**self).is_retryable(&question.about(None))
+    }
+}
+
+impl<E> ErasedPolicy for (&dyn RetryPolicy<E>, Subject<'_, E>) {
+    fn can_retry(&self, question: Question<'_>) -> bool {
+        self.0.can_retry(&question.about(Some(self.1)))
+    }
+
+    fn is_retryable(&self, question: Question<'_>) -> bool {
+        self.0.is_retryable(&question.about(Some(self.1)))
+    }
+}
+
+/// The policy, together with the error that it is to be asked about.
+pub(crate) fn with_error<'a, E>(policy: &'a dyn RetryPolicy<E>, subject: Subject<'a, E>) -> Box<dyn ErasedPolicy + 'a> {
+    Box::new((policy, subject))
+}
+
 /// The retry that a [`RetryPolicy`] is asked about.
 ///
 /// [`RetryPolicy`] has an example.

@@ -3,10 +3,10 @@
 use core::marker::PhantomData;
 
 use crate::{
-    call::{Call, Ending, ListAnswer, needs::Needs, options::Plan},
+    call::{Call, Ending, ListAnswer},
     error::RetryError,
     matching::{
-        Covers, Matches, Subject,
+        Covers, ErrorRules, Matches, Subject,
         causes::{CauseLookup, find_retry_error},
     },
 };
@@ -49,19 +49,17 @@ pub struct Failed<T, E> {
 
 /// Gives the error of `result` if recovery may have it, and otherwise gives `result` back.
 #[inline]
-pub fn recoverable<'a, T, E, P, const BLOCKING: bool>(
-    call: &Call<'a, P, impl Needs, T, E, BLOCKING>,
+pub fn recoverable<T, E, Kind: Covers<E>>(
+    call: &Call<'_>,
+    template: Option<&ErrorRules<Kind>>,
     result: Result<T, E>,
     not_recoverable: impl FnOnce(Subject<'_, E>) -> ListAnswer,
-) -> Result<Failed<T, E>, Result<T, E>>
-where
-    P: Plan<'a, T, Kind: Covers<E>>,
-{
+) -> Result<Failed<T, E>, Result<T, E>> {
     let Err(error) = result else { return Err(result) };
     let Ending { skips_recovery, in_doubt, runtime_error } = call.ending();
     let subject = Subject { error: &error, runtime_error: runtime_error.as_ref() };
-    let inherited = call.rules().and_then(|rules| rules.not_recoverable.as_ref());
-    if not_recoverable(subject).inheriting(inherited, P::Kind::view(subject)).any() || skips_recovery {
+    let inherited = template.and_then(|rules| rules.not_recoverable.as_ref());
+    if not_recoverable(subject).inheriting(inherited, Kind::view(subject)).any() || skips_recovery {
         return Err(Err(error));
     }
     let required_name = runtime_error.as_ref().and_then(RetryError::reserved_name);

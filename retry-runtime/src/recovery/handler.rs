@@ -2,12 +2,10 @@
 
 use core::marker::PhantomData;
 
-use crate::{
-    call::{No, WantsContext},
-    matching::{
-        Matches, Subject,
-        causes::{CauseLookup, Untyped},
-    },
+use super::context::{No, WantsContext};
+use crate::matching::{
+    Matches, Subject,
+    causes::{CauseLookup, Untyped},
 };
 
 /// The types of a recover function. Elsewhere its parameters are shortened to `R, P, A, O, Y, F`.

@@ -4,6 +4,7 @@
 //! `describe` fills in a [`Handler`](handler::Handler), whose type describes the function, and `run` calls it.
 //! The retried function then asks the compiler whether the handler fits, and how.
 
+pub(crate) mod context;
 pub(crate) mod error_param;
 pub(crate) mod failed;
 pub(crate) mod fit;

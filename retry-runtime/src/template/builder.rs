@@ -2,23 +2,21 @@
 
 use std::{fmt, mem, sync::Arc, time::Duration};
 
+use retry_options::{UNLIMITED, conflicts, plain_options};
+
 use super::{handle::RetryTemplate, live::Live, settings::Settings, waits::Waits};
 use crate::{
     backoff::BackOffPolicy,
     breaker::CircuitBreaker,
     budget::RetryBudget,
-    call::hooks::Presentation,
     error::{ConfigError, RetryError},
     hedge::{Hedge, Hedger},
     matching::{AnyError, Matcher, view_as_any},
     observe::{ErrorText, Label, RetryListener},
     policy::RetryPolicy,
-    settings::{
-        rules::{Given, UNLIMITED},
-        validate,
-    },
     stateful::StatefulTable,
     time::{LocalSleeper, SharedSleeper, Sleeper, StopSignal, TimersStay},
+    validation::validate,
 };
 
 impl RetryTemplate {
@@ -46,8 +44,7 @@ impl RetryTemplate {
         E: fmt::Display + fmt::Debug + From<RetryError> + 'static,
     {
         let mut builder = RetryTemplateBuilder::new().map_error(E::from);
-        builder.settings.presentation =
-            Some(Presentation { formatter: |error| ErrorText::Report(error), viewer: view_as_any });
+        builder.settings.presentation = Some((|error| ErrorText::Report(error), view_as_any));
         builder
     }
 
@@ -87,7 +84,7 @@ impl<Kind> RetryTemplate<Kind> {
 
 impl Default for RetryTemplate {
     fn default() -> Self {
-        Self { live: Arc::new(Live::new(Settings::default().finalize())) }
+        Self { live: Arc::new(Live::new(Settings::default())) }
     }
 }
 
@@ -112,16 +109,33 @@ pub struct RetryTemplateBuilder<E = AnyError> {
     pub(crate) settings: Settings<E>,
 }
 
+macro_rules! setters {
+    ($(
+        $(#[$doc:meta])* $name:ident: $type:ty, check $check:ident, example $example:literal $(, unset $unset:ident)?
+        $(=> $(.$method:ident $arguments:tt)+)?;
+    )*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, value: $type) -> Self {
+            self.settings.limits.$name = Some(value);
+            self
+        }
+
+        $(
+            #[doc = concat!("Takes back [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+            pub fn $unset(mut self) -> Self {
+                self.settings.limits.$name = None;
+                self
+            }
+        )?
+    )*};
+}
+
 impl<E> RetryTemplateBuilder<E> {
     fn new() -> Self {
         Self { settings: Settings::default() }
     }
 
-    /// How many times the operation may run, the first time included: 3 by default.
-    pub fn max_attempts(mut self, attempts: u32) -> Self {
-        self.settings.limits.max_attempts = Some(attempts);
-        self
-    }
+    plain_options!(setters);
 
     /// Sets no limit on the attempts, as `max_attempts = unlimited` does.
     pub fn unlimited_attempts(self) -> Self {
@@ -138,51 +152,6 @@ impl<E> RetryTemplateBuilder<E> {
     /// By default there is no wait.
     pub fn backoff(mut self, backoff: impl BackOffPolicy) -> Self {
         self.settings.backoff = Some(Waits::new(backoff));
-        self
-    }
-
-    /// The time limit for the whole call. No attempt starts after it, but one that is running is not cancelled.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.limits.timeout = Some(timeout);
-        self
-    }
-
-    /// Takes back a [`timeout`](Self::timeout).
-    pub fn no_timeout(mut self) -> Self {
-        self.settings.limits.timeout = None;
-        self
-    }
-
-    /// Cancels an async attempt that runs this long. It needs [`map_error`](Self::map_error), and a
-    /// sync call through this template ends with [`RetryError::Config`].
-    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.limits.attempt_timeout = Some(timeout);
-        self
-    }
-
-    /// Takes back an [`attempt_timeout`](Self::attempt_timeout).
-    pub fn no_attempt_timeout(mut self) -> Self {
-        self.settings.limits.attempt_timeout = None;
-        self
-    }
-
-    /// The longest wait that [`retry_after`](Self::retry_after) may ask for: 60 s by default. A longer one stops the
-    /// retries.
-    pub fn max_retry_after(mut self, longest: Duration) -> Self {
-        self.settings.limits.max_retry_after = Some(longest);
-        self
-    }
-
-    /// Takes back a [`max_retry_after`](Self::max_retry_after), so that the default applies.
-    pub fn no_max_retry_after(mut self) -> Self {
-        self.settings.limits.max_retry_after = None;
-        self
-    }
-
-    /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond
-    /// that, the count of the least recently used is dropped. This is the attribute's `stateful(capacity = ..)`.
-    pub fn stateful_capacity(mut self, keys: u32) -> Self {
-        self.settings.limits.stateful_capacity = Some(keys);
         self
     }
 
@@ -225,13 +194,6 @@ impl<E> RetryTemplateBuilder<E> {
     /// Takes back a [`budget`](Self::budget).
     pub fn no_budget(mut self) -> Self {
         self.settings.budget = None;
-        self
-    }
-
-    /// Does not retry an attempt inside which another retried call has given up, and hands its deadline down to those
-    /// calls. See [`RetryScope`](crate::RetryScope) for what is inside.
-    pub fn guard_nested(mut self, is_on: bool) -> Self {
-        self.settings.limits.guard_nested = is_on;
         self
     }
 
@@ -285,16 +247,18 @@ impl<E> RetryTemplateBuilder<E> {
     }
 
     pub(crate) fn checked(self) -> Result<Settings<E>, ConfigError> {
-        let settings = self.settings.finalize();
+        let mut settings = self.settings;
+        settings.breaker = settings.breaker.take().or_else(|| settings.breaker_of_policy().cloned());
         validate(|problems| {
             settings.limits.check(problems);
             if let Some(backoff) = &settings.backoff {
-                problems.add_error("backoff", backoff.validate());
+                problems.add_error("backoff", backoff.policy().validate());
             }
             if let Some(hedger) = &settings.hedge {
                 problems.add_error("hedge", hedger.settings().check());
-                // A config's `max_attempts = 1` must switch off a template that hedges too, so that is not refused here.
-                problems.beside_hedge(Given::Unset, |option| option == "in_doubt" && settings.rules.in_doubt.is_some());
+            }
+            for conflict in conflicts(|option| settings.is_set(option)) {
+                problems.add(conflict.option, conflict.message());
             }
             Matcher::check_lists(settings.rules.include.as_ref(), settings.rules.exclude.as_ref(), problems);
             if let Some(policy) = &settings.policy {
@@ -311,7 +275,9 @@ impl<E> RetryTemplateBuilder<E> {
             }
 
             if settings.rules.map_error.is_none() {
-                for option in settings.options::<()>("").runtime_error_sources() {
+                for option in
+                    ["circuit_breaker", "attempt_timeout"].into_iter().filter(|option| settings.is_set(option))
+                {
                     problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::for_errors::<YourError>()`, or with `builder_for::<YourError>()` and add `.map_error(..)`"));
                 }
             }

@@ -1,28 +1,30 @@
 //! One call through a template, with the options that belong to that call.
 
-use std::{any::type_name, fmt, future::ready, hash::Hash, marker::PhantomData, sync::Arc, time::Duration};
+use std::{any::type_name, fmt, future::ready, hash::Hash, pin::pin, sync::Arc, time::Duration};
 
-use super::{driver::drive, hedged_driver::drive_async, hooks::CallHooks, live::Current};
-#[cfg(feature = "idempotency")]
-use crate::idempotency::{
-    Codec, Idempotent, KeyedRequest, TransactionGuard, TransactionLog, Transactional, TransactionalStore,
-};
+use retry_options::Limits;
+
+use super::{attempts, hooks::CallHooks, live::Current};
 use crate::{
     breaker::CircuitBreaker,
     budget::RetryBudget,
     call::{
-        Call, ErrorClass,
+        Attempt, Call, ErrorClass, Options, Round,
         hooks::{HookResult, HookRun},
-        needs::Everything,
-        options::{Options, Plan},
     },
     error::RetryError,
     guard::earlier,
+    idempotency::TransactionLog,
     matching::{AnyError, Covers, Matcher},
     observe::{Label, RetryContext},
     recovery::failed::{not_recoverable_of_template, recoverable},
     stateful::StatefulKey,
     time::poll_once,
+};
+#[cfg(feature = "idempotency")]
+use crate::{
+    call::idempotent,
+    idempotency::{Codec, Idempotent, KeyedRequest, TransactionGuard, Transactional, TransactionalStore},
 };
 
 /// One call through a template, from [`RetryTemplate::call`](crate::RetryTemplate::call). Its operation is given the context.
@@ -42,16 +44,9 @@ use crate::{
 /// ```
 #[must_use]
 pub struct RetryCall<'a, T, E, Kind = AnyError> {
-    options: CallOptions<'a, T, Kind>,
-    hooks: CallHooks<'a, T, E>,
-}
-
-/// What the call's plan is read from. It has no closure of the user's, so those can be dropped before recovery.
-struct CallOptions<'a, T, Kind> {
     template: Current<'a, Kind>,
-    has_until: bool,
+    hooks: CallHooks<'a, T, E>,
     may_hedge: bool,
-    has_made_first_attempt: bool,
     label: Option<Label>,
     timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
@@ -59,16 +54,32 @@ struct CallOptions<'a, T, Kind> {
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
-    success: PhantomData<fn() -> T>,
 }
+
+/// What the method that runs a call adds to its options.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    caller: fn() -> &'static str,
+    is_blocking: bool,
+    transaction: Option<&'a TransactionLog>,
+}
+
+impl Entry<'_> {
+    /// `Caller` is the user's closure, whose type name gives the default label.
+    fn of<Caller>(is_blocking: bool) -> Self {
+        Self { caller: type_name::<Caller>, is_blocking, transaction: None }
+    }
+}
+
+/// The fallback of a call that has none.
+type NoRecovery<T, E> = fn(E, RetryContext) -> std::future::Ready<Result<T, E>>;
 
 impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     pub(super) fn new(template: Current<'a, Kind>) -> Self {
-        let options = CallOptions {
+        Self {
             template,
-            has_until: false,
+            hooks: CallHooks::default(),
             may_hedge: true,
-            has_made_first_attempt: false,
             label: None,
             timeout: None,
             breaker: None,
@@ -76,16 +87,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             stateful: None,
             #[cfg(feature = "idempotency")]
             idempotent: None,
-            success: PhantomData,
-        };
-        Self { options, hooks: CallHooks::default() }
-    }
-
-    /// A call that `budget`, or else the template's, has counted already.
-    pub(super) fn after_first_attempt(template: Current<'a, Kind>, budget: Option<RetryBudget>) -> Self {
-        let mut call = Self::new(template);
-        (call.options.has_made_first_attempt, call.options.budget) = (true, budget);
-        call
+        }
     }
 
     /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
@@ -97,7 +99,6 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// ```
     pub fn until(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self {
         self.hooks.until = Some(Box::new(test));
-        self.options.has_until = true;
         self
     }
 
@@ -121,7 +122,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// # Ok::<(), retry_runtime::ConfigError>(())
     /// ```
     pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
-        self.options.stateful = Some(self.options.template.stateful.key(&key));
+        self.stateful = Some(self.template.stateful.key(&key));
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -135,8 +136,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     where
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
-        self.options.idempotent = Some((request, Codec::of()));
-        self.hooks.is_idempotent = true;
+        self.idempotent = Some((request, Codec::of()));
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -157,7 +157,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         breaker: CircuitBreaker,
         map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
     ) -> Self {
-        self.options.breaker = Some(breaker);
+        self.breaker = Some(breaker);
         self.hooks.map_error = Some(Box::new(map_error));
         self
     }
@@ -165,7 +165,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// Uses the [breaker](CircuitBreaker::per) and the [budget](RetryBudget::per) that the template's have for this key,
     /// such as a host. A breaker that this call has been given stays.
     pub fn per(mut self, key: impl Hash) -> Self {
-        let CallOptions { template, breaker, budget, .. } = &mut self.options;
+        let Self { template, breaker, budget, .. } = &mut self;
         *breaker = breaker.take().or_else(|| Some(template.breaker.as_ref()?.per(&key)));
         *budget = template.budget.as_ref().map(|budget| budget.per(&key));
         self
@@ -194,19 +194,19 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
 
     /// The name in logs and metrics, if the template has no [`label`](crate::RetryTemplateBuilder::label).
     pub fn default_label(mut self, label: impl Into<Arc<str>>) -> Self {
-        self.options.label = Some(Label::Shared(label.into()));
+        self.label = Some(Label::Shared(label.into()));
         self
     }
 
     /// A time limit for this call, such as what is left of a request's. The template's `timeout` holds if it is shorter.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.options.timeout = Some(timeout);
+        self.timeout = Some(timeout);
         self
     }
 
     /// Runs this call without the template's [`hedge`](crate::RetryTemplateBuilder::hedge).
     pub fn no_hedge(mut self) -> Self {
-        self.options.may_hedge = false;
+        self.may_hedge = false;
         self
     }
 
@@ -234,20 +234,16 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.options.start::<F, E, true>(false);
-        let result = poll_once(drive(&mut call, self.hooks, |context| ready(operation(context))));
-        call.give_up_as_template(result)
+        poll_once(self.run(Entry::of::<F>(true), |context| ready(operation(context)), None::<NoRecovery<T, E>>))
     }
 
     /// As [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async).
-    pub async fn execute_async<F, Attempt>(self, operation: F) -> Result<T, E>
+    pub fn execute_async<F, Body>(self, operation: F) -> impl Future<Output = Result<T, E>>
     where
-        F: FnMut(RetryContext) -> Attempt,
-        Attempt: Future<Output = Result<T, E>>,
+        F: FnMut(RetryContext) -> Body,
+        Body: Future<Output = Result<T, E>>,
     {
-        let mut call = self.options.start::<F, E, false>(false);
-        let result = drive_async(&mut call, self.hooks, operation).await;
-        call.give_up_as_template(result)
+        self.run(Entry::of::<F>(false), operation, None::<NoRecovery<T, E>>)
     }
 
     /// Runs each attempt in a transaction of `store`, which commits the request's key together with the operation's
@@ -256,8 +252,8 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     ///
     /// Of the request's settings it uses the name, `ttl` and `wait`. There is no lease, and no other store.
     #[cfg(feature = "idempotency")]
-    pub async fn execute_in_transaction<S, F, Attempt>(
-        self,
+    pub async fn execute_in_transaction<S, F, Body>(
+        mut self,
         store: &S,
         request: KeyedRequest,
         map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
@@ -265,22 +261,20 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     ) -> Result<T, E>
     where
         S: TransactionalStore + Clone,
-        F: Fn(TransactionGuard<S::Transaction>, RetryContext) -> Attempt,
-        Attempt: Future<Output = Result<T, E>>,
+        F: Fn(TransactionGuard<S::Transaction>, RetryContext) -> Body,
+        Body: Future<Output = Result<T, E>>,
         T: serde::Serialize + serde::de::DeserializeOwned,
         E: From<S::Error>,
     {
         let transactional = Transactional::new(store.clone(), Idempotent { request: &request, codec: Codec::of() });
-        let plan = CallPlan { transaction: Some(transactional.log()), ..self.options.plan::<F>(false) };
-        let mut call = Call::<_, _, _, _, false>::new(plan);
         let map_error = Arc::new(map_error);
         let for_hooks = Arc::clone(&map_error);
-        let hooks = CallHooks { map_error: Some(Box::new(move |error| for_hooks(error))), ..self.hooks };
+        self.hooks.map_error = Some(Box::new(move |error| for_hooks(error)));
         let attempt = |context| async {
             transactional.run(context, &operation).await.unwrap_or_else(|error| Err(map_error(error)))
         };
-        let result = drive_async(&mut call, hooks, attempt).await;
-        call.give_up_as_template(result)
+        let entry = Entry { transaction: Some(transactional.log()), ..Entry::of::<F>(false) };
+        self.run(entry, attempt, None::<NoRecovery<T, E>>).await
     }
 
     /// Calls the fallback `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
@@ -302,11 +296,8 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     where
         F: FnMut(RetryContext) -> Result<T, E>,
     {
-        let mut call = self.options.start::<F, E, true>(true);
-        let result = poll_once(drive(&mut call, self.hooks, |context| ready(operation(context))));
-        let result = poll_once(recover_from(result, &mut call, |error, context| ready(recover(error, context))));
-        let result = call.after_recovery(result);
-        call.give_up_as_template(result)
+        let recover = Some(|error, context| ready(recover(error, context)));
+        poll_once(self.run(Entry::of::<F>(true), |context| ready(operation(context)), recover))
     }
 
     /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
@@ -319,101 +310,86 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     /// assert_eq!(price.await, Ok(100));
     /// # }
     /// ```
-    pub async fn execute_async_or_recover<F, Attempt, Recovery>(
+    pub fn execute_async_or_recover<F, Body, Recovery>(
         self,
         operation: F,
         recover: impl FnOnce(E, RetryContext) -> Recovery,
-    ) -> Result<T, E>
+    ) -> impl Future<Output = Result<T, E>>
     where
-        F: FnMut(RetryContext) -> Attempt,
-        Attempt: Future<Output = Result<T, E>>,
+        F: FnMut(RetryContext) -> Body,
+        Body: Future<Output = Result<T, E>>,
         Recovery: Future<Output = Result<T, E>>,
     {
-        let mut call = self.options.start::<F, E, false>(true);
-        let result = drive_async(&mut call, self.hooks, operation).await;
-        let result = recover_from(result, &mut call, recover).await;
+        self.run(Entry::of::<F>(false), operation, Some(recover))
+    }
+
+    /// The whole call: claim, retry, save, recover.
+    async fn run<Body: Future<Output = Result<T, E>>, Recovery: Future<Output = Result<T, E>>>(
+        self,
+        entry: Entry<'_>,
+        mut operation: impl FnMut(RetryContext) -> Body,
+        recover: Option<impl FnOnce(E, RetryContext) -> Recovery>,
+    ) -> Result<T, E> {
+        let (template, listeners) = (&*self.template, self.template.listeners(&[]));
+        let inherited = template.options(&listeners);
+        let options = Options {
+            caller: entry.caller,
+            limits: &Limits { timeout: earlier(self.timeout, template.limits.timeout), ..template.limits },
+            label: inherited.label.or(self.label.as_ref()),
+            circuit_breaker: self.breaker.as_ref().or(inherited.circuit_breaker),
+            budget: self.budget.as_ref().or(inherited.budget),
+            hedge: inherited.hedge.filter(|_| self.may_hedge),
+            stateful: self.stateful.as_ref(),
+            #[cfg(feature = "idempotency")]
+            idempotent: self.idempotent.as_ref().map(|(request, _)| request),
+            transaction: entry.transaction,
+            is_blocking: entry.is_blocking,
+            runs_rounds: true,
+            shows_context: true,
+            has_recovery: recover.is_some(),
+            has_until: self.hooks.until.is_some(),
+            has_in_doubt: inherited.has_in_doubt || self.hooks.in_doubt.is_some(),
+            ..inherited
+        };
+        let mut call = Call::new(&options);
+        // The user's closures are dropped with this block, before recovery.
+        #[cfg_attr(not(feature = "idempotency"), allow(unused_labels))]
+        let result = 'attempts: {
+            let mut hooks = self.hooks;
+            #[cfg(feature = "idempotency")]
+            if let Some((request, codec)) = &self.idempotent {
+                if let Some(answer) = idempotent::claim(&mut call, Idempotent { request, codec: *codec }).await {
+                    break 'attempts answer.map_err(|error| hooks.convert(template, error));
+                }
+                hooks.codec = Some(*codec);
+            }
+            let start = move |call: &mut Call<'_>, attempt: &mut Attempt<'_>| {
+                let context = call.context_of(attempt);
+                attempt.run(|| operation(context))
+            };
+            let round = pin!(Round::default());
+            attempts::run(&mut call, round, template, &mut hooks, start).await
+        };
+        #[cfg(feature = "idempotency")]
+        idempotent::save(&mut call).await;
+        let Some(recover) = recover else { return template.give_up(&mut call, result) };
+        let result = 'recovery: {
+            let error = match recoverable(&call, Some(template.rules()), result, not_recoverable_of_template) {
+                Ok(failed) if failed.suits_catch_all() => failed.into_error(),
+                Ok(failed) => break 'recovery failed.unhandled(),
+                Err(result) => break 'recovery result,
+            };
+            call.start_recovery();
+            let recovered = recover(error, call.context()).await;
+            call.recovered(recovered)
+        };
         let result = call.after_recovery(result);
-        call.give_up_as_template(result)
+        template.give_up(&mut call, result)
     }
-}
-
-impl<T, Kind> CallOptions<'_, T, Kind> {
-    fn start<Caller, E, const BLOCKING: bool>(
-        &self,
-        has_recovery: bool,
-    ) -> Call<'_, CallPlan<'_, T, Kind, Caller>, Everything, T, E, BLOCKING> {
-        Call::new(self.plan(has_recovery))
-    }
-
-    fn plan<Caller>(&self, has_recovery: bool) -> CallPlan<'_, T, Kind, Caller> {
-        CallPlan {
-            call: self,
-            has_recovery,
-            #[cfg(feature = "idempotency")]
-            transaction: None,
-            caller: PhantomData,
-        }
-    }
-}
-
-/// The template's options, with those of one call. `Caller` is the user's closure, as in a `TemplatePlan`.
-struct CallPlan<'a, T, Kind, Caller> {
-    call: &'a CallOptions<'a, T, Kind>,
-    has_recovery: bool,
-    #[cfg(feature = "idempotency")]
-    transaction: Option<&'a TransactionLog>,
-    caller: PhantomData<fn() -> Caller>,
-}
-
-impl<'a, T, Kind, Caller> Plan<'a, T> for CallPlan<'a, T, Kind, Caller> {
-    type Kind = Kind;
-    type Needs = Everything;
-
-    #[inline(always)]
-    #[allow(clippy::inline_always, reason = "most callers read one field, and this saves a call 1,750 instructions")]
-    fn options(&self) -> Options<'a, T, Kind> {
-        let template = self.call.template.options(type_name::<Caller>());
-        Options {
-            context: Some(()),
-            recovery: self.has_recovery.then_some(()),
-            label: template.label.or(self.call.label.as_ref()),
-            timeout: earlier(self.call.timeout, template.timeout),
-            hedge: template.hedge.filter(|_| self.call.may_hedge),
-            budget: self.call.budget.as_ref().or(template.budget),
-            circuit_breaker: self.call.breaker.as_ref().or(template.circuit_breaker),
-            until: self.call.has_until.then_some(()),
-            first_attempt: self.call.has_made_first_attempt.then_some(()),
-            stateful: self.call.stateful.as_ref(),
-            #[cfg(feature = "idempotency")]
-            idempotent: self.call.idempotent.as_ref().map(|(request, codec)| Idempotent { request, codec: *codec }),
-            #[cfg(feature = "idempotency")]
-            transaction: self.transaction,
-            ..template
-        }
-    }
-}
-
-async fn recover_from<'a, T, E, P, Recovery, const BLOCKING: bool>(
-    result: Result<T, E>,
-    call: &mut Call<'a, P, Everything, T, E, BLOCKING>,
-    recover: impl FnOnce(E, RetryContext) -> Recovery,
-) -> Result<T, E>
-where
-    P: Plan<'a, T, Kind: Covers<E>>,
-    Recovery: Future<Output = Result<T, E>>,
-{
-    let error = match recoverable(call, result, not_recoverable_of_template) {
-        Ok(failed) if failed.suits_catch_all() => failed.into_error(),
-        Ok(failed) => return failed.unhandled(),
-        Err(result) => return result,
-    };
-    call.start_recovery();
-    let recovered = recover(error, call.context()).await;
-    call.recovered(recovered)
 }
 
 impl<T, E, Kind> fmt::Debug for RetryCall<'_, T, E, Kind> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RetryCall").field("template", &*self.options.template).finish_non_exhaustive()
+        f.debug_struct("RetryCall").field("template", &*self.template).finish_non_exhaustive()
     }
 }

@@ -1,12 +1,12 @@
 //! The template that users hold.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, future::ready, sync::Arc};
 
-use super::{call::RetryCall, execute, execute_async, first_attempt::FirstAttempt, live::Live, wrapped::Wrapped};
+use super::{call::RetryCall, execute::execute, live::Live, wrapped::Wrapped};
 use crate::{
     breaker::CircuitBreaker,
-    keyed::HashedKey,
     matching::{AnyError, Covers},
+    time::poll_once,
 };
 
 /// Retry settings that are built once and shared. Clones are cheap, and share one breaker and budget.
@@ -54,13 +54,13 @@ impl<Kind> RetryTemplate<Kind> {
     ///
     /// The last attempt's error, or a [`RetryError`](crate::RetryError) through `map_error`.
     #[inline]
-    pub fn execute<T, E, F>(&self, operation: F) -> Result<T, E>
+    pub fn execute<T, E, F>(&self, mut operation: F) -> Result<T, E>
     where
         F: FnMut() -> Result<T, E>,
         E: fmt::Debug,
         Kind: Covers<E>,
     {
-        execute::blocking::<F, _, _, _>(&self.live, operation)
+        poll_once(execute::<F, _, _, _, _>(&self.live, true, || ready(operation())))
     }
 
     /// As [`execute`](Self::execute), for a closure that returns a future.
@@ -91,7 +91,7 @@ impl<Kind> RetryTemplate<Kind> {
         E: fmt::Debug,
         Kind: Covers<E>,
     {
-        execute_async::asynchronous::<F, _, _, _, _>(&self.live, operation)
+        execute::<F, _, _, _, _>(&self.live, false, operation)
     }
 
     /// Starts one call that needs more: the context, recovery, `until`, or a key.
@@ -100,16 +100,6 @@ impl<Kind> RetryTemplate<Kind> {
         Kind: Covers<E>,
     {
         RetryCall::new(self.live.current())
-    }
-
-    /// Lets a client make a call's first attempt by itself. It gives `None` if the template has a part in that attempt,
-    /// as it has with a timeout, a breaker, a hedge, listeners or hooks; use [`call`](Self::call) then.
-    ///
-    /// The budget counts the call at once. With a key, that is the key's budget, as with [`RetryCall::per`].
-    #[inline]
-    #[must_use]
-    pub fn first_attempt(&self, per: Option<HashedKey>) -> Option<FirstAttempt<Kind>> {
-        FirstAttempt::begin(&self.live, per)
     }
 
     /// The breaker in front of its attempts, to read its state or to force it open.

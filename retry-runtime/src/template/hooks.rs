@@ -2,88 +2,26 @@
 
 use std::{fmt::Debug, time::Duration};
 
+use super::settings::Settings;
 use crate::{
-    call::{Assessment, Attempt, ErrorClass, ListAnswer, No, WantsContext, Yes, hooks::HookRun, needs::Needs},
+    call::{Assessment, Attempt, Call, ErrorClass, ListAnswer, Verdict, hooks::HookRun},
     error::RetryError,
-    matching::Matcher,
-    observe::{ErrorText, RetryContext},
+    idempotency::Codec,
+    matching::{Covers, Matcher},
 };
 
 type Callback<'a, T, Answer> = Box<dyn Fn(&T) -> Answer + Send + Sync + 'a>;
 type BeforeRetry<'a, E> = Box<dyn FnMut(&E) -> HookRun<'a, E> + Send + Sync + 'a>;
 
-/// What the operation is given: the context, or `()`.
-pub(super) type ContextOf<H, T, E> = <<H as Hooks<T, E>>::WantsContext as WantsContext>::Context;
-
-/// What the driver asks of one call's own options.
-pub(super) trait Hooks<T, E> {
-    type WantsContext: WantsContext<Context: Clone> + Default;
-
-    fn assess(
-        &self,
-        attempt: &Attempt<'_, impl Needs>,
-        context: &ContextOf<Self, T, E>,
-        outcome: &Result<T, E>,
-    ) -> Assessment<E>;
-
-    /// Turns `error` into an `E` with the call's own `map_error`, or gives it back if there is none.
-    fn map_error(&self, error: RetryError) -> Result<E, RetryError>;
-
-    fn has_in_doubt(&self) -> bool;
-
-    fn has_before_retry(&self) -> bool;
-
-    /// Calls the call's own `before_retry`, if it has one.
-    fn start_before_retry(&mut self, error: &E) -> Option<HookRun<'_, E>>;
-}
-
-/// The assessment of a call that leaves every question to its template.
-#[inline]
-pub(super) fn blank_assessment<E: Debug>() -> Assessment<E> {
-    Assessment::new(|error| ErrorText::Debug(error)).deferring_presentation()
-}
-
-/// The hooks of `execute` and `execute_async`, which take no options.
-pub(super) struct NoHooks;
-
-impl<T, E: Debug> Hooks<T, E> for NoHooks {
-    type WantsContext = No;
-
-    #[inline]
-    fn assess(&self, _: &Attempt<'_, impl Needs>, (): &(), _: &Result<T, E>) -> Assessment<E> {
-        blank_assessment()
-    }
-
-    #[inline]
-    fn map_error(&self, error: RetryError) -> Result<E, RetryError> {
-        Err(error)
-    }
-
-    #[inline]
-    fn has_in_doubt(&self) -> bool {
-        false
-    }
-
-    #[inline]
-    fn has_before_retry(&self) -> bool {
-        false
-    }
-
-    #[inline]
-    fn start_before_retry(&mut self, _: &E) -> Option<HookRun<'_, E>> {
-        None
-    }
-}
-
-/// The hooks of a `RetryCall`.
 pub(super) struct CallHooks<'a, T, E> {
     pub(super) until: Option<Callback<'a, T, bool>>,
     pub(super) retry_after_ok: Option<Callback<'a, T, Option<Duration>>>,
     pub(super) in_doubt: Option<Matcher<E>>,
     pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
-    pub(super) is_idempotent: bool,
     pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
+    /// Set in an `idempotent` call. It turns a success into what the claim saves.
+    pub(super) codec: Option<Codec<T>>,
 }
 
 impl<T, E> Default for CallHooks<'_, T, E> {
@@ -93,54 +31,54 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             retry_after_ok: None,
             in_doubt: None,
             classify: None,
-            is_idempotent: false,
             map_error: None,
             before_retry: None,
+            codec: None,
         }
     }
 }
 
-impl<T, E: Debug> Hooks<T, E> for CallHooks<'_, T, E> {
-    type WantsContext = Yes;
-
-    fn assess(
+impl<T, E: Debug> CallHooks<'_, T, E> {
+    /// What this call's options, and then its template's, say of an outcome.
+    pub(super) fn verdict<'e, Kind: Covers<E>>(
         &self,
-        attempt: &Attempt<'_, impl Needs>,
-        context: &RetryContext,
-        outcome: &Result<T, E>,
-    ) -> Assessment<E> {
-        let mut assessment = blank_assessment().progress(context);
-        if let (Err(error), Some(classify)) = (outcome, &self.classify) {
+        template: &'e Settings<Kind>,
+        call: &mut Call<'_>,
+        attempt: &Attempt<'_>,
+        outcome: &'e Result<T, E>,
+    ) -> Verdict<'e> {
+        if let Some(codec) = self.codec {
+            call.keep_result(codec, outcome);
+        }
+        let error = match outcome {
+            Ok(value) if self.until.as_ref().is_none_or(|until| until(value)) => return Verdict::Succeeded,
+            Ok(value) => return Verdict::Rejected(self.retry_after_ok.as_ref().and_then(|hint| hint(value))),
+            Err(error) => error,
+        };
+        let subject = attempt.subject(error);
+        let mut assessment = Assessment::new(subject, template.formatter());
+        if let Some(classify) = &self.classify {
             assessment = assessment.class(classify(error));
         }
-        match (outcome, &self.until, &self.in_doubt) {
-            (Ok(value), Some(until), _) if !until(value) => {
-                assessment.rejected(self.retry_after_ok.as_ref().and_then(|hint| hint(value)))
-            }
-            (Err(error), _, Some(in_doubt)) => {
-                let answer = ListAnswer::new(in_doubt.test(attempt.subject(error)), true);
-                if self.is_idempotent { assessment.key_in_doubt(answer) } else { assessment.in_doubt(answer) }
-            }
-            _ => assessment,
+        if let Some(in_doubt) = &self.in_doubt {
+            let answer = ListAnswer::new(in_doubt.test(subject), true);
+            let has_key = self.codec.is_some();
+            assessment = if has_key { assessment.key_in_doubt(answer) } else { assessment.in_doubt(answer) };
         }
+        template.verdict(assessment, subject)
     }
 
-    fn map_error(&self, error: RetryError) -> Result<E, RetryError> {
+    /// Turns the runtime's `error` into an `E`, by this call's `map_error` or else its template's.
+    pub(super) fn convert<Kind: Covers<E>>(&self, template: &Settings<Kind>, error: RetryError) -> E {
         match &self.map_error {
-            Some(map_error) => Ok(map_error(error)),
-            None => Err(error),
+            Some(map_error) => map_error(error),
+            None => template.map_error(error).unwrap_or_else(missing_map_error),
         }
     }
+}
 
-    fn has_in_doubt(&self) -> bool {
-        self.in_doubt.is_some()
-    }
-
-    fn has_before_retry(&self) -> bool {
-        self.before_retry.is_some()
-    }
-
-    fn start_before_retry(&mut self, error: &E) -> Option<HookRun<'_, E>> {
-        self.before_retry.as_mut().map(|hook| hook(error))
-    }
+/// The conversion for a `RetryError` that no `map_error` has taken, which the builder makes impossible.
+#[allow(clippy::needless_pass_by_value, clippy::must_use_candidate, reason = "it has the signature of a conversion")]
+pub fn missing_map_error<E>(_: RetryError) -> E {
+    unreachable!("a template that can make an error is only built with `map_error`")
 }

@@ -1,25 +1,20 @@
 //! Retries without macros.
 
+mod attempts;
 mod builder;
 mod call;
-mod driver;
 mod error_options;
 mod execute;
-mod execute_async;
-mod first_attempt;
 mod handle;
-mod hedged_driver;
-mod hedged_start;
 mod hooks;
 mod live;
-mod plan;
 mod settings;
 mod waits;
 mod wrapped;
 
-pub use self::{
-    builder::RetryTemplateBuilder, call::RetryCall, driver::missing_map_error, first_attempt::FirstAttempt,
-    handle::RetryTemplate, live::Current, plan::TemplatePlan, wrapped::Wrapped,
-};
 #[cfg(feature = "serde")]
-pub(crate) use self::{settings::Limits, waits::Waits};
+pub(crate) use self::waits::Waits;
+pub use self::{
+    builder::RetryTemplateBuilder, call::RetryCall, handle::RetryTemplate, hooks::missing_map_error, live::Current,
+    wrapped::Wrapped,
+};

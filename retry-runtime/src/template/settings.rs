@@ -1,44 +1,28 @@
-//! What a template holds.
+//! What a template holds, and what a loop asks of it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
+
+use retry_options::Limits;
 
 use super::waits::Waits;
 use crate::{
-    backoff::BackOffPolicy,
     breaker::CircuitBreaker,
     budget::RetryBudget,
     call::{
-        hooks::{BeforeRetry, OnGiveUp, Presentation},
-        options::Options,
+        Assessment, Call, Options, Verdict,
+        hooks::{HookOutcome, HookRun, give_up_with},
     },
+    error::RetryError,
     hedge::Hedger,
-    matching::ErrorRules,
-    observe::{Label, Listeners, RetryListener},
-    policy::RetryPolicy,
-    settings::rules::Problems,
+    matching::{Covers, ErrorRules, OfError, Subject, Viewer},
+    observe::{ErrorText, Formatter, Label, Listeners, RetryContext, RetryListener},
+    policy::{RetryPolicy, with_error},
     stateful::StatefulTable,
     time::{SharedSleeper, StopSignal},
 };
 
-/// The settings that are plain values, which a config file can give too.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Limits {
-    pub(crate) max_attempts: Option<u32>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) attempt_timeout: Option<Duration>,
-    pub(crate) max_retry_after: Option<Duration>,
-    pub(crate) stateful_capacity: Option<u32>,
-    pub(crate) guard_nested: bool,
-}
-
-impl Limits {
-    pub(crate) fn check(&self, problems: &mut Problems) {
-        problems.max_attempts(self.max_attempts.into());
-        problems.positive("timeout", self.timeout.into());
-        problems.positive("attempt_timeout", self.attempt_timeout.into());
-        problems.stateful_capacity("stateful_capacity", self.stateful_capacity.into());
-    }
-}
+type BeforeRetry<E> = Arc<dyn Fn(&E) -> HookRun<'static, E> + Send + Sync>;
+type OnGiveUp<E> = Arc<dyn Fn(E, &RetryContext) -> E + Send + Sync>;
 
 pub struct Settings<Kind> {
     pub(crate) label: Option<Label>,
@@ -49,35 +33,23 @@ pub struct Settings<Kind> {
     pub(crate) backoff: Option<Waits>,
     pub(super) policy: Option<Arc<dyn RetryPolicy<Kind>>>,
     pub(super) rules: ErrorRules<Kind>,
-    pub(crate) listeners: Vec<Arc<dyn RetryListener>>,
+    pub(super) listeners: Vec<Arc<dyn RetryListener>>,
     pub(super) before_retry: Option<BeforeRetry<Kind>>,
     pub(super) on_give_up: Option<OnGiveUp<Kind>>,
-    pub(super) presentation: Option<Presentation<Kind>>,
+    /// How a template from `for_errors` shows its errors.
+    pub(super) presentation: Option<(Formatter<Kind>, Viewer<Kind>)>,
     /// Whether a reload has set `max_attempts = 1`.
     pub(super) is_switched_off: bool,
     pub(super) stop: Option<StopSignal>,
     pub(super) sleeper: Option<SharedSleeper>,
     pub(super) stateful: StatefulTable,
-    derived: Derived,
-}
-
-/// What follows from the settings. It is worked out once, since every call asks.
-#[derive(Clone, Copy, Default)]
-#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-struct Derived {
-    has_rules: bool,
-    has_reset_after: bool,
-    is_plain: bool,
-    is_plain_but_for_budget: bool,
-    only_hedges: bool,
-    is_immediate: bool,
 }
 
 impl<Kind> Default for Settings<Kind> {
     fn default() -> Self {
         Self {
             label: None,
-            limits: Limits::default(),
+            limits: Limits::UNSET,
             breaker: None,
             policy: None,
             backoff: None,
@@ -92,7 +64,6 @@ impl<Kind> Default for Settings<Kind> {
             stop: None,
             sleeper: None,
             stateful: StatefulTable::default(),
-            derived: Derived::default(),
         }
     }
 }
@@ -110,7 +81,6 @@ impl<Kind> Clone for Settings<Kind> {
             hedge: self.hedge.clone(),
             before_retry: self.before_retry.clone(),
             on_give_up: self.on_give_up.clone(),
-            presentation: self.presentation.clone(),
             stop: self.stop.clone(),
             sleeper: self.sleeper.as_ref().map(|sleeper| SharedSleeper(Arc::clone(&sleeper.0))),
             stateful: self.stateful.clone(),
@@ -132,78 +102,14 @@ impl<Kind> Settings<Kind> {
         self.limits.max_attempts.take_if(|_| self.policy.is_some());
     }
 
-    /// Makes the settings ready for calls, once the builder has set them all.
-    pub(super) fn finalize(mut self) -> Self {
-        self.breaker = self.breaker.take().or_else(|| self.breaker_of_policy().cloned());
-        self.derived.has_rules = !self.rules.is_empty();
-        self.derived.has_reset_after = self.backoff.as_ref().is_some_and(|backoff| backoff.resets_after().is_some());
-        self.derived.is_plain = !self.options::<()>("").needs().first_attempt;
-        self.derived.is_plain_but_for_budget =
-            !Options::<(), _> { budget: None, ..self.options("") }.needs().first_attempt;
-        self.derived.only_hedges = self.hedge.is_some()
-            && self.rules.in_doubt.is_none()
-            && !Options::<(), _> { budget: None, hedge: None, ..self.options("") }.needs().first_attempt;
-        self.derived.is_immediate = self.backoff.is_none() && !self.derived.has_rules && self.sleeper.is_none();
-        self
-    }
-
-    /// Whether no option has anything to do until an attempt fails.
-    #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        self.derived.is_plain
-    }
-
-    #[inline]
-    pub(super) fn is_plain_but_for_budget(&self) -> bool {
-        self.derived.is_plain_but_for_budget
-    }
-
-    /// Its `hedge`, if nothing else but a budget acts on a first attempt, and no `in_doubt` rules hedging out.
-    #[inline]
-    pub(super) fn lone_hedger(&self) -> Option<&Hedger> {
-        self.hedge.as_ref().filter(|_| self.derived.only_hedges)
-    }
-
-    /// Whether it has no backoff, no rule about errors and no sleeper.
-    #[inline]
-    pub(super) fn is_immediate(&self) -> bool {
-        self.derived.is_immediate
-    }
-
-    /// Every option is named here, so that a new one does not compile until templates set it or leave it out.
-    #[inline]
-    pub(super) fn options<T>(&self, caller: &'static str) -> Options<'_, T, Kind> {
-        Options {
-            caller,
-            label: self.label.as_ref(),
-            max_attempts: self.limits.max_attempts,
-            max_retry_after: self.limits.max_retry_after,
-            stateful_capacity: self.limits.stateful_capacity,
-            sleeper: self.sleeper.as_ref().map(|sleeper| sleeper as _),
-            backoff: self.backoff.as_ref().map(|backoff| backoff as _),
-            reset_after: self.derived.has_reset_after.then_some(()),
-            timeout: self.limits.timeout,
-            listeners: (!self.listeners.is_empty()).then_some(Listeners::Owned(&self.listeners)),
-            budget: self.budget.as_ref(),
-            hedge: self.hedge.as_ref(),
-            guard_nested: self.limits.guard_nested.then_some(()),
-            stop: self.stop.as_ref(),
-            circuit_breaker: self.breaker.as_ref(),
-            attempt_timeout: self.limits.attempt_timeout,
-            policy: self.policy.as_deref().map(|policy| policy as _),
-            rules: self.derived.has_rules.then_some(&self.rules),
-            before_retry: self.before_retry.as_ref(),
-            on_give_up: self.on_give_up.as_ref(),
-            presentation: self.presentation.as_ref(),
-            kill_switch: self.is_switched_off.then_some(()),
-            // These belong to one call, which sets them itself.
-            context: None,
-            recovery: None,
-            stateful: None,
-            idempotent: None,
-            transaction: None,
-            until: None,
-            first_attempt: None,
+    /// Whether the option of this name is set, for those that the builder's checks ask about.
+    pub(super) fn is_set(&self, option: &str) -> bool {
+        match option {
+            "circuit_breaker" => self.breaker.is_some(),
+            "budget" => self.budget.is_some(),
+            "hedge" => self.hedge.is_some(),
+            "in_doubt" => self.rules.in_doubt.is_some(),
+            plain => self.limits.is_set(plain),
         }
     }
 
@@ -215,6 +121,112 @@ impl<Kind> Settings<Kind> {
             .field("exclude", &self.rules.exclude)
             .finish_non_exhaustive()
     }
+}
+
+/// What both loops ask of a template.
+#[allow(
+    missing_docs,
+    clippy::missing_errors_doc,
+    clippy::must_use_candidate,
+    reason = "reached only through `__private`"
+)]
+impl<Kind> Settings<Kind> {
+    /// The template's listeners, followed by a call's `own`.
+    pub fn listeners<'a>(&'a self, own: &'a [&'a dyn RetryListener]) -> Listeners<'a> {
+        Listeners { owned: &self.listeners, borrowed: own }
+    }
+
+    /// The options that a call starts from, before it lays its own over them. `listeners` is from [`Self::listeners`].
+    #[inline]
+    pub fn options<'a>(&'a self, listeners: &'a Listeners<'a>) -> Options<'a> {
+        Options {
+            limits: &self.limits,
+            backoff: self.backoff.as_ref().map_or(Options::UNSET.backoff, Waits::policy),
+            label: self.label.as_ref(),
+            sleeper: self.sleeper.as_ref().map(|sleeper| sleeper as _),
+            listeners: (!listeners.is_empty()).then_some(listeners),
+            circuit_breaker: self.breaker.as_ref(),
+            budget: self.budget.as_ref(),
+            stop: self.stop.as_ref(),
+            hedge: self.hedge.as_ref(),
+            policy: self.policy.as_ref().map(|policy| policy as _),
+            shows_context: self.on_give_up.is_some(),
+            has_in_doubt: self.rules.in_doubt.is_some(),
+            is_switched_off: self.is_switched_off,
+            ..Options::UNSET
+        }
+    }
+
+    pub fn rules(&self) -> &ErrorRules<Kind> {
+        &self.rules
+    }
+
+    /// The verdict on an error, in which the template answers for each option that the call has not.
+    pub fn verdict<'e, E>(&'e self, own: Assessment<'e>, subject: Subject<'e, E>) -> Verdict<'e>
+    where
+        Kind: Covers<E>,
+    {
+        let subject = Kind::view(subject);
+        own.inheriting(&self.rules, subject)
+            .view(self.presentation.map(|(_, viewer)| viewer(subject.error)).unwrap_or_default())
+            .policy(self.policy.as_deref().map(|policy| with_error(policy, subject)))
+            .verdict()
+    }
+
+    /// Turns `error` into an `E` with the template's `map_error`, or gives it back if there is none.
+    pub fn map_error<E>(&self, error: RetryError) -> Result<E, RetryError>
+    where
+        Kind: Covers<E>,
+    {
+        match &self.rules.map_error {
+            Some(map_error) => Ok(map_error(error).into_error()),
+            None => Err(error),
+        }
+    }
+
+    pub fn has_before_retry(&self) -> bool {
+        self.before_retry.is_some()
+    }
+
+    pub fn start_before_retry<E>(&self, error: &E) -> HookRun<'static, E>
+    where
+        Kind: Covers<E>,
+    {
+        let start = |hook: &BeforeRetry<Kind>| Kind::rename::<HookRuns>(hook(Kind::view_error(error)));
+        self.before_retry.as_ref().map_or(HookRun::Over(HookOutcome::Done), start)
+    }
+
+    /// Passes the call's final error through the template's `on_give_up`, if that has one.
+    pub fn give_up<T, E>(&self, call: &mut Call<'_>, result: Result<T, E>) -> Result<T, E>
+    where
+        Kind: Covers<E>,
+    {
+        let Some(hook) = &self.on_give_up else { return result };
+        give_up_with(call, result, |error, context| hook(Kind::from_error(error), context).into_error())
+    }
+
+    /// How the template's own loop shows an error.
+    pub(super) fn formatter<E: fmt::Debug>(&self) -> Formatter<E>
+    where
+        Kind: Covers<E>,
+    {
+        match self.presentation {
+            Some((formatter, _)) => Kind::rename::<Formatters>(formatter),
+            None => |error| ErrorText::Debug(error),
+        }
+    }
+}
+
+struct HookRuns;
+
+impl OfError for HookRuns {
+    type Of<E> = HookRun<'static, E>;
+}
+
+struct Formatters;
+
+impl OfError for Formatters {
+    type Of<E> = Formatter<E>;
 }
 
 impl<Kind> fmt::Debug for Settings<Kind> {

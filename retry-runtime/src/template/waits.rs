@@ -1,11 +1,8 @@
 //! A template's backoff.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc};
 
-use crate::{
-    backoff::{BackOffPolicy, BackOffStep, Backoff, Delays},
-    error::ConfigError,
-};
+use crate::backoff::{BackOffPolicy, Backoff, Delays};
 
 /// The built-in policies stay known as such, so that a config can change one of their settings.
 #[derive(Clone)]
@@ -25,30 +22,11 @@ impl Waits {
         }
     }
 
-    fn policy(&self) -> &dyn BackOffPolicy {
+    pub(super) fn policy(&self) -> &dyn BackOffPolicy {
         match self {
             Self::Computed(backoff) => backoff,
             Self::Listed(delays) => delays,
             Self::Own(policy) => &**policy,
         }
-    }
-}
-
-impl BackOffPolicy for Waits {
-    #[inline]
-    fn wait(&self, step: BackOffStep) -> Duration {
-        if let Self::Computed(backoff) = self { backoff.wait(step) } else { self.policy().wait(step) }
-    }
-
-    fn shortest_wait(&self, step: BackOffStep) -> Option<Duration> {
-        self.policy().shortest_wait(step)
-    }
-
-    fn resets_after(&self) -> Option<Duration> {
-        self.policy().resets_after()
-    }
-
-    fn validate(&self) -> Result<(), ConfigError> {
-        self.policy().validate()
     }
 }

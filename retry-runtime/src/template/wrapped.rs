@@ -1,9 +1,12 @@
 //! A function with a template around it.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, future::ready, sync::Arc};
 
-use super::{execute, execute_async, live::Live};
-use crate::matching::{AnyError, Covers};
+use super::{execute::execute, live::Live};
+use crate::{
+    matching::{AnyError, Covers},
+    time::poll_once,
+};
 
 /// A function that retries, from [`RetryTemplate::wrap`](crate::RetryTemplate::wrap). Each attempt gets a clone of the
 /// argument; use a tuple for several, and `()` for none.
@@ -32,7 +35,7 @@ impl<F, Kind> Wrapped<F, Kind> {
         F: Fn(A) -> Result<T, E>,
         Kind: Covers<E>,
     {
-        execute::blocking::<F, _, _, _>(&self.template, || (self.operation)(argument.clone()))
+        poll_once(execute::<F, _, _, _, _>(&self.template, true, || ready((self.operation)(argument.clone()))))
     }
 
     /// Calls a function that returns a future, as [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async) does.
@@ -42,7 +45,7 @@ impl<F, Kind> Wrapped<F, Kind> {
         Attempt: Future<Output = Result<T, E>>,
         Kind: Covers<E>,
     {
-        execute_async::asynchronous::<F, _, _, _, _>(&self.template, move || (self.operation)(argument.clone()))
+        execute::<F, _, _, _, _>(&self.template, false, move || (self.operation)(argument.clone()))
     }
 }
 

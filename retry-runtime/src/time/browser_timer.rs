@@ -1,24 +1,17 @@
 //! The clock and timer of async code that has no sleeper, in a browser or in node.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
 use futures_timer::Delay;
 
-use super::{sleeper::Sleep, timer::Timer};
+use super::sleeper::Sleep;
 pub(super) use crate::platform::now;
 
 /// `setTimeout` fires at once if it is given more than 24 days.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) fn sleep(duration: Duration) -> Sleep {
-    sleep_until(now().saturating_add(duration))
-}
-
-pub(super) fn set_timer(mut timer: Pin<&mut Timer>, due: Duration) {
-    timer.set(Timer::Other { sleep: sleep_until(due) });
-}
-
-fn sleep_until(ends: Duration) -> Sleep {
+    let ends = now().saturating_add(duration);
     Box::pin(async move {
         while let Some(left) = ends.checked_sub(now()).filter(|left| !left.is_zero()) {
             // The timer counts whole milliseconds, and would round down.

@@ -1,13 +1,12 @@
 //! The clock and timer that one call uses.
 
-use std::{pin::Pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 #[cfg(feature = "test-util")]
 use super::virtual_clock::VirtualClock;
 use super::{
     default_timer,
     sleeper::{Sleep, Sleeper},
-    timer::Timer,
 };
 use crate::platform;
 
@@ -67,17 +66,6 @@ impl Clock {
 
     pub(crate) fn timer(&self, duration: Duration) -> Sleep {
         self.sleeper.as_ref().map_or_else(|| default_timer::sleep(duration), |sleeper| sleeper.sleep(duration))
-    }
-
-    /// Sets `timer` to end when [`Self::now`] reaches `due`.
-    #[inline]
-    pub(crate) fn set_timer(&self, mut timer: Pin<&mut Timer>, due: Duration) {
-        let Some(sleeper) = &self.sleeper else { return default_timer::set_timer(timer, due) };
-        let sleep = match due.saturating_sub(sleeper.now()) {
-            Duration::ZERO => Box::pin(std::future::ready(())),
-            left => sleeper.sleep(left),
-        };
-        timer.set(Timer::Other { sleep });
     }
 }
 

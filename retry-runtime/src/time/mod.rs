@@ -26,8 +26,6 @@ mod pause;
 mod retry_after;
 #[cfg(feature = "std")]
 mod stop;
-#[cfg(feature = "std")]
-mod timer;
 #[cfg(all(feature = "std", not(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))))]
 mod timer_thread;
 #[cfg(feature = "test-util")]
@@ -55,5 +53,4 @@ pub(crate) use self::{
     clock::{Clock, Moment, SharedSleeper},
     isolated::Isolated,
     local::{SleeperStays, TimersStay},
-    timer::Timer,
 };

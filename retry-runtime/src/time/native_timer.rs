@@ -2,7 +2,7 @@
 //!
 //! Any crate in a build can turn the `tokio` feature on, so that alone does not show where code runs.
 
-use std::{pin::Pin, time::Duration};
+use std::time::Duration;
 
 /// Unlike ours, tokio's yield lets its timers run before the task does again.
 #[cfg(feature = "tokio")]
@@ -10,7 +10,7 @@ pub(super) use tokio::task::yield_now;
 
 #[cfg(not(feature = "tokio"))]
 pub(super) use super::yielding::yield_now;
-use super::{sleeper::Sleep, timer::Timer, timer_thread};
+use super::{sleeper::Sleep, timer_thread};
 use crate::platform;
 
 pub(super) fn now() -> Duration {
@@ -26,17 +26,6 @@ pub(super) fn sleep(duration: Duration) -> Sleep {
         return sleep;
     }
     timer_thread::sleep(duration)
-}
-
-/// Sets `timer` to end when [`now`] reaches `due`. tokio's needs no reading of the clock.
-pub(super) fn set_timer(mut timer: Pin<&mut Timer>, due: Duration) {
-    let left = || due.saturating_sub(now());
-    #[cfg(feature = "tokio")]
-    if let Some(instant) = platform::instant_at(due) {
-        return with_tokios_timers(|| timer.set(Timer::Tokio { sleep: tokio::time::sleep_until(instant.into()) }))
-            .unwrap_or_else(|| timer.set(Timer::Other { sleep: timer_thread::sleep(left()) }));
-    }
-    timer.set(Timer::Other { sleep: sleep(left()) });
 }
 
 /// Runs `make`, unless there is no tokio runtime with timers here.

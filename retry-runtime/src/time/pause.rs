@@ -12,7 +12,7 @@ use std::{
 use super::virtual_clock::VirtualClock;
 use super::{
     blocking::{block_on, block_on_within},
-    clock::{Clock, SleeperSource},
+    clock::Clock,
     default_timer,
     sleeper::Sleep,
     stop::StopSignal,
@@ -22,14 +22,13 @@ use crate::platform;
 
 /// A wait in progress. It is boxed, so that the future of a call that never waits has no room for a timer.
 #[must_use]
-pub struct Pause<'a>(Option<Pin<Box<dyn Future<Output = ()> + Send + 'a>>>);
+pub struct Pause(Option<Sleep>);
 
-impl<'a> Pause<'a> {
+impl Pause {
     /// A pause with nothing left to wait for.
     pub(crate) const OVER: Self = Self(None);
 
     /// Waits for `duration` or until `stop`. With a blocking clock, the wait is over when this returns.
-    #[cold]
     pub(crate) fn new(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) -> Self {
         if clock.is_blocking() {
             block_thread(clock, duration, stop);
@@ -38,25 +37,8 @@ impl<'a> Pause<'a> {
         Self(Some(stoppable_timer(clock, duration, stop)))
     }
 
-    /// Starts an async wait. Making the clock here, and not in the caller, saves a first success 4 instructions.
-    #[cold]
-    pub(crate) fn start(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) -> Self {
-        Self::new(&Clock::new(sleeper, false), duration, stop)
-    }
-
-    /// Makes a sync call's wait, which is over when this returns.
-    #[inline]
-    pub(crate) fn block<const BLOCKING: bool>(
-        sleeper: Option<&dyn SleeperSource>,
-        duration: Duration,
-        stop: Option<&StopSignal>,
-    ) -> Self {
-        block::<BLOCKING>(sleeper, duration, stop);
-        Self::OVER
-    }
-
     /// Waits for `work` to end.
-    pub(crate) fn until(work: impl Future<Output = ()> + Send + 'a) -> Self {
+    fn until(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(Some(Box::pin(work)))
     }
 
@@ -73,35 +55,13 @@ impl<'a> Pause<'a> {
     }
 }
 
-impl Future for Pause<'_> {
+impl Future for Pause {
     type Output = ();
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         self.0.as_mut().map_or(Poll::Ready(()), |timer| timer.as_mut().poll(cx))
     }
-}
-
-/// Freeing the timer out of line saves a first success up to 10 instructions.
-impl Drop for Pause<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        #[inline(never)]
-        fn free<T>(_: T) {}
-
-        if let Some(timer) = self.0.take() {
-            free(timer);
-        }
-    }
-}
-
-/// Blocks the thread for a wait.
-///
-/// The unused parameter has this compiled in the user's crate, where the arguments that are always `None` fold away.
-/// That saves a first success 4 instructions.
-#[cold]
-fn block<const BLOCKING: bool>(sleeper: Option<&dyn SleeperSource>, duration: Duration, stop: Option<&StopSignal>) {
-    drop(Pause::new(&Clock::new(sleeper, true), duration, stop));
 }
 
 fn block_thread(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) {

@@ -4,7 +4,6 @@
 
 use alloc::boxed::Box;
 use core::{
-    marker::PhantomData,
     mem,
     pin::{Pin, pin},
     task::{Context, Poll, Waker},
@@ -45,25 +44,16 @@ impl StopSignal {
 
 /// A wait that has yet to be made. Awaiting it only yields, which is all that a function without a sleeper needs.
 #[must_use]
-pub struct Pause<'a> {
+pub struct Pause {
     pub(crate) duration: Duration,
     yields: bool,
-    call: PhantomData<&'a ()>,
 }
 
-impl Pause<'_> {
-    pub(crate) const OVER: Self = Self { duration: Duration::ZERO, yields: false, call: PhantomData };
+impl Pause {
+    pub(crate) const OVER: Self = Self { duration: Duration::ZERO, yields: false };
 
-    pub(crate) fn start(_: Option<&dyn SleeperSource>, duration: Duration, _: Option<&StopSignal>) -> Self {
+    pub(crate) fn new(_: &Clock, duration: Duration, _: Option<&StopSignal>) -> Self {
         Self { duration, ..Self::OVER }
-    }
-
-    pub(crate) fn block<const BLOCKING: bool>(
-        sleeper: Option<&dyn SleeperSource>,
-        duration: Duration,
-        stop: Option<&StopSignal>,
-    ) -> Self {
-        Self::start(sleeper, duration, stop)
     }
 
     pub(crate) fn yielding(_has_sleeper: bool) -> Self {
@@ -71,7 +61,7 @@ impl Pause<'_> {
     }
 }
 
-impl Future for Pause<'_> {
+impl Future for Pause {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {

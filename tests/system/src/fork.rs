@@ -52,7 +52,7 @@ fn a_childs_leases_are_renewed_and_so_are_a_grandchilds() {
 fn a_child_that_drops_the_store_leaves_its_parents_connection_alone() {
     let _turn = take_turn();
     let server = Server::start();
-    let mut store = Some(Arc::new(server.store()) as _);
+    let mut store = Some(server.store().into());
     assert_eq!(pay_async(store.as_ref().unwrap(), 0), Ok(0));
     in_child(|| store = None).assert_passes();
     server.command::<()>(&["CONFIG", "RESETSTAT"]);

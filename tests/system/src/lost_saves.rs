@@ -21,9 +21,9 @@ fn it_is_logged_and_counted() {
         tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
         metrics::set_global_recorder(recorder).unwrap();
 
-        let store: Store = Arc::new(server.store());
+        let store = Store::from(server.store());
         assert_eq!(pay(&store, 4711, || (server.signal("KILL"), 1).1), Ok(1));
-        assert!(idempotency::flush(&store).is_err());
+        assert!(store.flush().is_err());
 
         let log = std::fs::read_to_string(log).unwrap();
         assert_eq!(

@@ -8,7 +8,7 @@ use retry_runtime::{
     retryable,
 };
 
-pub type Store = Arc<dyn IdempotencyStore>;
+pub use retry_runtime::idempotency::Store;
 
 pub const LEASE: Duration = Duration::from_secs(1);
 
@@ -46,5 +46,5 @@ pub fn both_kinds(store: impl Fn() -> RedisStore) -> [Store; 2] {
             self.0.swap(swap)
         }
     }
-    [Arc::new(store().with_prefix("ours:")), Arc::new(Own(store().with_prefix("theirs:")))]
+    [Store::from(store().with_prefix("ours:")), Store::new(Own(store().with_prefix("theirs:")))]
 }

@@ -55,7 +55,7 @@ impl Authority {
 
 fn assert_works(store: RedisStore) {
     // OpenSSL reads every root certificate for each connection, which on a busy machine can take over a second.
-    let store: Store = Arc::new(store.with_timeout(Duration::from_secs(10)));
+    let store = Store::from(store.with_timeout(Duration::from_secs(10)));
     std::thread::scope(|scope| {
         for order in 0..100 {
             let store = &store;
@@ -72,7 +72,7 @@ fn it_works_with_the_right_password_and_authority_and_with_no_other() {
     let (_server, port) = authority.start("requirepass open-sesame");
     assert_works(authority.store("open-sesame", port));
 
-    let refusal = |store| store_error(pay(&(Arc::new(store) as Store), 1, never));
+    let refusal = |store| store_error(pay(&Store::from(store), 1, never));
     let denied = refusal(authority.store("wrong-sesame", port));
     assert!(denied.kind() == StoreErrorKind::Denied && !format!("{denied:?}").contains("sesame"), "{denied:?}");
     let untrusted = refusal(Authority::new().store("open-sesame", port));
@@ -86,7 +86,7 @@ fn a_handshake_that_hangs_is_timed_out_and_never_keeps_the_store_from_recovering
     let (_server, port) = authority.start("requirepass open-sesame");
     let network = Network::before(port, Duration::ZERO);
     let store = authority.store("open-sesame", network.port);
-    let impatient: Store = Arc::new(store.clone().with_timeout(Duration::from_millis(100)));
+    let impatient = Store::from(store.clone().with_timeout(Duration::from_millis(100)));
 
     network.set_frozen(true);
     // These hang on more connections than a store has.

@@ -4,16 +4,16 @@ use retry_runtime::{
     retryable,
 };
 
-pub struct NotClone;
+pub struct Unwrapped;
 
-impl AsyncIdempotencyStore for NotClone {
+impl AsyncIdempotencyStore for Unwrapped {
     async fn swap_async(&self, _: &Swap<'_>) -> Result<Swapped, StoreError> {
         Ok(Swapped::Done)
     }
 }
 
 #[retryable(idempotent(key = order, store = table, name = "pay"))]
-pub async fn pay(table: &NotClone, order: u32) -> std::io::Result<()> {
+pub async fn pay(table: &Unwrapped, order: u32) -> std::io::Result<()> {
     Ok(())
 }
 

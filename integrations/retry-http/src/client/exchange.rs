@@ -3,15 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use retry_runtime::{ErrorClass, RetryCall, RetryContext, RetryScope};
+use retry_runtime::{ErrorClass, RetryCall, RetryContext};
 
-#[cfg(feature = "reqwest")]
-use super::first::UnderWay;
 use super::{
     failure::Failure,
-    first::First,
     grpc,
-    kinds::{Call, Template},
+    kinds::Template,
     message::{Attempts, BareHead, Response},
     peer::{Peer, host_in, label},
     policy::{HttpRetry, Settings},
@@ -50,31 +47,11 @@ pub(super) type Sent<R> = (R, Option<Box<Resumption>>);
 
 pub(super) struct Resumption {
     pub(super) download: Download,
-    pub(super) deadline: Deadline,
-}
-
-/// What knows the time that a download has left.
-pub(super) enum Deadline {
-    OfCall(RetryContext),
-    /// An attempt outside a call has only the deadline of a guard around it.
-    OfGuard(RetryScope),
-}
-
-impl Deadline {
-    pub(super) fn of_guard() -> Self {
-        Self::OfGuard(RetryScope::current())
-    }
-
-    pub(super) fn remaining(&self) -> Option<Duration> {
-        match self {
-            Self::OfCall(context) => context.remaining(),
-            Self::OfGuard(scope) => scope.remaining(),
-        }
-    }
+    /// It knows the time that the download has left.
+    pub(super) context: RetryContext,
 }
 
 impl<H: BareHead, B: RequestBody> Exchange<H, B> {
-    #[inline]
     pub(super) fn new(policy: &HttpRetry, head: H, bodies: Copies<B>, sender: Sender) -> Self {
         let (settings, is_grpc) = (Arc::clone(&policy.0), head.is_grpc());
         Self { head, bodies, is_grpc, settings, sender }
@@ -95,71 +72,24 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
     }
 
     /// Makes the attempts, each through `transport`. Gives the last response, or else the last error.
-    #[cfg(feature = "reqwest")]
     pub(super) async fn send<R, F>(&self, mut transport: impl FnMut(H, B) -> F) -> Result<Sent<R>, BoxError>
     where
         R: Response<H>,
         F: Future<Output = Result<R, BoxError>>,
     {
-        let mut under_way = UnderWay { first: First::begin(&self.settings, &self.head, None), head: &self.head };
-        let first = match under_way.first {
-            Some(_) => match transport(self.head.duplicate(), self.bodies.next()).await {
-                Ok(response) if First::succeeds_with(&mut under_way.first, response.status(), response.headers()) => {
-                    return Ok(self.finish(response, None));
-                }
-                outcome => under_way.first.take().zip(Some(outcome)),
-            },
-            None => None,
-        };
-        Box::pin(self.send_in_call(first, transport)).await
-    }
-
-    fn timeout(&self) -> Option<Duration> {
-        self.is_grpc.then(|| grpc::timeout(self.head.headers()))?
-    }
-
-    /// A streamed body goes on with the response. It cannot be sent again then, so that response cannot be resumed.
-    fn finish<R: Response<H>>(&self, response: R, context: Option<RetryContext>) -> Sent<R> {
-        if let Some(replay) = self.bodies.replay() {
-            return (response.map_body(|body| replay.hand_over(body)), None);
-        }
-        let download = Download::of(self.head.method(), response.status(), response.headers());
-        let deadline = || context.map_or_else(Deadline::of_guard, Deadline::OfCall);
-        (response, download.map(|download| Box::new(Resumption { download, deadline: deadline() })))
-    }
-
-    /// `first` is an attempt that has been made already, with its outcome.
-    pub(super) async fn send_in_call<R, F>(
-        &self,
-        first: Option<(First, Result<R, BoxError>)>,
-        mut transport: impl FnMut(H, B) -> F,
-    ) -> Result<Sent<R>, BoxError>
-    where
-        R: Response<H>,
-        F: Future<Output = Result<R, BoxError>>,
-    {
-        let (first, mut first_outcome) = first.unzip();
         let is_read = matches!(*self.head.method(), Method::GET | Method::HEAD | Method::OPTIONS);
         let options = CallOptions { may_hedge: is_read && self.bodies.replay().is_none(), timeout: self.timeout() };
         let (rules, mut latest) = (self.rules(), None);
         let attempt = |context: RetryContext| {
-            let sending = first_outcome.take().ok_or_else(|| {
-                let mut head = self.head.duplicate();
-                if self.is_grpc && context.attempt() > 1 {
-                    grpc::mark_retry(head.headers_mut(), context.attempt() - 1, context.elapsed());
-                }
-                transport(head, self.bodies.next())
-            });
-            latest = Some(context);
-            async move {
-                let sent = match sending {
-                    Ok(sent) => sent,
-                    Err(sending) => sending.await,
-                };
-                rules.judge(&self.head, sent)
+            let mut head = self.head.duplicate();
+            if self.is_grpc && context.attempt() > 1 {
+                grpc::mark_retry(head.headers_mut(), context.attempt() - 1, context.elapsed());
             }
+            let sending = transport(head, self.bodies.next());
+            latest = Some(context);
+            async move { rules.judge(&self.head, sending.await) }
         };
-        let outcome = self.run(first.as_ref().map_or_else(|| self.start(), First::call), options, attempt).await;
+        let outcome = self.call(options, attempt).await;
 
         let attempts = latest.as_ref().map_or(0, RetryContext::attempt);
         let is_counted = attempts > 1 || outcome.is_err();
@@ -167,7 +97,16 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
         if is_counted {
             response.extensions_mut().insert(Attempts(attempts));
         }
-        Ok(self.finish(response, latest))
+        // A streamed body goes on with the response. It cannot be sent again then, so that response cannot be resumed.
+        if let Some(replay) = self.bodies.replay() {
+            return Ok((response.map_body(|body| replay.hand_over(body)), None));
+        }
+        let download = Download::of(self.head.method(), response.status(), response.headers());
+        Ok((response, download.zip(latest).map(|(download, context)| Box::new(Resumption { download, context }))))
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.is_grpc.then(|| grpc::timeout(self.head.headers()))?
     }
 
     /// Runs `attempt` through the template, with this request's label, host and rules.
@@ -179,35 +118,9 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        self.run(self.start(), options, attempt).await
-    }
-
-    async fn run<'a, T, F>(
-        &'a self,
-        call: Call<'a, T>,
-        options: CallOptions,
-        attempt: impl FnMut(RetryContext) -> F,
-    ) -> Result<T, Failure>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        match call {
-            Call::ForAnyError(call) => self.with_options(call, options).execute_async(attempt).await,
-            Call::ForFailures(call) => self.with_options(call, options).execute_async(attempt).await,
-        }
-    }
-
-    fn start<T>(&self) -> Call<'_, T> {
         match &self.settings.template {
-            Template::ForAnyError(template) => Call::ForAnyError(self.addressed(template.call())),
-            Template::ForFailures(template) => Call::ForFailures(self.addressed(template.call())),
-        }
-    }
-
-    fn addressed<'a, T, Kind>(&self, call: RetryCall<'a, T, Failure, Kind>) -> RetryCall<'a, T, Failure, Kind> {
-        match self.peer() {
-            Some(peer) => call.per(peer),
-            None => call,
+            Template::ForAnyError(template) => self.with_options(template.call(), options).execute_async(attempt).await,
+            Template::ForFailures(template) => self.with_options(template.call(), options).execute_async(attempt).await,
         }
     }
 
@@ -218,6 +131,9 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
     ) -> RetryCall<'a, T, Failure, Kind> {
         let label = label(self.head.method(), self.is_grpc, self.head.authority());
         let mut call = call.default_label(label).classify(|failure| self.class_of(failure));
+        if let Some(peer) = self.peer() {
+            call = call.per(peer);
+        }
         if let Some(timeout) = options.timeout {
             call = call.timeout(timeout);
         }

@@ -1,6 +1,6 @@
-//! A policy's template is for any error or for [`Failure`], so what comes from it is of one of two kinds too.
+//! A policy's template is for any error or for [`Failure`].
 
-use retry_runtime::{RetryCall, RetryTemplate};
+use retry_runtime::RetryTemplate;
 
 use super::failure::Failure;
 
@@ -29,9 +29,4 @@ impl IntoTemplate for RetryTemplate<Failure> {
     fn into_template(self) -> Template {
         Template::ForFailures(self)
     }
-}
-
-pub(super) enum Call<'a, T> {
-    ForAnyError(RetryCall<'a, T, Failure>),
-    ForFailures(RetryCall<'a, T, Failure, Failure>),
 }

@@ -1,4 +1,4 @@
-//! The client's side: a way in hands its request to one `Exchange`, unless a first attempt of its own is enough.
+//! The client's side: a way in hands its request to one `Exchange`, which makes one call through the template.
 
 // What is decided, with no I/O.
 mod failure;
@@ -10,7 +10,6 @@ mod rules;
 
 // Sending.
 mod exchange;
-mod first;
 mod kinds;
 mod policy;
 mod replay;

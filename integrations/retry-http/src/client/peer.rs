@@ -3,11 +3,9 @@
 use std::{
     borrow::Cow,
     hash::{Hash, Hasher},
-    sync::OnceLock,
 };
 
 use http::Method;
-use retry_runtime::HashedKey;
 
 /// Whose breaker and budget a request has.
 pub(super) enum Peer<'a> {
@@ -44,27 +42,4 @@ pub(super) fn label(method: &Method, is_grpc: bool, authority: Option<&str>) -> 
         _ => "OTHER",
     };
     authority.map_or_else(|| method.to_owned(), |authority| [method, " ", &host_in(authority)].concat())
-}
-
-/// The keys of the first hosts that a policy has called. Most policies call no others, and to hash a host takes 450
-/// instructions more than to find it here.
-#[derive(Clone, Debug, Default)]
-pub(super) struct KnownHosts([OnceLock<(Box<str>, HashedKey)>; 8]);
-
-impl KnownHosts {
-    #[inline]
-    pub(super) fn key_of(&self, authority: &str) -> HashedKey {
-        let known = self.0.iter().map_while(OnceLock::get).find(|(host, _)| **host == *authority);
-        known.map_or_else(|| self.learn(authority), |(_, key)| *key)
-    }
-
-    fn learn(&self, authority: &str) -> HashedKey {
-        let host = host_in(authority);
-        let key = HashedKey::new(&host);
-        // Another spelling would not be found again, and may have a password.
-        if let Some(free) = self.0.iter().find(|slot| slot.get().is_none()).filter(|_| host == authority) {
-            free.get_or_init(|| (authority.into(), key));
-        }
-        key
-    }
 }

@@ -8,7 +8,6 @@ use super::{
     failure::Failure,
     grpc,
     kinds::{IntoTemplate, Template},
-    peer::KnownHosts,
     rules::CodeSet,
 };
 
@@ -47,7 +46,6 @@ pub struct HttpRetry(pub(super) Arc<Settings>);
 pub(super) struct Settings {
     pub(super) template: Template,
     pub(super) per_host: bool,
-    pub(super) known_hosts: KnownHosts,
     pub(super) adds_keys: bool,
     pub(super) all_are_idempotent: bool,
     pub(super) follows_redirects: Option<bool>,
@@ -65,7 +63,6 @@ impl HttpRetry {
         Self(Arc::new(Settings {
             template: template.into_template(),
             per_host: false,
-            known_hosts: KnownHosts::default(),
             adds_keys: false,
             all_are_idempotent: false,
             follows_redirects: None,

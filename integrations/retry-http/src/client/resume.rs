@@ -18,7 +18,7 @@ use http_body_util::BodyExt;
 use retry_runtime::{ErrorClass, RetryContext};
 
 use super::{
-    exchange::{CallOptions, Deadline, Exchange, Resumption},
+    exchange::{CallOptions, Exchange, Resumption},
     failure::Failure,
     message::{BareHead, Response},
     ranges::Download,
@@ -35,7 +35,7 @@ type Asking = BoxFuture<Result<Rest, BoxError>>;
 /// All that is needed to ask for the rest of one response.
 pub(super) struct Resumable<H, B> {
     exchange: Exchange<H, B>,
-    deadline: Deadline,
+    context: RetryContext,
     /// Where a redirect has led. A validator says nothing of any other URL.
     redirected_to: Option<String>,
     download: Download,
@@ -50,9 +50,9 @@ struct Rest {
 
 impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
     pub(super) fn new(exchange: Exchange<H, B>, resumption: Resumption, response: &impl Response<H>) -> Self {
-        let Resumption { download, deadline } = resumption;
+        let Resumption { download, context } = resumption;
         let redirected_to = response.redirected_to(&exchange.head).map(str::to_owned);
-        Self { exchange, deadline, redirected_to, download }
+        Self { exchange, context, redirected_to, download }
     }
 
     /// Wraps the `body` of that response. Requests for the rest go through clones of `transport`.
@@ -81,7 +81,7 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         F: Future<Output = Result<R, BoxError>>,
     {
         let (exchange, broke_off) = (&self.exchange, broke.as_ref());
-        let timeout = self.deadline.remaining();
+        let timeout = self.context.remaining();
         if timeout == Some(Duration::ZERO) {
             return Err(Box::new(BrokenOff { why: Some("the `timeout` is over".to_owned()), cause: broke }));
         }

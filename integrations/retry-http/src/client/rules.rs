@@ -43,12 +43,6 @@ impl CodeSet {
 }
 
 impl Rules {
-    /// Whether a response is a success whatever its request was.
-    #[inline]
-    pub(super) fn is_success(is_grpc: bool, status: StatusCode, headers: &HeaderMap) -> bool {
-        if is_grpc { grpc::failed_with(status, headers).is_none() } else { status.as_u16() < 400 }
-    }
-
     /// Turns what the client has given into the outcome of an attempt. A status that no retry would mend is a success.
     pub(super) fn judge<H, R: Response<H>>(self, request: &H, sent: Result<R, BoxError>) -> Result<R, Failure> {
         let response = sent.map_err(|error| self.failure(error))?;

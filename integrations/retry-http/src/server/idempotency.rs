@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
 use retry_runtime::{
     RetryError, RetryTemplate,
-    idempotency::{AsyncIdempotencyStore, Idempotency, KeyedRequest},
+    idempotency::{Idempotency, KeyedRequest, Store},
 };
 use sha2::{Digest, Sha256};
 use tower::{Layer, Service};
@@ -100,11 +100,11 @@ impl IdempotencyLayer {
     /// `caller` reads who is asking, so that nobody can get another's response by sending the same key. Only a hash of
     /// its answer is stored. That answer must stay the same between attempts, as an account does and a token may not.
     pub fn new(
-        store: impl AsyncIdempotencyStore,
+        store: impl Into<Store>,
         name: impl Into<String>,
         caller: impl Fn(&Parts) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        Self::of(Idempotency::builder(name).async_store(store).build().ok(), Arc::new(caller))
+        Self::of(Idempotency::builder(name).store(store).build().ok(), Arc::new(caller))
     }
 
     /// As [`new`](Self::new), with a `ttl`, a `lease` or a `wait` of your own, or a store that blocks.

@@ -70,7 +70,6 @@ impl Dispatcher {
     }
 
     /// Starts a task, and replies with its output.
-    #[cfg(any(feature = "redis", feature = "test-util"))]
     pub(in crate::idempotency) fn run<T: Send + 'static>(
         &self,
         urgency: Urgency,
@@ -122,14 +121,11 @@ impl Dispatcher {
         self.pending.begin(has_record)
     }
 
-    /// Waits for the saves and releases that are pending now in any of `dispatchers`.
-    pub(in crate::idempotency) fn flush(dispatchers: &[&Self]) -> impl Future<Output = Result<(), StoreError>> + use<> {
-        let flushes: Vec<_> = dispatchers.iter().map(|dispatcher| dispatcher.pending.flush()).collect();
+    /// Waits for the saves and releases that are pending now.
+    pub(in crate::idempotency) fn flush(&self) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        let flush = self.pending.flush();
         async {
-            let mut lost_saves = 0;
-            for flush in flushes {
-                lost_saves += flush.await;
-            }
+            let lost_saves = flush.await;
             if lost_saves == 0 {
                 return Ok(());
             }

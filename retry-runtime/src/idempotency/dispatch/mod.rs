@@ -10,18 +10,14 @@ mod link;
 mod operation;
 mod pending;
 mod per_process;
-mod registry;
 mod runtime;
 mod workers;
 
-pub use self::registry::StoreIdentity;
 pub(super) use self::{
     dispatcher::{Dispatcher, Reply, store_panicked},
     executor::Urgency,
-    gate::Pass,
+    gate::{Gate, Pass},
     link::{Link, OpenLink, Try},
     operation::Operation,
-    registry::{DriverKind, Lane, flush, lane_of},
+    per_process::PerProcess,
 };
-#[cfg(feature = "redis")]
-pub(super) use self::{gate::Gate, per_process::PerProcess};

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    ops::Deref,
     panic::{RefUnwindSafe, UnwindSafe},
     sync::Arc,
     time::{Duration, Instant},
@@ -23,9 +24,9 @@ use crate::error::ConfigError;
 use crate::{
     error::StoreError,
     idempotency::{
+        backend::{AsyncIdempotencyStore, IdempotencyStore},
         dispatch::{Link, OpenLink, Operation, PerProcess, Reply, Urgency},
-        route::{Route, Way},
-        store::{self, AsyncIdempotencyStore, IdempotencyStore},
+        store::{Backend, Store},
         swap::{LONGEST_TIME, Priority, Swap, Swapped},
     },
     time::block_on,
@@ -47,6 +48,13 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct RedisStore {
+    server: Server,
+    store: Store,
+}
+
+/// What the `Store` inside a `RedisStore` reaches.
+#[derive(Clone)]
+struct Server {
     settings: Settings,
     shared: Arc<Shared>,
 }
@@ -109,24 +117,28 @@ impl RedisStore {
     }
 
     fn on(deployment: Deployment) -> Self {
-        Self {
+        Self::of(Server {
             settings: Settings { prefix: "retry:".into(), timeout: Duration::from_secs(1), min_replicas: 0 },
             shared: Arc::new(Shared { deployment, connections: PerProcess::new() }),
-        }
+        })
+    }
+
+    fn of(server: Server) -> Self {
+        Self { store: Store(Backend::Remote(Arc::new(server.clone()))), server }
     }
 
     /// What each key starts with, in place of `retry:`.
     #[must_use]
     pub fn with_prefix(mut self, prefix: &str) -> Self {
-        self.settings.prefix = prefix.into();
-        self
+        self.server.settings.prefix = prefix.into();
+        Self::of(self.server)
     }
 
     /// How long one try of an operation may take, with DNS, TCP, TLS and the handshake: 1 s by default, 1 ms at least.
     #[must_use]
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout = timeout.clamp(Duration::from_millis(1), LONGEST_TIME);
-        self
+        self.server.settings.timeout = timeout.clamp(Duration::from_millis(1), LONGEST_TIME);
+        Self::of(self.server)
     }
 
     /// How many replicas must confirm each claim, renewal and save, by Redis's `WAIT`: none by default.
@@ -135,21 +147,12 @@ impl RedisStore {
     /// calls end with `RetryError::Store` before their body.
     #[must_use]
     pub fn with_min_replicas(mut self, count: u32) -> Self {
-        self.settings.min_replicas = count;
-        self
+        self.server.settings.min_replicas = count;
+        Self::of(self.server)
     }
+}
 
-    /// Blocks until each pending save is made or given up. Call it, or
-    /// [`flush_async`](AsyncIdempotencyStore::flush_async), before the process exits. If calls reach this store
-    /// through one of your own, flush that one.
-    ///
-    /// # Errors
-    ///
-    /// If one of those saves was given up, which happens once its lease has ended.
-    pub fn flush(&self) -> Result<(), StoreError> {
-        store::flush(self)
-    }
-
+impl Server {
     fn link(&self) -> RedisLink {
         let connections = self.shared.connections.get(|| Connections::new(&self.shared.deployment));
         RedisLink { connections: Arc::clone(connections), settings: self.settings.clone() }
@@ -172,7 +175,21 @@ fn info(client: Client) -> ConnectionInfo {
     client.get_connection_info().clone()
 }
 
-impl OpenLink for RedisStore {
+impl Deref for RedisStore {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl From<RedisStore> for Store {
+    fn from(redis: RedisStore) -> Self {
+        redis.store
+    }
+}
+
+impl OpenLink for Server {
     fn open(self: Arc<Self>) -> Arc<dyn Link> {
         Arc::new(self.link())
     }
@@ -180,31 +197,23 @@ impl OpenLink for RedisStore {
 
 impl IdempotencyStore for RedisStore {
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        block_on(self.try_once(swap))
-    }
-
-    fn __route(&self) -> Route {
-        Route(Way::Linked(Arc::new(self.clone())))
+        block_on(self.server.try_once(swap))
     }
 }
 
 impl AsyncIdempotencyStore for RedisStore {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        self.try_once(swap).await
-    }
-
-    fn __async_route(&self) -> Route {
-        self.__route()
+        self.server.try_once(swap).await
     }
 }
 
 impl fmt::Debug for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisStore")
-            .field("address", &format_args!("{}", self.shared.deployment))
-            .field("prefix", &self.settings.prefix)
-            .field("timeout", &self.settings.timeout)
-            .field("min_replicas", &self.settings.min_replicas)
+            .field("address", &format_args!("{}", self.server.shared.deployment))
+            .field("prefix", &self.server.settings.prefix)
+            .field("timeout", &self.server.settings.timeout)
+            .field("min_replicas", &self.server.settings.min_replicas)
             .finish_non_exhaustive()
     }
 }

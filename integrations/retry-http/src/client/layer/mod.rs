@@ -4,7 +4,6 @@ mod body;
 mod future;
 mod messages;
 mod service;
-mod upstream;
 
 pub use self::{
     body::ResponseBody,

@@ -1,6 +1,7 @@
 //! The layer and its service.
 
 use std::{
+    marker::PhantomData,
     mem,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     task::{Context, Poll},
@@ -8,21 +9,17 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response};
-use tower::{Layer, Service};
+use tower::{Layer, Service, ServiceExt, util::Either};
 
-use super::{
-    body::ResponseBody,
-    future::{ResponseFuture, State},
-    messages::HeadCopy,
-    upstream::Upstream,
-};
+use super::{body::ResponseBody, future::ResponseFuture};
 use crate::{
-    body::BoxError,
+    body::{Body, BoxError},
     client::{
-        first::First,
-        message::Head,
+        exchange::{Exchange, Sender},
+        message::{Head, Idempotent},
         policy::HttpRetry,
         request_body::{Copies, RequestBody},
+        resume::Resumable,
     },
 };
 
@@ -63,18 +60,19 @@ impl<S> Layer<S> for RetryLayer {
     fn layer(&self, inner: S) -> RetryService<S> {
         static SERVICES: AtomicU64 = AtomicU64::new(0);
         let number = SERVICES.fetch_add(1, Relaxed);
-        RetryService { upstream: Upstream { service: inner, policy: self.policy.clone(), number } }
+        RetryService { inner, policy: self.policy.clone(), number }
     }
 }
 
 /// Retries the requests to an inner service, on clones of it. [`RetryLayer`] has an example.
 ///
-/// As with other tower middleware, `call` may call the inner service before its future is polled.
-///
 /// Its error downcasts to that of the inner service, or to a `RetryError`. For a gRPC call, that is a `tonic::Status`.
 #[derive(Clone, Debug)]
 pub struct RetryService<S> {
-    upstream: Upstream<S>,
+    inner: S,
+    policy: HttpRetry,
+    /// It stands for the host of a request that names none.
+    number: u64,
 }
 
 impl<S, B, InnerBody> Service<Request<B>> for RetryService<S>
@@ -90,26 +88,59 @@ where
     type Future = ResponseFuture<S::Future, S, B>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.upstream.service.poll_ready(cx).map_err(Into::into)
+        self.inner.poll_ready(cx).map_err(Into::into)
     }
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        let Upstream { policy, number, .. } = &self.upstream;
-        if policy.0.adds_keys {
+        if self.policy.0.adds_keys {
             request.add_key();
         }
-        let bodies = Copies::take(request.body_mut(), policy.0.replay_limit);
-        let first = First::begin(&policy.0, &request, Some(*number));
+        let bodies = Copies::take(request.body_mut(), self.policy.0.replay_limit);
+        let is_marked_idempotent = request.extensions().get::<Idempotent>().is_some();
+        let sender = Sender { is_marked_idempotent, service: Some(self.number) };
+        let exchange = Exchange::new(&self.policy, request.map(drop), bodies, sender);
 
-        // Either way, the first attempt gets the service that has been made ready, with whatever that has reserved.
-        let spare = self.upstream.clone();
-        if first.is_none() {
-            let call = mem::replace(&mut self.upstream, spare).send_in_call(request.map(drop), bodies, None);
-            return ResponseFuture { state: State::InCall { call } };
-        }
-        *request.body_mut() = bodies.next();
-        let head = HeadCopy::of(&request);
-        let sending = self.upstream.service.call(request);
-        ResponseFuture { state: State::First { sending, first, head, bodies, upstream: spare } }
+        // The first attempt gets the service that has been made ready, with whatever that has reserved.
+        let spare = self.inner.clone();
+        let (mut service, mut is_ready) = (mem::replace(&mut self.inner, spare), true);
+        let mut transport = move |head: Request<()>, body| {
+            let request = head.map(|()| body);
+            let sending = if mem::take(&mut is_ready) {
+                Either::Left(service.call(request))
+            } else {
+                Either::Right(Box::pin(service.clone().oneshot(request)))
+            };
+            async move {
+                let sent = match sending {
+                    Either::Left(sending) => sending.await,
+                    Either::Right(sending) => sending.await,
+                };
+                sent.map(|response| response.map(Body::new)).map_err(Into::into)
+            }
+        };
+        let call = Box::pin(async move {
+            let response = exchange.send(&mut transport).await;
+            #[cfg(feature = "grpc")]
+            let response = response.map_err(|error| if exchange.is_grpc { as_status(error) } else { error });
+            let (response, resumption) = response?;
+            let Some(resumption) = resumption else { return Ok(response) };
+            let resumable = Resumable::new(exchange, *resumption, &response);
+            Ok(response.map(|body| resumable.body(body, transport)))
+        });
+        ResponseFuture { call: Some(call), types: PhantomData }
     }
+}
+
+/// tonic would report the runtime's errors as `Unknown`.
+#[cfg(feature = "grpc")]
+fn as_status(error: BoxError) -> BoxError {
+    use retry_runtime::RetryError;
+    let code = match error.downcast_ref() {
+        Some(RetryError::AttemptTimedOut) => tonic::Code::DeadlineExceeded,
+        Some(RetryError::CircuitOpen) => tonic::Code::Unavailable,
+        _ => return error,
+    };
+    let mut status = tonic::Status::new(code, error.to_string());
+    status.set_source(error.into());
+    status.into()
 }

@@ -1,0 +1,132 @@
+//! The table of options.
+
+use crate::row::{
+    Conflict,
+    Requires::{Clock, Std},
+    Row,
+};
+
+const ONE_ATTEMPT: (&str, &str) = ("stateful", "it makes one attempt in each call");
+
+/// Hands the rows of the plain options to the macro `$make`. A plain option is one `u32`, `Duration`, `f64` or `bool`.
+///
+/// From its row it gets its field in [`Limits`](crate::Limits), its place in the attribute, its key in config files, and
+/// its method on the template's builder, which has the row's doc comment. A row has:
+///
+/// ```text
+/// name: type, check METHOD, example "value"    // a method of `Problems`; `any` allows every value
+///     , unset METHOD                           // if `= None` takes an inherited value back: the builder's method for that
+///     => .requires(..).conflicts(..)           // any further methods of `Row`
+///     ;
+/// ```
+#[macro_export]
+macro_rules! plain_options {
+    ($make:ident) => {
+        $make! {
+            /// How many times the operation may run, the first time included: 3 by default.
+            max_attempts: u32, check max_attempts, example "3";
+
+            /// The time limit for the whole call. No attempt starts after it, but one that is running is not cut off.
+            timeout: Duration, check positive, example "\"5s\"", unset no_timeout
+                => .requires(Clock).conflicts(&[ONE_ATTEMPT]);
+
+            /// Cuts off an async attempt that runs this long. It needs [`map_error`](Self::map_error), and a sync call
+            /// through this template ends with [`RetryError::Config`](crate::RetryError::Config).
+            attempt_timeout: Duration, check positive, example "\"500ms\"", unset no_attempt_timeout
+                => .requires(Clock);
+
+            /// The longest wait that [`retry_after`](Self::retry_after) may ask for: 60 s by default. A longer one stops the
+            /// retries.
+            max_retry_after: Duration, check any, example "\"60s\"", unset no_max_retry_after;
+
+            /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond
+            /// that, the count of the least recently used is dropped. This is the attribute's `stateful(capacity = ..)`.
+            stateful_capacity: u32, check stateful_capacity, example "100_000"
+                => .not_in_attribute();
+
+            /// Does not retry an attempt inside which another retried call has given up, and hands its deadline down to
+            /// those calls. See [`RetryScope`](crate::RetryScope) for what is inside.
+            guard_nested: bool, check any, example "true"
+                => .requires(Std);
+        }
+    };
+}
+
+macro_rules! plain_rows {
+    ($(
+        $(#[$doc:meta])* $name:ident: $type:ty, check $check:ident, example $example:literal $(, unset $unset:ident)?
+        $(=> $(.$method:ident $arguments:tt)+)?;
+    )*) => {
+        const PLAIN: &[Row] = &[$({
+            let row = Row::new(stringify!($name), concat!(stringify!($name), " = ", $example));
+            $(let (row, _) = (row.unless_none(), stringify!($unset));)?
+            row $($(.$method $arguments)+)?
+        }),*];
+    };
+}
+
+plain_options!(plain_rows);
+
+/// The options that hold code or a handle, and so have a reader of their own in the macros.
+const OTHERS: &[Row] = &[
+    Row::new("include", "include = [io::Error, ApiError::Timeout]"),
+    Row::new("value", "value = [io::Error, ApiError::Timeout]"),
+    Row::new("exclude", "exclude = [io::Error, ApiError::Denied]"),
+    Row::new("when", "when = |error| error.is_transient()").unless_none(),
+    Row::new("until", "until = |job| job.is_done()")
+        .unless_none()
+        .conflicts(&[ONE_ATTEMPT, ("idempotent", "it would store a value that `until` rejected")]),
+    Row::new("backoff", "backoff(delay = 1000, multiplier = 2)"),
+    Row::new("retry_after", "retry_after = |error| error.retry_after()").unless_none(),
+    Row::new("retry_after_ok", "retry_after_ok = |reply| reply.retry_after()").unless_none(),
+    Row::new("recover", "recover = [fallback, Self::park]"),
+    Row::new("not_recoverable", "not_recoverable = ApiError::Denied"),
+    Row::new("context", "context = ctx").requires(Clock),
+    Row::new("stop", "stop = self.shutdown").unless_none().requires(Std),
+    Row::new("keep", "keep = [connection]")
+        .not_inherited("it names one function's arguments")
+        .conflicts(&[("hedge", "attempts that run at once cannot both change one value")]),
+    Row::new("clone", "clone = [message]").not_inherited("it names one function's arguments"),
+    Row::new("map_error", "map_error = |error| Status::unavailable(error.to_string())"),
+    Row::new("listeners", "listeners = [self.audit]").requires(Clock),
+    Row::new("label", "label = \"payment\""),
+    Row::new("template", "template = self.retry").unless_none().requires(Std),
+    Row::new("circuit_breaker", "circuit_breaker(failures = 3)` or `circuit_breaker = self.breaker")
+        .unless_none()
+        .requires(Clock),
+    Row::new("budget", "budget = self.budget").unless_none().requires(Clock).conflicts(&[ONE_ATTEMPT]),
+    Row::new("stateful", "stateful(key = message.id)")
+        .not_inherited("each function has keys of its own")
+        .requires(Clock)
+        .conflicts(&[
+            ("transaction", "a delivery that only finds its key held would count as an attempt"),
+            ("hedge", ONE_ATTEMPT.1),
+        ]),
+    Row::new("idempotent", "idempotent(key = order.id)")
+        .not_inherited("each function has keys and results of its own")
+        .conflicts(&[("hedge", "a hedge would have the effect a second time, under the same claim")]),
+    Row::new("sleeper", "sleeper = smol::Timer::after"),
+    Row::new("crate", "crate = my_retry"),
+    Row::new("before_retry", "before_retry = |error| self.refresh_token(error)").unless_none(),
+    Row::new("on_give_up", "on_give_up = |error, ctx| error.after(ctx.attempt())").unless_none().requires(Clock),
+    Row::new("in_doubt", "in_doubt = ApiError::Timeout")
+        .conflicts(&[("hedge", "a hedge would repeat an attempt whose effect may be happening")]),
+    Row::new("trip_on", "trip_on = ApiError::Unavailable"),
+    Row::new("hedge", "hedge()` or `hedge(after = \"20ms\")")
+        .not_inherited("only some functions are safe to run twice at once")
+        .requires(Clock),
+];
+
+/// Every option: the plain ones, and then the others.
+pub const ROWS: &[&[Row]] = &[PLAIN, OTHERS];
+
+pub fn row_named(name: &str) -> Option<&'static Row> {
+    ROWS.iter().copied().flatten().find(|row| row.name == name)
+}
+
+/// Each pair of options that `is_set` is true of, and that cannot stand together.
+pub fn conflicts(is_set: impl Fn(&str) -> bool) -> impl Iterator<Item = Conflict> {
+    let of_row =
+        |row: &'static Row| row.conflicts.iter().map(|&(beside, reason)| Conflict { option: row.name, beside, reason });
+    ROWS.iter().copied().flatten().flat_map(of_row).filter(move |pair| is_set(pair.beside) && is_set(pair.option))
+}

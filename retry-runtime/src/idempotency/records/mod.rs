@@ -1,0 +1,8 @@
+//! The records of a store in this process's memory.
+
+mod rooms;
+mod shard;
+mod table;
+mod usage;
+
+pub(super) use self::{table::Records, usage::Size};
