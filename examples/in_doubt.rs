@@ -1,61 +1,89 @@
-//! A payment whose answer is lost: its key is in doubt until the shop has asked the bank, and has settled it.
+//! A payment through a gateway that loses its answer: the order is in doubt until the shop has asked, and has settled it.
 
-use std::sync::Mutex;
+use std::{sync::Mutex, time::Duration};
 
 use retry_runtime::{
     RetryError,
-    idempotency::{MemoryStore, Settlement},
+    idempotency::{MemoryStore, Store},
     retryable,
 };
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 enum PayError {
-    #[error("the bank did not answer")]
-    BankTimeout,
-    #[error("{0}")]
+    #[error("the gateway is busy")]
+    Busy,
+    #[error("the card was declined")]
+    Declined,
+    #[error("the gateway did not answer")]
+    NoAnswer,
+    #[error(transparent)]
     Retry(#[from] RetryError),
 }
 
 struct Shop {
-    store: MemoryStore,
-    /// The bank's ledger: the order of each charge.
-    charges: Mutex<Vec<u64>>,
+    /// With several processes, or to outlast a restart, make it from a `RedisStore` or a `SqlStore`.
+    store: Store,
+    gateway: Gateway,
 }
 
 impl Shop {
-    /// The bank takes the money, but its answer is lost.
-    #[retryable(idempotent(key = order, store = self.store, name = "payment", in_doubt = PayError::BankTimeout))]
-    fn pay(&self, order: u64) -> Result<String, PayError> {
-        self.charges.lock().unwrap().push(order);
-        Err(PayError::BankTimeout)
+    #[retryable(
+        idempotent(key = order, fingerprint = cents, store = self.store, name = "payment"),
+        in_doubt = not([PayError::Busy, PayError::Declined]), // Only these two surely have not charged.
+        include = PayError::Busy,
+    )]
+    async fn pay(&self, order: u64, cents: u32) -> Result<String, PayError> {
+        self.gateway.charge(order, cents)
     }
 
-    /// Asks the bank what became of an order in doubt.
-    fn reconcile(&self, order: u64) -> anyhow::Result<Settlement> {
-        let position = self.charges.lock().unwrap().iter().position(|charged| *charged == order);
-        Ok(match position {
-            Some(index) => self.store.settle_as_done("payment", order, &format!("receipt {}", index + 1))?,
-            None => self.store.settle_as_failed("payment", order)?,
-        })
+    /// The operator's loop runs this every few minutes. It leaves young doubts alone, since a frozen process, or a request
+    /// that is still on its way, may yet charge.
+    async fn settle_doubts(&self, older_than: Duration) -> anyhow::Result<()> {
+        for doubt in self.store.keys_in_doubt_async("payment").await?.iter().filter(|doubt| doubt.age() >= older_than) {
+            let settlement = match self.gateway.receipt_for(doubt.key().parse()?) {
+                Some(receipt) => self.store.settle_as_done_async("payment", doubt, &receipt).await?,
+                None => self.store.settle_as_failed_async("payment", doubt).await?,
+            };
+            println!("order {}: {settlement:?}", doubt.key());
+        }
+        Ok(())
     }
 }
 
-fn run() -> anyhow::Result<(Vec<Result<String, PayError>>, usize)> {
-    let shop = Shop { store: MemoryStore::new(), charges: Mutex::default() };
-    let mut answers = vec![shop.pay(7), shop.pay(7)];
-    println!("two clicks: {answers:?}");
-    println!("settlement with the bank: {:?}", shop.reconcile(7)?);
-    answers.push(shop.pay(7));
-    println!("a third click: {:?}", answers[2]);
-    Ok((answers, shop.charges.lock().unwrap().len()))
+/// A stand-in that takes the money, and never says so.
+#[derive(Default)]
+struct Gateway(Mutex<Vec<u64>>);
+
+impl Gateway {
+    fn charge(&self, order: u64, cents: u32) -> Result<String, PayError> {
+        if cents > 100_000 {
+            return Err(PayError::Declined);
+        }
+        self.0.try_lock().or(Err(PayError::Busy))?.push(order);
+        Err(PayError::NoAnswer)
+    }
+
+    fn receipt_for(&self, order: u64) -> Option<String> {
+        self.0.lock().unwrap().contains(&order).then(|| format!("receipt for order {order}"))
+    }
 }
 
-fn main() -> anyhow::Result<()> {
-    run().map(drop)
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let shop = Shop { store: MemoryStore::new().into(), gateway: Gateway::default() };
+    assert_eq!(shop.pay(7, 1999).await, Err(PayError::NoAnswer));
+    assert_eq!(shop.pay(7, 1999).await, Err(RetryError::InDoubt.into()));
+
+    // A real shop gives the gateway a quarter of an hour.
+    shop.settle_doubts(Duration::ZERO).await?;
+    assert_eq!(shop.pay(7, 1999).await?, "receipt for order 7");
+    assert_eq!(*shop.gateway.0.lock().unwrap(), [7]);
+
+    // At shutdown, stop taking orders, and then wait for the payments that are running.
+    Ok(shop.store.flush_async().await?)
 }
 
 #[test]
 fn the_order_is_charged_once() {
-    let answers = vec![Err(PayError::BankTimeout), Err(RetryError::InDoubt.into()), Ok("receipt 1".to_owned())];
-    assert_eq!(run().unwrap(), (answers, 1));
+    main().unwrap();
 }

@@ -127,7 +127,7 @@ async fn send_async(
     post(text)
 }
 
-#[retryable(backoff(delay = 0), idempotent(key = id, fingerprint = text), context = ctx)]
+#[retryable(backoff(delay = 0), idempotent(key = id, fingerprint = text), repeatable = true, context = ctx)]
 fn once(id: u32, text: String, mut left: &[u8]) -> io::Result<usize> {
     left = &left[1..];
     if ctx.attempt() == 2 { Ok(left.len()) } else { post(text) }

@@ -37,7 +37,7 @@ fn tokio_runs_its_timers_beside_a_loop_with_no_delay_and_takes_the_longest_wait(
 #[test]
 fn ciborium_brings_a_result_back() {
     type Receipt = (BTreeMap<String, Option<u128>>, f64, String);
-    #[retryable(idempotent(key = 1, fingerprint = (1, "a")))]
+    #[retryable(idempotent(key = 1, fingerprint = (1, "a")), repeatable = true)]
     fn charge(receipt: Option<Receipt>) -> io::Result<Receipt> {
         receipt.ok_or_else(|| io::Error::other("the body ran again"))
     }

@@ -8,7 +8,7 @@ use retry_benches::{
 };
 use retry_runtime::{idempotency::MemoryStore, retryable};
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay"), repeatable = true)]
 fn pay(store: &MemoryStore, key: u32) -> Answer {
     Ok(key)
 }

@@ -26,12 +26,12 @@ use self::{
 /// The store's own script, so that the server does the same work for both.
 const SWAP: &str = include_str!("../../retry-runtime/src/idempotency/redis/swap.lua");
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay"), repeatable = true)]
 fn pay(store: &RedisStore, key: u32) -> Answer {
     Ok(key)
 }
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay"), repeatable = true)]
 async fn pay_async(store: RedisStore, key: u32) -> Answer {
     Ok(key)
 }

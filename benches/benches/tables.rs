@@ -98,7 +98,7 @@ impl AsyncIdempotencyStore for FailsSaves {
 
 /// The mean is the time to flush, for each save, and the longest is that of the whole flush.
 fn pending_saves(size: u32) -> (Timing, f64) {
-    #[retryable(idempotent(key = key, store = store, name = "pay", lease = "5m"))]
+    #[retryable(idempotent(key = key, store = store, name = "pay", lease = "5m"), repeatable = true)]
     async fn pay(store: Store, key: u32) -> Answer {
         Ok(key)
     }

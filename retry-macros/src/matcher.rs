@@ -9,7 +9,7 @@ use syn::{
 
 use crate::{
     errors::refuse,
-    expand::{Runtime, matches},
+    expand::{Runtime, matches, visibility},
     function::types,
     options::{List, Matcher, runtime_path},
     tokens::{local, spelling},
@@ -27,8 +27,8 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
             "name the error type first; write `matcher!(ApiError => [ApiError::Timeout, io::Error])`",
         ));
     };
-    let List { inherits, items: matchers } = Matcher::filled_list(input)?;
-    if matchers.is_empty() {
+    let List { inherits, items: matchers } = input.parse::<List<Matcher>>()?;
+    if matchers.is_empty() && inherits.is_some() {
         return refuse(inherits, "`[..]` adds nothing; write `[.., ApiError::Timeout]`");
     }
     let inherits = inherits.is_some();
@@ -42,5 +42,9 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
     }
     let (rt, subject, spellings) = (Runtime::new(runtime.as_ref()), local("subject"), matchers.iter().map(spelling));
     let test = matches(&rt, &matchers, types::ownership(&error, &Generics::default()));
-    Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], #inherits, move |#subject| #test)))
+    let is_hidden = matchers.iter().map(|matcher| {
+        visibility(&rt, matcher, &quote!(#rt::None::<#rt::Subject<'_, #error>>))
+            .map_or(quote!(false), |visibility| quote!(#visibility.is_hidden()))
+    });
+    Ok(quote!(#rt::new_matcher::<#error>(&[#(#spellings),*], &[#(#is_hidden),*], #inherits, move |#subject| #test)))
 }

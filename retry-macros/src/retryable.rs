@@ -49,6 +49,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     }
     if !options.is_refused_by_block {
         options.check(is_async, !paired.is_empty(), &mut errors);
+        options.check_request(&function.sig, &mut errors);
     }
     if function.sig.receiver().is_none() {
         options.refuse_defaults_using_self(&function.sig.ident, &mut errors);

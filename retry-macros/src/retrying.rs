@@ -36,7 +36,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
     let context = context.map(|name| quote!(context = #name,));
     let options = Options::read(quote!(#context #written), &mut errors);
     options.check(is_async, false, &mut errors);
-    check_for_block(&options, &mut errors);
+    check_for_block(&options, &body, &mut errors);
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
     let asyncness = is_async.then(|| quote!(async #capture));
     let named = result.as_ref().map(types::without_impl_trait);
@@ -141,7 +141,7 @@ fn only_returns_ok(body: &Block) -> bool {
     body.stmts.last().is_some_and(|last| mentions(last, "Ok")) && !mentions(body, "Err")
 }
 
-fn check_for_block(options: &Options, errors: &mut Errors) {
+fn check_for_block(options: &Options, body: &Block, errors: &mut Errors) {
     if let Some(keep) = &options.keep {
         errors.at(keep, "all attempts of a block share its locals already; remove `keep`");
     }
@@ -151,6 +151,11 @@ fn check_for_block(options: &Options, errors: &mut Errors) {
     if let Some(Written { key, value, .. }) = &options.idempotent {
         if value.name.is_none() && value.store.is_none() && options.unreadable.is_empty() {
             errors.at(key, "two blocks in one function would share their keys, so `idempotent` needs a `name` here; add `name = \"payment\"`");
+        } else if value.store.is_none() && options.unreadable.is_empty() && mentions(body, "self") {
+            errors.at(
+                key,
+                "all instances would share this block's keys, so it must name its store; add `store = self.store`",
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The values of the plain options.
 
-use core::time::Duration;
+use core::{any::Any, time::Duration};
 
 use crate::{checks::Problems, plain_options};
 
@@ -22,8 +22,10 @@ macro_rules! limits {
                 $(problems.$check(stringify!($name), self.$name.into());)*
             }
 
+            /// A flag that is `false` is as one that is not set.
             pub fn is_set(&self, option: &str) -> bool {
-                $((self.$name.is_some() && option == stringify!($name)))||*
+                let is_off = |value: &dyn Any| value.downcast_ref() == Some(&false);
+                $((option == stringify!($name) && self.$name.is_some_and(|value| !is_off(&value))))||*
             }
         }
     };

@@ -48,6 +48,11 @@ macro_rules! plain_options {
             /// those calls. See [`RetryScope`](crate::RetryScope) for what is inside.
             guard_nested: bool, check any, example "true"
                 => .requires(Std);
+
+            /// Says that a second run of the operation is harmless, even after one whose outcome nobody knows. So a call
+            /// inside it that ends in doubt does not stop its retries, and an idempotency key is never left in doubt.
+            repeatable: bool, check any, example "true"
+                => .conflicts(&[("transaction", "each says in its own way why a repeat is safe")]);
         }
     };
 }
@@ -109,13 +114,23 @@ const OTHERS: &[Row] = &[
     Row::new("crate", "crate = my_retry"),
     Row::new("before_retry", "before_retry = |error| self.refresh_token(error)").unless_none(),
     Row::new("on_give_up", "on_give_up = |error, ctx| error.after(ctx.attempt())").unless_none().requires(Clock),
-    Row::new("in_doubt", "in_doubt = ApiError::Timeout")
-        .conflicts(&[("hedge", "a hedge would repeat an attempt whose effect may be happening")]),
+    Row::new("in_doubt", "in_doubt = not([ApiError::Busy, ApiError::Declined])").unless_none().conflicts(&[
+        ("hedge", "a hedge would repeat an attempt whose effect may be happening"),
+        ("repeatable", "an outcome that is in doubt is never repeated"),
+        ("transaction", "a retry then finds out whether the last attempt has committed"),
+    ]),
     Row::new("trip_on", "trip_on = ApiError::Unavailable"),
     Row::new("hedge", "hedge()` or `hedge(after = \"20ms\")")
         .not_inherited("only some functions are safe to run twice at once")
         .requires(Clock),
 ];
+
+/// The error for an `idempotent` that has none of the three options which say what an unknown outcome means.
+pub const EFFECT_NOT_STATED: &str =
+    "`idempotent` must know what to do when nobody knows whether the effect has happened; add one of these:
+  `in_doubt = not([PayError::Declined])`: any other error, or a crash, blocks the key until it is settled
+  `transaction = tx`, inside `idempotent(..)`: the effect is a write in this transaction
+  `repeatable = true`: a second run is harmless, as when the body passes the key on";
 
 /// Every option: the plain ones, and then the others.
 pub const ROWS: &[&[Row]] = &[PLAIN, OTHERS];

@@ -11,7 +11,7 @@ use core::{
 
 use retry_options::UNLIMITED;
 
-use crate::backoff::WaitHistory;
+use crate::{backoff::WaitHistory, doubt::Unknown};
 
 /// An attempt that ended in an error, or in a value that `until` rejected.
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ pub(crate) struct FailedAttempt {
     /// How many rounds came before the latest one that made progress.
     pub(crate) rounds_before_progress: u32,
     pub(crate) retryable: bool,
-    /// Whether its effect may have happened.
-    pub(crate) in_doubt: bool,
+    /// Set if nobody knows its effect, or that of a call inside it.
+    pub(crate) unknown: Option<Unknown>,
     /// The shortest wait that the server has asked for.
     pub(crate) retry_after: Option<Duration>,
     /// Whether it ran for the backoff's `reset_after`, so that the waits start again from the first.
@@ -87,8 +87,10 @@ pub(crate) struct Conditions {
 
 /// Whether `failed` is an attempt to retry at all.
 pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Result<(), StopReason> {
-    if failed.in_doubt {
-        return Err(StopReason::InDoubt);
+    match failed.unknown {
+        Some(Unknown::InDoubt) => return Err(StopReason::InDoubt),
+        Some(Unknown::InProgress) => return Err(StopReason::InProgress),
+        None => {}
     }
     if !failed.retryable {
         return Err(StopReason::NotRetryable);
@@ -168,11 +170,12 @@ pub enum StopReason {
     Stopped,
     /// The call is `stateful`, so the next attempt is the caller's to make.
     Deferred,
-    /// The error matches `in_doubt`.
+    /// Nobody knows whether the effect has happened: the error matches `in_doubt`, a call inside the attempt has ended
+    /// in doubt, or an earlier call has left the idempotency key so.
     InDoubt,
     /// The claim on the idempotency key was lost.
     LeaseLost,
-    /// The body could not be started: its idempotency key or its template did not allow it, or sync code in a browser
+    /// The body could not be started: its store or its options did not allow it, or sync code in a browser
     /// would have had to wait for it.
     Refused,
     /// The future was dropped.
@@ -181,6 +184,10 @@ pub enum StopReason {
     BeforeRetryFailed,
     /// The call has `guard_nested`, and a call inside its attempt has given up.
     RetriedBelow,
+    /// Another call holds the idempotency key, or that of a call inside the attempt.
+    InProgress,
+    /// The idempotency key was used before, with another fingerprint.
+    KeyReused,
 }
 
 impl StopReason {
@@ -215,6 +222,8 @@ impl StopReason {
             Self::Cancelled => "cancelled",
             Self::BeforeRetryFailed => "before_retry_failed",
             Self::RetriedBelow => "retried_below",
+            Self::InProgress => "in_progress",
+            Self::KeyReused => "key_reused",
         }
     }
 }

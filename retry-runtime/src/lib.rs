@@ -86,6 +86,7 @@ mod observe;
 mod breaker;
 #[cfg(feature = "std")]
 mod budget;
+mod doubt;
 mod guard;
 #[cfg(feature = "std")]
 mod hedge;

@@ -35,6 +35,10 @@ impl TransactionLog {
         match *self {}
     }
 
+    pub(crate) fn note_doubt(&self) {
+        match *self {}
+    }
+
     pub(crate) fn has_unanswered_commit(&self) -> bool {
         match *self {}
     }
@@ -49,7 +53,7 @@ impl Claim {
 
     pub(crate) fn note_attempt_began(&mut self) {}
 
-    pub(crate) fn note_timed_out_attempt(&mut self) {}
+    pub(crate) fn note_attempt_failed(&mut self, _: bool) {}
 
     pub(crate) fn end_in_success<T>(&mut self, _: Codec<T>, _: &T) {}
 

@@ -142,7 +142,7 @@ fn a_deadline_a_budget_a_breaker_or_doubt_is_a_give_up_without_a_retry() {
         assert_eq!(guarded(|| retrying!(timeout = "500ms", || service.call())), stopped_at_once());
         assert_eq!(guarded(|| retrying!(retry_after = Fault::hint, || slow_down())), stopped_at_once());
         assert_eq!(guarded(|| retrying!(budget = budget, || service.call())), stopped_at_once());
-        assert_eq!(guarded(|| retrying!(in_doubt = Fault::Busy, || service.call())), stopped_at_once());
+        assert_eq!(guarded(|| retrying!(in_doubt = Fault::Busy, || service.call())), (1, "close in_doubt".to_owned()));
         assert_eq!(guarded(|| retrying!(circuit_breaker = breaker, || service.call())), stopped_at_once());
         assert_eq!(service.calls(), 5);
         assert_eq!(guarded(|| retrying!(circuit_breaker = breaker, || service.call())), stopped_at_once());
@@ -382,7 +382,7 @@ fn a_stateful_guard_has_its_key_exhausted_by_a_give_up_inside() {
 #[test]
 #[cfg(not(default_build))]
 fn a_doubt_inside_leaves_the_key_of_an_idempotent_guard_in_doubt() {
-    #[retryable(guard_nested = true, idempotent(key = order))]
+    #[retryable(guard_nested = true, idempotent(key = order, fingerprint = None), in_doubt = [])]
     fn pay(order: u32, bank: &Flaky, is_doubtful: bool) -> Result<u32, Fault> {
         let charge = || if is_doubtful { retrying!(in_doubt = Fault::Busy, || bank.call()) } else { fetch(bank) };
         retrying!(guard_nested = true, || charge())

@@ -17,6 +17,7 @@ mod budget;
 mod config;
 mod defaults;
 mod depth;
+mod doubt;
 mod failure_events;
 mod guard;
 mod hedging;

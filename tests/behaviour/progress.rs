@@ -60,6 +60,7 @@ fn the_timeout_still_holds() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "only `test-util` seeds the random waits")]
 fn a_backoff_with_a_memory_starts_again_too() {
     let decorrelated = Backoff::fixed().jitter(Jitter::Decorrelated).max_delay(Duration::MAX);
     let (_, waits) = timed(|| retrying!(max_attempts = 30, backoff = decorrelated, |ctx| download(ctx, &[25])));

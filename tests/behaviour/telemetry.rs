@@ -169,7 +169,7 @@ fn a_template_that_retries_at_once_reports_each_step_once_before_and_after_it_yi
 
 #[test]
 fn a_call_is_cancelled_in_its_recovery_too_but_not_by_a_refusal_or_a_replay() {
-    #[retryable(max_attempts = 1, label = "job", circuit_breaker(failures = 1), idempotent(key = key), recover = stall)]
+    #[retryable(max_attempts = 1, label = "job", circuit_breaker(failures = 1), idempotent(key = key, fingerprint = None), repeatable = true, recover = stall)]
     async fn job(key: u32, body: Body) -> Result<(), Fault> {
         run(body).await
     }

@@ -350,7 +350,7 @@ fn shared_things_may_come_from_self_while_the_body_changes_it() {
         calls: u32,
     }
     impl Client {
-        #[retryable(template = self.retry, listeners = [&self.journal], circuit_breaker = self.breaker, budget = &self.budget, stop = self.shutdown, idempotent(key = 1, store = self.store, name = "tick"))]
+        #[retryable(template = self.retry, listeners = [&self.journal], circuit_breaker = self.breaker, budget = &self.budget, stop = self.shutdown, idempotent(key = 1, store = self.store, name = "tick"), repeatable = true)]
         async fn tick(&mut self) -> Result<u32, Fault> {
             self.calls += 1;
             if self.calls < 3 { Err(Fault::Busy) } else { Ok(self.calls) }

@@ -34,7 +34,7 @@ fn clocks_share_no_breaker_store_or_key() {
     fn guarded() -> Result<(), Fault> {
         Err(Fault::Busy)
     }
-    #[retryable(idempotent(key = 1))]
+    #[retryable(idempotent(key = 1, fingerprint = None), repeatable = true)]
     fn once(value: u8) -> Result<u8, Fault> {
         Ok(value)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::support::{PayError, Store, store_error};
 
-#[retryable(idempotent(key = key, store = store, name = name))]
+#[retryable(idempotent(key = key, store = store, name = name, fingerprint = None), repeatable = true)]
 async fn keep<T: Clone + Serialize + DeserializeOwned>(
     store: &Store,
     name: &str,
@@ -49,7 +49,7 @@ pub async fn values_come_back_whole(store: Store) {
 }
 
 pub async fn keys_stay_distinct_text(store: Store) {
-    #[retryable(idempotent(key = (first, second), store = store, name = "pair"))]
+    #[retryable(idempotent(key = (first, second), store = store, name = "pair", fingerprint = None), repeatable = true)]
     async fn pair(store: &Store, first: &str, second: &str, value: usize) -> Result<usize, PayError> {
         Ok(value)
     }
@@ -106,7 +106,7 @@ pub async fn limits_on_keys_and_results(store: Store) {
 }
 
 pub async fn equal_fingerprints_compare_equal(store: Store) {
-    #[retryable(idempotent(key = "order", store = store, name = "basket", fingerprint = (&items, discount)))]
+    #[retryable(idempotent(key = "order", store = store, name = "basket", fingerprint = (&items, discount)), repeatable = true)]
     async fn order(store: &Store, items: HashMap<u32, u32>, discount: f64) -> Result<(), PayError> {
         Ok(())
     }

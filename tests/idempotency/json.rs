@@ -38,7 +38,7 @@ struct Field<T> {
     value: T,
 }
 
-#[retryable(idempotent(key = "order", store = slot, name = "pay"))]
+#[retryable(idempotent(key = "order", store = slot, name = "pay", fingerprint = None), repeatable = true)]
 fn keep<T: Clone + Serialize + DeserializeOwned>(slot: &WithBackend<Slot>, value: Option<&T>) -> Result<T, PayError> {
     Ok(value.expect("a replay does not run the body").clone())
 }
@@ -119,14 +119,15 @@ fn a_result_that_cannot_be_replayed_is_reported_when_it_is_saved() {
 
 #[tokio::test]
 async fn a_key_in_doubt_can_be_settled_with_one() {
-    #[retryable(idempotent(key = 1, store = store, name = "pay", in_doubt = PayError::Timeout))]
+    #[retryable(idempotent(key = 1, store = store, name = "pay"), in_doubt = PayError::Timeout)]
     async fn pay(store: &MemoryStore) -> Result<Tagged<IpAddr>, PayError> {
         Err(PayError::Timeout)
     }
     let (store, receipt) = (MemoryStore::new(), Tagged::Paid { value: LOCALHOST });
     assert_eq!(pay(&store).await, Err(PayError::Timeout));
     let unreplayable = Tagged::Paid { value: (LOCALHOST, Some(f64::NAN)) };
-    assert!(store.settle_as_done_async("pay", 1, &unreplayable).await.is_err());
+    assert_eq!(store.settle_as_done_async("pay", 1, &unreplayable).await, Ok(Settlement::Made));
+    assert!(store_error(pay(&store).await).starts_with("the stored result cannot be read as"));
     assert_eq!(store.settle_as_done_async("pay", 1, &receipt).await, Ok(Settlement::Made));
     assert_eq!(pay(&store).await, Ok(receipt));
 }

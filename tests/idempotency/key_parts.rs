@@ -11,12 +11,12 @@ use crate::{
     support::{PayError, WithBackend, store_error, wrapped},
 };
 
-#[retryable(context = ctx, idempotent(key = (account, header), store = store, name = "pay"))]
+#[retryable(context = ctx, idempotent(key = (account, header), store = store, name = "pay", fingerprint = None), repeatable = true)]
 fn pay(store: &MemoryStore, account: u32, header: Option<&str>, receipt: u32) -> Result<(u32, String), PayError> {
     Ok((receipt, ctx.idempotency_key().unwrap().to_owned()))
 }
 
-#[retryable(idempotent(key = (account, header), store = store, name = "pay"))]
+#[retryable(idempotent(key = (account, header), store = store, name = "pay", fingerprint = None), repeatable = true)]
 fn pay_plainly(store: &MemoryStore, account: u32, header: &str, receipt: u32) -> Result<(u32, String), PayError> {
     Ok((receipt, String::new()))
 }
@@ -25,10 +25,13 @@ fn pay_plainly(store: &MemoryStore, account: u32, header: &str, receipt: u32) ->
 fn text<Shape>(key: impl IdempotencyKey<Shape>) -> Result<String, String> {
     let request = Idempotency::builder("pay").store(MemoryStore::new()).build().unwrap().request(key);
     let template = RetryTemplate::default();
-    let call = template.call().idempotent(request, |error| match error {
-        RetryError::Store(error) if error.kind() == StoreErrorKind::InvalidKey => error.to_string(),
-        other => panic!("{other:?}"),
-    });
+    let call = template
+        .call()
+        .idempotent(request, |error| match error {
+            RetryError::Store(error) if error.kind() == StoreErrorKind::InvalidKey => error.to_string(),
+            other => panic!("{other:?}"),
+        })
+        .repeatable(true);
     call.execute(|context| Ok(context.idempotency_key().unwrap().to_owned()))
 }
 
@@ -41,7 +44,7 @@ fn none_and_an_empty_some_are_refused_before_the_body() {
     assert_eq!(text(None::<u32>).unwrap_err(), "the key is missing or empty");
     assert_eq!(text(Some("")).unwrap_err(), "the key is missing or empty");
     assert_eq!(text((None::<u32>, Some(""), 1)).unwrap_err(), "part 1 of the key is missing or empty");
-    assert_eq!(text((1, "", 3, &&None::<String>)).unwrap_err(), "part 4 of the key is missing or empty");
+    assert_eq!(text((1, "2", 3, &&None::<String>)).unwrap_err(), "part 4 of the key is missing or empty");
 }
 
 #[test]
@@ -55,15 +58,9 @@ fn some_is_the_same_key_as_its_value() {
 }
 
 #[test]
-fn an_empty_plain_part_is_valid_with_a_warning_that_shows_no_other_part() {
-    let store = MemoryStore::new();
-    let log = logged(|| {
-        assert_eq!(pay_plainly(&store, 4711, "", 1).unwrap().0, 1);
-        assert_eq!(pay_plainly(&store, 4711, "order", 2).unwrap().0, 2);
-    });
-    let warning = "WARN retry: an idempotency key has an empty part; if it may be missing, make it an `Option`";
-    assert_eq!(log, [format!(r#"{warning} name="pay" part=2"#)]);
-    assert_eq!(pay_plainly(&store, 4711, "", 3).unwrap().0, 1);
+fn an_empty_plain_part_is_refused_too() {
+    assert_eq!(store_error(pay_plainly(&MemoryStore::new(), 4711, "", 1)), "part 2 of the key is missing or empty");
+    assert_eq!(text(("", "order")).unwrap_err(), "part 1 of the key is missing or empty");
 }
 
 #[test]
@@ -86,7 +83,7 @@ fn a_store_that_calls_a_key_invalid_after_its_claim_is_logged() {
             self.0.swap(swap)
         }
     }
-    #[retryable(idempotent(key = 7, store = store, name = "pay", lease = "1s"))]
+    #[retryable(idempotent(key = 7, store = store, name = "pay", lease = "1s"), repeatable = true)]
     fn pay(store: &WithBackend<RefusesSaves>) -> Result<u32, PayError> {
         Ok(1)
     }

@@ -1,17 +1,22 @@
 //! Idempotency. With the `redis` feature, against a real server too.
 
 mod data;
+mod doubt;
+mod flush;
 mod format;
 mod json;
 mod key_parts;
 mod logs;
 mod memory;
+mod options;
 mod own_stores;
 mod panics;
 mod races;
 #[cfg(feature = "redis")]
 mod redis;
+mod replays;
 mod room;
+mod settling;
 mod slow_stores;
 mod suite;
 mod support;
@@ -55,6 +60,16 @@ on_both_stores! {
     table::a_store_that_fails_after_the_body_costs_the_caller_nothing, paused = false;
     table::a_result_that_cannot_be_stored_is_returned_once, paused = true;
     table::the_template_does_the_same, paused = true;
+    doubt::an_attempt_that_is_cut_off_panics_or_is_dropped_leaves_its_key_in_doubt, paused = true;
+    doubt::a_call_that_ends_between_attempts_frees_its_key_at_once, paused = true;
+    doubt::a_lease_that_runs_out_is_a_doubt_until_its_holder_knows_better, paused = false;
+    doubt::a_renewal_whose_reply_is_lost_costs_neither_the_lease_nor_the_save, paused = false;
+    doubt::a_doubt_inside_is_the_callers_too_and_a_call_in_progress_is_not, paused = true;
+    settling::a_listing_has_only_the_doubts_under_its_name, paused = true;
+    settling::a_listed_key_settles_only_that_very_doubt, paused = true;
+    settling::a_plain_key_corrects_a_settlement_and_nothing_that_a_call_has_written, paused = true;
+    flush::it_waits_for_the_calls_that_hold_a_key_and_no_others, paused = true;
+    flush::it_counts_the_calls_that_outlast_its_limit, paused = false;
     panics::a_listener_that_panics_loses_no_outcome, paused = true;
     panics::serde_code_that_panics_does_not_free_the_key, paused = true;
     races::sixty_four_threads_run_the_body_once, paused = false;

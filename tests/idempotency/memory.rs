@@ -13,7 +13,7 @@ use retry_runtime::{
 
 use crate::support::{IN_PROGRESS, PayError, Plugged, Store, WithBackend, store_error};
 
-#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h", lease = "1s"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h", lease = "1s", fingerprint = None), repeatable = true)]
 fn pay(store: &MemoryStore, key: u32, body: impl Fn() -> String) -> Result<String, PayError> {
     Ok(body())
 }
@@ -47,11 +47,11 @@ fn a_running_claim_is_never_evicted() {
 
 #[test]
 fn the_default_name_keeps_functions_apart() {
-    #[retryable(idempotent(key = 1))]
+    #[retryable(idempotent(key = 1, fingerprint = None), repeatable = true)]
     fn first(value: u8) -> Result<u8, PayError> {
         Ok(value)
     }
-    #[retryable(idempotent(key = 1), label = "the label is not the name")]
+    #[retryable(idempotent(key = 1, fingerprint = None), repeatable = true, label = "the label is not the name")]
     fn second(value: u8) -> Result<u8, PayError> {
         Ok(value)
     }
@@ -60,7 +60,7 @@ fn the_default_name_keeps_functions_apart() {
 
 #[test]
 fn waiting_for_a_holder_obeys_timeout_and_stop() {
-    #[retryable(timeout = "2s", stop = signal, idempotent(key = 1, store = store, name = "pay", wait = "1h"))]
+    #[retryable(timeout = "2s", stop = signal, idempotent(key = 1, store = store, name = "pay", wait = "1h", fingerprint = None), repeatable = true)]
     fn wait(store: &MemoryStore, signal: &StopSignal) -> Result<String, PayError> {
         Ok(String::new())
     }
@@ -86,12 +86,21 @@ fn the_builder_refuses_what_the_attribute_does() {
 }
 
 #[test]
-fn the_default_name_is_one_for_all_generic_forms() {
-    #[retryable(idempotent(key = (account, order.as_ref())))]
-    fn pay(account: String, order: impl AsRef<str>, receipt: usize) -> Result<usize, PayError> {
-        Ok(receipt + account.into_bytes().len())
+fn each_generic_form_has_a_default_name_of_its_own() {
+    #[retryable(idempotent(key = order), repeatable = true)]
+    fn notify<Channel>(order: u64) -> Result<String, PayError> {
+        Ok(std::any::type_name::<Channel>().to_owned())
     }
-    assert_eq!([pay("a".into(), "order", 0), pay("a".into(), String::from("order"), 1)], [Ok(1), Ok(1)]);
+    struct Queue<Channel>(Channel);
+    impl<Channel> Queue<Channel> {
+        #[retryable(idempotent(key = order), repeatable = true)]
+        async fn notify(order: u64) -> Result<String, PayError> {
+            Ok(std::any::type_name::<Channel>().to_owned())
+        }
+    }
+    assert_eq!([notify::<u8>(1).unwrap(), notify::<i8>(1).unwrap()], ["u8", "i8"]);
+    let sent = smol::block_on(async { [Queue::<u8>::notify(1).await.unwrap(), Queue::<i8>::notify(1).await.unwrap()] });
+    assert_eq!(sent, ["u8", "i8"]);
 }
 
 #[test]
@@ -106,7 +115,7 @@ fn a_caller_on_another_clock_expires_no_record() {
             Duration::ZERO
         }
     }
-    #[retryable(sleeper = AtZero, idempotent(key = 1, store = store, name = "pay"))]
+    #[retryable(sleeper = AtZero, idempotent(key = 1, store = store, name = "pay"), repeatable = true)]
     fn on_its_sleeper(store: &MemoryStore) -> Result<String, PayError> {
         Ok("kept".to_owned())
     }
@@ -125,11 +134,11 @@ fn the_error_that_leaves_a_key_in_doubt_reaches_no_catch_all() {
     fn timeouts() -> String {
         "to be settled".to_owned()
     }
-    #[retryable(idempotent(key = 1, in_doubt = PayError::Timeout), recover = anything)]
+    #[retryable(idempotent(key = 1), in_doubt = PayError::Timeout, recover = anything)]
     fn broad() -> Result<String, PayError> {
         Err(PayError::Timeout)
     }
-    #[retryable(idempotent(key = 1, in_doubt = PayError::Timeout), recover = [anything, timeouts])]
+    #[retryable(idempotent(key = 1), in_doubt = PayError::Timeout, recover = [anything, timeouts])]
     fn narrow() -> Result<String, PayError> {
         Err(PayError::Timeout)
     }
@@ -138,7 +147,7 @@ fn the_error_that_leaves_a_key_in_doubt_reaches_no_catch_all() {
 
 #[test]
 fn a_key_in_the_default_store_can_be_settled() {
-    #[retryable(idempotent(key = 1, name = "settled by name", in_doubt = PayError::Timeout))]
+    #[retryable(idempotent(key = 1, name = "settled by name"), in_doubt = PayError::Timeout)]
     fn pay() -> Result<u32, PayError> {
         Err(PayError::Timeout)
     }
@@ -156,7 +165,7 @@ fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
             self.0.lock().unwrap().push(reason);
         }
     }
-    #[retryable(listeners = heard, idempotent(key = key, store = store, name = "pay", in_doubt = PayError::Timeout))]
+    #[retryable(listeners = heard, idempotent(key = key, store = store, name = "pay", fingerprint = None), in_doubt = PayError::Timeout)]
     fn pay(store: &WithBackend<Plugged>, heard: &Reasons, key: u32) -> Result<u32, PayError> {
         store.backend.set_down(key == 3);
         if key == 2 { Err(PayError::Timeout) } else { Ok(key) }
@@ -168,7 +177,7 @@ fn listeners_and_metrics_are_told_how_a_keyed_call_ended() {
     assert_eq!(succeeded, [true, true, false, false, true]);
     assert_eq!(
         *heard.0.lock().unwrap(),
-        [StopReason::Succeeded, StopReason::Replayed, StopReason::InDoubt, StopReason::Refused, StopReason::Succeeded]
+        [StopReason::Succeeded, StopReason::Replayed, StopReason::InDoubt, StopReason::InDoubt, StopReason::Succeeded]
     );
     let figures = recorder.snapshotter().snapshot().into_vec();
     let (key, .., count) = figures.iter().find(|(key, ..)| key.key().name() == "retry_store_failures_total").unwrap();

@@ -70,7 +70,7 @@ impl IdempotencyStore for Slow {
     }
 }
 
-#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE, in_doubt = PayError::Timeout))]
+#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE, fingerprint = None), in_doubt = PayError::Timeout)]
 async fn pay(
     store: &idempotency::Store,
     key: u32,
@@ -103,24 +103,24 @@ async fn an_async_store_claims_renews_saves_and_releases() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_attribute_and_the_template_take_an_async_store_in_sync_and_async_code() {
     static STORE: LazyLock<idempotency::Store> = LazyLock::new(|| idempotency::Store::from_async(Distant::new()));
-    #[retryable(idempotent(key = 1, store = STORE, name = "pay"))]
+    #[retryable(idempotent(key = 1, store = STORE, name = "pay", fingerprint = None), repeatable = true)]
     fn from_static(receipt: u32) -> Result<u32, PayError> {
         Ok(receipt)
     }
-    #[retryable(idempotent(key = 1, store = store, name = "pay"))]
+    #[retryable(idempotent(key = 1, store = store, name = "pay", fingerprint = None), repeatable = true)]
     async fn generic(store: &&idempotency::Store, receipt: u32) -> Result<u32, PayError> {
         Ok(receipt)
     }
     let payments = Idempotency::builder("pay").store(STORE.clone()).build().unwrap();
     let template = RetryTemplate::default();
-    let call = || template.call().idempotent(payments.request(1), PayError::from);
+    let call = || template.call().idempotent(payments.request(1), PayError::from).repeatable(true);
     assert_eq!([from_static(1), generic(&&*STORE, 2).await], [Ok(1), Ok(1)]);
     assert_eq!([call().execute(|_| Ok(3)), call().execute_async(async |_| Ok(4)).await], [Ok(1), Ok(1)]);
 }
 
 #[test]
 fn a_store_that_panics_is_a_store_that_fails() {
-    #[retryable(idempotent(key = 1, store = store, name = "pay"))]
+    #[retryable(idempotent(key = 1, store = store, name = "pay"), repeatable = true)]
     fn pay_blocking(store: &WithBackend<Slow>) -> Result<(), PayError> {
         Ok(())
     }
@@ -133,7 +133,7 @@ fn a_store_that_panics_is_a_store_that_fails() {
     assert_eq!(store_error(pay_blocking(&wrapped(Slow(store)))), "the store panicked");
 }
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
 async fn pay_when_open(store: &WithBackend<Slow>, key: usize, bank: &Semaphore) -> Result<usize, PayError> {
     let _closed = bank.acquire().await;
     Ok(key)
@@ -187,7 +187,7 @@ async fn saves_go_before_the_claims_that_were_waiting() {
 
 #[test]
 fn a_save_is_tried_again_after_its_caller_has_its_result() {
-    #[retryable(idempotent(key = 1, store = store, name = "pay", lease = lease))]
+    #[retryable(idempotent(key = 1, store = store, name = "pay", lease = lease, fingerprint = None), repeatable = true)]
     fn pay(store: &WithBackend<Plugged>, lease: Duration, charges: &Charges) -> Result<u32, PayError> {
         store.backend.set_down(true);
         Ok(charges.make())
@@ -221,7 +221,7 @@ async fn a_store_that_never_answers_has_a_deadline() {
 
 #[test]
 fn a_lock_that_the_store_option_takes_is_free_for_the_key() {
-    #[retryable(idempotent(store = shop.try_lock().unwrap().0, key = shop.try_lock().unwrap().1, name = "pay"))]
+    #[retryable(idempotent(store = shop.try_lock().unwrap().0, key = shop.try_lock().unwrap().1, name = "pay", fingerprint = None), repeatable = true)]
     fn pay(shop: &Mutex<(MemoryStore, u32)>) -> Result<(), PayError> {
         Ok(())
     }
@@ -238,7 +238,7 @@ fn an_error_keeps_its_kind_and_source_on_its_way_to_the_caller() {
             Err(StoreError::new("down").with_kind(StoreErrorKind::Unavailable).with_source(io::Error::other("reset")))
         }
     }
-    #[retryable(idempotent(key = 1, store = idempotency::Store::new(Down), name = "pay"))]
+    #[retryable(idempotent(key = 1, store = idempotency::Store::new(Down), name = "pay"), repeatable = true)]
     fn pay() -> Result<(), RetryError> {
         Ok(())
     }

@@ -19,17 +19,17 @@ impl RetryListener for Panics {
     }
 }
 
-#[retryable(idempotent(key = key, store = store, name = "pay", wait = "20s"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", wait = "20s"), repeatable = true)]
 async fn replay(store: &Store, key: &str) -> Result<u32, PayError> {
     panic!("the body ran")
 }
 
 pub async fn a_listener_that_panics_loses_no_outcome(store: Store) {
-    #[retryable(listeners = Panics, idempotent(key = key, store = store, name = "pay", in_doubt = PayError::Timeout))]
+    #[retryable(listeners = Panics, idempotent(key = key, store = store, name = "pay", fingerprint = None), in_doubt = PayError::Timeout)]
     async fn pay_async(store: Store, key: &str, outcome: Result<u32, PayError>) -> Result<u32, PayError> {
         outcome
     }
-    #[retryable(listeners = Panics, idempotent(key = key, store = store, name = "pay", in_doubt = PayError::Timeout))]
+    #[retryable(listeners = Panics, idempotent(key = key, store = store, name = "pay", fingerprint = None), in_doubt = PayError::Timeout)]
     fn pay(store: &Store, key: &str, outcome: Result<u32, PayError>) -> Result<u32, PayError> {
         outcome
     }
@@ -49,7 +49,7 @@ pub async fn serde_code_that_panics_does_not_free_the_key(store: Store) {
     fn explode<S: serde::Serializer>((): &(), _: S) -> Result<S::Ok, S::Error> {
         panic!("in Serialize")
     }
-    #[retryable(idempotent(key = "order", store = store, name = "pay"))]
+    #[retryable(idempotent(key = "order", store = store, name = "pay"), repeatable = true)]
     async fn pay(store: &Store) -> Result<Receipt, PayError> {
         Ok(Receipt(()))
     }

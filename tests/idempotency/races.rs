@@ -14,7 +14,7 @@ const CALLERS: usize = 64;
 
 #[allow(clippy::unused_async, reason = "the suite awaits each of its tests")]
 pub async fn sixty_four_threads_run_the_body_once(store: Store) {
-    #[retryable(idempotent(key = "order", store = store, name = "pay", wait = "1m"))]
+    #[retryable(idempotent(key = "order", store = store, name = "pay", wait = "1m", fingerprint = None), repeatable = true)]
     fn pay(store: &Store, charges: &Charges) -> Result<u32, PayError> {
         std::thread::sleep(Duration::from_millis(20));
         Ok(charges.make())
@@ -28,7 +28,7 @@ pub async fn sixty_four_threads_run_the_body_once(store: Store) {
 }
 
 pub async fn sixty_four_tasks_run_the_body_once(store: Store) {
-    #[retryable(idempotent(key = "order", store = store, name = "pay", wait = "1m"))]
+    #[retryable(idempotent(key = "order", store = store, name = "pay", wait = "1m", fingerprint = None), repeatable = true)]
     async fn pay(store: Store, charges: Arc<Charges>) -> Result<u32, PayError> {
         tokio::time::sleep(Duration::from_millis(20)).await;
         Ok(charges.make())

@@ -7,7 +7,7 @@ use retry_runtime::{RetryError, StoreErrorKind, idempotency::MemoryStore, retrya
 use crate::logs::logged;
 
 /// A result of 1 MiB: 256 of them fill a room.
-#[retryable(idempotent(key = key, name = name, ttl = "1h"))]
+#[retryable(idempotent(key = key, name = name, ttl = "1h", fingerprint = None), repeatable = true)]
 fn report(name: &str, key: u32) -> Result<Megabyte, RetryError> {
     Ok(Megabyte(vec![0; (1 << 20) - 5]))
 }
@@ -24,7 +24,7 @@ impl serde::Serialize for Megabyte {
 
 impl<'de> serde::Deserialize<'de> for Megabyte {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde::de::IgnoredAny::deserialize(deserializer).map(|_| Self(Vec::new()))
+        serde_bytes::ByteBuf::deserialize(deserializer).map(|bytes| Self(bytes.into_vec()))
     }
 }
 
@@ -64,7 +64,7 @@ fn names_that_are_made_at_run_time_share_eight_rooms() {
 
 #[test]
 fn a_store_warns_once_each_time_that_it_becomes_nearly_full() {
-    #[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"))]
+    #[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"), repeatable = true)]
     fn pay(store: &MemoryStore, key: u32) -> Result<(), RetryError> {
         Ok(())
     }
@@ -76,7 +76,7 @@ fn a_store_warns_once_each_time_that_it_becomes_nearly_full() {
     assert_eq!([warnings(100..179), warnings(179..200)], [0, 1]);
 }
 
-#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", ttl = "1h"), repeatable = true)]
 fn pay_for_an_hour(store: &MemoryStore, key: u32) -> Result<u32, RetryError> {
     Ok(key)
 }
@@ -128,7 +128,7 @@ fn a_backlog_of_expired_records_is_freed_a_part_at_a_time() {
 
 #[test]
 fn a_store_is_not_full_of_records_that_have_expired_however_many_must_go_first() {
-    #[retryable(idempotent(key = key, store = store, name = "text", ttl = ttl))]
+    #[retryable(idempotent(key = key, store = store, name = "text", ttl = ttl, fingerprint = None), repeatable = true)]
     fn text(store: &MemoryStore, key: u32, ttl: Duration, bytes: usize) -> Result<String, RetryError> {
         Ok("x".repeat(bytes))
     }

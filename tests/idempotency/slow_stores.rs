@@ -39,7 +39,7 @@ fn is_save(swap: &Swap<'_>) -> bool {
     swap.replacement().is_some_and(|record| record != swap.expected())
 }
 
-#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE))]
+#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", lease = LEASE, fingerprint = None), repeatable = true)]
 fn pay(store: &Store, key: &str, takes: Duration, charges: &Charges) -> Result<u32, PayError> {
     let receipt = charges.make();
     thread::sleep(takes);
@@ -105,7 +105,7 @@ fn a_store_that_takes_renewals_and_never_the_save_is_given_up_on() {
 
 #[test]
 fn a_wait_that_timeout_ends_is_in_progress() {
-    #[retryable(timeout = "1s", idempotent(key = 1, store = store, name = "pay", wait = "1m"))]
+    #[retryable(timeout = "1s", idempotent(key = 1, store = store, name = "pay", wait = "1m", fingerprint = None), repeatable = true)]
     fn pay(store: &Store, is_first: bool) -> Result<(), PayError> {
         assert!(is_first);
         assert_eq!(pay(store, false), Err(IN_PROGRESS));

@@ -11,7 +11,7 @@ use std::{
 
 use retry_runtime::{
     RetryError, StoreError,
-    idempotency::{self, IdempotencyStore, Swap, Swapped},
+    idempotency::{self, IdempotencyStore, Page, Swap, Swapped},
 };
 
 /// A store together with its backend, which a test can then look into or put another around.
@@ -77,6 +77,7 @@ pub enum PayError {
 }
 
 pub const IN_PROGRESS: PayError = PayError::Retry(RetryError::InProgress);
+pub const IN_DOUBT: PayError = PayError::Retry(RetryError::InDoubt);
 
 /// The text of a `RetryError::Store`. Any other result fails the test.
 #[track_caller]
@@ -129,5 +130,9 @@ impl IdempotencyStore for Plugged {
             return Err(StoreError::new("unplugged"));
         }
         self.inner.swap(swap)
+    }
+
+    fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.inner.scan(prefix, cursor)
     }
 }

@@ -13,8 +13,17 @@ use crate::support::{Charges, IN_PROGRESS, LEASE, PayError, Plugged, Store, With
 
 const MOMENT: Duration = Duration::from_millis(100);
 
-#[retryable(backoff(delay = 0), idempotent(key = key, store = store, name = "pay", lease = LEASE, in_doubt = PayError::Timeout))]
+#[retryable(backoff(delay = 0), idempotent(key = key, store = store, name = "pay", lease = LEASE, fingerprint = None), in_doubt = PayError::Timeout)]
 async fn pay(store: &Store, key: &str, body: impl AsyncFn() -> Result<u32, PayError>) -> Result<u32, PayError> {
+    body().await
+}
+
+#[retryable(backoff(delay = 0), idempotent(key = key, store = store, name = "pay", lease = LEASE, fingerprint = None), repeatable = true)]
+async fn pay_repeatably(
+    store: &Store,
+    key: &str,
+    body: impl AsyncFn() -> Result<u32, PayError>,
+) -> Result<u32, PayError> {
     body().await
 }
 
@@ -23,7 +32,7 @@ async fn pay_now(store: &Store, key: &str, receipt: u32) -> Result<u32, PayError
 }
 
 pub async fn a_completed_key_is_replayed_until_its_ttl_ends(store: Store) {
-    #[retryable(backoff(delay = 0), context = ctx, idempotent(key = order, store = store, name = "charge", ttl = "1s"))]
+    #[retryable(backoff(delay = 0), context = ctx, idempotent(key = order, store = store, name = "charge", ttl = "1s", fingerprint = None), repeatable = true)]
     async fn charge(store: &Store, order: u32, charges: &Charges) -> Result<String, PayError> {
         if ctx.attempt() == 1 {
             Err(PayError::Declined)
@@ -41,7 +50,7 @@ pub async fn a_completed_key_is_replayed_until_its_ttl_ends(store: Store) {
 }
 
 pub async fn a_running_key_is_in_progress_or_waited_for(store: Store) {
-    #[retryable(idempotent(key = key, store = store, name = "pay", wait = wait))]
+    #[retryable(idempotent(key = key, store = store, name = "pay", wait = wait, fingerprint = None), repeatable = true)]
     async fn patient(store: &Store, key: &str, wait: Duration) -> Result<u32, PayError> {
         Ok(2)
     }
@@ -65,7 +74,7 @@ pub async fn a_running_key_is_in_progress_or_waited_for(store: Store) {
 }
 
 pub async fn another_fingerprint_is_key_reused(store: Store) {
-    #[retryable(idempotent(key = "order", store = store, name = "charge", fingerprint = cents))]
+    #[retryable(idempotent(key = "order", store = store, name = "charge", fingerprint = cents), repeatable = true)]
     async fn charge(store: &Store, cents: u32) -> Result<u32, PayError> {
         assert_eq!(Box::pin(charge(store, cents + 1)).await, Err(RetryError::KeyReused.into()), "while it runs");
         Ok(cents)
@@ -77,7 +86,7 @@ pub async fn another_fingerprint_is_key_reused(store: Store) {
 }
 
 pub async fn an_error_releases_the_claim_and_a_recovered_value_is_not_stored(store: Store) {
-    #[retryable(max_attempts = 1, recover = queue, idempotent(key = "order", store = store, name = "pay"))]
+    #[retryable(max_attempts = 1, recover = queue, idempotent(key = "order", store = store, name = "pay"), repeatable = true)]
     async fn recovering(store: &Store) -> Result<u32, PayError> {
         Err(PayError::Declined)
     }
@@ -99,7 +108,7 @@ pub async fn an_error_releases_the_claim_and_a_recovered_value_is_not_stored(sto
 }
 
 pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) {
-    #[retryable(idempotent(key = "expires", store = store, name = "pay", ttl = "1s", in_doubt = PayError::Timeout))]
+    #[retryable(idempotent(key = "brief", store = store, name = "pay", ttl = "1s"), in_doubt = PayError::Timeout)]
     async fn briefly(store: &Store) -> Result<u32, PayError> {
         Err(PayError::Timeout)
     }
@@ -109,11 +118,12 @@ pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) 
         assert_eq!(pay(&store, key, async || Err((charges.make(), PayError::Timeout).1)).await, Err(PayError::Timeout));
     }
     assert_eq!(charges.count(), 2, "no retry");
-    assert_eq!(pay_now(&store, "expires", 1).await, Err(RetryError::InDoubt.into()));
+    assert_eq!(pay_now(&store, "brief", 1).await, Err(RetryError::InDoubt.into()));
     sleep(LEASE + MOMENT).await;
     assert_eq!(
-        [pay_now(&store, "happened", 1).await, pay_now(&store, "expires", 1).await],
-        [Err(RetryError::InDoubt.into()), Ok(1)]
+        [pay_now(&store, "happened", 1).await, pay_now(&store, "brief", 1).await],
+        [Err(RetryError::InDoubt.into()), Err(RetryError::InDoubt.into())],
+        "past `ttl` too"
     );
 
     assert_eq!(
@@ -122,7 +132,7 @@ pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) 
     );
     assert_eq!([pay_now(&store, "happened", 1).await, pay_now(&store, "did not", 1).await], [Ok(9), Ok(1)]);
     assert_eq!(
-        [store.settle_as_failed("pay", "happened"), store.settle_as_done("pay", "unknown", &9)],
+        [store.settle_as_failed("pay", "did not"), store.settle_as_done("pay", "unknown", &9)],
         [Ok(Settlement::NotInDoubt), Ok(Settlement::NotInDoubt)]
     );
     assert_eq!([pay_now(&store, "happened", 1).await, pay_now(&store, "unknown", 1).await], [Ok(9), Ok(1)]);
@@ -141,24 +151,25 @@ pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key
     let hooked = retrying!(
         before_retry = |_| Err(PayError::Timeout),
         idempotent(key = "hooked", store = store, name = "pay"),
+        repeatable = true,
         async || Err::<u32, _>(PayError::Declined)
     );
     assert_eq!((hooked.await, pay_now(&store, "hooked", 1).await), (Err(PayError::Timeout), Ok(1)));
 }
 
 pub async fn a_holder_that_vanishes_keeps_its_claim_for_the_lease(store: Store) {
-    #[retryable(max_attempts = 2, backoff(delay = 0), attempt_timeout = 50, context = ctx, idempotent(key = "cut off", store = store, name = "pay", lease = LEASE))]
+    #[retryable(max_attempts = 2, backoff(delay = 0), attempt_timeout = 50, context = ctx, idempotent(key = "cut off", store = store, name = "pay", lease = LEASE), repeatable = true)]
     async fn cut_off(store: &Store) -> Result<u32, PayError> {
         if ctx.attempt() == 1 { pending().await } else { Err(PayError::Declined) }
     }
-    #[retryable(idempotent(key = "panicked", store = store, name = "pay", lease = LEASE))]
+    #[retryable(idempotent(key = "panicked", store = store, name = "pay", lease = LEASE), repeatable = true)]
     async fn explode(store: Store) -> Result<u32, PayError> {
         panic!("in the body")
     }
     let started = tokio::sync::Notify::new();
     let cancelled = async {
         tokio::select! {
-            _ = pay(&store, "cancelled", async || (started.notify_one(), pending().await).1) => unreachable!(),
+            _ = pay_repeatably(&store, "cancelled", async || (started.notify_one(), pending().await).1) => unreachable!(),
             () = started.notified() => {}
         }
     };
@@ -206,7 +217,7 @@ pub async fn a_call_that_has_lost_its_lease_is_not_recovered(store: Store) {
     fn queue() -> u32 {
         0
     }
-    #[retryable(max_attempts = 1, idempotent(key = 1, store = store, name = "pay", lease = LEASE), recover = queue)]
+    #[retryable(max_attempts = 1, idempotent(key = 1, store = store, name = "pay", lease = LEASE), repeatable = true, recover = queue)]
     async fn outlive(store: &WithBackend<Plugged>) -> Result<u32, PayError> {
         store.backend.set_down(true);
         sleep(LEASE + MOMENT).await;
@@ -219,7 +230,7 @@ pub async fn a_call_that_has_lost_its_lease_is_not_recovered(store: Store) {
 pub async fn after_a_lost_lease_no_attempt_starts_and_a_success_is_saved(store: Store) {
     let outlive = async |key: &str, successor: Option<u32>, ending: Result<u32, PayError>| {
         let (plugged, attempts) = (Plugged::new(&store), Charges::default());
-        let result = pay(&plugged.erased(), key, async || {
+        let result = pay_repeatably(&plugged.erased(), key, async || {
             attempts.make();
             plugged.backend.set_down(true);
             sleep(LEASE + MOMENT).await;
@@ -258,7 +269,7 @@ pub async fn a_store_that_cannot_answer_keeps_the_body_from_running(store: Store
     let plugged = Plugged::new(&store);
     plugged.backend.set_down(true);
     assert_eq!(refusal(plugged.erased(), "order").await, "unplugged");
-    assert_eq!(refusal(store.clone(), "").await, "the key is empty");
+    assert_eq!(refusal(store.clone(), "").await, "the key is missing or empty");
 
     assert_eq!(pay_now(&store, "order", 1).await, Ok(1));
     let damaged = |damage| Store::users(Damaging(store.clone(), damage));
@@ -271,7 +282,7 @@ pub async fn a_store_that_cannot_answer_keeps_the_body_from_running(store: Store
 }
 
 pub async fn a_store_that_fails_after_the_body_costs_the_caller_nothing(store: Store) {
-    #[retryable(idempotent(key = "order", store = plugged, name = "pay"))]
+    #[retryable(idempotent(key = "order", store = plugged, name = "pay"), repeatable = true)]
     async fn unplug(plugged: &WithBackend<Plugged>) -> Result<u32, PayError> {
         plugged.backend.set_down(true);
         Ok(1)
@@ -293,7 +304,7 @@ pub async fn a_result_that_cannot_be_stored_is_returned_once(store: Store) {
         #[serde(skip)]
         Secret,
     }
-    #[retryable(idempotent(key = "order", store = store, name = "pay"))]
+    #[retryable(idempotent(key = "order", store = store, name = "pay"), repeatable = true)]
     async fn issue(store: &Store) -> Result<Receipt, PayError> {
         Ok(Receipt::Secret)
     }

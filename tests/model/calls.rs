@@ -3,7 +3,11 @@
 use std::pin::Pin;
 
 use rand::RngExt;
-use retry_runtime::{CircuitBreaker, idempotency::Idempotency, recover, retryable};
+use retry_runtime::{
+    CircuitBreaker,
+    idempotency::{Idempotency, MemoryStore, Settlement},
+    recover, retryable,
+};
 use smol::future::{poll_once, yield_now};
 
 use crate::{
@@ -49,12 +53,12 @@ async fn stateful(world: &World, key: u32) -> Outcome {
     body(world).await
 }
 
-#[retryable(template = world.template, idempotent(key = key, name = "model"), recover = fall_back)]
+#[retryable(template = world.template, idempotent(key = key, name = "model", fingerprint = None), recover = fall_back)]
 async fn idempotent(world: &World, key: u32) -> Outcome {
     body(world).await
 }
 
-#[retryable(template = world.template, stateful(key = key), idempotent(key = key, name = "model"), recover = fall_back)]
+#[retryable(template = world.template, stateful(key = key), idempotent(key = key, name = "model", fingerprint = None), recover = fall_back)]
 async fn both(world: &World, key: u32) -> Outcome {
     body(world).await
 }
@@ -95,8 +99,15 @@ async fn body(world: &World) -> Outcome {
         if is_cancelled { drop(poll_once(inner).await) } else { drop(inner.await) }
     }
     let outcome = act(world).await;
-    if outcome.is_ok() {
-        world.model().succeed();
+    let outcome = if outcome.is_err() && world.options.in_doubt && world.model().rng.random_bool(0.2) {
+        Err(Fault::Lost)
+    } else {
+        outcome
+    };
+    match outcome {
+        Ok(_) => world.model().succeed(),
+        Err(Fault::Lost) => {}
+        Err(_) => world.model().fail(),
     }
     outcome
 }
@@ -141,9 +152,19 @@ pub fn is_admitted(breaker: &CircuitBreaker) -> bool {
     probe(breaker) == Err(Fault::Denied)
 }
 
+/// Does as an operator would: lists the keys in doubt, and frees them.
+pub fn settle_doubts(world: &World) {
+    let store = MemoryStore::shared();
+    let doubts = store.keys_in_doubt("model").unwrap();
+    world.model().settle(&doubts.iter().map(|doubt| doubt.key().parse().unwrap()).collect());
+    for doubt in &doubts {
+        assert_eq!(store.settle_as_failed("model", doubt), Ok(Settlement::Made));
+    }
+}
+
 /// The result that is stored under `key`.
 pub fn replay(key: u32) -> Option<usize> {
-    #[retryable(max_attempts = 1, idempotent(key = key, name = "model"))]
+    #[retryable(max_attempts = 1, idempotent(key = key, name = "model"), repeatable = true)]
     fn read(key: u32) -> Outcome {
         Err(Fault::Denied)
     }

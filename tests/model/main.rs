@@ -18,7 +18,7 @@ use rand::RngExt;
 use retry_runtime::{CircuitState, test_util::VirtualClock};
 
 use crate::{
-    calls::{Running, is_admitted, replay, start},
+    calls::{Running, is_admitted, replay, settle_doubts, start},
     model::{Ending, Injected, Seen},
     setup::{KEYS, World},
 };
@@ -38,7 +38,7 @@ fn every_mix_keeps_the_invariants() {
         }
         seen.add(&world.model().seen);
     }
-    seen.assert_common(6);
+    seen.assert_common(8);
 }
 
 fn run(world: &World) {
@@ -52,6 +52,7 @@ fn run(world: &World) {
             0..3 => world.clock.advance(Duration::from_millis(world.model().rng.random_range(0..3000))),
             3 if pick == 3 => world.stop.stop(),
             4..9 if !running.is_empty() => cancel(world, running.swap_remove(pick)),
+            9 if world.options.in_doubt => settle_doubts(world),
             9..75 if !running.is_empty() => {
                 if poll(world, &mut running[pick]).is_ready() {
                     drop(running.swap_remove(pick));

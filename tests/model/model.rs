@@ -51,6 +51,7 @@ struct Call {
     /// The key's round when recovery began, if the key had attempts then.
     recovered_round: Option<u32>,
     has_recovery: bool,
+    has_ended: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +62,8 @@ struct Key {
     /// The calls under way that have run a body in this round.
     holders: BTreeSet<usize>,
     saved: Option<usize>,
+    /// The call of the key's last attempt, for as long as nobody knows how that has ended.
+    unknown: Option<usize>,
 }
 
 impl Model {
@@ -110,6 +113,9 @@ impl Model {
             let key = self.call().key;
             assert!(!self.calls.iter().any(|call| call.key == key && call.is_in_body), "one key ran twice at once");
         }
+        if self.options.in_doubt {
+            assert_eq!(self.key().unknown.replace(id), None, "a body started after an attempt with an unknown outcome");
+        }
         self.call().is_in_body = true;
         self.call().bodies += 1;
         assert!(self.call().bodies <= if stateful { 1 } else { limit }, "a call ran too many bodies");
@@ -133,13 +139,35 @@ impl Model {
     }
 
     pub fn succeed(&mut self) {
+        self.key().unknown = None;
         self.key().saved = self.options.idempotent.then_some(self.current);
         self.clear_key();
     }
 
+    pub fn fail(&mut self) {
+        self.key().unknown = None;
+    }
+
+    /// Checks that the keys which are `listed` are those whose outcome is unknown, and notes that they are free again.
+    pub fn settle(&mut self, listed: &BTreeSet<usize>) {
+        for (number, key) in self.keys.iter_mut().enumerate() {
+            let call = key.unknown.map(|id| self.calls[id]);
+            if listed.contains(&number) {
+                assert!(
+                    call.is_some_and(|call| !call.is_in_body),
+                    "a key was listed whose outcome is known or to come"
+                );
+                key.unknown = None;
+                self.seen.note("doubt settled");
+            } else {
+                assert!(call.is_none_or(|call| !call.has_ended), "a key in doubt was not listed");
+            }
+        }
+    }
+
     pub fn clear_key(&mut self) {
         let key = self.key();
-        *key = Key { round: key.round + 1, saved: key.saved, ..Key::default() };
+        *key = Key { round: key.round + 1, saved: key.saved, unknown: key.unknown, ..Key::default() };
     }
 
     pub fn change_circuit(&mut self, to: CircuitState) {
@@ -151,6 +179,8 @@ impl Model {
     }
 
     pub fn begin_recovery(&mut self, error: &Fault) {
+        let id = self.current;
+        assert_ne!(self.key().unknown, Some(id), "a catch-all got an outcome that is unknown");
         self.check_exhaustion(error);
         self.call().has_recovery = true;
         self.call().recovered_round = (self.key().bodies > 0).then_some(self.key().round);
@@ -176,6 +206,11 @@ impl Model {
             Ending::Panicked => assert!(opens == 1 && closes <= 1, "a call closed twice"),
         }
         self.key().holders.remove(&id);
+        self.call().has_ended = true;
+        if matches!(ending, Ending::Returned(Err(Fault::Retry(RetryError::InDoubt)))) {
+            assert!(self.key().unknown.is_some(), "a key was in doubt although its outcome is known");
+            self.seen.note("refused as in doubt");
+        }
         let ends_round = match ending {
             Ending::Returned(Ok(_)) if has_recovery => recovered_round == Some(self.key().round),
             Ending::Returned(Ok(value)) if bodies == 0 => {

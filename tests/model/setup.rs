@@ -25,6 +25,8 @@ pub enum Fault {
     Busy,
     #[error("denied")]
     Denied,
+    #[error("lost")]
+    Lost,
     #[error("{0}")]
     Retry(#[from] RetryError),
 }
@@ -38,6 +40,8 @@ pub struct Options {
     pub is_breaker_in_policy: bool,
     pub stateful: bool,
     pub idempotent: bool,
+    /// Whether an idempotent call has `in_doubt`. Otherwise it is `repeatable`.
+    pub in_doubt: bool,
     pub recovers: bool,
     /// An attribute and its template have a `stateful` table each, so a seed uses only one of them.
     pub through_attribute: bool,
@@ -49,14 +53,15 @@ pub struct Options {
 
 impl Options {
     fn draw(rng: &mut StdRng) -> Self {
-        let stateful = rng.random();
+        let (stateful, idempotent): (bool, _) = (rng.random(), rng.random_bool(0.4));
         Self {
             limit: rng.random_range(1..=4),
             is_limit_a_policy: rng.random(),
             breaker: rng.random_bool(0.6),
             is_breaker_in_policy: rng.random(),
             stateful,
-            idempotent: rng.random_bool(0.3),
+            idempotent,
+            in_doubt: idempotent && !stateful && rng.random_bool(0.7),
             recovers: rng.random_bool(0.7),
             through_attribute: rng.random(),
             attempt_timeout: rng.random_bool(0.3),
@@ -108,7 +113,10 @@ impl World {
             builder = builder.backoff(Backoff::exponential().jitter(Jitter::Full));
         }
         // A call with a key must pass its template's hedge by, and the guard must stop no call by itself.
-        if options.stateful || options.idempotent {
+        if options.in_doubt {
+            builder = builder.in_doubt(matcher!(Fault => not([Fault::Busy, Fault::Denied])));
+        } else if options.stateful || options.idempotent {
+            builder = builder.repeatable(options.idempotent);
             builder = builder.hedge(Hedge::new().after(Duration::ZERO).extra_load(1.0));
         }
         builder = builder.guard_nested(!options.breaker && seed.is_multiple_of(2));

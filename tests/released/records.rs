@@ -35,6 +35,7 @@ fn refusal(result: io::Result<Receipt>) -> RetryError {
 fn main() {
     let [_, step, url, name] = std::env::args().collect::<Vec<_>>().try_into().unwrap();
     let store = RedisStore::new(redis::Client::open(url).unwrap()).with_timeout(Duration::from_secs(10));
+    // `name` is that of the version which writes.
     let pay = |order, cents, body| pay(&store, &name, 7, order, cents, body);
     let paid = r"a:key\with escapes";
     if step == "write" {
@@ -47,6 +48,11 @@ fn main() {
     let must_not_run = || panic!("the body has run again");
     assert_eq!(pay(paid, 250, must_not_run).unwrap(), receipt());
     assert_eq!(refusal(pay(paid, 999, must_not_run)), RetryError::KeyReused);
-    assert_eq!(refusal(pay("in doubt", 250, must_not_run)), RetryError::InDoubt);
-    assert_eq!(refusal(pay("running", 250, must_not_run)), RetryError::InProgress);
+    for (order, expected) in [("in doubt", RetryError::InDoubt), ("running", RetryError::InProgress)] {
+        match refusal(pay(order, 250, must_not_run)) {
+            // The last release cannot read a claim that outlasts its lease, or a doubt. All that counts is that it runs neither.
+            RetryError::Store(error) if name == "new" => assert!(error.to_string().contains("unknown version 3")),
+            other => assert_eq!(other, expected),
+        }
+    }
 }

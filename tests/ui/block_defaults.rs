@@ -4,7 +4,7 @@ struct Client {
     attempts: u32,
 }
 
-#[enable_retry(max_attempts = 0, maxDelay = 5, stateful(key = 1), idempotent(key = 1), keep = [a], clone = [b])]
+#[enable_retry(max_attempts = 0, maxDelay = 5, stateful(key = 1), idempotent(key = 1), repeatable = true, keep = [a], clone = [b])]
 impl Client {
     #[retryable]
     fn first(&self) -> Result<(), ()> {

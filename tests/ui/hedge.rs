@@ -15,7 +15,7 @@ async fn conflicts(buffer: Vec<u8>) -> Result<usize, ()> {
     Ok(buffer.len())
 }
 
-#[retryable(hedge(), stateful(key = 1), idempotent(key = 1))]
+#[retryable(hedge(), stateful(key = 1), idempotent(key = 1), repeatable = true)]
 async fn keyed() -> Result<(), ()> {
     Ok(())
 }

@@ -1,6 +1,6 @@
 use retry_runtime::retryable;
 
-#[retryable(stateful(), idempotent(ttl = 0, lease = 1))]
+#[retryable(stateful(), idempotent(ttl = 0, lease = 1), repeatable = true)]
 fn no_keys() -> Result<(), ()> {
     Ok(())
 }
@@ -10,7 +10,7 @@ fn stateful() -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(idempotent(key = 1, store = STORE), until = |_| true)]
+#[retryable(idempotent(key = 1, store = STORE), repeatable = true, until = |_| true)]
 fn idempotent() -> Result<(), ()> {
     Ok(())
 }

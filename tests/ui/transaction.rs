@@ -5,7 +5,7 @@ fn sync() -> std::io::Result<()> {
     tx.execute()
 }
 
-#[retryable(in_doubt = (), idempotent(key = 1, store = store, name = "pay", lease = "5s", in_doubt = (), transaction = tx))]
+#[retryable(in_doubt = (), idempotent(key = 1, store = store, name = "pay", lease = "5s", transaction = tx))]
 async fn leased(store: ()) -> std::io::Result<()> {
     tx.execute()
 }

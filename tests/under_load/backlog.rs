@@ -30,12 +30,12 @@ impl AsyncIdempotencyStore for Frozen {
     }
 }
 
-#[retryable(idempotent(key = order, store = store, name = "pay"))]
+#[retryable(idempotent(key = order, store = store, name = "pay"), repeatable = true)]
 async fn pay(store: &Store, order: u32) -> Result<u32, RetryError> {
     Ok(order)
 }
 
-#[retryable(idempotent(key = 3, store = store, name = "pay"))]
+#[retryable(idempotent(key = 3, store = store, name = "pay", fingerprint = None), repeatable = true)]
 async fn pay_when_told(store: &Store, has_key: &Notify, may_end: &Notify) -> Result<u32, RetryError> {
     has_key.notify_one();
     may_end.notified().await;

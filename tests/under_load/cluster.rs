@@ -12,7 +12,7 @@ use retry_runtime::{
 use crate::{
     fleet::{Fleet, ran_as_child},
     server::{Server, wait_until},
-    shop::{DEFAULT_LEASE, Shop, alone, store_error, take_turn},
+    shop::{DEFAULT_LEASE, Shop, alone, assert_doubts_are_listed, store_error, take_turn},
 };
 
 /// The first three are the primaries.
@@ -123,6 +123,7 @@ fn it_passes_the_suite_and_sends_each_key_straight_to_its_node() {
             shop.assert_all_saved().await;
         }
         assert!(cluster.keys_on_primaries().iter().all(|&keys| keys > 0));
+        assert_doubts_are_listed(&cluster.store().with_prefix("[shop]*"));
         assert_eq!(cluster.redirections("MOVED"), 0);
     });
 }

@@ -19,17 +19,17 @@ use crate::{
     shop::{Blocking, DEFAULT_LEASE, Paid, Shop, Store, alone, store_error},
 };
 
-#[retryable(idempotent(key = order, store = store, name = "pay"))]
+#[retryable(idempotent(key = order, store = store, name = "pay"), repeatable = true)]
 fn pay(store: &Store, order: usize) -> Paid {
     Ok(order)
 }
 
-#[retryable(timeout = 200, idempotent(key = order, store = store, name = "pay"))]
+#[retryable(timeout = 200, idempotent(key = order, store = store, name = "pay"), repeatable = true)]
 fn hurried(store: &Store, order: usize) -> Paid {
     panic!("the body ran")
 }
 
-#[retryable(timeout = 200, attempt_timeout = 100, idempotent(key = order, store = store, name = "pay", in_doubt = RetryError::AttemptTimedOut))]
+#[retryable(timeout = 200, attempt_timeout = 100, idempotent(key = order, store = store, name = "pay"), in_doubt = RetryError::AttemptTimedOut)]
 async fn hurried_async(store: &Store, order: usize) -> Paid {
     panic!("the body ran")
 }

@@ -24,7 +24,7 @@ const SERVERS: &str = "RETRY_TEST_SERVERS";
 const SAYS: &str = "child says: ";
 
 /// The receipt is the process that made the charge.
-#[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "pay", wait = "2s"))]
+#[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "pay", wait = "2s"), repeatable = true)]
 async fn pay(store: &RedisStore, order: u32) -> Result<u32, RetryError> {
     println!("{SAYS}charged {order} {}", std::process::id());
     sleep(BETWEEN_ORDERS * 50).await;

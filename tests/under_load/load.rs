@@ -140,7 +140,7 @@ fn connections_that_are_cut_again_and_again_lose_no_result() {
     });
 }
 
-#[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "report", lease = "3s"))]
+#[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "report", lease = "3s", fingerprint = None), repeatable = true)]
 async fn report(store: RedisStore, order: u32, letter: &str, ready: Arc<Barrier>) -> Result<Report, RetryError> {
     ready.wait().await;
     Ok(Report(letter.repeat(250_000)))

@@ -5,11 +5,14 @@
 mod backlog;
 mod cluster;
 mod deadlines;
+mod doubt;
 mod fleet;
 mod load;
 #[path = "../support/network.rs"]
 mod network;
 mod outages;
+#[path = "../support/payments.rs"]
+mod payments;
 mod sentinel;
 #[path = "../support/server.rs"]
 mod server;

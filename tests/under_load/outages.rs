@@ -171,7 +171,7 @@ fn calls_that_hang_on_one_store_hold_up_no_other() {
 
 #[test]
 fn sync_calls_are_saved_through_a_restart_too() {
-    #[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "pay"))]
+    #[retryable(max_attempts = 1, idempotent(key = order, store = store, name = "pay", fingerprint = None), repeatable = true)]
     fn pay(store: &idempotency::RedisStore, order: usize, body: impl Fn() -> usize) -> Paid {
         Ok(body())
     }

@@ -97,6 +97,7 @@ fn it_passes_the_suite_and_outlives_its_sentinels() {
         let mut deployment = Deployment::start();
         let store = deployment.store();
         check_store(store.clone().with_min_replicas(2)).unwrap();
+        crate::shop::assert_doubts_are_listed(&store);
         deployment.sentinels.iter_mut().for_each(Server::kill);
         check_store_async(store).await.unwrap();
     });

@@ -56,7 +56,7 @@ impl Shop {
     }
 
     /// The receipt is the order's number.
-    #[retryable(max_attempts = 1, idempotent(key = order, store = self.store, name = "pay", lease = self.lease))]
+    #[retryable(max_attempts = 1, idempotent(key = order, store = self.store, name = "pay", lease = self.lease), repeatable = true)]
     pub async fn pay(&self, order: usize) -> Paid {
         if self.charges[order].fetch_add(1, SeqCst) == 0 {
             self.arrived.fetch_add(1, SeqCst);
@@ -151,4 +151,21 @@ pub fn store_error<T: std::fmt::Debug>(result: Result<T, RetryError>) -> StoreEr
         Err(RetryError::Store(error)) => error,
         other => panic!("expected a store error, got {other:?}"),
     }
+}
+
+/// Leaves 300 keys in doubt, and checks that `store` lists each once.
+pub fn assert_doubts_are_listed(store: &RedisStore) {
+    let lose = |key| {
+        retry_runtime::retrying!(idempotent(key = key, store = store, name = "lost"), in_doubt = RetryError, || Err::<
+            (),
+            _,
+        >(
+            RetryError::CircuitOpen
+        ))
+    };
+    assert!((0..300).all(|key| lose(key) == Err(RetryError::CircuitOpen)));
+    let mut keys: Vec<u32> =
+        store.keys_in_doubt("lost").unwrap().iter().map(|doubt| doubt.key().parse().unwrap()).collect();
+    keys.sort_unstable();
+    assert!(keys.into_iter().eq(0..300));
 }

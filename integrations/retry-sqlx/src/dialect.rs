@@ -28,6 +28,9 @@ pub struct Statements {
     /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,
+    /// Gives the keys between its first two parameters in order, each with the start of its record and whether that is live.
+    /// The third is how many bytes of each record, and the fourth how many keys.
+    pub(crate) scan: &'static str,
     pub(crate) write_if_absent_or_expected: &'static str,
     pub(crate) write_if_expected: &'static str,
     /// Its second parameter is the record that is expected.
@@ -43,6 +46,10 @@ macro_rules! statements {
     (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
         $crate::dialect::Statements {
             read: concat!("select record from retry_records where key = $1 and length(record) > 0 and expires_at > ", $now),
+            scan: concat!(
+                "select key, substr(record, 1, $3), expires_at > ", $now,
+                " from retry_records where key > $1 and key < $2 order by key limit $4",
+            ),
             write_if_absent_or_expected: concat!(
                 "insert into retry_records (key, record, expires_at) values ($1, $2, ", $expiry, ") ",
                 "on conflict (key) do update set record = excluded.record, expires_at = excluded.expires_at ",
@@ -64,6 +71,9 @@ pub(crate) use statements;
 /// Which of the server's sessions has a transaction open, and the bytes that name that transaction.
 pub type Session = (i32, Vec<u8>);
 
+/// A key, the start of its record, and whether that has yet to expire.
+pub type ScannedRow = (Vec<u8>, Option<Vec<u8>>, bool);
+
 /// The few ways in which the store calls sqlx. Code that is generic over the database would need a dozen bounds for each.
 #[doc(hidden)]
 pub trait Driver: Database {
@@ -80,6 +90,13 @@ pub trait Driver: Database {
 
     fn read(connection: &mut Self::Connection, key: &str)
     -> impl Future<Output = sqlx::Result<Option<Vec<u8>>>> + Send;
+
+    fn scan(
+        connection: &mut Self::Connection,
+        between: [&[u8]; 2],
+        record_bytes: i32,
+        limit: i64,
+    ) -> impl Future<Output = sqlx::Result<Vec<ScannedRow>>> + Send;
 
     fn claim(
         connection: &mut Self::Connection,
@@ -118,6 +135,16 @@ macro_rules! driver_methods {
 
         async fn read(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
             sqlx::query_scalar(Self::SQL.read).bind(key.as_bytes()).fetch_optional(connection).await
+        }
+
+        async fn scan(
+            connection: &mut Self::Connection,
+            [after, before]: [&[u8]; 2],
+            record_bytes: i32,
+            limit: i64,
+        ) -> sqlx::Result<Vec<$crate::dialect::ScannedRow>> {
+            let scan = sqlx::query_as(Self::SQL.scan).bind(after).bind(before).bind(record_bytes).bind(limit);
+            scan.fetch_all(connection).await
         }
 
         async fn claim(connection: &mut Self::Connection, key: &str, millis: i64) -> sqlx::Result<Option<Session>> {

@@ -4,7 +4,7 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use retry_runtime::{
     StoreError,
-    idempotency::{AsyncIdempotencyStore, Store, Swap, Swapped},
+    idempotency::{AsyncIdempotencyStore, Page, Store, Swap, Swapped},
 };
 use sqlx::Pool;
 
@@ -70,6 +70,10 @@ impl<DB: Dialect> From<SqlStore<DB>> for Store {
 impl<DB: Dialect> AsyncIdempotencyStore for SqlStore<DB> {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         self.table.swap_async(swap).await
+    }
+
+    async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.table.scan_async(prefix, cursor).await
     }
 }
 

@@ -1,10 +1,10 @@
-//! The table of records, and its one operation for calls without `transaction`: a compare-and-swap.
+//! The table of records, with its compare-and-swap for calls without `transaction`, and its listing.
 
 use std::{sync::Arc, time::Duration};
 
 use retry_runtime::{
     StoreError,
-    idempotency::{AsyncIdempotencyStore, Swap, Swapped},
+    idempotency::{AsyncIdempotencyStore, Page, Swap, Swapped},
 };
 use sqlx::Pool;
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -16,6 +16,9 @@ use crate::{
     },
     errors::{is_serialization_failure, store_error},
 };
+
+/// Expired rows count too, so that a page takes the same short time however many of those there are.
+const ROWS_PER_PAGE: u16 = 1000;
 
 pub(crate) struct Table<DB: Dialect> {
     pub(crate) pool: Pool<DB>,
@@ -63,6 +66,20 @@ impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
                 Ok(None) | Err(_) => {}
             }
         }
+    }
+
+    async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        // No byte of UTF-8 is that high.
+        let end = [prefix.as_bytes(), &[u8::MAX]].concat();
+        let between = [cursor.unwrap_or(prefix).as_bytes(), &end];
+        let record_bytes = Page::RECORD_BYTES.try_into().unwrap_or(i32::MAX);
+        let mut connection = self.pool.acquire().await.map_err(store_error)?;
+        let rows = DB::scan(&mut connection, between, record_bytes, ROWS_PER_PAGE.into()).await.map_err(store_error)?;
+        let text = |key: &[u8]| String::from_utf8_lossy(key).into_owned();
+        let next = rows.last().filter(|_| rows.len() == usize::from(ROWS_PER_PAGE)).map(|(key, ..)| text(key));
+        let live =
+            rows.into_iter().filter_map(|(key, record, is_live)| Some((text(&key), record.filter(|_| is_live)?)));
+        Ok(Page::new(live.collect(), next))
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     function::types,
     options::Written,
-    tokens::{error_span, local},
+    tokens::{error_span, local, local_at},
 };
 
 impl Expansion<'_> {
@@ -38,6 +38,9 @@ impl Expansion<'_> {
                 #save;
                 #result
             });
+        } else if self.options.transaction().is_some() {
+            let transactional = local("transactional");
+            attempts = quote!({ let #result = #attempts; (&#transactional).save_doubt().await; #result });
         }
         self.cast("from_result", attempts)
     }
@@ -180,7 +183,10 @@ impl Expansion<'_> {
                     #rt::Ok(#rt::Err(#error)) | #rt::Err(#error) => #rt::Err(#converted),
                 }
             })
-        } else if options.plain.attempt_timeout.is_some() || options.template.is_some() {
+        } else if options.plain.attempt_timeout.is_some()
+            || options.template.is_some()
+            || options.repeatable().is_some()
+        {
             self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(async #block).await))
         } else {
             self.cast("into_result", quote!((&mut #attempt).run_async(async #block).await))
@@ -222,15 +228,16 @@ impl Expansion<'_> {
         let own = match (&options.map_error, options.runtime_error_source()) {
             (Some(Written { value: map, .. }), _) => return quote!(#rt::map_error(#error, #map)),
             (None, Some(option)) => {
-                let (span, rt) = (error_span(option), rt.at(error_span(option)));
-                quote_spanned!(span=> #rt::from_retry_error)
+                let (span, rt, unmapped) =
+                    (error_span(option), rt.at(error_span(option)), local_at("unmapped", error_span(option)));
+                quote_spanned!(span=> |#unmapped| #rt::from_retry_error(#unmapped))
             }
             (None, None) => quote!(#rt::missing_map_error),
         };
         if options.template.is_some() {
             quote!(#settings.map_error(#error).unwrap_or_else(#own))
         } else {
-            quote!(#own(#error))
+            quote!(#rt::map_error(#error, #own))
         }
     }
 }

@@ -52,7 +52,8 @@ impl Expansion<'_> {
         let (rt, public, template) = (self.runtime, self.runtime.public(), self.options.template.as_ref()?);
         let handle = self.handle(&mut fields.setup, template, &quote!(#public::RetryTemplate<_>));
         let current = fields.bind("current", &quote!(#rt::settings_of(#handle)));
-        let settings = fields.bind("settings", &quote!(&*#current));
+        let result = self.result_type_token();
+        let settings = fields.bind("settings", &quote!(#rt::covering(&*#current, #result).covered(&*#current)));
         let listeners = fields.bind("inherited_listeners", &quote!(#settings.listeners(&[])));
         Some(fields.bind("inherited", &quote!(#settings.options(&#listeners))))
     }
@@ -140,6 +141,10 @@ impl Expansion<'_> {
         ];
         for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
             fields.set(flag, quote!(true));
+        }
+        if options.in_doubt.is_some() || options.unsets_in_template("in_doubt") {
+            let has_in_doubt = options.in_doubt.is_some();
+            fields.set("has_in_doubt", quote!(#has_in_doubt));
         }
     }
 

@@ -37,7 +37,7 @@ mod verdict;
 pub(crate) use self::{
     expansion::{Expansion, Retried},
     handler::{Handler, Requirement, sibling_name},
-    matching::matches,
+    matching::{matches, visibility},
     passing::check_names,
     runtime::Runtime,
     summary::doc_sentence,

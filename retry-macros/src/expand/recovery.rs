@@ -56,7 +56,7 @@ impl Expansion<'_> {
         let rt = self.runtime;
         let (name_type, not_recoverable) = match &self.options.not_recoverable {
             Some(Written { value: list, .. }) => {
-                let matches = self.list_answer(list);
+                let matches = self.visible_list_answer(list);
                 (
                     Some(quote!(let (#result_type, #result) = #rt::with_type(#result);)),
                     quote!(#rt::not_recoverable(#result_type, |#subject| #matches)),

@@ -141,10 +141,7 @@ impl Expansion<'_> {
             Some(Value::Expression(name)) => {
                 quote!(#public::idempotency::Idempotency::builder(#expressions.label(&(#name)).as_str()))
             }
-            None => {
-                let path = self.path();
-                quote!(#rt::idempotency_named(#rt::default_name(#path)))
-            }
+            None => quote!(#rt::idempotency_named(#rt::default_name(#rt::path_of_form(|| ())))),
         };
         if let Some(Written { value: store, .. }) = option.store.as_ref().filter(|_| option.transaction.is_none()) {
             let span = error_span(store);
@@ -158,7 +155,7 @@ impl Expansion<'_> {
             };
         }
         let times = [
-            setter(&option.ttl, |written| self.duration(written, true)),
+            setter(&option.ttl, |written| self.duration(written, false)),
             setter(&option.lease, |written| self.duration(written, false)),
             setter(&option.wait, |written| self.duration(written, false)),
         ];

@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 
 use super::{
     expansion::{Expansion, Retried},
-    matching::matches,
+    matching::{matches, visibility},
 };
 use crate::{
     function::types::{self, Ownership},
@@ -72,19 +72,17 @@ impl Expansion<'_> {
     /// The calls that add each option's answer about the local `subject`.
     fn answers(&self) -> TokenStream {
         let (rt, options, subject) = (self.runtime, self.options, local("subject"));
-        let key_in_doubt = options.idempotent.as_ref().and_then(|option| option.value.in_doubt.as_ref());
-        let key_in_doubt = key_in_doubt.map(|list| List { inherits: None, items: list.value.clone() });
-        let lists = [
-            ("include", options.include.as_ref().map(|list| &list.value)),
-            ("exclude", options.exclude.as_ref().map(|list| &list.value)),
-            ("in_doubt", options.in_doubt.as_ref().map(|list| &list.value)),
-            ("trip_on", options.trip_on.as_ref().map(|list| &list.value)),
-            ("key_in_doubt", key_in_doubt.as_ref()),
-        ];
+        let lists = [("include", &options.include), ("exclude", &options.exclude), ("trip_on", &options.trip_on)];
         let lists = lists.into_iter().filter_map(|(method, list)| {
-            let (answer, method) = (self.list_answer(list?), Ident::new(method, Span::call_site()));
+            let (answer, method) = (self.list_answer(&list.as_ref()?.value), Ident::new(method, Span::call_site()));
             Some(quote!(.#method(#answer)))
         });
+        let in_doubt = match &options.in_doubt {
+            Some(list) if list.value.is_empty() => Some(quote!(#rt::ListAnswer::NO_MATCH)),
+            Some(list) => Some(self.visible_list_answer(&list.value)),
+            None => options.unsets_in_template("in_doubt").then(|| quote!(#rt::ListAnswer::EMPTY)),
+        };
+        let lists = lists.chain(in_doubt.map(|answer| quote!(.in_doubt(#answer))));
         let closure = |written: &Option<Written<syn::Expr>>, name, neutral: &dyn Fn() -> TokenStream| {
             let value = match written {
                 Some(Written { value, .. }) => quote!(#value),
@@ -98,8 +96,19 @@ impl Expansion<'_> {
         lists.chain(when).chain(retry_after).collect()
     }
 
+    /// As [`Self::list_answer`], for a list that must not miss an error. A matcher that could does not compile.
+    pub(super) fn visible_list_answer(&self, list: &List<Matcher>) -> TokenStream {
+        let (rt, [subject, answer], value) = (self.runtime, ["subject", "answer"].map(local), self.list_answer(list));
+        let checks = list.items.iter().filter_map(|matcher| {
+            let visibility = visibility(rt, matcher, &quote!(#rt::Some(#subject)))?;
+            let require = Ident::new("require", error_span(matcher));
+            Some(quote!(#visibility.#require();))
+        });
+        quote!({ let #answer = #value; #(#checks)* #answer })
+    }
+
     /// The `ListAnswer` of one list about the local `subject`.
-    pub(super) fn list_answer(&self, list: &List<Matcher>) -> TokenStream {
+    fn list_answer(&self, list: &List<Matcher>) -> TokenStream {
         let (rt, inherits) = (self.runtime, list.inherits.is_some());
         let Some(first) = list.items.first() else {
             return if inherits { quote!(#rt::ListAnswer::INHERITED) } else { quote!(#rt::ListAnswer::EMPTY) };

@@ -2,10 +2,13 @@
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
-use retry_options::{BackoffValues, BreakerValues, Conflict, Given, JitterKind, Problems, conflicts};
+use retry_options::{
+    BackoffValues, BreakerValues, Conflict, EFFECT_NOT_STATED, Given, JitterKind, Problems, conflicts,
+};
 
 use super::{
     entries::Written,
+    matcher::Matcher,
     nested::{Backoff, Breaker, BreakerSettings, Hedge, Idempotent, Stateful},
     retryable::{Options, key},
     value::{Jitter, Setting, Value, given},
@@ -58,6 +61,7 @@ impl Options {
         if self.unreadable.is_empty() {
             self.check_useless_options(has_paired_recovery, errors);
             self.check_inheriting_lists(errors);
+            self.check_effect_is_stated(errors);
         }
     }
 
@@ -96,7 +100,7 @@ impl Options {
 
     fn check_transaction(&self, is_async: bool, errors: &mut Errors) {
         let Some((idempotent, transaction)) = self.idempotent.as_ref().zip(self.transaction()) else { return };
-        let Idempotent { store, lease, in_doubt, unreadable, .. } = &idempotent.value;
+        let Idempotent { store, lease, unreadable, .. } = &idempotent.value;
         if !is_async {
             errors.at(
                 transaction,
@@ -109,10 +113,14 @@ impl Options {
         if let Some(lease) = lease {
             errors.at(lease, "under `transaction` a key is free as soon as its transaction ends, so there is no lease; remove `lease`");
         }
-        // An empty list only takes an inherited one back.
-        let outer = self.in_doubt.as_ref().filter(|list| !list.value.is_empty());
-        for key in in_doubt.iter().map(|list| &list.key).chain(outer.map(|list| &list.key)) {
-            errors.at(key, "under `transaction` a retry is always safe, since it finds out whether the last attempt has committed; remove `in_doubt`");
+    }
+
+    /// A template may say it, which is checked when the call begins.
+    fn check_effect_is_stated(&self, errors: &mut Errors) {
+        let is_stated = self.in_doubt.is_some() || self.transaction().is_some() || self.repeatable().is_some();
+        let unstated = |option: &&Written<Idempotent>| option.value.unreadable.is_empty() && self.template.is_none();
+        if let Some(idempotent) = self.idempotent.as_ref().filter(unstated).filter(|_| !is_stated) {
+            errors.at(&idempotent.key, EFFECT_NOT_STATED);
         }
     }
 
@@ -122,7 +130,8 @@ impl Options {
             return;
         }
         let matchers = [&self.include, &self.exclude, &self.not_recoverable, &self.in_doubt, &self.trip_on];
-        for list in matchers.into_iter().flatten().filter(|list| list.value.is_empty()) {
+        // An empty `in_doubt` still covers the attempts that are cut off.
+        for list in matchers.into_iter().flatten().filter(|list| list.value.is_empty() && list.key != "in_doubt") {
             errors.at(list, format!("an empty list matches nothing; list some errors, or remove `{}`", list.key));
         }
         let dots = matchers.into_iter().flatten().map(|list| list.value.inherits);
@@ -135,6 +144,14 @@ impl Options {
     }
 
     fn check_lists(&self, errors: &mut Errors) {
+        for list in [&self.include, &self.exclude, &self.not_recoverable, &self.trip_on].into_iter().flatten() {
+            for negated in list.value.items.iter().filter(|matcher| matches!(matcher, Matcher::Not { .. })) {
+                errors.at(
+                    negated,
+                    format!("`not(..)` is only for `in_doubt`; list the errors that `{}` is for", list.key),
+                );
+            }
+        }
         if let (Some(include), Some(exclude)) = (&self.include, &self.exclude) {
             // A function can exclude one of the errors that its block includes. The tie goes to `exclude`.
             let narrows_default = self.is_inherited(&include.key) && !self.is_inherited(&exclude.key);
@@ -157,8 +174,7 @@ impl Options {
     fn check_conflicts(&self, errors: &mut Errors) {
         let key_named = |name: &str| match name {
             "transaction" => key(self.transaction()),
-            // An empty list only takes an inherited one back.
-            "in_doubt" => key(self.in_doubt.as_ref().filter(|list| !list.value.is_empty())),
+            "repeatable" => key(self.repeatable()),
             _ => self.keys.iter().find(|key| *key == name),
         };
         for conflict @ Conflict { option, beside, .. } in conflicts(|name| key_named(name).is_some()) {

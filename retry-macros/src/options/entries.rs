@@ -64,6 +64,8 @@ pub(super) fn read_entries<K: Key>(
         let name = key.to_string();
         let Some((known, example)) = K::from_name(&name).zip(K::LIST.example(&name)) else {
             unreadable.extend(hints::suggestion(&name, &K::LIST).map(str::to_owned));
+            // It may stand in the wrong list, and must not be asked for in the right one as well.
+            unreadable.extend((name == "in_doubt").then(|| name.clone()));
             return refuse(&key, hints::unknown_option(&name, &K::LIST));
         };
         read(known, Entry { key, name: name.clone(), example, input, errors })

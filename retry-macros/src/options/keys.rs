@@ -146,7 +146,6 @@ keys! {
         Lease => "lease", "lease = \"30s\"";
         Wait => "wait", "wait = \"5s\"";
         Fingerprint => "fingerprint", "fingerprint = order.amount";
-        InDoubt => "in_doubt", "in_doubt = PayError::Timeout";
         Transaction => "transaction", "transaction = tx";
     }
 }

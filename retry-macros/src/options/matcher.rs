@@ -1,10 +1,11 @@
 //! Matchers: a type, a variant or a pattern.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     Expr, Pat, Token, Type, TypePath,
     parse::{Parse, ParseStream, discouraged::Speculative},
+    token,
 };
 
 use super::{
@@ -17,7 +18,15 @@ pub(crate) enum Matcher {
     Type(Box<Type>),
     Variant(syn::Path),
     Constant(syn::Path),
-    Pattern { pattern: Box<Pat>, guard: Option<Box<Expr>> },
+    Pattern {
+        pattern: Box<Pat>,
+        guard: Option<Box<Expr>>,
+    },
+    /// `not(..)`: every error that none of these matches.
+    Not {
+        word: Ident,
+        others: Vec<Self>,
+    },
 }
 
 impl Matcher {
@@ -79,6 +88,20 @@ impl Parse for Matcher {
             _ => {}
         }
         let fork = input.fork();
+        if let (Ok(word), true) = (fork.parse::<Ident>(), fork.peek(token::Paren)) {
+            if word == "not" {
+                let inside;
+                input.advance_to(&fork);
+                syn::parenthesized!(inside in input);
+                let others = Self::list(&inside)?;
+                inside.parse::<Option<Token![,]>>()?;
+                if !inside.is_empty() {
+                    return Err(inside.error("several matchers go in brackets; write `not([first, second])`"));
+                }
+                return Ok(Self::Not { word, others });
+            }
+        }
+        let fork = input.fork();
         if let Some(matcher) = Self::spelled_as_type(&fork).ok().filter(|_| at_end(&fork)) {
             input.advance_to(&fork);
             return Ok(matcher);
@@ -98,6 +121,7 @@ impl ToTokens for Matcher {
             Self::Variant(path) | Self::Constant(path) => path.to_tokens(tokens),
             Self::Pattern { pattern, guard: None } => pattern.to_tokens(tokens),
             Self::Pattern { pattern, guard: Some(guard) } => tokens.extend(quote!(#pattern if #guard)),
+            Self::Not { word, others } => tokens.extend(quote_spanned!(word.span()=> #word([#(#others),*]))),
         }
     }
 }

@@ -11,6 +11,7 @@ mod matcher;
 mod nested;
 mod plain;
 mod recover;
+mod request;
 mod retryable;
 mod value;
 

@@ -8,7 +8,6 @@ use syn::{Expr, parse::Parse};
 use super::{
     entries::{Written, read_entries},
     keys::{BackoffKey, BreakerKey, HedgeKey, IdempotentKey, StatefulKey},
-    matcher::Matcher,
     value::{self, Delays, Growth, Jitter, Setting, Value, given},
 };
 use crate::{
@@ -183,7 +182,8 @@ pub(crate) struct Idempotent {
     pub(crate) lease: Setting<Duration>,
     pub(crate) wait: Setting<Duration>,
     pub(crate) fingerprint: Option<Written<Expr>>,
-    pub(crate) in_doubt: Option<Written<Vec<Matcher>>>,
+    /// Set by `fingerprint = None`, which says that the key alone is the request.
+    pub(crate) has_no_fingerprint: bool,
     /// The name under which the body gets its transaction.
     pub(crate) transaction: Option<Written<syn::Ident>>,
     pub(super) unreadable: Vec<String>,
@@ -200,9 +200,12 @@ impl Idempotent {
             IdempotentKey::Ttl => entry.convert(&mut this.ttl, Expr::parse, value::duration),
             IdempotentKey::Lease => entry.convert(&mut this.lease, Expr::parse, value::duration),
             IdempotentKey::Wait => entry.convert(&mut this.wait, Expr::parse, value::duration),
+            IdempotentKey::Fingerprint if this.fingerprint.is_none() && entry.take_none() => {
+                this.has_no_fingerprint = true;
+                Ok(())
+            }
             IdempotentKey::Fingerprint => entry.assign(&mut this.fingerprint, Expr::parse),
             IdempotentKey::Transaction => entry.assign(&mut this.transaction, syn::Ident::parse),
-            IdempotentKey::InDoubt => entry.assign(&mut this.in_doubt, Matcher::list),
         });
         this
     }

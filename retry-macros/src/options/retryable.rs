@@ -16,7 +16,7 @@ use super::{
     matcher::Matcher,
     nested::{Backoff, Breaker, Hedge, Idempotent, Stateful},
     plain::PlainOptions,
-    value::{self, Setting},
+    value::{self, Setting, Value},
 };
 use crate::errors::{Errors, refuse};
 
@@ -102,6 +102,11 @@ impl Options {
     /// The `transaction = tx` inside `idempotent(..)`.
     pub(crate) fn transaction(&self) -> Option<&Written<Ident>> {
         self.idempotent.as_ref()?.value.transaction.as_ref()
+    }
+
+    /// The `repeatable` that is written, unless it is `false`.
+    pub(crate) fn repeatable(&self) -> Option<&Written<Value<bool>>> {
+        self.plain.repeatable.as_ref().filter(|flag| !matches!(flag.value, Value::Literal(false)))
     }
 
     pub(super) fn is_inherited(&self, key: &Ident) -> bool {

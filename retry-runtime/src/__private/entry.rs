@@ -37,6 +37,12 @@ pub fn path_of<Place>(_: Place) -> &'static str {
     type_name::<Place>().trim_end_matches("::__retry_place").trim_end_matches("::{{closure}}")
 }
 
+/// The path of the retried function with its generic arguments, from a closure that its expansion declares.
+#[cfg(feature = "idempotency")]
+pub fn path_of_form<Closure>(_: Closure) -> &'static str {
+    type_name::<Closure>().trim_end_matches("::{{closure}}")
+}
+
 /// Gives `context` a type in a function whose attribute has been refused.
 pub fn unexpanded_context() -> &'static RetryContext {
     unreachable!("the macro's error does not let this compile")

@@ -224,7 +224,6 @@ impl<F> Expressions<F> {
 
     #[cfg(feature = "std")]
     pub fn breaker(&self, builder: CircuitBreakerBuilder) -> CircuitBreaker {
-        Self::check(|| builder.check());
         builder.build_unchecked()
     }
 
@@ -236,7 +235,6 @@ impl<F> Expressions<F> {
 
     #[cfg(feature = "idempotency")]
     pub fn idempotency(&self, builder: IdempotencyBuilder) -> Idempotency {
-        Self::check(|| builder.check());
         builder.build_unchecked()
     }
 }

@@ -2,6 +2,8 @@
 
 mod attempts;
 mod bounds;
+#[cfg(feature = "std")]
+mod covering;
 mod entry;
 mod expressions;
 mod features;
@@ -25,6 +27,8 @@ pub use core::{
 
 pub use retry_options::Limits;
 
+#[cfg(feature = "std")]
+pub use self::covering::covering;
 pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, sleepers::*};
 #[cfg(feature = "idempotency")]
 pub use self::{idempotent::*, stores::*};
@@ -38,8 +42,9 @@ pub use crate::{
         verdict,
     },
     matching::{
-        Matches,
+        Matches, Subject,
         causes::causes_of,
+        hiding::could_hide,
         new_matcher,
         search::{MayBorrow, Owning, match_error_itself, search},
         view_of,

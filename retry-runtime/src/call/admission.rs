@@ -10,6 +10,7 @@ use super::{
 use crate::{
     breaker::Permit,
     decision::is_last_attempt,
+    doubt::Reports,
     error::{ConfigError, RetryError},
     guard::{self, Guard},
     observe::telemetry,
@@ -41,7 +42,13 @@ impl<'a> State<'a> {
         if options.stateful.is_none() && !options.has_key() {
             return Ok(());
         }
-        retry_options::conflicts(|option| options.is_set(option)).next().map_or(Ok(()), |pair| refuse(&pair.message()))
+        if let Some(conflict) = retry_options::conflicts(|option| options.is_set(option)).next() {
+            return refuse(&conflict.message());
+        }
+        if options.idempotent.is_some() && !options.has_in_doubt && !options.is_repeatable() {
+            return refuse(retry_options::EFFECT_NOT_STATED);
+        }
+        Ok(())
     }
 
     /// Starts a hedge, if all that could refuse a retry allows it. A refusal changes nothing.
@@ -89,6 +96,8 @@ impl<'a> State<'a> {
             guard: options.is_guard().then(|| Guard::new(clock, ends)),
             started: options.backoff.resets_after().map(|_| clock.now()),
             progress: None,
+            inside: Reports::default(),
+            kept_apart: options.is_repeatable().then(Reports::default),
         }))
     }
 

@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 use super::maybe_box::MaybeBox;
 use crate::{
     breaker::Permit,
+    doubt::{Mark, Reports},
     error::RetryError,
     guard::{self, Guard},
     matching::Subject,
@@ -20,7 +21,7 @@ use crate::{
 
 /// An attempt that its call has admitted. It does not borrow the call, so several can be alive at once.
 ///
-/// It has a state only if its call has. Dropping it unfinished, as a panic or a cancellation does, gives its permit back.
+/// It has a state only if its call has, or if a call inside it has reported. Dropping it unfinished, as a panic or a cancellation does, gives its permit back.
 #[must_use]
 pub struct Attempt<'a>(pub(super) MaybeBox<AttemptState<'a>>);
 
@@ -35,6 +36,10 @@ pub(super) struct AttemptState<'a> {
     pub(super) started: Option<Duration>,
     /// Set once the body has been given the context.
     pub(super) progress: Option<ProgressMark>,
+    /// What the calls inside have reported of outcomes that nobody knows.
+    pub(super) inside: Reports,
+    /// Under `repeatable`, it takes those reports in place of the thread, so that nobody sees them.
+    pub(super) kept_apart: Option<Reports>,
 }
 
 /// The time limit of an attempt under `attempt_timeout`.
@@ -64,11 +69,11 @@ impl<'a> Attempt<'a> {
     /// Runs a sync body, or one poll of an async one. The calls that it makes are inside this attempt.
     #[inline(always)]
     pub fn run<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        let _inside = Inside::enter(self.0.get_mut());
+        let _inside = Inside::enter(self);
         body()
     }
 
-    /// Runs an async body whose call has no `attempt_timeout`.
+    /// Runs an async body whose call has no `attempt_timeout`, and is not `repeatable`.
     #[inline(always)]
     pub fn run_async<F: Future>(&mut self, body: F) -> Running<'_, 'a, F> {
         Running { body, attempt: self }
@@ -77,22 +82,38 @@ impl<'a> Attempt<'a> {
     /// Runs any async body, and cuts it off with `AttemptTimedOut` if it has a deadline and reaches that.
     #[inline]
     pub fn run_with_deadline<F: Future>(&mut self, body: F) -> Timed<'_, 'a, F> {
-        Timed { body, attempt: self }
+        Timed { body: Some(body), attempt: self }
     }
 
+    /// The body is dropped as soon as it has ended, and inside the attempt, since the calls that it cuts off end then.
     #[inline]
     pub(super) fn poll_with_deadline<F: Future>(
         &mut self,
-        body: Pin<&mut F>,
+        mut body: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, RetryError>> {
-        if let Poll::Ready(outcome) = self.run(|| body.poll(cx)) {
-            return Poll::Ready(Ok(outcome));
+        let polled = self.run(|| body.as_mut().as_pin_mut().map_or(Poll::Pending, |body| body.poll(cx)));
+        let ended = match (polled, self.0.get_mut().and_then(|state| state.deadline.as_mut())) {
+            (Poll::Ready(outcome), _) => Poll::Ready(Ok(outcome)),
+            (Poll::Pending, Some(deadline)) => deadline.poll(cx).map(|()| Err(RetryError::AttemptTimedOut)),
+            (Poll::Pending, None) => Poll::Pending,
+        };
+        if ended.is_ready() {
+            self.drop_body(body);
         }
-        match self.0.get_mut().and_then(|state| state.deadline.as_mut()) {
-            Some(deadline) => deadline.poll(cx).map(|()| Err(RetryError::AttemptTimedOut)),
-            None => Poll::Pending,
+        ended
+    }
+
+    #[inline]
+    pub(super) fn drop_body<F>(&mut self, mut body: Pin<&mut Option<F>>) {
+        if body.is_some() {
+            self.run(|| body.set(None));
         }
+    }
+
+    #[cold]
+    fn collect_reports(&mut self, since: Mark) {
+        self.0.get_or_insert_with(AttemptState::default).inside.collect(since);
     }
 
     /// This attempt's error, as matchers take it.
@@ -111,6 +132,9 @@ impl AttemptState<'_> {
 
     #[cold]
     fn enter(&mut self) {
+        if let Some(reports) = &mut self.kept_apart {
+            reports.swap_with_current();
+        }
         if let Some(guard) = &mut self.guard {
             guard.swap_with_current();
         }
@@ -127,27 +151,36 @@ impl AttemptState<'_> {
         if let Some(guard) = &mut self.guard {
             guard.swap_with_current();
         }
+        if let Some(reports) = &mut self.kept_apart {
+            reports.swap_with_current();
+        }
     }
 }
 
 /// Says that this thread is running an attempt's body. It is left again in a panic too.
-struct Inside<'r, 'a>(Option<&'r mut AttemptState<'a>>);
+struct Inside<'r, 'a> {
+    attempt: &'r mut Attempt<'a>,
+    since: Mark,
+}
 
 impl<'r, 'a> Inside<'r, 'a> {
     #[inline(always)]
-    fn enter(mut state: Option<&'r mut AttemptState<'a>>) -> Self {
-        if let Some(state) = &mut state {
+    fn enter(attempt: &'r mut Attempt<'a>) -> Self {
+        if let Some(state) = attempt.0.get_mut() {
             state.enter();
         }
-        Self(state)
+        Self { attempt, since: Mark::now() }
     }
 }
 
 impl Drop for Inside<'_, '_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(state) = &mut self.0 {
+        if let Some(state) = self.attempt.0.get_mut() {
             state.leave();
+        }
+        if Mark::now() != self.since {
+            self.attempt.collect_reports(self.since);
         }
     }
 }
@@ -173,8 +206,15 @@ impl<F: Future> Future for Running<'_, '_, F> {
 pin_project! {
     pub struct Timed<'r, 'a, F> {
         #[pin]
-        body: F,
+        body: Option<F>,
         attempt: &'r mut Attempt<'a>,
+    }
+
+    impl<F> PinnedDrop for Timed<'_, '_, F> {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            this.attempt.drop_body(this.body);
+        }
     }
 }
 

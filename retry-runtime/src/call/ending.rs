@@ -4,6 +4,7 @@ use super::state::State;
 use crate::{
     breaker::CircuitBreaker,
     decision::StopReason,
+    doubt::Unknown,
     error::RetryError,
     guard,
     idempotency::TransactionLog,
@@ -24,16 +25,13 @@ impl State<'_> {
         let reason = match error {
             RetryError::CircuitOpen => StopReason::CircuitOpen,
             RetryError::Exhausted { .. } => StopReason::Exhausted,
+            RetryError::InProgress => StopReason::InProgress,
+            RetryError::InDoubt => StopReason::InDoubt,
+            RetryError::KeyReused => StopReason::KeyReused,
             _ => StopReason::Refused,
         };
         self.give_up(reason, ErrorText::Display(&error), None);
-        // A key that an earlier call has left in doubt leaves this one so too.
-        if error == RetryError::InDoubt {
-            guard::report_doubt();
-            self.tell_guard_if_due(StopReason::InDoubt);
-        } else {
-            self.tell_guard_if_due(reason);
-        }
+        self.tell_guard_if_due(reason);
         if let Some(key) = self.options.stateful {
             key.set_ends_round(reason == StopReason::Exhausted);
         }
@@ -74,6 +72,11 @@ impl State<'_> {
     /// Tells the context and the logs. `below` is the label of a call that has given up inside the last attempt.
     pub(super) fn give_up(&mut self, reason: StopReason, text: ErrorText<'_>, below: Option<&Label>) {
         self.context.stop_reason = Some(reason);
+        match reason {
+            StopReason::InDoubt => self.unknown = Some(Unknown::InDoubt),
+            StopReason::InProgress => self.unknown = self.unknown.max(Some(Unknown::InProgress)),
+            _ => {}
+        }
         if reason == StopReason::CircuitOpen {
             self.context.set_refused_by(self.options.circuit_breaker.map(CircuitBreaker::shared_name));
         }
@@ -97,7 +100,7 @@ impl State<'_> {
     pub(super) fn ending(&self) -> Ending {
         Ending {
             skips_recovery: self.skips_recovery,
-            in_doubt: self.context.stop_reason == Some(StopReason::InDoubt)
+            in_doubt: self.unknown.is_some()
                 || self.options.transaction.is_some_and(TransactionLog::has_unanswered_commit),
             runtime_error: self.runtime_error.clone(),
         }

@@ -29,7 +29,8 @@ async fn acquire_for(call: &mut Call<'_>, request: &KeyedRequest) -> Result<Acqu
     let state = call.state();
     state.check_option_conflicts()?;
     state.context.idempotency_key = state.shows_context.then(|| request.key());
-    acquire(request, &state.context.clock, state.context.remaining(), state.options.stop).await
+    acquire(request, state.options.has_in_doubt, &state.context.clock, state.context.remaining(), state.options.stop)
+        .await
 }
 
 /// Saves the result or releases the key. If this is never awaited, dropping the call does the same.

@@ -49,6 +49,8 @@ pub struct Options<'a> {
     pub has_recovery: bool,
     pub has_until: bool,
     pub has_in_doubt: bool,
+    /// Whether the attempts share a key that no later call will have, so that a repeat is harmless only within this call.
+    pub has_own_key: bool,
     /// Set by a reloaded `max_attempts = 1`, which nothing overrides.
     pub is_switched_off: bool,
 }
@@ -75,6 +77,7 @@ impl<'a> Options<'a> {
         has_recovery: false,
         has_until: false,
         has_in_doubt: false,
+        has_own_key: false,
         is_switched_off: false,
     };
 
@@ -88,6 +91,8 @@ impl<'a> Options<'a> {
             || self.hedge.is_some()
             || self.stateful.is_some()
             || self.has_key()
+            || self.has_in_doubt
+            || self.is_repeatable()
             || self.backoff.resets_after().is_some()
     }
 
@@ -100,6 +105,12 @@ impl<'a> Options<'a> {
     #[inline(always)]
     pub(super) fn is_guard(&self) -> bool {
         matches!(self.limits.guard_nested, Some(true))
+    }
+
+    /// An `in_doubt` beside it, which only a template can bring about, is the safer to believe.
+    #[inline(always)]
+    pub(super) fn is_repeatable(&self) -> bool {
+        matches!(self.limits.repeatable, Some(true)) && !self.has_in_doubt
     }
 
     #[inline(always)]
@@ -117,6 +128,7 @@ impl<'a> Options<'a> {
         match option {
             "budget" => self.budget.is_some(),
             "until" => self.has_until,
+            "in_doubt" => self.has_in_doubt,
             "stateful" => self.stateful.is_some(),
             "idempotent" => self.has_key(),
             "transaction" => self.transaction.is_some(),

@@ -11,8 +11,8 @@ use super::{
 use crate::time::VirtualClock;
 use crate::{
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
+    doubt::Unknown,
     error::RetryError,
-    guard::{self, Guard},
     idempotency::{KeyVerdict, TransactionLog},
     observe::{ErrorText, FailureEvent, Label, ProgressMark, telemetry},
     platform,
@@ -59,13 +59,12 @@ impl Delay {
 }
 
 /// An attempt that has not succeeded, with what the decision needs beyond the call's state.
-#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Setback<'e> {
     text: ErrorText<'e>,
     /// False for a value that `until` has rejected.
     is_error: bool,
     retryable: bool,
-    in_doubt: bool,
+    unknown: Option<Unknown>,
     freed_probe: bool,
     policy: Option<&'e dyn ErasedPolicy>,
 }
@@ -115,6 +114,7 @@ impl<'a> State<'a> {
         }
         self.tell_breaker_of_success(attempt);
         self.context.stop_reason = Some(StopReason::Succeeded);
+        self.unknown = None;
         if attempt.is_hedge {
             telemetry::hedge_won(&self.context.label, attempt.number);
             self.notify_listeners(|listener, context| listener.on_hedge_won(context));
@@ -130,24 +130,25 @@ impl<'a> State<'a> {
         self.tell_breaker_of_success(attempt);
         self.rounds.retry_after = self.rounds.retry_after.max(retry_after);
         let text = ErrorText::Plain("`until` rejected the value");
-        let setback =
-            Setback { text, is_error: false, retryable: true, in_doubt: false, freed_probe: false, policy: None };
+        let unknown = attempt.inside.gravest();
+        let setback = Setback { text, is_error: false, retryable: true, unknown, freed_probe: false, policy: None };
         self.retry_or_give_up(attempt, &setback)
     }
 
     fn record_failure(&mut self, attempt: &mut AttemptState<'a>, failure: &Failure<'_>) -> Option<Delay> {
-        let Failure { text, view, in_doubt, .. } = *failure;
+        let Failure { text, view, .. } = *failure;
         self.runtime_error = attempt.timed_out().then_some(RetryError::AttemptTimedOut);
-        if let Some(claim) = self.claim.as_mut().filter(|_| attempt.timed_out()) {
-            claim.note_timed_out_attempt();
-        }
-        if in_doubt || attempt.guard.as_ref().is_some_and(Guard::has_doubt) {
-            // The store must have this before a listener or a policy can panic.
+        let unknown = attempt.inside.gravest().max(failure.in_doubt.then_some(Unknown::InDoubt));
+        // All of this comes before a listener or a policy can panic.
+        self.unknown = self.unknown.max(unknown).max(failure.may_have_run.then_some(Unknown::InDoubt));
+        if unknown == Some(Unknown::InDoubt) {
             self.skips_recovery |= self.has_lost_lease();
-            if let Some(claim) = &mut self.claim {
-                claim.end_in_doubt();
-            }
-            guard::report_doubt();
+            self.options.transaction.inspect(|log| log.note_doubt());
+        }
+        match &mut self.claim {
+            Some(claim) if unknown == Some(Unknown::InDoubt) => claim.end_in_doubt(),
+            Some(claim) => claim.note_attempt_failed(attempt.timed_out()),
+            None => {}
         }
         let policy = failure.policy.as_deref();
         let retryable = failure.retryable
@@ -169,7 +170,7 @@ impl<'a> State<'a> {
             let other_side = failure.was_retried_below.then_some(Label::Static("the other side"));
             self.rounds.given_up_below = other_side.or_else(|| attempt.guard.as_ref()?.given_up());
         }
-        let setback = Setback { text, is_error: true, retryable, in_doubt, freed_probe, policy };
+        let setback = Setback { text, is_error: true, retryable, unknown, freed_probe, policy };
         let delay = self.retry_or_give_up(attempt, &setback);
         self.notify_listeners(|listener, context| {
             listener.on_failure(&FailureEvent { context, text, view, wait: delay.map(Delay::duration) });
@@ -195,7 +196,7 @@ impl<'a> State<'a> {
 
     /// Makes the decision for the round, once that is over, and acts on it.
     fn retry_or_give_up(&mut self, attempt: &AttemptState<'a>, setback: &Setback<'_>) -> Option<Delay> {
-        if self.has_attempts_in_flight() && setback.retryable && !setback.in_doubt {
+        if self.has_attempts_in_flight() && setback.retryable && setback.unknown.is_none() {
             return Some(Delay::ForHedges);
         }
         self.context.attempt = self.attempts;
@@ -207,7 +208,7 @@ impl<'a> State<'a> {
             round: self.round(),
             rounds_before_progress: self.rounds.before_progress,
             retryable: setback.retryable,
-            in_doubt: setback.in_doubt,
+            unknown: setback.unknown,
             retry_after: self.rounds.retry_after.take(),
             resets_backoff: ran_for.is_some_and(|ran_for| Some(ran_for) >= self.options.backoff.resets_after()),
             freed_probe: setback.freed_probe,

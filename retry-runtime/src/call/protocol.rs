@@ -161,12 +161,12 @@ impl<'a> Call<'a> {
     #[allow(clippy::needless_pass_by_value, reason = "they are dropped here, and not in each caller")]
     #[cold]
     fn record_outcome(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
-        let decision = if let Some(attempt) = attempt.0.get_mut() {
-            self.state().record_outcome(attempt, &verdict)
-        } else {
-            let permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));
-            self.state().record_outcome(&mut AttemptState { number: 1, permit, ..AttemptState::default() }, &verdict)
-        };
+        let attempt = attempt.0.get_or_insert_with(AttemptState::default);
+        if self.state.is_none() {
+            attempt.number = 1;
+            attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));
+        }
+        let decision = self.state().record_outcome(attempt, &verdict);
         self.is_under_way = matches!(decision, Decision::Retry(_));
         decision
     }

@@ -19,8 +19,18 @@ pin_project! {
         #[pin]
         first: Option<F>,
         first_attempt: Option<Attempt<'a>>,
-        hedges: Vec<(Pin<Box<F>>, Attempt<'a>)>,
+        hedges: Vec<(Pin<Box<Option<F>>>, Attempt<'a>)>,
         timing: Option<Box<Timing<'a>>>,
+    }
+
+    impl<F> PinnedDrop for Round<'_, F> {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            if let Some(attempt) = this.first_attempt {
+                attempt.drop_body(this.first);
+            }
+            this.hedges.iter_mut().for_each(|(body, attempt)| attempt.drop_body(body.as_mut()));
+        }
     }
 }
 
@@ -65,19 +75,17 @@ impl<'a, F: Future> Round<'a, F> {
                 return Poll::Pending;
             };
             timing.hedge_began();
-            this.hedges.push((Box::pin(start(call, &mut attempt)), attempt));
+            this.hedges.push((Box::pin(Some(start(call, &mut attempt))), attempt));
         }
     }
 
     /// Takes out the oldest attempt that has ended, and says whether it is a hedge.
     fn poll_attempts(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<(Ended<'a, F::Output>, bool)> {
-        let mut this = self.project();
-        if let (Some(body), Some(mut attempt)) = (this.first.as_mut().as_pin_mut(), this.first_attempt.take()) {
-            if let Poll::Ready(output) = attempt.poll_with_deadline(body, cx) {
-                this.first.set(None);
-                return Poll::Ready(((attempt, output), false));
-            }
-            *this.first_attempt = Some(attempt);
+        let this = self.project();
+        if let Some(Poll::Ready(output)) =
+            this.first_attempt.as_mut().map(|first| first.poll_with_deadline(this.first, cx))
+        {
+            return this.first_attempt.take().map_or(Poll::Pending, |first| Poll::Ready(((first, output), false)));
         }
         for index in 0..this.hedges.len() {
             let (body, attempt) = &mut this.hedges[index];

@@ -6,6 +6,7 @@ use super::options::Options;
 use crate::{
     backoff::WaitHistory,
     decision::StopReason,
+    doubt::{self, Unknown},
     error::RetryError,
     guard,
     hedge::Hedger,
@@ -35,6 +36,8 @@ pub(super) struct State<'a> {
     pub(super) skips_recovery: bool,
     /// Set if the guard above is to hear of a give-up, unless recovery gives a value.
     pub(super) has_unreported_give_up: bool,
+    /// What the attempts around this call would be told, if it ended now with no attempt running.
+    pub(super) unknown: Option<Unknown>,
 }
 
 /// A *round* is an attempt and its hedges, which are retried as one. Without hedging, each attempt is a round.
@@ -87,6 +90,7 @@ impl<'a> State<'a> {
             runtime_error: None,
             skips_recovery: false,
             has_unreported_give_up: false,
+            unknown: None,
         }
     }
 
@@ -157,9 +161,14 @@ fn can_hedge(options: &Options<'_>, hedger: &Hedger) -> bool {
     false
 }
 
-/// Closing is a drop, so that listeners hear of it after recovery, and after a cancellation too.
+/// Closing is a drop, so that listeners and the attempts around the call hear of it after recovery, and after a cancellation too.
 impl Drop for State<'_> {
     fn drop(&mut self) {
+        let could_be_in_doubt = self.options.has_in_doubt || self.options.has_own_key;
+        let is_cut_off = could_be_in_doubt && self.rounds.in_flight > 0 && self.context.stop_reason.is_none();
+        if let Some(unknown) = self.unknown.max(is_cut_off.then_some(Unknown::InDoubt)) {
+            doubt::report(unknown);
+        }
         if self.options.listeners.is_some() && !platform::is_panicking() {
             let reason = *self.context.stop_reason.get_or_insert(StopReason::Cancelled);
             self.notify_listeners(|listener, context| listener.on_close(context, reason));

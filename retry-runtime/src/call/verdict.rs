@@ -19,11 +19,14 @@ pub enum Verdict<'e> {
 }
 
 /// What all the options together say about an error.
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Failure<'e> {
     pub(super) text: ErrorText<'e>,
     pub(super) view: ErrorView<'e>,
     pub(super) retryable: bool,
     pub(super) in_doubt: bool,
+    /// Whether it leaves the call in doubt, unless a later attempt succeeds.
+    pub(super) may_have_run: bool,
     /// Whether it counts against the breaker. With `None`, it does if it is retryable.
     pub(super) trips: Option<bool>,
     pub(super) retry_after: Option<Duration>,
@@ -57,8 +60,7 @@ pub struct Assessment<'e> {
     policy: Option<Box<dyn ErasedPolicy + 'e>>,
     timed_out: bool,
     class: ErrorClass,
-    /// The answer of the `in_doubt` inside `idempotent(..)`, which says nothing of timeouts or the breaker.
-    key_in_doubt: bool,
+    may_have_run: bool,
     include: ListAnswer,
     exclude: ListAnswer,
     in_doubt: ListAnswer,
@@ -82,6 +84,8 @@ impl ListAnswer {
     pub const INHERITED: Self = Self { matches: None, inherits: true };
     /// The list is `[]`.
     pub const EMPTY: Self = Self { matches: None, inherits: false };
+    /// The list is an `in_doubt = []`, which unlike `in_doubt = None` still covers an attempt that is cut off.
+    pub const NO_MATCH: Self = Self { matches: Some(Matches::NONE), inherits: false };
 
     #[inline]
     pub fn new(matches: Matches, inherits: bool) -> Self {
@@ -117,7 +121,7 @@ impl<'e> Assessment<'e> {
             policy: None,
             timed_out,
             class: ErrorClass::Retryable,
-            key_in_doubt: false,
+            may_have_run: false,
             include: ListAnswer::INHERITED,
             exclude: ListAnswer::INHERITED,
             in_doubt: ListAnswer::INHERITED,
@@ -164,8 +168,8 @@ impl<'e> Assessment<'e> {
     }
 
     #[inline]
-    pub fn key_in_doubt(self, answer: ListAnswer) -> Self {
-        Self { key_in_doubt: answer.any(), ..self }
+    pub(crate) fn may_have_run(self, may_have_run: bool) -> Self {
+        Self { may_have_run, ..self }
     }
 
     /// `when` tests only the body's errors, so an attempt that timed out passes.
@@ -194,7 +198,7 @@ impl<'e> Assessment<'e> {
     /// Joins the answers.
     #[inline(always)]
     pub fn verdict(self) -> Verdict<'e> {
-        let Self { text, view, policy, timed_out, class, .. } = self;
+        let Self { text, view, policy, timed_out, class, may_have_run, .. } = self;
         let include = self.include.matches.map(|own| own.as_include(self.include.inherits));
         let retryable = is_retryable(include, self.exclude.matches, timed_out) && self.when != Some(false);
         let in_doubt = self.in_doubt.matches.is_some_and(|matches| timed_out || matches.any());
@@ -203,9 +207,18 @@ impl<'e> Assessment<'e> {
         } else {
             self.trip_on.matches.filter(|_| !self.trip_on.inherits).map(|_| false)
         };
-        let (in_doubt, retry_after) = (in_doubt || self.key_in_doubt, self.retry_after.flatten());
-        let mut failure =
-            Failure { text, view, retryable, in_doubt, trips, retry_after, was_retried_below: false, policy };
+        let retry_after = self.retry_after.flatten();
+        let mut failure = Failure {
+            text,
+            view,
+            retryable,
+            in_doubt,
+            may_have_run,
+            trips,
+            retry_after,
+            was_retried_below: false,
+            policy,
+        };
         // A class can stop a retry or put it off, but cannot bring one about.
         match class {
             ErrorClass::Retryable => {}

@@ -16,7 +16,7 @@ use crate::validation::validate;
 /// It needs the feature `serde`, and has [a page in the manual](crate::docs::config).
 ///
 /// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
-/// `max_retry_after`, `stateful_capacity`, `guard_nested`, and the tables `backoff`, `circuit_breaker`, `budget` and
+/// `max_retry_after`, `stateful_capacity`, `guard_nested`, `repeatable`, and the tables `backoff`, `circuit_breaker`, `budget` and
 /// `hedge`. A key may be spelled `max-attempts`, `maxAttempts` or `MAX_ATTEMPTS` too, any number may come as a string,
 /// and `"none"` unsets any key. An unknown key or a wrong value fails the deserialization, by name. So does a table
 /// that does not hold by itself, such as a `max_delay` under 1 s with no `delay`.

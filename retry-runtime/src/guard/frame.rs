@@ -4,10 +4,7 @@
 use std::{
     cell::RefCell,
     mem,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -31,7 +28,6 @@ pub(crate) struct Guard {
 struct Reports {
     /// The label of the first call that has given up.
     given_up: OnceLock<Label>,
-    has_doubt: AtomicBool,
 }
 
 impl Guard {
@@ -68,21 +64,11 @@ impl Guard {
     pub(crate) fn given_up(&self) -> Option<Label> {
         self.reports.as_ref()?.given_up.get().cloned()
     }
-
-    /// A doubt that recovery has settled is no give-up, and does not count.
-    pub(crate) fn has_doubt(&self) -> bool {
-        self.reports.as_ref().is_some_and(|reports| reports.has_doubt.load(Relaxed) && reports.given_up.get().is_some())
-    }
 }
 
 /// Tells the guard around the running code, if there is one, that the call with this label has given up.
 pub(crate) fn report_give_up(label: &Label) {
     current_reports().inspect(|reports| _ = reports.given_up.set(label.clone()));
-}
-
-/// Tells it that the effect of a call may have happened, so that a guard with an idempotency key keeps that in doubt.
-pub(crate) fn report_doubt() {
-    current_reports().inspect(|reports| reports.has_doubt.store(true, Relaxed));
 }
 
 fn current_reports() -> Option<Arc<Reports>> {

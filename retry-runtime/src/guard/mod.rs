@@ -14,11 +14,11 @@ use core::time::Duration;
 #[cfg(feature = "std")]
 pub use self::retry_scope::RetryScope;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Guard, report_doubt, report_give_up, time_left};
+pub(crate) use self::without_std::{Guard, report_give_up, time_left};
 #[cfg(feature = "std")]
 pub(crate) use self::{
     deadline::time_left,
-    frame::{Guard, report_doubt, report_give_up},
+    frame::{Guard, report_give_up},
 };
 
 /// The shorter of two limits, of which `None` is none.

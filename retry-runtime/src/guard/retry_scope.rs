@@ -9,11 +9,15 @@ use std::{
 use pin_project_lite::pin_project;
 
 use super::frame::Guard;
-use crate::time::Clock;
+use crate::{
+    doubt::{Inbox, Mark, Reports},
+    time::Clock,
+};
 
-/// A place inside a `guard_nested` call, or outside all of them, to run other code in.
+/// A place inside an attempt, or outside all of them, to run other code in.
 ///
-/// A guard sees the retried calls that its body makes on the same thread or task. Take the [`current`](Self::current)
+/// An attempt sees the retried calls that its body makes on the same thread or task: those that end in doubt, and with
+/// `guard_nested` those that give up. Take the [`current`](Self::current)
 /// scope along to a thread or task that the body spawns, and run a call whose failure the body shrugs off
 /// [`detached`](Self::detached).
 ///
@@ -39,42 +43,46 @@ use crate::time::Clock;
 /// assert!(prices().is_err());
 /// ```
 #[derive(Clone, Debug)]
-pub struct RetryScope(Guard);
+pub struct RetryScope {
+    guard: Guard,
+    /// Where the doubts of calls in this scope go. A detached scope has none.
+    inbox: Option<Inbox>,
+}
 
 impl RetryScope {
-    /// The scope of the running code: the attempt of the nearest guard around it, if there is one.
+    /// The scope of the running code: the attempts around it, if there are any.
     #[must_use]
     pub fn current() -> Self {
-        Self(Guard::current())
+        Self { guard: Guard::current(), inbox: Some(Inbox::open()) }
     }
 
-    /// A scope outside every guard. Calls in it inherit no deadline, and their give-ups stop nothing.
+    /// A scope outside every attempt. Calls in it inherit no deadline, and their give-ups and doubts stop nothing.
     #[must_use]
     pub fn detached() -> Self {
-        Self(Guard::DETACHED)
+        Self { guard: Guard::DETACHED, inbox: None }
     }
 
     /// The scope of a new guard that retries nothing, such as one around a server's handler. Calls in it inherit
     /// `timeout`, counted from now, and [`has_given_up`](Self::has_given_up) tells whether one of them has.
     ///
-    /// It is inside the current guard for the deadline only: give-ups in it go no further.
+    /// It is inside the current guard for the deadline and for doubts. Give-ups in it go no further.
     #[must_use]
     pub fn guard(timeout: Option<Duration>) -> Self {
         let clock = Clock::new(None, false);
         let ends = timeout.map(|timeout| clock.now().saturating_add(timeout));
-        Self(Guard::new(&clock, ends).with_fixed_deadline())
+        Self { guard: Guard::new(&clock, ends).with_fixed_deadline(), inbox: Some(Inbox::open()) }
     }
 
     /// Whether a call in this scope has given up so far. It is never true outside a guard.
     #[must_use]
     pub fn has_given_up(&self) -> bool {
-        self.0.given_up().is_some()
+        self.guard.given_up().is_some()
     }
 
     /// What is left of the deadline that calls in this scope inherit, if there is one.
     #[must_use]
     pub fn remaining(&self) -> Option<Duration> {
-        self.0.time_left()
+        self.guard.time_left()
     }
 
     /// Runs `body` in this scope. A future that it returns runs later, outside: use [`run_async`](Self::run_async).
@@ -84,30 +92,54 @@ impl RetryScope {
 
     /// Runs `body` in this scope, on whichever threads poll it.
     pub fn run_async<F: Future>(&self, body: F) -> impl Future<Output = F::Output> + use<F> {
-        Scoped { body, scope: self.clone() }
+        Scoped { body: Some(body), scope: self.clone() }
     }
 
     fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        self.0.swap_with_current();
-        let _entered = Entered(&mut self.0);
+        let mut entered = Entered { scope: self, since: Mark::now(), kept_apart: Reports::default() };
+        entered.swap_with_current();
         body()
     }
 }
 
-/// Gives the thread its earlier guard back, in a panic too.
-struct Entered<'a>(&'a mut Guard);
+/// Leaves the scope again, in a panic too.
+struct Entered<'a> {
+    scope: &'a mut RetryScope,
+    since: Mark,
+    kept_apart: Reports,
+}
+
+impl Entered<'_> {
+    fn swap_with_current(&mut self) {
+        self.scope.guard.swap_with_current();
+        if self.scope.inbox.is_none() {
+            self.kept_apart.swap_with_current();
+        }
+    }
+}
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        self.0.swap_with_current();
+        self.swap_with_current();
+        if let Some(inbox) = self.scope.inbox.as_ref().filter(|_| Mark::now() != self.since) {
+            inbox.collect(self.since);
+        }
     }
 }
 
 pin_project! {
+    /// The body is dropped in the scope too, since a call that is cut off ends then.
     struct Scoped<F> {
         #[pin]
-        body: F,
+        body: Option<F>,
         scope: RetryScope,
+    }
+
+    impl<F> PinnedDrop for Scoped<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            this.scope.enter(|| this.body.set(None));
+        }
     }
 }
 
@@ -116,6 +148,6 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        this.scope.enter(|| this.body.poll(cx))
+        this.scope.enter(|| this.body.as_pin_mut().map_or(Poll::Pending, |body| body.poll(cx)))
     }
 }

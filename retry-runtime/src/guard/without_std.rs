@@ -16,10 +16,6 @@ impl Guard {
     pub(crate) fn given_up(&self) -> Option<Label> {
         None
     }
-
-    pub(crate) fn has_doubt(&self) -> bool {
-        false
-    }
 }
 
 pub(crate) fn time_left() -> Option<Duration> {
@@ -27,5 +23,3 @@ pub(crate) fn time_left() -> Option<Duration> {
 }
 
 pub(crate) fn report_give_up(_: &Label) {}
-
-pub(crate) fn report_doubt() {}

@@ -14,7 +14,8 @@ use futures_channel::oneshot;
 use super::{
     backend::{AsyncIdempotencyStore, IdempotencyStore},
     dispatch::{Dispatcher, Gate, Link, OpenLink, Operation, Pass, PerProcess, Try, store_panicked},
-    swap::Answer,
+    page::Page,
+    swap::{Answer, Swap},
 };
 use crate::error::{StoreError, StoreErrorKind};
 
@@ -44,6 +45,13 @@ pub(super) trait Driver: Send + Sync + Sized + 'static {
 
     /// Hands the store one try. `pass` is held for as long as the store is busy with it.
     fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> impl Future<Output = Answer> + Send;
+
+    fn scan(
+        link: &UsersLink<Self>,
+        prefix: &str,
+        cursor: Option<&str>,
+        pass: Pass,
+    ) -> impl Future<Output = Result<Page, StoreError>> + Send;
 }
 
 pub(super) struct UsersLink<D> {
@@ -67,16 +75,28 @@ impl<D: Driver> Link for UsersLink<D> {
         Box::pin(async move {
             let pass = self.dispatcher().queue(&self.queue.gate, operation, 1, start_by).await?;
             operation.note_asked();
-            let answer =
-                self.dispatcher().until(Instant::now() + TRY_TIMEOUT, pin!(D::call(self, operation, pass))).await;
-            let answer = answer.unwrap_or_else(|| {
-                let message = format!("the store did not answer within {TRY_TIMEOUT:?}");
-                Err(StoreError::of(StoreErrorKind::TimedOut, message))
-            });
+            let answer = self.within_timeout(D::call(self, operation, pass)).await;
             if !answer.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::TimedOut) {
                 operation.note_answered();
             }
             answer
+        })
+    }
+
+    fn try_scan<'a>(&'a self, prefix: &'a str, cursor: Option<&'a str>, start_by: Instant) -> Try<'a, Page> {
+        Box::pin(async move {
+            let as_newcomer = Operation::new(&Swap::reading(prefix, Duration::ZERO));
+            let pass = self.dispatcher().queue(&self.queue.gate, &as_newcomer, 1, start_by).await?;
+            self.within_timeout(D::scan(self, prefix, cursor, pass)).await
+        })
+    }
+}
+
+impl<D: Driver> UsersLink<D> {
+    async fn within_timeout<T>(&self, answer: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+        self.dispatcher().until(Instant::now() + TRY_TIMEOUT, pin!(answer)).await.unwrap_or_else(|| {
+            let message = format!("the store did not answer within {TRY_TIMEOUT:?}");
+            Err(StoreError::of(StoreErrorKind::TimedOut, message))
         })
     }
 }
@@ -88,16 +108,29 @@ impl<S: IdempotencyStore> Driver for BlockingDriver<S> {
     const GATE_WIDTH: usize = 32;
 
     async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, pass: Pass) -> Answer {
-        let (reply, answer) = oneshot::channel();
-        let (store, operation) = (Arc::clone(&link.store), Arc::clone(operation));
-        link.dispatcher().run_blocking(move || {
-            if !reply.is_canceled() {
-                let _too_late = reply.send(store.driver.0.swap(&operation.swap()));
-            }
-            drop(pass);
-        })?;
-        answer.await.unwrap_or_else(|_| Err(store_panicked()))
+        let operation = Arc::clone(operation);
+        on_thread(link, pass, move |store| store.swap(&operation.swap())).await
     }
+
+    async fn scan(link: &UsersLink<Self>, prefix: &str, cursor: Option<&str>, pass: Pass) -> Result<Page, StoreError> {
+        let (prefix, cursor) = (prefix.to_owned(), cursor.map(str::to_owned));
+        on_thread(link, pass, move |store| store.scan(&prefix, cursor.as_deref())).await
+    }
+}
+
+async fn on_thread<S: IdempotencyStore, T: Send + 'static>(
+    link: &UsersLink<BlockingDriver<S>>,
+    pass: Pass,
+    ask: impl FnOnce(&S) -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, StoreError> {
+    let ((reply, answer), store) = (oneshot::channel(), Arc::clone(&link.store));
+    link.dispatcher().run_blocking(move || {
+        if !reply.is_canceled() {
+            let _too_late = reply.send(ask(&store.driver.0));
+        }
+        drop(pass);
+    })?;
+    answer.await.unwrap_or_else(|_| Err(store_panicked()))
 }
 
 pub(super) struct AsyncDriver<S>(pub(super) S);
@@ -106,11 +139,19 @@ impl<S: AsyncIdempotencyStore> Driver for AsyncDriver<S> {
     const GATE_WIDTH: usize = 128;
 
     async fn call(link: &UsersLink<Self>, operation: &Arc<Operation>, _pass: Pass) -> Answer {
-        let mut answer = pin!(async { link.store.driver.0.swap_async(&operation.swap()).await });
-        poll_fn(|cx| {
-            catch_unwind(AssertUnwindSafe(|| answer.as_mut().poll(cx)))
-                .unwrap_or_else(|_| Poll::Ready(Err(store_panicked())))
-        })
-        .await
+        catching_panics(async { link.store.driver.0.swap_async(&operation.swap()).await }).await
     }
+
+    async fn scan(link: &UsersLink<Self>, prefix: &str, cursor: Option<&str>, _pass: Pass) -> Result<Page, StoreError> {
+        catching_panics(async { link.store.driver.0.scan_async(prefix, cursor).await }).await
+    }
+}
+
+async fn catching_panics<T>(answer: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    let mut answer = pin!(answer);
+    poll_fn(|cx| {
+        catch_unwind(AssertUnwindSafe(|| answer.as_mut().poll(cx)))
+            .unwrap_or_else(|_| Poll::Ready(Err(store_panicked())))
+    })
+    .await
 }

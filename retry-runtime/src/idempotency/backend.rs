@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
-use super::swap::{Swap, Swapped};
+use super::{
+    page::{Page, cannot_scan},
+    swap::{Swap, Swapped},
+};
 use crate::error::StoreError;
 
 /// Where idempotency records live: bytes under a key, with one atomic operation.
@@ -49,6 +52,19 @@ pub trait IdempotencyStore: Send + Sync + 'static {
     ///
     /// If the store is down or full. The runtime then tries the same swap again.
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError>;
+
+    /// One page of the records that have not expired and whose keys start with `prefix`. Only
+    /// [`keys_in_doubt`](super::Store::keys_in_doubt) needs it. `cursor` is `None` at first, and then what the last page gave.
+    ///
+    /// A page should take milliseconds, and hold no lock for longer. A key may be on several.
+    ///
+    /// # Errors
+    ///
+    /// If the store is down, and by default always.
+    #[allow(unused_variables, reason = "the names are for those who implement it")]
+    fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        Err(cannot_scan())
+    }
 }
 
 /// An [`IdempotencyStore`] whose driver is async.
@@ -70,7 +86,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
 ///     }
 /// }
 ///
-/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// #[retryable(idempotent(key = order, store = store, name = "payment"), repeatable = true)]
 /// async fn pay(store: &Store, order: u64) -> Result<u64, RetryError> {
 ///     Ok(order)
 /// }
@@ -96,6 +112,12 @@ pub trait AsyncIdempotencyStore: Send + Sync + 'static {
     ///
     /// If the store is down or full. The runtime then tries the same swap again.
     fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send;
+
+    /// As [`IdempotencyStore::scan`].
+    #[allow(unused_variables, clippy::missing_errors_doc, reason = "the names are for those who implement it")]
+    fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> impl Future<Output = Result<Page, StoreError>> + Send {
+        async { Err(cannot_scan()) }
+    }
 }
 
 macro_rules! forward {
@@ -104,11 +126,23 @@ macro_rules! forward {
             fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
                 S::swap(self, swap)
             }
+
+            fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+                S::scan(self, prefix, cursor)
+            }
         }
 
         impl<S: AsyncIdempotencyStore> AsyncIdempotencyStore for $handle {
             fn swap_async(&self, swap: &Swap<'_>) -> impl Future<Output = Result<Swapped, StoreError>> + Send {
                 S::swap_async(self, swap)
+            }
+
+            fn scan_async(
+                &self,
+                prefix: &str,
+                cursor: Option<&str>,
+            ) -> impl Future<Output = Result<Page, StoreError>> + Send {
+                S::scan_async(self, prefix, cursor)
             }
         }
     )*};

@@ -10,11 +10,12 @@ use std::{
 use super::{
     codec::{Codec, Encoded},
     dispatch::{Link, Reply, Urgency},
-    lease::{self, Lease, Renewals},
+    lease::{self, Lease, Renewals, Write},
+    pending::Ticket,
     record::{self, Owner, State, StoredResult},
     request::KeyedRequest,
     store::Backend,
-    swap::{LONGEST_TIME, Swapped},
+    swap::{LONGEST_TIME, Swap, Swapped},
     tries::START_WITHIN,
 };
 use crate::{
@@ -33,13 +34,15 @@ pub(crate) enum Acquired {
 }
 
 /// Claims the key or finds its stored result, within `time_left`. While another call holds it, waits for up to `wait`.
+/// A claim that `is_lasting` is in doubt once its lease has ended, where another is free.
 pub(crate) async fn acquire(
     request: &KeyedRequest,
+    is_lasting: bool,
     clock: &Clock,
     time_left: Option<Duration>,
     stop: Option<&StopSignal>,
 ) -> Result<Acquired, RetryError> {
-    let acquired = poll_key(request, clock, time_left, stop).await;
+    let acquired = poll_key(request, is_lasting, clock, time_left, stop).await;
     if let Err(RetryError::Store(error)) = &acquired {
         telemetry::store_failed(request.settings.name(), "claim", error);
     }
@@ -48,11 +51,13 @@ pub(crate) async fn acquire(
 
 async fn poll_key(
     request: &KeyedRequest,
+    is_lasting: bool,
     clock: &Clock,
     time_left: Option<Duration>,
     stop: Option<&StopSignal>,
 ) -> Result<Acquired, RetryError> {
-    let lease = Arc::new(Lease::new(request).map_err(RetryError::Store)?);
+    request.settings.check()?;
+    let lease = Arc::new(Lease::new(request, is_lasting).map_err(RetryError::Store)?);
     let max_wait = request.settings.wait().min(time_left.unwrap_or(Duration::MAX));
     // A call with neither a `timeout` nor a `wait` has no use for the time.
     let started = if time_left.is_none() && max_wait.is_zero() { Duration::ZERO } else { clock.now() };
@@ -68,7 +73,7 @@ async fn poll_key(
             Claimed::Ours(claim) if !is_too_late() => return Ok(Acquired::Claimed(claim)),
             Claimed::Ours(_) | Claimed::TooLate if has_waited => return Err(RetryError::InProgress),
             Claimed::Ours(_) | Claimed::TooLate => return Err(RetryError::Store(timeout_ended())),
-            Claimed::Taken(record) => match result_in(&record, &lease.owner) {
+            Claimed::Taken(record) => match result_in(&record, &lease.owner, request.settings.name(), clock) {
                 Err(RetryError::InProgress) => {}
                 answer => return answer.map(Acquired::Stored),
             },
@@ -83,15 +88,32 @@ async fn poll_key(
 }
 
 /// What another call's record means for this one.
-pub(super) fn result_in(record: &[u8], owner: &Owner) -> Result<StoredResult<Vec<u8>>, RetryError> {
+pub(super) fn result_in(
+    record: &[u8],
+    owner: &Owner,
+    name: &str,
+    clock: &Clock,
+) -> Result<StoredResult<Vec<u8>>, RetryError> {
     let (holder, state) = record::read(record).map_err(RetryError::Store)?;
     // A record from before the function had a fingerprint has none to compare.
     if holder.fingerprint.zip(owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
         return Err(RetryError::KeyReused);
     }
     match state {
-        State::Done(StoredResult { encoding, bytes }) => Ok(StoredResult { encoding, bytes: bytes.to_vec() }),
-        State::Running => Err(RetryError::InProgress),
+        State::Done(result) | State::SettledAsDone { result, .. } => {
+            Ok(StoredResult { encoding: result.encoding, bytes: result.bytes.to_vec() })
+        }
+        State::RunningUntil { .. } if state.age_of_doubt(clock).is_some() => {
+            // Its holder cannot say so.
+            telemetry::key_in_doubt(name, "its lease has run out");
+            Err(RetryError::InDoubt)
+        }
+        State::Running | State::RunningUntil { .. } => Err(RetryError::InProgress),
+        // Any other call takes such a key.
+        State::SettledAsFailed { .. } => Err(RetryError::Store(StoreError::of(
+            StoreErrorKind::InvalidRecord,
+            "this key was used without `transaction` and then settled, so no transaction can take it until its `ttl` ends",
+        ))),
         State::InDoubt { .. } => Err(RetryError::InDoubt),
         State::Unstorable { cause } => Err(RetryError::Store(StoreError::of(
             StoreErrorKind::InvalidRecord,
@@ -126,7 +148,13 @@ async fn claim(lease: &Arc<Lease>, clock: &Clock, time_left: Option<Duration>) -
     let link = match lease.settings.store() {
         Backend::Remote(store) => Arc::clone(store).open(),
         Backend::Memory(records) => {
-            return Ok(match records.swap(&lease.claim_swap(now))? {
+            let claim = lease.claim();
+            let swap = lease.swap(Write::Claim, &claim, Some(&claim), now);
+            let mut answer = records.swap(&swap);
+            while let Some(expected) = lease.replaceable(Write::Claim, &swap, &answer) {
+                answer = records.swap(&Swap { expected, ..swap });
+            }
+            return Ok(match answer? {
                 Swapped::Done => Claimed::Ours(Claim::new(lease, record_clock, now, None)),
                 Swapped::Refused(record) => Claimed::Taken(record.unwrap_or_default()),
             });
@@ -174,6 +202,8 @@ pub(crate) struct Claim {
     had_timed_out_attempt: bool,
     /// Set once the attempts have ended, after which `ending` stays as it is.
     is_complete: bool,
+    /// `flush` waits for this, which is dropped once the last write has begun.
+    _holding: Ticket,
 }
 
 enum Ending {
@@ -181,6 +211,8 @@ enum Ending {
     Release,
     /// The body may have had its effect, so the claim stands until its lease ends.
     Lapse,
+    /// The body may have had its effect, for this reason, so the key is kept until somebody settles it.
+    Doubt(&'static str),
     Save(Vec<u8>),
     /// One of the others has been acted on.
     Over,
@@ -195,6 +227,7 @@ enum Writing {
 impl Claim {
     fn new(lease: Arc<Lease>, clock: Clock, claimed: Duration, remote: Option<(Arc<dyn Link>, Renewals)>) -> Self {
         Self {
+            _holding: lease.settings.store().holders().begin(),
             lease,
             clock,
             claimed,
@@ -212,19 +245,23 @@ impl Claim {
 
     pub(crate) fn note_attempt_began(&mut self) {
         if !self.is_complete {
-            self.ending = Ending::Lapse;
+            self.ending = if self.lease.is_lasting { Ending::Doubt("an attempt was cut off") } else { Ending::Lapse };
         }
     }
 
-    pub(crate) fn note_timed_out_attempt(&mut self) {
-        self.had_timed_out_attempt = true;
+    /// Notes that the attempt has ended in an error that is not in doubt.
+    pub(crate) fn note_attempt_failed(&mut self, timed_out: bool) {
+        self.had_timed_out_attempt |= timed_out;
+        if self.lease.is_lasting && !self.is_complete {
+            self.ending = Ending::Release;
+        }
     }
 
     pub(crate) fn end_in_success<T>(&mut self, codec: Codec<T>, value: &T) {
         let owner = self.lease.owner;
         let (record, problem) = match (codec.encode)(value) {
             // A result that cannot be read back is kept all the same, since a later version of its type may read it.
-            Ok(Encoded { result, replay_error }) => (owner.record_around(result), replay_error),
+            Ok(Encoded { result, replay_error }) => (owner.record(State::Done(result.as_slice())), replay_error),
             Err(error) => (owner.record(State::Unstorable { cause: &error.to_string() }), Some(error)),
         };
         self.end(Ending::Save(record));
@@ -234,7 +271,7 @@ impl Claim {
     }
 
     pub(crate) fn end_in_doubt(&mut self) {
-        self.end(Ending::Save(self.lease.owner.record(State::InDoubt { ttl: self.lease.settings.ttl() })));
+        self.end(Ending::Doubt("an attempt's outcome is unknown"));
     }
 
     fn end(&mut self, ending: Ending) {
@@ -245,7 +282,9 @@ impl Claim {
 
     /// Saves the result or releases the key. Whatever goes wrong is logged, and the caller keeps its own result.
     pub(crate) async fn finish(mut self) {
-        self.end(if self.had_timed_out_attempt { Ending::Lapse } else { Ending::Release });
+        if !self.lease.is_lasting {
+            self.end(if self.had_timed_out_attempt { Ending::Lapse } else { Ending::Release });
+        }
         let Some((operation, writing)) = self.start_writing() else { return };
         let written = match writing {
             Writing::Over(written) => written,
@@ -256,19 +295,28 @@ impl Claim {
 
     /// Starts the write that is due and gives its name, or else lets the claim lapse.
     fn start_writing(&mut self) -> Option<(&'static str, Writing)> {
-        let record = match mem::replace(&mut self.ending, Ending::Over) {
+        let (write, record) = match mem::replace(&mut self.ending, Ending::Over) {
             Ending::Over => return None,
             Ending::Lapse => {
                 self.lease.abandon(self.claimed, self.clock.now());
                 return None;
             }
-            Ending::Release => None,
-            Ending::Save(record) => Some(record),
+            Ending::Release => (Write::Release, None),
+            Ending::Doubt(cause) => {
+                telemetry::key_in_doubt(self.lease.settings.name(), cause);
+                let (ttl, since) = (self.lease.settings.ttl(), record::moment_on(&self.clock));
+                (
+                    Write::Doubt,
+                    Some(self.lease.owner.record(State::InDoubt { ttl, since, is_under_transaction: false })),
+                )
+            }
+            Ending::Save(record) => (Write::Result, Some(record)),
         };
         let (record, now) = (record.as_deref(), self.clock.now());
         let writing = match self.lease.settings.store() {
             Backend::Memory(records) => {
-                let written = lease::outcome(records.swap(&self.lease.final_swap(record, now)));
+                let written =
+                    lease::outcome(write, records.swap(&self.lease.swap(write, &self.lease.claim(), record, now)));
                 // The claim must stand until the write is over, however long this thread stalls. If that failed, it lapses.
                 if written.is_err() {
                     self.lease.abandon(self.claimed, now);
@@ -280,10 +328,10 @@ impl Claim {
                 // A body that has forked needs the link of the process that it is now in.
                 let link = link.filter(|link| !link.dispatcher().is_inherited());
                 let link = link.unwrap_or_else(|| Arc::clone(store).open());
-                Writing::Awaiting(lease::write(&link, &self.lease, record, now, renewals))
+                Writing::Awaiting(lease::write(&link, &self.lease, write, record, now, renewals))
             }
         };
-        Some((lease::operation_name(record), writing))
+        Some((write.name(), writing))
     }
 
     fn log(&self, operation: &'static str, written: Result<(), StoreError>) {
@@ -296,7 +344,7 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         // A sync call that panics may take the process with it, so it waits for its save as usual.
-        let waits = self.clock.is_blocking() && matches!(self.ending, Ending::Save(_));
+        let waits = self.clock.is_blocking() && matches!(self.ending, Ending::Save(_) | Ending::Doubt(_));
         match self.start_writing() {
             Some((operation, Writing::Over(written))) => self.log(operation, written),
             Some((operation, Writing::Awaiting(reply))) if waits => self.log(operation, block_on(reply)),

@@ -4,12 +4,17 @@ use ciborium::Value;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::record::Fingerprint;
+use super::{
+    record::Fingerprint,
+    tagged::{Tagged, has_some_null},
+};
 use crate::error::{StoreError, StoreErrorKind};
 
 /// SHA-256 of the value's CBOR, which is normalized so that every process gets the same.
 pub(super) fn of<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
-    let mut value = Value::serialized(value).map_err(|error| {
+    // Only a value that needs its tags is hashed with them, so that all others match the records that are stored.
+    let tagged = Value::serialized(&Tagged(value)).ok().filter(has_some_null);
+    let mut value = tagged.map_or_else(|| Value::serialized(value), Ok).map_err(|error| {
         StoreError::of(StoreErrorKind::InvalidKey, format_args!("the fingerprint cannot be serialized: {error}"))
     })?;
     normalize(&mut value);

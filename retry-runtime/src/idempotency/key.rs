@@ -4,10 +4,8 @@ use std::fmt::{self, Display, Write};
 
 use retry_options::MAX_NAME_BYTES;
 
-use crate::{
-    error::{StoreError, StoreErrorKind},
-    observe::telemetry,
-};
+use super::record::Token;
+use crate::error::{StoreError, StoreErrorKind};
 
 pub(super) const MAX_KEY_BYTES: usize = 1024;
 /// There is room for a number and a UUID from the start.
@@ -16,8 +14,8 @@ const USUAL_KEY_BYTES: usize = 64;
 /// What can be an idempotency key: one part, or a tuple of two to four. A part is anything that is `Display`, or an
 /// `Option` of that.
 ///
-/// Use an `Option` for whatever a client sends: `None` and an empty `Some` are refused, and `Some(x)` is the same key
-/// as `x`. Any other empty part is valid, and logs a warning.
+/// A part that is `None` or empty is refused, since all callers who lack it would share one key. `Some(x)` is the same key
+/// as `x`.
 ///
 /// Parts are joined by `:`, and a `:` or `\` inside a part gets a `\` before it. The text must be 1
 /// to 1024 bytes. `Shape` is inferred. This trait is sealed.
@@ -25,7 +23,7 @@ const USUAL_KEY_BYTES: usize = 64;
 /// ```
 /// use retry_runtime::{RetryError, retryable};
 ///
-/// #[retryable(idempotent(key = (account, header)))]
+/// #[retryable(idempotent(key = (account, header)), repeatable = true)]
 /// fn pay(account: u64, header: Option<&str>) -> Result<u64, RetryError> {
 ///     Ok(account)
 /// }
@@ -48,13 +46,12 @@ pub trait IdempotencyKey<Shape> {
 pub struct KeyText {
     text: String,
     escaping: bool,
-    has_content: bool,
     /// Set once a piece has been refused, since the key's `Display` may not pass the error on.
     is_cut_short: bool,
-    /// The number of the first `Option` part that has no text, counted from 1.
-    missing_part: Option<usize>,
-    /// The same for the other parts.
+    /// The number of the first part that has no text, counted from 1.
     empty_part: Option<usize>,
+    /// The token of the doubt that the key was listed with, if it was.
+    pub(super) doubt: Option<Token>,
 }
 
 impl Write for KeyText {
@@ -63,7 +60,6 @@ impl Write for KeyText {
         if self.is_cut_short {
             return Err(fmt::Error);
         }
-        self.has_content |= !piece.is_empty();
         if self.escaping && piece.contains([':', '\\']) {
             self.text += &piece.replace('\\', "\\\\").replace(':', "\\:");
         } else {
@@ -81,7 +77,7 @@ impl KeyText {
         let start = self.text.len();
         part.write_part(self)?;
         if self.text.len() == start {
-            if part.is_optional() { &mut self.missing_part } else { &mut self.empty_part }.get_or_insert(number);
+            self.empty_part.get_or_insert(number);
         }
         Ok(())
     }
@@ -89,7 +85,6 @@ impl KeyText {
 
 /// One part of a key. `Kind` keeps the impl for `Option`s apart from the one for `Display`.
 pub trait Part<Kind> {
-    fn is_optional(&self) -> bool;
     fn write_part(&self, text: &mut KeyText) -> fmt::Result;
 }
 
@@ -97,20 +92,12 @@ pub struct Plain;
 pub struct Optional;
 
 impl<P: Display + ?Sized> Part<Plain> for P {
-    fn is_optional(&self) -> bool {
-        false
-    }
-
     fn write_part(&self, text: &mut KeyText) -> fmt::Result {
         write!(text, "{self}")
     }
 }
 
 impl<P: AsOption + ?Sized> Part<Optional> for P {
-    fn is_optional(&self) -> bool {
-        true
-    }
-
     fn write_part(&self, text: &mut KeyText) -> fmt::Result {
         self.as_option().map_or(Ok(()), |value| write!(text, "{value}"))
     }
@@ -160,20 +147,21 @@ tuples! {
     A KindA 0 B KindB 1 C KindC 2 D KindD 3;
 }
 
-/// The key as its call sees it. `name` is for the warning about an empty part.
-pub(super) fn text<Shape>(name: &str, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
+/// The key as its call sees it.
+pub(super) fn text<Shape>(key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
+    written(key).map(|text| text.text)
+}
+
+fn written<Shape>(key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<KeyText, StoreError> {
     let mut text = KeyText { text: String::with_capacity(USUAL_KEY_BYTES), ..KeyText::default() };
     if key.write(&mut text).is_err() || text.is_cut_short || text.text.len() > MAX_KEY_BYTES {
         return Err(invalid(format_args!("the key is over {MAX_KEY_BYTES} bytes")));
     }
-    match (text.missing_part, text.empty_part) {
-        (Some(_), _) if !text.escaping => return Err(invalid("the key is missing or empty")),
-        (Some(part), _) => return Err(invalid(format_args!("part {part} of the key is missing or empty"))),
-        _ if !text.has_content => return Err(invalid("the key is empty")),
-        (None, Some(part)) => telemetry::empty_key_part(name, part),
-        (None, None) => {}
+    match text.empty_part {
+        Some(_) if !text.escaping => Err(invalid("the key is missing or empty")),
+        Some(part) => Err(invalid(format_args!("part {part} of the key is missing or empty"))),
+        None => Ok(text),
     }
-    Ok(text.text)
 }
 
 /// The key in the store. The name's length comes first, so no two pairs give the same text.
@@ -188,9 +176,16 @@ pub(super) fn scoped(name: &str, key: &str) -> Result<String, StoreError> {
     Ok(scoped)
 }
 
-/// The key in the store, from a key that is not text yet.
-pub(super) fn stored<Shape>(name: &str, key: &impl IdempotencyKey<Shape>) -> Result<String, StoreError> {
-    scoped(name, &text(name, key)?)
+/// A key that is to be settled.
+pub(super) struct ToSettle {
+    pub(super) scoped: String,
+    /// Set if only the doubt with this token may be.
+    pub(super) doubt: Option<Token>,
+}
+
+pub(super) fn to_settle<Shape>(name: &str, key: &impl IdempotencyKey<Shape>) -> Result<ToSettle, StoreError> {
+    let KeyText { text, doubt, .. } = written(key)?;
+    Ok(ToSettle { scoped: scoped(name, &text)?, doubt })
 }
 
 /// The name that [`scoped`] has put into a key.

@@ -4,11 +4,15 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use super::{
     backend::{AsyncIdempotencyStore, IdempotencyStore},
+    page::Page,
     records::{Records, Size},
     store::{Backend, Store},
     swap::{Swap, Swapped},
 };
-use crate::{error::StoreError, time::PerFunction};
+use crate::{
+    error::StoreError,
+    time::{Clock, PerFunction, poll_once},
+};
 
 const DEFAULT_LIMIT: Size = Size { records: 1_000_000, bytes: 256 << 20 };
 
@@ -21,7 +25,7 @@ const DEFAULT_LIMIT: Size = Size { records: 1_000_000, bytes: 256 << 20 };
 /// ```
 /// use retry_runtime::{RetryError, idempotency::MemoryStore, retryable};
 ///
-/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// #[retryable(idempotent(key = order, store = store, name = "payment", fingerprint = None), repeatable = true)]
 /// async fn pay(store: &MemoryStore, order: u64, receipt: u32) -> Result<u32, RetryError> {
 ///     Ok(receipt)
 /// }
@@ -103,10 +107,18 @@ impl IdempotencyStore for MemoryStore {
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         self.records.swap(swap)
     }
+
+    fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        poll_once(self.store.try_scan(prefix, cursor, &Clock::new(None, true)))
+    }
 }
 
 impl AsyncIdempotencyStore for MemoryStore {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         self.swap(swap)
+    }
+
+    async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.store.try_scan(prefix, cursor, &Clock::new(None, false)).await
     }
 }

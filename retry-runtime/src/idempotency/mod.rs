@@ -7,7 +7,7 @@
 //! use retry_runtime::retryable;
 //! use std::io;
 //!
-//! #[retryable(idempotent(key = order_id, fingerprint = cents))]
+//! #[retryable(idempotent(key = order_id, fingerprint = cents), in_doubt = not(io::ErrorKind::ConnectionRefused))]
 //! fn charge(order_id: u64, cents: u32, charges: &mut u32) -> io::Result<String> {
 //!     *charges += 1;
 //!     Ok(format!("receipt {charges}"))
@@ -19,9 +19,8 @@
 //! # Ok::<(), io::Error>(())
 //! ```
 //!
-//! Some repeats remain possible: retries within one claim repeat the body, and so can a crash between
-//! the side effect and the save, or a Redis failover. So pass
-//! [`idempotency_key`](crate::RetryContext::idempotency_key) on to any service that takes one.
+//! `in_doubt` says which errors leave the effect unknown. A key whose attempt ends so, or never ends, does not run again until
+//! it is [settled](Store::settle_as_done).
 
 // One call's steps.
 mod claim;
@@ -36,7 +35,11 @@ mod backend;
 #[cfg(feature = "test-util")]
 pub(crate) mod check;
 mod dispatch;
+mod flush;
+mod listing;
 mod memory;
+mod page;
+mod pending;
 #[cfg(feature = "redis")]
 mod redis;
 mod settle;
@@ -53,13 +56,16 @@ mod liveness;
 mod record;
 mod records;
 mod swap;
+mod tagged;
 
 #[cfg(feature = "redis")]
 pub use self::redis::RedisStore;
 pub use self::{
     backend::{AsyncIdempotencyStore, IdempotencyStore},
     key::IdempotencyKey,
+    listing::KeyInDoubt,
     memory::MemoryStore,
+    page::Page,
     request::{Idempotency, IdempotencyBuilder, KeyedRequest},
     settle::Settlement,
     store::Store,

@@ -1,30 +1,32 @@
-//! The bytes that a store holds for a key. Every later release must read formats 1 and 2.
+//! The bytes that a store holds for a key. Every later release must read formats 1, 2 and 3.
 //!
-//! Format 2 has the same layout, and is only for a result in JSON. All else is written in format 1.
-//!
-//! | Bytes | Content |
-//! |---|---|
-//! | 1 | the format's mark |
-//! | 1 | the state |
-//! | 16 | the owner's token |
-//! | 1 | 1 if there is a fingerprint, else 0 |
-//! | 32 | the fingerprint, or zeros |
-//! | the rest | the state's payload |
+//! The manual's page on idempotency has the layout. Each state is written in the earliest format that has it, and a release
+//! that does not know a record's format refuses the key.
 
 use std::time::Duration;
 
-use crate::error::{StoreError, StoreErrorKind};
+use crate::{
+    error::{StoreError, StoreErrorKind},
+    platform,
+    time::Clock,
+};
 
 const FORMAT_1: u8 = 1;
 const FORMAT_2: u8 = b'J';
+const FORMAT_3: u8 = 3;
 
 const RUNNING: u8 = b'R';
 const DONE: u8 = b'D';
 const UNSTORABLE: u8 = b'U';
 const IN_DOUBT: u8 = b'Q';
+const IN_DOUBT_UNDER_TRANSACTION: u8 = b'T';
+const SETTLED_AS_DONE: u8 = b'S';
+const SETTLED_AS_FAILED: u8 = b'F';
 
-/// All that comes before the payload.
-pub(super) type Head = [u8; 3 + size_of::<Token>() + size_of::<Fingerprint>()];
+const HEAD_BYTES: usize = 3 + size_of::<Token>() + size_of::<Fingerprint>();
+/// No record that can be a doubt is longer.
+pub(super) const DOUBT_BYTES: usize = HEAD_BYTES + 2 * size_of::<u64>();
+
 pub(super) type Token = [u8; 16];
 pub(super) type Fingerprint = [u8; 32];
 
@@ -35,18 +37,50 @@ pub(super) struct Owner {
     pub(super) fingerprint: Option<Fingerprint>,
 }
 
+/// Each `ttl` is how long to keep the settlement, if the key gets one.
 #[derive(Clone, Copy)]
 pub(super) enum State<'a> {
+    /// The store forgets it when its lease ends.
     Running,
+    /// The store keeps it, so its holder writes down when the lease ends.
+    RunningUntil {
+        ttl: Duration,
+        lease_ends: Duration,
+    },
     Done(StoredResult<&'a [u8]>),
     /// The body succeeded, but its result could not be kept.
     Unstorable {
         cause: &'a str,
     },
-    /// `ttl` is how long to keep the result, if the key is settled with one.
     InDoubt {
         ttl: Duration,
+        since: Duration,
+        is_under_transaction: bool,
     },
+    SettledAsDone {
+        ttl: Duration,
+        result: StoredResult<&'a [u8]>,
+    },
+    SettledAsFailed {
+        ttl: Duration,
+    },
+}
+
+impl State<'_> {
+    /// For how long the key has been in doubt, if it is.
+    pub(super) fn age_of_doubt(self, clock: &Clock) -> Option<Duration> {
+        match self {
+            // Leases run in real time, whatever the caller's clock.
+            Self::RunningUntil { lease_ends, .. } => platform::since_unix_epoch().checked_sub(lease_ends),
+            Self::InDoubt { since, .. } => Some(moment_on(clock).saturating_sub(since)),
+            _ => None,
+        }
+    }
+}
+
+/// The time since 1970, which in a test moves as the virtual or paused `clock` does.
+pub(super) fn moment_on(clock: &Clock) -> Duration {
+    platform::since_unix_epoch().saturating_add(clock.now()).saturating_sub(platform::now())
 }
 
 /// A body's result as a record holds it.
@@ -60,15 +94,9 @@ pub struct StoredResult<Bytes> {
 pub(super) enum Encoding {
     Cbor,
     Json,
-}
-
-impl Encoding {
-    fn format(self) -> u8 {
-        match self {
-            Self::Cbor => FORMAT_1,
-            Self::Json => FORMAT_2,
-        }
-    }
+    TaggedCbor,
+    /// Whoever settles a key may have no type to read the result back with, and so cannot choose.
+    TaggedCborAndJson,
 }
 
 impl StoredResult<Vec<u8>> {
@@ -79,67 +107,84 @@ impl StoredResult<Vec<u8>> {
 
 impl Owner {
     pub(super) fn record(&self, state: State<'_>) -> Vec<u8> {
-        let millis;
-        let (tag, payload): (u8, &[u8]) = match state {
-            State::Running => (RUNNING, &[]),
-            State::Done(result) => (DONE, result.bytes),
-            State::Unstorable { cause } => (UNSTORABLE, cause.as_bytes()),
-            State::InDoubt { ttl } => {
-                millis = u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX).to_be_bytes();
-                (IN_DOUBT, &millis)
+        let (format, tag, times, rest): (_, _, &[Duration], &[u8]) = match state {
+            State::Running => (FORMAT_1, RUNNING, &[], &[]),
+            State::RunningUntil { ttl, lease_ends } => (FORMAT_3, RUNNING, &[ttl, lease_ends], &[]),
+            State::Done(StoredResult { encoding: Encoding::Cbor, bytes }) => (FORMAT_1, DONE, &[], bytes),
+            State::Done(StoredResult { encoding: Encoding::Json, bytes }) => (FORMAT_2, DONE, &[], bytes),
+            State::Done(result) => (FORMAT_3, DONE, &[], result.bytes),
+            State::Unstorable { cause } => (FORMAT_1, UNSTORABLE, &[], cause.as_bytes()),
+            State::InDoubt { ttl, since, is_under_transaction } => {
+                (FORMAT_3, if is_under_transaction { IN_DOUBT_UNDER_TRANSACTION } else { IN_DOUBT }, &[ttl, since], &[])
             }
+            State::SettledAsDone { ttl, result } => (FORMAT_3, SETTLED_AS_DONE, &[ttl], result.bytes),
+            State::SettledAsFailed { ttl } => (FORMAT_3, SETTLED_AS_FAILED, &[ttl], &[]),
         };
-        let format = if let State::Done(result) = state { result.encoding.format() } else { FORMAT_1 };
-        [&self.head(format, tag), payload].concat()
+        let mut record = Vec::with_capacity(DOUBT_BYTES + rest.len());
+        record.extend([format, tag]);
+        record.extend(self.token);
+        record.push(self.fingerprint.is_some().into());
+        record.extend(self.fingerprint.unwrap_or_default());
+        record.extend(times.iter().flat_map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX).to_be_bytes()));
+        record.extend_from_slice(rest);
+        record
     }
+}
 
-    /// The record of [`State::Done`], in the result's own buffer.
-    pub(super) fn record_around(&self, StoredResult { encoding, mut bytes }: StoredResult<Vec<u8>>) -> Vec<u8> {
-        let head = self.head(encoding.format(), DONE);
-        bytes.extend_from_slice(&head);
-        bytes.rotate_right(head.len());
-        bytes
-    }
-
-    /// The record of [`State::Running`], which has no payload.
-    pub(super) fn claim(&self) -> Head {
-        self.head(FORMAT_1, RUNNING)
-    }
-
-    fn head(&self, format: u8, tag: u8) -> Head {
-        let mut head = [0; size_of::<Head>()];
-        (head[0], head[1], head[18]) = (format, tag, self.fingerprint.is_some().into());
-        head[2..18].copy_from_slice(&self.token);
-        head[19..].copy_from_slice(&self.fingerprint.unwrap_or_default());
-        head
-    }
+/// Whether the record is a doubt, or can become one with no further write.
+pub(super) fn may_be_doubt(record: &[u8]) -> bool {
+    matches!(record, [FORMAT_1, IN_DOUBT, ..] | [FORMAT_3, RUNNING | IN_DOUBT | IN_DOUBT_UNDER_TRANSACTION, ..])
 }
 
 pub(super) fn read(record: &[u8]) -> Result<(Owner, State<'_>), StoreError> {
-    let fields = match record {
-        [FORMAT_1, rest @ ..] => read_fields(rest, Encoding::Cbor),
-        [FORMAT_2, rest @ ..] => read_fields(rest, Encoding::Json),
-        [version, ..] => {
-            let message = format!("the key's record has the unknown version {version}");
-            return Err(StoreError::of(StoreErrorKind::InvalidRecord, message));
-        }
-        [] => None,
-    };
-    fields.ok_or_else(|| StoreError::of(StoreErrorKind::InvalidRecord, "the key's record is unreadable"))
+    if let Some(version) = record.first().filter(|mark| ![FORMAT_1, FORMAT_2, FORMAT_3].contains(mark)) {
+        let message = format!("the key's record has the unknown version {version}");
+        return Err(StoreError::of(StoreErrorKind::InvalidRecord, message));
+    }
+    read_fields(record).ok_or_else(|| StoreError::of(StoreErrorKind::InvalidRecord, "the key's record is unreadable"))
 }
 
-fn read_fields(record: &[u8], encoding: Encoding) -> Option<(Owner, State<'_>)> {
-    let (&tag, rest) = record.split_first()?;
+fn read_fields(record: &[u8]) -> Option<(Owner, State<'_>)> {
+    let (&[format, tag], rest) = record.split_first_chunk()?;
     let (&token, rest) = rest.split_first_chunk()?;
     let (&has_fingerprint, rest) = rest.split_first()?;
     let (&fingerprint, payload) = rest.split_first_chunk()?;
-    let state = match tag {
+    let state =
+        if format == FORMAT_3 { read_format_3(tag, payload) } else { read_earlier_format(format, tag, payload) }?;
+    let fingerprint = (has_fingerprint == 1).then_some(fingerprint);
+    (has_fingerprint <= 1).then_some((Owner { token, fingerprint }, state))
+}
+
+fn read_earlier_format(format: u8, tag: u8, payload: &[u8]) -> Option<State<'_>> {
+    let encoding = if format == FORMAT_1 { Encoding::Cbor } else { Encoding::Json };
+    Some(match tag {
         RUNNING if payload.is_empty() => State::Running,
         DONE => State::Done(StoredResult { encoding, bytes: payload }),
         UNSTORABLE => State::Unstorable { cause: std::str::from_utf8(payload).ok()? },
-        IN_DOUBT => State::InDoubt { ttl: Duration::from_millis(u64::from_be_bytes(payload.try_into().ok()?)) },
+        IN_DOUBT => State::InDoubt { ttl: time(payload)?, since: Duration::ZERO, is_under_transaction: false },
         _ => return None,
-    };
-    let fingerprint = (has_fingerprint == 1).then_some(fingerprint);
-    (has_fingerprint <= 1).then_some((Owner { token, fingerprint }, state))
+    })
+}
+
+fn read_format_3(tag: u8, payload: &[u8]) -> Option<State<'_>> {
+    if tag == DONE {
+        return Some(State::Done(StoredResult { encoding: Encoding::TaggedCbor, bytes: payload }));
+    }
+    let (ttl, rest) = payload.split_at_checked(size_of::<u64>())?;
+    let ttl = time(ttl)?;
+    Some(match tag {
+        RUNNING => State::RunningUntil { ttl, lease_ends: time(rest)? },
+        IN_DOUBT | IN_DOUBT_UNDER_TRANSACTION => {
+            State::InDoubt { ttl, since: time(rest)?, is_under_transaction: tag != IN_DOUBT }
+        }
+        SETTLED_AS_DONE => {
+            State::SettledAsDone { ttl, result: StoredResult { encoding: Encoding::TaggedCborAndJson, bytes: rest } }
+        }
+        SETTLED_AS_FAILED if rest.is_empty() => State::SettledAsFailed { ttl },
+        _ => return None,
+    })
+}
+
+fn time(bytes: &[u8]) -> Option<Duration> {
+    Some(Duration::from_millis(u64::from_be_bytes(bytes.try_into().ok()?)))
 }

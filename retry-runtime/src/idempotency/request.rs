@@ -3,7 +3,7 @@
 use std::{borrow::Cow, cell::Cell, fmt, sync::Arc, time::Duration};
 
 use rand::{TryRng, rngs::SysRng};
-use retry_options::{Given, MIN_LEASE};
+use retry_options::Given;
 use serde::Serialize;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     digest::Digester,
-    error::{ConfigError, StoreError},
+    error::{ConfigError, RetryError, StoreError},
     validation::validate,
 };
 
@@ -30,7 +30,7 @@ use crate::{
 /// let template = RetryTemplate::default();
 /// let pay = |receipt: u32| {
 ///     let request = payments.request("order-7").fingerprint(&1999);
-///     template.call().idempotent(request, io::Error::from).execute(|_| Ok(receipt))
+///     template.call().idempotent(request, io::Error::from).repeatable(true).execute(|_| Ok(receipt))
 /// };
 /// assert_eq!((pay(1)?, pay(2)?), (1, 1));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -72,7 +72,13 @@ impl Idempotency {
     }
 
     pub(crate) fn request_by_ref<Shape>(&self, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
-        KeyedRequest { settings: self.clone(), key: key::text(self.name(), key), fingerprint: None }
+        KeyedRequest { settings: self.clone(), key: key::text(key), fingerprint: None }
+    }
+
+    /// Refuses a `ttl` or a `lease` that an attribute's expression has given. The builder has checked any other.
+    pub(super) fn check(&self) -> Result<(), RetryError> {
+        validate(|problems| problems.idempotency(None, Given::Known(self.ttl()), Given::Known(self.lease())))
+            .map_err(RetryError::Config)
     }
 
     pub(super) fn name(&self) -> &str {
@@ -127,13 +133,13 @@ impl IdempotencyBuilder {
         self
     }
 
-    /// How long a stored result or an in-doubt marker is kept: 24 hours by default.
+    /// How long a stored result is kept: 24 hours by default. A doubt is kept until it is settled.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.ttl = ttl;
         self
     }
 
-    /// How long the key stays blocked after the call that holds it has died: 30 s by default, 10 ms at least.
+    /// How long the key counts as in progress after the call that holds it has died: 30 s by default, 10 ms at least.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
         self
@@ -151,27 +157,15 @@ impl IdempotencyBuilder {
     ///
     /// For whatever `idempotent(..)` refuses in the attribute.
     pub fn build(self) -> Result<Idempotency, ConfigError> {
-        self.check()?;
+        validate(|problems| problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease)))?;
         Ok(self.build_unchecked())
     }
 
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        validate(|problems| {
-            problems.idempotency(Some(&self.name), Given::Known(self.ttl), Given::Known(self.lease));
-        })
-    }
-
-    /// Makes the settings, with a lease that is too short raised to the least.
+    /// Makes the settings, and leaves it to each call to refuse them.
     pub(crate) fn build_unchecked(self) -> Idempotency {
         let store = self.store.unwrap_or_else(|| MemoryStore::shared().into());
         Idempotency {
-            inner: Arc::new(Inner {
-                name: self.name,
-                store,
-                ttl: self.ttl,
-                lease: self.lease.max(MIN_LEASE),
-                wait: self.wait,
-            }),
+            inner: Arc::new(Inner { name: self.name, store, ttl: self.ttl, lease: self.lease, wait: self.wait }),
         }
     }
 }
@@ -184,7 +178,7 @@ impl IdempotencyBuilder {
 /// let (template, payments) = (RetryTemplate::default(), Idempotency::builder("payment").build()?);
 /// let pay = |cents: u32| {
 ///     let request = payments.request("order-7").fingerprint(&cents);
-///     template.call().idempotent(request, RetryError::from).execute(|_| Ok(cents))
+///     template.call().idempotent(request, RetryError::from).repeatable(true).execute(|_| Ok(cents))
 /// };
 /// assert_eq!(pay(1999), Ok(1999));
 /// assert_eq!(pay(5), Err(RetryError::KeyReused));

@@ -38,7 +38,7 @@ pub(super) fn digest_of(key: &str) -> Digest {
 ///     }
 /// }
 ///
-/// #[retryable(idempotent(key = order, store = store, name = "payment"))]
+/// #[retryable(idempotent(key = order, store = store, name = "payment"), repeatable = true)]
 /// fn pay(store: &Store, order: u64) -> io::Result<u64> {
 ///     Ok(order)
 /// }

@@ -15,7 +15,7 @@ use std::{
 use super::{
     claim::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
     codec::{Codec, Encoded},
-    record::{Owner, State, StoredResult},
+    record::{self, Owner, State, StoredResult},
     request::{Idempotent, KeyedRequest},
     swap::LONGEST_TIME,
     transaction_guard::TransactionGuard,
@@ -25,6 +25,7 @@ use crate::{
     error::{RetryError, StoreError},
     observe::{RetryContext, telemetry},
     sync::lock,
+    time::Clock,
 };
 
 /// How long a retry waits for its key whatever `wait` says, since the holder may be this call's last attempt, still ending.
@@ -42,6 +43,8 @@ struct Entries {
     /// It is set from when the key is found held until it is next asked for.
     polling: Option<Polling>,
     has_unanswered_commit: bool,
+    /// Set if a call inside the body has ended in doubt, which no rollback undoes.
+    has_doubt: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +70,10 @@ impl TransactionLog {
     /// The verdict on the attempt that has just ended, if it has one.
     pub(crate) fn take_verdict(&self) -> Option<KeyVerdict> {
         lock(&self.entries).verdict.take()
+    }
+
+    pub(crate) fn note_doubt(&self) {
+        lock(&self.entries).has_doubt = true;
     }
 
     pub(crate) fn has_unanswered_commit(&self) -> bool {
@@ -132,6 +139,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     ) -> Result<Open<S, E>, Outcome<T, E>> {
         let polling = lock(&self.log.entries).polling.take();
         let refuse = |error| Err(self.refuse("claim", error));
+        self.request.settings.check().map_err(refuse)?;
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
         let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key, self.ttl()))).await;
         let record = match begun {
@@ -146,14 +154,18 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
             None => return Err(refuse(RetryError::Store(timeout_ended()))),
         };
         let decode = |result: StoredResult<Vec<u8>>| (self.codec.decode)(result.as_slice());
-        Err(match result_in(&record, &owner).and_then(|result| decode(result).map_err(RetryError::Store)) {
-            Ok(value) => {
-                lock(&self.log.entries).verdict = Some(KeyVerdict::Replayed);
-                Ok(Ok(value))
-            }
-            Err(RetryError::InProgress) => Err(self.wait_or_refuse(&context, polling)),
-            Err(error) => refuse(error),
-        })
+        Err(
+            match result_in(&record, &owner, self.request.settings.name(), &context.clock)
+                .and_then(|result| decode(result).map_err(RetryError::Store))
+            {
+                Ok(value) => {
+                    lock(&self.log.entries).verdict = Some(KeyVerdict::Replayed);
+                    Ok(Ok(value))
+                }
+                Err(RetryError::InProgress) => Err(self.wait_or_refuse(&context, polling)),
+                Err(error) => refuse(error),
+            },
+        )
     }
 
     /// Commits a success together with its record, and rolls anything else back.
@@ -184,6 +196,29 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
                 "the body has ended its transaction, or has ignored an error that did; its later writes may have committed",
             )),
         }
+    }
+
+    /// Leaves the key in doubt if a call inside the body has ended so. That takes a transaction of its own, since the
+    /// body's writes must not commit.
+    pub async fn save_doubt(&self) {
+        if !lock(&self.log.entries).has_doubt {
+            return;
+        }
+        let name = self.request.settings.name();
+        telemetry::key_in_doubt(name, "a call inside its transaction has ended in doubt");
+        if let Err(error) = self.write_doubt().await {
+            telemetry::save_lost(name, &error, false);
+        }
+    }
+
+    async fn write_doubt(&self) -> Result<(), StoreError> {
+        let (key, owner) = self.request.key_and_owner()?;
+        let since = record::moment_on(&Clock::new(None, false));
+        let record = owner.record(State::InDoubt { ttl: self.ttl(), since, is_under_transaction: true });
+        let begun = self.store.begin_with_key(&key, LONGEST_TIME).await.map_err(StoreError::new)?;
+        let Begun::Holding(transaction) = begun else { return Err(StoreError::new("another call has taken the key")) };
+        let committed = self.store.commit_with_record(transaction, &key, &record, LONGEST_TIME).await;
+        committed.map_err(|_| StoreError::new("the commit has failed"))
     }
 
     /// A whole attempt, for a body that takes its transaction by value.

@@ -67,7 +67,7 @@ use std::{error::Error, fmt, ops::DerefMut, sync::Arc, time::Duration};
 ///     }
 /// }
 ///
-/// #[retryable(idempotent(key = order, store = database, name = "deposit", transaction = balance))]
+/// #[retryable(idempotent(key = order, fingerprint = cents, store = database, name = "deposit", transaction = balance))]
 /// async fn deposit(database: &Database, order: u64, cents: i64) -> io::Result<i64> {
 ///     *balance += cents;
 ///     Ok(*balance)

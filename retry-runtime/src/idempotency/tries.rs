@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::swap::Answer;
+use crate::error::StoreError;
 
 /// How many tries a caller waits for.
 pub(super) const QUICK_TRIES: usize = 3;
@@ -22,11 +22,11 @@ pub(super) fn pause_after(failures: usize) -> Duration {
 }
 
 /// Makes up to [`QUICK_TRIES`], and no further one that could not start by `start_by`.
-pub(super) async fn quickly<Try: Future<Output = Answer>, Pause: Future<Output = ()>>(
+pub(super) async fn quickly<T, Try: Future<Output = Result<T, StoreError>>, Pause: Future<Output = ()>>(
     start_by: Instant,
     try_swap: impl Fn() -> Try,
     pause: impl Fn(Duration) -> Pause,
-) -> Answer {
+) -> Result<T, StoreError> {
     let mut answer = try_swap().await;
     for failures in 1..QUICK_TRIES {
         if answer.is_ok() || Instant::now() + pause_after(failures) >= start_by {

@@ -29,20 +29,28 @@ pub struct Matcher<E> {
     /// Whether it begins with a `..` that no list has filled, which then stands for the option's default.
     pub(crate) inherits: bool,
     inherited: Option<Arc<Self>>,
+    /// The first of its matchers that `#[error(transparent)]` could hide.
+    hidden: Option<&'static str>,
 }
 
 pub fn new_matcher<E>(
     spellings: &'static [&'static str],
+    could_be_hidden: &[bool],
     inherits: bool,
     test: impl Fn(Subject<'_, E>) -> Matches + Send + Sync + 'static,
 ) -> Matcher<E> {
-    Matcher { spellings, test: Arc::new(test), inherits, inherited: None }
+    let hidden =
+        spellings.iter().zip(could_be_hidden).find(|(_, is_hidden)| **is_hidden).map(|(spelling, _)| *spelling);
+    Matcher { spellings, test: Arc::new(test), inherits, inherited: None, hidden }
 }
 
 impl<E> Matcher<E> {
     /// The errors that pass `test`, for code without macros. It counts as a pattern on the error itself.
     pub fn from_fn(test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        new_matcher(&[], false, move |subject| Matches { by_pattern: test(subject.error).into(), ..Matches::default() })
+        new_matcher(&[], &[], false, move |subject| Matches {
+            by_pattern: test(subject.error).into(),
+            ..Matches::default()
+        })
     }
 
     /// Whether `error` or one of its causes is in the set.
@@ -60,6 +68,22 @@ impl<E> Matcher<E> {
             (self.inherits, self.inherited) = (earlier.inherits, Some(Arc::new(earlier)));
         }
         *option = Some(self);
+    }
+
+    pub(crate) fn hidden(&self) -> Option<&'static str> {
+        self.lists().find_map(|list| list.hidden)
+    }
+
+    /// Refuses a list for `option` that could match nothing where it seems to match.
+    pub(crate) fn check_visibility(list: Option<&Self>, option: &'static str, problems: &mut Problems) {
+        if let Some(hidden) = list.and_then(Self::hidden) {
+            problems.add(
+                option,
+                format!(
+                    "`#[error(transparent)]` could hide `{hidden}` from `{option}`; name the variant that holds it"
+                ),
+            );
+        }
     }
 
     /// This list, and each that it has inherited.

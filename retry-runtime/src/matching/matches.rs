@@ -37,6 +37,7 @@ pub struct Matches {
 }
 
 impl Matches {
+    pub(crate) const NONE: Self = Self { by_pattern: 0, by_variant: 0, by_type: 0 };
     /// A match that is too broad to win over any exclusion.
     pub(crate) const ANY: Self = Self { by_pattern: 0, by_variant: 0, by_type: 1 };
 

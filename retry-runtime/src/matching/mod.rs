@@ -2,6 +2,7 @@
 
 mod as_error;
 pub(crate) mod causes;
+pub(crate) mod hiding;
 mod matcher;
 mod matches;
 mod rules;

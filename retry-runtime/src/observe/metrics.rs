@@ -46,7 +46,9 @@ pub(super) const LOST_SAVES: Counter =
     counter("retry_store_lost_saves_total", "Saves to an idempotency store that were given up");
 #[cfg(feature = "idempotency")]
 pub(super) const STORE_WARNINGS: Counter =
-    counter("retry_store_warnings_total", "Keys with an empty part, and memory stores nearly full");
+    counter("retry_store_warnings_total", "Memory stores nearly full, and keys that were settled wrongly");
+#[cfg(feature = "idempotency")]
+pub(super) const DOUBTS: Counter = counter("retry_doubts_total", "Idempotency keys that were left or found in doubt");
 
 pub(super) const WAITS: Histogram =
     Histogram { name: "retry_wait_seconds", unit: "seconds", description: "Waits between attempts" };

@@ -146,9 +146,9 @@ pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::e
 
 /// Reports a result or an in-doubt marker that will never be saved.
 #[cfg(feature = "idempotency")]
-pub(crate) fn save_lost(name: &str, error: &crate::error::StoreError) {
+pub(crate) fn save_lost(name: &str, error: &crate::error::StoreError, has_lasting_claim: bool) {
     #[cfg(feature = "tracing")]
-    tracing::error!(target: "retry", name, error = error.to_string(), "giving up a save; its key can run again");
+    tracing::error!(target: "retry", name, error = error.to_string(), "giving up a save; its key {}", if has_lasting_claim { "is not this call's any more, or is in doubt" } else { "can run again" });
     if metrics::ENABLED {
         metrics::LOST_SAVES.add(1, &[("name", name)]);
     }
@@ -163,12 +163,21 @@ pub(crate) fn store_nearly_full(name: &str, records: usize, bytes: usize) {
     }
 }
 
-/// Reports an empty part by its number, since the others come from the arguments.
+/// Reports a key that will not run again until somebody settles it.
 #[cfg(feature = "idempotency")]
-pub(crate) fn empty_key_part(name: &str, part: usize) {
+pub(crate) fn key_in_doubt(name: &str, cause: &'static str) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", name, part, "an idempotency key has an empty part; if it may be missing, make it an `Option`");
+    tracing::error!(target: "retry", name, cause, "an idempotency key is in doubt");
     if metrics::ENABLED {
-        metrics::STORE_WARNINGS.add(1, &[("name", name), ("warning", "empty_key_part")]);
+        metrics::DOUBTS.add(1, &[("name", name)]);
+    }
+}
+
+#[cfg(feature = "idempotency")]
+pub(crate) fn settled_otherwise(name: &str) {
+    #[cfg(feature = "tracing")]
+    tracing::error!(target: "retry", name, "a call has succeeded after its key was settled otherwise");
+    if metrics::ENABLED {
+        metrics::STORE_WARNINGS.add(1, &[("name", name), ("warning", "settled_otherwise")]);
     }
 }

@@ -260,6 +260,8 @@ impl<E> RetryTemplateBuilder<E> {
             for conflict in conflicts(|option| settings.is_set(option)) {
                 problems.add(conflict.option, conflict.message());
             }
+            Matcher::check_visibility(settings.rules.in_doubt.as_ref(), "in_doubt", problems);
+            Matcher::check_visibility(settings.rules.not_recoverable.as_ref(), "not_recoverable", problems);
             Matcher::check_lists(settings.rules.include.as_ref(), settings.rules.exclude.as_ref(), problems);
             if let Some(policy) = &settings.policy {
                 problems.add_error("policy", policy.validate());

@@ -47,6 +47,7 @@ pub struct RetryCall<'a, T, E, Kind = AnyError> {
     template: Current<'a, Kind>,
     hooks: CallHooks<'a, T, E>,
     may_hedge: bool,
+    repeatable: Option<bool>,
     label: Option<Label>,
     timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
@@ -80,6 +81,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             template,
             hooks: CallHooks::default(),
             may_hedge: true,
+            repeatable: None,
             label: None,
             timeout: None,
             breaker: None,
@@ -143,10 +145,29 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
 
     /// Errors after which the effect may have happened, beside the template's. They are not retried.
     ///
-    /// In an `idempotent` call this is the attribute's `idempotent(in_doubt = ..)`, and leaves the key in doubt. In any
-    /// other it is as the [builder's](crate::RetryTemplateBuilder::in_doubt).
+    /// They are added to the [template's](crate::RetryTemplateBuilder::in_doubt).
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
         errors.assign_to(&mut self.hooks.in_doubt);
+        self
+    }
+
+    /// Takes back the template's `in_doubt`, as the attribute's `in_doubt = None` does.
+    pub fn no_in_doubt(mut self) -> Self {
+        (self.hooks.in_doubt, self.hooks.drops_in_doubt) = (None, true);
+        self
+    }
+
+    /// As the [builder's](crate::RetryTemplateBuilder::repeatable), for this call.
+    pub fn repeatable(mut self, is_repeatable: bool) -> Self {
+        self.repeatable = Some(is_repeatable);
+        self
+    }
+
+    /// For a call whose attempts send a key that was made for it alone. An error that passes `test` can be retried under
+    /// that key, but a new call would make another. So unless a later attempt succeeds, the call ends in doubt, as it does
+    /// after an attempt that is cut off.
+    pub fn may_have_run(mut self, test: impl Fn(&E) -> bool + Send + Sync + 'a) -> Self {
+        self.hooks.may_have_run = Some(Box::new(test));
         self
     }
 
@@ -274,7 +295,9 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
             transactional.run(context, &operation).await.unwrap_or_else(|error| Err(map_error(error)))
         };
         let entry = Entry { transaction: Some(transactional.log()), ..Entry::of::<F>(false) };
-        self.run(entry, attempt, None::<NoRecovery<T, E>>).await
+        let result = self.run(entry, attempt, None::<NoRecovery<T, E>>).await;
+        transactional.save_doubt().await;
+        result
     }
 
     /// Calls the fallback `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
@@ -332,9 +355,16 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     ) -> Result<T, E> {
         let (template, listeners) = (&*self.template, self.template.listeners(&[]));
         let inherited = template.options(&listeners);
+        if let Some(error) = self.hooks.refusal(template) {
+            return Err(error);
+        }
         let options = Options {
             caller: entry.caller,
-            limits: &Limits { timeout: earlier(self.timeout, template.limits.timeout), ..template.limits },
+            limits: &Limits {
+                timeout: earlier(self.timeout, template.limits.timeout),
+                repeatable: self.repeatable.or(template.limits.repeatable),
+                ..template.limits
+            },
             label: inherited.label.or(self.label.as_ref()),
             circuit_breaker: self.breaker.as_ref().or(inherited.circuit_breaker),
             budget: self.budget.as_ref().or(inherited.budget),
@@ -348,7 +378,8 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
             shows_context: true,
             has_recovery: recover.is_some(),
             has_until: self.hooks.until.is_some(),
-            has_in_doubt: inherited.has_in_doubt || self.hooks.in_doubt.is_some(),
+            has_in_doubt: (inherited.has_in_doubt && !self.hooks.drops_in_doubt) || self.hooks.in_doubt.is_some(),
+            has_own_key: self.hooks.may_have_run.is_some(),
             ..inherited
         };
         let mut call = Call::new(&options);

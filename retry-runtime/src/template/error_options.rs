@@ -58,9 +58,15 @@ impl<E> RetryTemplateBuilder<E> {
     }
 
     /// Errors after which the effect may have happened. They are never retried, reach no catch-all, and count against
-    /// the breaker. With this set, an attempt that `attempt_timeout` cuts off is in doubt too.
+    /// the breaker. With this set, an attempt that is cut off, panics or is dropped is in doubt too.
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
         errors.assign_to(&mut self.settings.rules.in_doubt);
+        self
+    }
+
+    /// Takes back the `in_doubt` of the template that this builder came from.
+    pub fn no_in_doubt(mut self) -> Self {
+        self.settings.rules.in_doubt = None;
         self
     }
 

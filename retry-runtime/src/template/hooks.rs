@@ -8,6 +8,7 @@ use crate::{
     error::RetryError,
     idempotency::Codec,
     matching::{Covers, Matcher},
+    validation::validate,
 };
 
 type Callback<'a, T, Answer> = Box<dyn Fn(&T) -> Answer + Send + Sync + 'a>;
@@ -17,6 +18,9 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) until: Option<Callback<'a, T, bool>>,
     pub(super) retry_after_ok: Option<Callback<'a, T, Option<Duration>>>,
     pub(super) in_doubt: Option<Matcher<E>>,
+    /// Set if the template's `in_doubt` is taken back.
+    pub(super) drops_in_doubt: bool,
+    pub(super) may_have_run: Option<Callback<'a, E, bool>>,
     pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
     pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
@@ -30,6 +34,8 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             until: None,
             retry_after_ok: None,
             in_doubt: None,
+            drops_in_doubt: false,
+            may_have_run: None,
             classify: None,
             map_error: None,
             before_retry: None,
@@ -60,12 +66,28 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         if let Some(classify) = &self.classify {
             assessment = assessment.class(classify(error));
         }
-        if let Some(in_doubt) = &self.in_doubt {
-            let answer = ListAnswer::new(in_doubt.test(subject), true);
-            let has_key = self.codec.is_some();
-            assessment = if has_key { assessment.key_in_doubt(answer) } else { assessment.in_doubt(answer) };
+        match &self.in_doubt {
+            Some(own) if own.hidden().is_some() => assessment = assessment.class(ErrorClass::InDoubt),
+            Some(own) => assessment = assessment.in_doubt(ListAnswer::new(own.test(subject), !self.drops_in_doubt)),
+            None if self.drops_in_doubt => assessment = assessment.in_doubt(ListAnswer::EMPTY),
+            None => {}
+        }
+        if let Some(test) = &self.may_have_run {
+            assessment = assessment.may_have_run(subject.timed_out() || test(error));
         }
         template.verdict(assessment, subject)
+    }
+
+    /// The error for an `in_doubt` of this call's that could miss an error, if there is a way to make one. Without that,
+    /// [`Self::verdict`] takes every error to be in doubt.
+    pub(super) fn refusal<Kind: Covers<E>>(&self, template: &Settings<Kind>) -> Option<E> {
+        let list = self.in_doubt.as_ref()?;
+        let error =
+            RetryError::Config(validate(|problems| Matcher::check_visibility(Some(list), "in_doubt", problems)).err()?);
+        match &self.map_error {
+            Some(map_error) => Some(map_error(error)),
+            None => template.map_error(error).ok(),
+        }
     }
 
     /// Turns the runtime's `error` into an `E`, by this call's `map_error` or else its template's.

@@ -16,5 +16,5 @@ mod wrapped;
 pub(crate) use self::waits::Waits;
 pub use self::{
     builder::RetryTemplateBuilder, call::RetryCall, handle::RetryTemplate, hooks::missing_map_error, live::Current,
-    wrapped::Wrapped,
+    settings::Settings, wrapped::Wrapped,
 };

@@ -29,7 +29,7 @@ pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 /// Parks the thread until `future` ends or `limit` has passed.
-pub(super) fn block_on_within(future: impl Future<Output = ()>, limit: Duration) {
+pub(crate) fn block_on_within(future: impl Future<Output = ()>, limit: Duration) {
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     let mut future = pin!(future);
     let started = Instant::now();

@@ -41,12 +41,15 @@ use self::browser_timer as default_timer;
 use self::native_timer as default_timer;
 #[cfg(feature = "test-util")]
 pub use self::virtual_clock::VirtualClock;
-#[cfg(feature = "idempotency")]
-pub(crate) use self::{blocking::block_on, pause::first_of};
 #[cfg(feature = "std")]
 pub use self::{
     blocking::poll_once, clock::SleeperSource, isolated::PerFunction, pause::Pause, retry_after::parse_retry_after,
     stop::StopSignal,
+};
+#[cfg(feature = "idempotency")]
+pub(crate) use self::{
+    blocking::{block_on, block_on_within},
+    pause::first_of,
 };
 #[cfg(feature = "std")]
 pub(crate) use self::{

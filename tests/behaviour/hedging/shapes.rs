@@ -59,13 +59,13 @@ fn methods_can_hedge_in_a_block_and_under_async_trait() {
 
     #[enable_retry(max_attempts = 2, context = ctx, in_doubt = Fault::Denied)]
     impl Client {
-        #[retryable(hedge(after = 1), in_doubt = [])]
+        #[retryable(hedge(after = 1), in_doubt = None)]
         async fn lent(&self) -> Result<u32, Fault> {
             hang_at_first(ctx).await;
             Ok(self.0)
         }
 
-        #[retryable(hedge(after = 1), in_doubt = [])]
+        #[retryable(hedge(after = 1), in_doubt = None)]
         async fn shared(self: Arc<Self>) -> Result<u32, Fault> {
             hang_at_first(ctx).await;
             self.lent().await

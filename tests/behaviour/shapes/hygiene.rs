@@ -35,7 +35,7 @@ mod bare {
             attempt_timeout = 500,
             circuit_breaker(failures = 9),
             listeners = [journal],
-            idempotent(key = text),
+            idempotent(key = text, fingerprint = None), repeatable = true,
             label = "bare",
         )]
         pub async fn call(

@@ -6,7 +6,7 @@ use retry_runtime::{RetryError, StoreError, StoreErrorKind, idempotency::RedisSt
 
 use super::{Server, server::store_at};
 
-#[retryable(idempotent(key = "secret-order", store = store, name = "pay"))]
+#[retryable(idempotent(key = "secret-order", store = store, name = "pay"), repeatable = true)]
 fn pay(store: &RedisStore) -> Result<u32, RetryError> {
     Ok(1)
 }

@@ -7,12 +7,12 @@ use retry_runtime::{idempotency::RedisStore, retryable};
 use super::{Server, proxy::Proxy, server::store_at};
 use crate::support::{PayError, store_error};
 
-#[retryable(max_attempts = 1, keep = body, idempotent(key = key, store = store, name = "pay"))]
+#[retryable(max_attempts = 1, keep = body, idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
 fn pay(store: &RedisStore, key: &str, mut body: impl FnMut() -> Result<u32, PayError>) -> Result<u32, PayError> {
     body()
 }
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
 async fn pay_async(store: &RedisStore, key: &str, receipt: u32) -> Result<u32, PayError> {
     Ok(receipt)
 }

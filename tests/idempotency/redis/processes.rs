@@ -15,7 +15,7 @@ const URL: &str = "RETRY_TEST_CHILD_OF";
 /// Tells a child's own lines from the test harness's.
 const SAYS: &str = "child says: ";
 
-#[retryable(max_attempts = 1, keep = body, idempotent(key = key, store = store, name = "pay", lease = lease, wait = wait))]
+#[retryable(max_attempts = 1, keep = body, idempotent(key = key, store = store, name = "pay", lease = lease, wait = wait, fingerprint = None), repeatable = true)]
 fn pay(
     store: &RedisStore,
     key: u32,

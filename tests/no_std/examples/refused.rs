@@ -20,7 +20,7 @@ pub fn needs_a_lock(all: u8) -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(idempotent(key = 1))]
+#[retryable(idempotent(key = 1), repeatable = true)]
 pub fn needs_a_store() -> Result<(), ()> {
     Ok(())
 }

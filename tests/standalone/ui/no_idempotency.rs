@@ -1,4 +1,4 @@
-#[again::retryable(crate = again, idempotent(key = order))]
+#[again::retryable(crate = again, idempotent(key = order), repeatable = true)]
 fn pay(order: u32) -> std::io::Result<u32> {
     Ok(order)
 }

@@ -1,6 +1,6 @@
 //! A store that was used before a `fork`.
 
-use std::{sync::Arc, thread::sleep};
+use std::thread::sleep;
 
 use retry_runtime::RetryError;
 

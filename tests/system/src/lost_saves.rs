@@ -1,9 +1,6 @@
 //! A save that is given up is reported from the store's own thread, so only a global subscriber and recorder hear it.
 
-use std::sync::Arc;
-
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
-use retry_runtime::idempotency;
 
 use crate::{
     child::{in_child, take_turn},

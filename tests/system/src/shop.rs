@@ -1,6 +1,6 @@
 //! The functions that the tests call.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use retry_runtime::{
     RetryError, StoreError,
@@ -12,14 +12,14 @@ pub use retry_runtime::idempotency::Store;
 
 pub const LEASE: Duration = Duration::from_secs(1);
 
-#[retryable(max_attempts = 1, keep = body, idempotent(key = order, store = store, name = "pay", lease = LEASE))]
+#[retryable(max_attempts = 1, keep = body, idempotent(key = order, store = store, name = "pay", lease = LEASE, fingerprint = None), repeatable = true)]
 pub fn pay(store: &Store, order: u32, mut body: impl FnMut() -> u32) -> Result<u32, RetryError> {
     Ok(body())
 }
 
 /// The receipt is the order's number.
 pub fn pay_async(store: &Store, order: u32) -> Result<u32, RetryError> {
-    #[retryable(max_attempts = 1, sleeper = |_| async {}, idempotent(key = order, store = store, name = "pay"))]
+    #[retryable(max_attempts = 1, sleeper = |_| async {}, idempotent(key = order, store = store, name = "pay"), repeatable = true)]
     async fn pay(store: &Store, order: u32) -> Result<u32, RetryError> {
         Ok(order)
     }

@@ -1,6 +1,6 @@
 //! A server that takes only TLS and wants a password, through the `redis` crate's sync TLS features.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use redis::{Client, TlsCertificates};
 use retry_runtime::{StoreErrorKind, idempotency::RedisStore};

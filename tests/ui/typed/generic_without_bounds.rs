@@ -22,7 +22,7 @@ pub fn numbers<N, D>(count: N, time: D) -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(idempotent(key = 1, store = store, name = "stored"))]
+#[retryable(idempotent(key = 1, store = store, name = "stored", fingerprint = None), repeatable = true)]
 pub fn stored<S, T>(store: S, make: fn() -> T) -> io::Result<T> {
     Ok(make())
 }

@@ -12,12 +12,12 @@ impl AsyncIdempotencyStore for Unwrapped {
     }
 }
 
-#[retryable(idempotent(key = order, store = table, name = "pay"))]
+#[retryable(idempotent(key = order, store = table, name = "pay"), repeatable = true)]
 pub async fn pay(table: &Unwrapped, order: u32) -> std::io::Result<()> {
     Ok(())
 }
 
-#[retryable(idempotent(key = order, store = "redis://127.0.0.1", name = "pay"))]
+#[retryable(idempotent(key = order, store = "redis://127.0.0.1", name = "pay"), repeatable = true)]
 pub fn refund(order: u32) -> std::io::Result<()> {
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
-use retry_runtime::{ErrorClass, RetryCall, RetryContext};
+use retry_runtime::{ErrorClass, Matcher, RetryCall, RetryContext};
 
 use super::{
     failure::Failure,
@@ -33,6 +33,8 @@ pub(super) struct Exchange<H, B> {
     pub(super) is_grpc: bool,
     settings: Arc<Settings>,
     sender: Sender,
+    /// Whether its key was made for it, so that a new call would have another.
+    has_own_key: bool,
 }
 
 /// What differs between the call that sends a request and one that resumes its response.
@@ -52,23 +54,27 @@ pub(super) struct Resumption {
 }
 
 impl<H: BareHead, B: RequestBody> Exchange<H, B> {
-    pub(super) fn new(policy: &HttpRetry, head: H, bodies: Copies<B>, sender: Sender) -> Self {
+    pub(super) fn new(policy: &HttpRetry, mut head: H, bodies: Copies<B>, sender: Sender) -> Self {
         let (settings, is_grpc) = (Arc::clone(&policy.0), head.is_grpc());
-        Self { head, bodies, is_grpc, settings, sender }
+        let has_own_key = settings.adds_keys && head.add_key();
+        Self { head, bodies, is_grpc, settings, sender, has_own_key }
     }
 
     pub(super) fn rules(&self) -> Rules {
         let Self { head, is_grpc, settings, sender, .. } = self;
         let has_key = !is_grpc && head.has_key();
-        let is_marked = settings.all_are_idempotent || sender.is_marked_idempotent;
         let is_listed = *is_grpc && settings.grpc_methods.iter().any(|name| grpc::covers(name, head.path()));
         Rules {
-            is_safe: head.method().is_idempotent() || has_key || is_marked || is_listed,
+            is_safe: head.method().is_idempotent() || has_key || self.is_marked_idempotent() || is_listed,
             has_key,
             // tonic follows no redirects.
             may_be_redirected: settings.follows_redirects.or((*is_grpc && sender.service.is_some()).then_some(false)),
             grpc_codes: is_grpc.then_some(settings.grpc_codes),
         }
+    }
+
+    fn is_marked_idempotent(&self) -> bool {
+        self.settings.all_are_idempotent || self.sender.is_marked_idempotent
     }
 
     /// Makes the attempts, each through `transport`. Gives the last response, or else the last error.
@@ -131,6 +137,12 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
     ) -> RetryCall<'a, T, Failure, Kind> {
         let label = label(self.head.method(), self.is_grpc, self.head.authority());
         let mut call = call.default_label(label).classify(|failure| self.class_of(failure));
+        if !self.rules().is_safe {
+            // The class says which failures are in doubt. This adds an attempt that is dropped.
+            call = call.in_doubt(Matcher::from_fn(|_| false));
+        } else if self.has_own_key && !self.is_marked_idempotent() {
+            call = call.may_have_run(|failure| self.rules().may_have_run(failure));
+        }
         if let Some(peer) = self.peer() {
             call = call.per(peer);
         }

@@ -75,14 +75,12 @@ pub(super) trait Head {
         self.headers().get(IDEMPOTENCY_KEY).is_some_and(|key| !key.is_empty())
     }
 
-    /// Gives a POST or a PATCH a random `Idempotency-Key`, unless it has one or is a gRPC call.
-    fn add_key(&mut self) {
+    /// Gives a POST or a PATCH a random `Idempotency-Key`, unless it has one or is a gRPC call. Says whether it has.
+    fn add_key(&mut self) -> bool {
         let is_write = matches!(*self.method(), Method::POST | Method::PATCH);
-        if is_write && !self.is_grpc() && !self.has_key() {
-            if let Ok(key) = HeaderValue::try_from(uuid::Uuid::new_v4().to_string()) {
-                self.headers_mut().insert(IDEMPOTENCY_KEY, key);
-            }
-        }
+        let needs_key = is_write && !self.is_grpc() && !self.has_key();
+        let key = needs_key.then(|| HeaderValue::try_from(uuid::Uuid::new_v4().to_string()).ok()).flatten();
+        key.map(|key| self.headers_mut().insert(IDEMPOTENCY_KEY, key)).is_some()
     }
 }
 

@@ -69,6 +69,14 @@ impl Rules {
         self.if_safe(ErrorClass::Retryable)
     }
 
+    /// Whether the request may have had its effect in the attempt that has failed so.
+    pub(super) fn may_have_run(self, failure: &Failure) -> bool {
+        match (failure.status(), failure.source()) {
+            (Some(status), _) => status != StatusCode::TOO_MANY_REQUESTS,
+            (None, error) => !error.is_some_and(|error| self.was_never_sent(error)),
+        }
+    }
+
     fn if_safe(self, class: ErrorClass) -> ErrorClass {
         if self.is_safe { class } else { ErrorClass::InDoubt }
     }
@@ -89,7 +97,10 @@ impl Rules {
         };
         match text(headers, SHOULD_RETRY) {
             Some(word) if word.eq_ignore_ascii_case("false") => {
-                (by_status.is_some() || status.is_server_error()).then_some(ErrorClass::RetriedBelow)
+                let is_failure = by_status.is_some() || status.is_server_error();
+                by_status
+                    .filter(|class| *class == ErrorClass::InDoubt)
+                    .or(is_failure.then_some(ErrorClass::RetriedBelow))
             }
             Some(word) if word.eq_ignore_ascii_case("true") => {
                 by_status.filter(|class| matches!(class, ErrorClass::InProgress(_))).or(Some(retry_unless_redirected))

@@ -75,9 +75,6 @@ impl SendRetrying for RequestBuilder {
 pub(super) fn exchange(policy: &HttpRetry, mut request: Request, sender: Sender) -> Exchange<Request, reqwest::Body> {
     let limit = policy.0.replay_limit;
     let bodies = request.body_mut().take().map_or(Copies::Empty, |mut body| Copies::take(&mut body, limit));
-    if policy.0.adds_keys {
-        request.add_key();
-    }
     Exchange::new(policy, request, bodies, sender)
 }
 

@@ -222,7 +222,12 @@ async fn run_once<E>(
     handling: impl Future<Output = Result<Response<Body>, E>>,
 ) -> Result<Response<Body>, E> {
     static ONE_ATTEMPT: LazyLock<RetryTemplate> = LazyLock::new(|| {
-        RetryTemplate::builder().max_attempts(1).label("IdempotencyLayer").build().expect("these settings are valid")
+        RetryTemplate::builder()
+            .max_attempts(1)
+            .repeatable(true)
+            .label("IdempotencyLayer")
+            .build()
+            .expect("these settings are valid")
     });
 
     let (mut handling, own_outcome) = (Some(handling), Mutex::new(None));

@@ -1,6 +1,7 @@
 //! retry-http through its public API: its rules on virtual time, and its clients and layers on loopback.
 
 mod chain;
+mod doubt;
 mod downloads;
 mod errors;
 mod grpc;

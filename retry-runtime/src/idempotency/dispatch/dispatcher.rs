@@ -4,7 +4,10 @@ use std::{
     future::pending,
     pin::Pin,
     process,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
     task::{Context, Poll},
     time::Instant,
 };
@@ -15,15 +18,18 @@ use super::{
     executor::{Executor, Urgency, overloaded},
     gate::{Gate, Pass},
     operation::Operation,
-    pending::{PendingWrite, PendingWrites},
     workers::Workers,
 };
-use crate::error::{StoreError, StoreErrorKind};
+use crate::{error::StoreError, idempotency::pending::Pending};
 
 pub(in crate::idempotency) struct Dispatcher {
     executor: Arc<Executor>,
     workers: Arc<Workers>,
-    pending: Arc<PendingWrites>,
+    /// The calls that hold a key.
+    pub(in crate::idempotency) holders: Arc<Pending>,
+    /// The saves and releases that the store has yet to take.
+    pub(in crate::idempotency) writes: Arc<Pending>,
+    lost_saves: AtomicUsize,
     process_id: u32,
 }
 
@@ -40,7 +46,9 @@ impl Dispatcher {
         Self {
             workers: Arc::new(Workers::new(Arc::clone(&executor))),
             executor,
-            pending: Arc::default(),
+            holders: Arc::default(),
+            writes: Arc::default(),
+            lost_saves: 0.into(),
             process_id: process::id(),
         }
     }
@@ -117,21 +125,13 @@ impl Dispatcher {
         Ok(pass)
     }
 
-    pub(in crate::idempotency) fn begin_write(&self, has_record: bool) -> PendingWrite {
-        self.pending.begin(has_record)
+    pub(in crate::idempotency) fn count_lost_save(&self) {
+        self.lost_saves.fetch_add(1, SeqCst);
     }
 
-    /// Waits for the saves and releases that are pending now.
-    pub(in crate::idempotency) fn flush(&self) -> impl Future<Output = Result<(), StoreError>> + use<> {
-        let flush = self.pending.flush();
-        async {
-            let lost_saves = flush.await;
-            if lost_saves == 0 {
-                return Ok(());
-            }
-            let message = format!("{lost_saves} of the pending saves had to be given up, so those keys can run again");
-            Err(StoreError::of(StoreErrorKind::LeaseLost, message))
-        }
+    /// How many saves have ever been given up.
+    pub(in crate::idempotency) fn lost_saves(&self) -> usize {
+        self.lost_saves.load(SeqCst)
     }
 }
 

@@ -8,7 +8,6 @@ mod executor;
 mod gate;
 mod link;
 mod operation;
-mod pending;
 mod per_process;
 mod runtime;
 mod workers;

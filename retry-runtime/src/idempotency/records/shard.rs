@@ -16,6 +16,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Shard {
     by_key: DigestMap<Entry>,
+    /// The text of each key whose record may be a doubt. No other is ever asked for.
+    listed: DigestMap<Box<str>>,
     /// Claims come and go at once, and are few. The soonest comes first.
     claims: VecDeque<Expiry>,
     /// The others mostly stay until they expire. One that goes sooner leaves its expiry here, to be passed over.
@@ -70,7 +72,20 @@ impl Shard {
         }
     }
 
+    /// Keeps the key's `text` for listings, or with `None` forgets it.
+    pub(super) fn set_listed(&mut self, key: Digest, text: Option<&str>) {
+        match text {
+            Some(text) => _ = self.listed.entry(key).or_insert_with(|| text.into()),
+            None => _ = self.listed.remove(&key),
+        }
+    }
+
+    pub(super) fn listed(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.listed.iter().filter_map(|(key, text)| Some((&**text, self.by_key.get(key)?)))
+    }
+
     pub(super) fn remove(&mut self, key: Digest) -> Option<Entry> {
+        self.set_listed(key, None);
         self.by_key.remove(&key).inspect(|entry| self.forget_expiry(key, entry))
     }
 

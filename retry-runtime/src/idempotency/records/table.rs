@@ -19,6 +19,9 @@ use crate::{
     error::{StoreError, StoreErrorKind},
     idempotency::{
         key,
+        page::Page,
+        pending::Pending,
+        record,
         swap::{Answer, Swap, Swapped, digest_of},
     },
     observe::telemetry,
@@ -43,6 +46,7 @@ pub(in crate::idempotency) struct Records {
     /// No record expires before this, in milliseconds. During a sweep, that holds only for the shards swept so far.
     next_expiry: AtomicU64,
     sweeping: Mutex<()>,
+    pub(in crate::idempotency) holders: Arc<Pending>,
 }
 
 /// Says that a new key has not been taken.
@@ -56,6 +60,7 @@ impl Records {
             rooms: None,
             next_expiry: u64::MAX.into(),
             sweeping: Mutex::default(),
+            holders: Arc::default(),
         }
     }
 
@@ -79,6 +84,15 @@ impl Records {
                 Err(NoRoom) => return self.try_swap(key, swap).map_err(|NoRoom| full()),
             }
         }
+    }
+
+    /// One shard's records that may be doubts. The cursor is the shard's number.
+    pub(in crate::idempotency) fn scan(&self, prefix: &str, cursor: Option<&str>, now: Duration) -> Page {
+        let number = cursor.and_then(|cursor| cursor.parse::<u8>().ok()).unwrap_or(0);
+        let shard = lock(&self.shards[usize::from(number)]);
+        let found = shard.listed().filter(|(key, entry)| key.starts_with(prefix) && entry.is_live(now));
+        let records = found.map(|(key, entry)| (key.to_owned(), entry.record.to_vec())).collect();
+        Page::new(records, number.checked_add(1).map(|next| next.to_string()))
     }
 
     fn try_swap(&self, key: Digest, swap: &Swap<'_>) -> Result<Swapped, NoRoom> {
@@ -105,6 +119,7 @@ impl Records {
         };
         let crowded = self.usages(entry.room.as_deref()).any(Usage::is_warning_due).then(|| entry.room.clone());
         self.note_expiry(entry.expires);
+        shard.set_listed(key, record::may_be_doubt(&entry.record).then_some(swap.key));
         shard.insert(key, entry);
         drop(shard);
         if let Some(room) = crowded {

@@ -67,6 +67,17 @@ impl SlotMap {
             .map(|(_, (_, primary))| Arc::clone(primary))
             .ok_or_else(|| redis_error(StoreErrorKind::Unavailable, "no node of the cluster serves the key's slot"))
     }
+
+    /// It fails if a slot has none, since a listing would then miss that one's keys.
+    pub(super) fn primaries(&self) -> Result<Vec<Arc<Node>>, StoreError> {
+        let served: u32 = self.0.iter().map(|(first, (last, _))| u32::from(last.saturating_sub(*first)) + 1).sum();
+        if served < SLOTS.into() {
+            return Err(redis_error(StoreErrorKind::Unavailable, "no node of the cluster serves some of its slots"));
+        }
+        let by_address: BTreeMap<_, _> =
+            self.0.values().map(|(_, primary)| (primary.info().addr().to_string(), Arc::clone(primary))).collect();
+        Ok(by_address.into_values().collect())
+    }
 }
 
 /// The slot as the server computes it: from what stands in the key's first braces, unless that is nothing.

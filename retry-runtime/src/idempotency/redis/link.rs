@@ -10,12 +10,14 @@ use super::{
     errors::{self, redis_error},
     node::{self, Node},
     router::{Deployment, Router},
+    scan,
     script::{self, Preamble, Verdict},
 };
 use crate::{
     error::StoreErrorKind,
     idempotency::{
         dispatch::{Dispatcher, Link, Operation, Try},
+        page::Page,
         swap::Answer,
     },
 };
@@ -61,6 +63,14 @@ impl Link for RedisLink {
                 self.connections.router.suspect(self.settings.timeout);
             }
             answer
+        })
+    }
+
+    fn try_scan<'a>(&'a self, prefix: &'a str, cursor: Option<&'a str>, _: Instant) -> Try<'a, Page> {
+        Box::pin(async move {
+            let (router, limit) = (&self.connections.router, TimeLimit::starting_now(self.settings.timeout));
+            let page = scan::page(&router.primaries(limit).await?, &self.settings.prefix, prefix, cursor, limit).await;
+            page.inspect_err(|_| router.suspect(self.settings.timeout))
         })
     }
 }

@@ -7,6 +7,7 @@ mod errors;
 mod link;
 mod node;
 mod router;
+mod scan;
 mod script;
 #[cfg(feature = "redis-sentinel")]
 mod sentinel;

@@ -78,7 +78,6 @@ impl Node {
         Arc::new(Self { info, gate: Gate::new(GATE_WIDTH), dispatcher, state: Mutex::default() })
     }
 
-    #[cfg(feature = "redis-cluster")]
     pub(super) fn info(&self) -> &ConnectionInfo {
         &self.info
     }

@@ -70,6 +70,15 @@ impl Router {
         }
     }
 
+    /// Every server that has keys, in the order of their addresses.
+    pub(super) async fn primaries(&self, limit: TimeLimit) -> Result<Vec<Arc<Node>>, StoreError> {
+        #[cfg(feature = "redis-cluster")]
+        if let Self::Cluster(topology) = self {
+            return topology.map(limit).await?.primaries();
+        }
+        Ok(vec![self.primary_of("", limit).await?])
+    }
+
     /// The node to send a swap to next, if `sender` has answered with a redirection.
     pub(super) fn redirected_to(&self, sender: &Node, error: &ServerError) -> Option<Arc<Node>> {
         #[cfg(feature = "redis-cluster")]

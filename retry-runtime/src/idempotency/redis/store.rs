@@ -26,10 +26,11 @@ use crate::{
     idempotency::{
         backend::{AsyncIdempotencyStore, IdempotencyStore},
         dispatch::{Link, OpenLink, Operation, PerProcess, Reply, Urgency},
+        page::Page,
         store::{Backend, Store},
         swap::{LONGEST_TIME, Priority, Swap, Swapped},
     },
-    time::block_on,
+    time::{Clock, block_on, poll_once},
 };
 
 /// Idempotency records on Redis, shared between processes. It serves sync and async calls, and needs no async runtime.
@@ -199,11 +200,19 @@ impl IdempotencyStore for RedisStore {
     fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         block_on(self.server.try_once(swap))
     }
+
+    fn scan(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        poll_once(self.store.try_scan(prefix, cursor, &Clock::new(None, true)))
+    }
 }
 
 impl AsyncIdempotencyStore for RedisStore {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         self.server.try_once(swap).await
+    }
+
+    async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
+        self.store.try_scan(prefix, cursor, &Clock::new(None, false)).await
     }
 }
 

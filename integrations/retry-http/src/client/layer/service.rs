@@ -16,7 +16,7 @@ use crate::{
     body::{Body, BoxError},
     client::{
         exchange::{Exchange, Sender},
-        message::{Head, Idempotent},
+        message::Idempotent,
         policy::HttpRetry,
         request_body::{Copies, RequestBody},
         resume::Resumable,
@@ -92,9 +92,6 @@ where
     }
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
-        if self.policy.0.adds_keys {
-            request.add_key();
-        }
         let bodies = Copies::take(request.body_mut(), self.policy.0.replay_limit);
         let is_marked_idempotent = request.extensions().get::<Idempotent>().is_some();
         let sender = Sender { is_marked_idempotent, service: Some(self.number) };

@@ -11,7 +11,7 @@ use tower::ServiceExt;
 use super::{Bank, Db, transactions::pay};
 use crate::BankError;
 
-#[retryable(idempotent(key = key, store = store, name = "pay"))]
+#[retryable(idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
 async fn pay_under_lease(store: SqlStore<Db>, key: &str, gate: Option<&[Notify; 2]>) -> Result<i64, BankError> {
     if let Some([started, go_on]) = gate {
         started.notify_one();

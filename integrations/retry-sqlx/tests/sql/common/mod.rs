@@ -1,5 +1,6 @@
 //! What holds on both databases. The module above has the `Db` type, and a `Database` that starts empty.
 
+mod doubt;
 pub mod fleet;
 mod leases;
 mod tables;

@@ -19,14 +19,14 @@ use tokio::{
 use super::{Bank, Db, book};
 use crate::{BankError, ms};
 
-#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", wait = wait, transaction = tx))]
+#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", wait = wait, transaction = tx, fingerprint = None))]
 pub async fn pay(store: &SqlStore<Db>, key: &str, receipt: i64, wait: u64) -> Result<i64, BankError> {
     Ok(book(tx, receipt).await?)
 }
 
 /// Starts a payment of the key "a" with the receipt 1, which holds its transaction open until it is told to go on.
 pub async fn holder(store: &SqlStore<Db>) -> (JoinHandle<Result<i64, BankError>>, Arc<Notify>) {
-    #[retryable(idempotent(key = "a", store = store, name = "pay", transaction = tx))]
+    #[retryable(idempotent(key = "a", store = store, name = "pay", transaction = tx, fingerprint = None))]
     async fn hold(store: SqlStore<Db>, started: Arc<Notify>, go_on: Arc<Notify>) -> Result<i64, BankError> {
         book(&mut *tx, 1).await?;
         started.notify_one();
@@ -173,7 +173,7 @@ async fn the_store_may_be_a_shared_field_of_a_mutable_self() {
         runs: i64,
     }
     impl Shop {
-        #[retryable(when = retry_sqlx::is_transient, idempotent(key = order.as_str(), store = self.store, name = "pay", transaction = tx))]
+        #[retryable(when = retry_sqlx::is_transient, idempotent(key = order.as_str(), store = self.store, name = "pay", transaction = tx, fingerprint = None))]
         async fn pay(&mut self, order: String) -> anyhow::Result<(String, i64)> {
             self.runs += 1;
             Ok((order, book(tx, self.runs).await?))

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod doubt;
 mod proxy;
 mod server;
 
@@ -29,7 +30,7 @@ type Db = sqlx::Postgres;
     attempt_timeout = "3s",
     backoff(delay = 0),
     context = ctx,
-    idempotent(key = "a", store = store, name = "pay", transaction = tx),
+    idempotent(key = "a", store = store, name = "pay", transaction = tx, fingerprint = None),
 )]
 async fn pay(store: &SqlStore<Db>, first: &'static str) -> Result<i64, BankError> {
     let receipt = book(&mut *tx, ctx.attempt().into()).await?;
@@ -88,7 +89,7 @@ async fn a_claim_that_the_body_has_committed_keeps_no_call_from_its_key() {
         sqlx::query("commit").execute(tx).await?;
         Ok(0)
     }
-    #[retryable(idempotent(key = key, store = store, name = "pay"))]
+    #[retryable(idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
     async fn with_lease(store: &SqlStore<Db>, key: &str, receipt: i64) -> Result<i64, BankError> {
         Ok(receipt)
     }
@@ -176,7 +177,7 @@ async fn the_store_sets_the_isolation_level() {
 
 /// Gives how many attempts each of these calls took, all of which are open at once in their first.
 async fn attempts_at_serializable(bank: &Bank, calls: usize, read: &'static str) -> Vec<u32> {
-    #[retryable(when = retry_sqlx::is_transient, backoff(delay = 50), context = ctx, idempotent(key = key, store = store, name = read, transaction = tx))]
+    #[retryable(when = retry_sqlx::is_transient, backoff(delay = 50), context = ctx, idempotent(key = key, store = store, name = read, transaction = tx, fingerprint = None))]
     async fn run(store: SqlStore<Db>, key: usize, read: &'static str, all_open: Arc<Barrier>) -> anyhow::Result<u32> {
         sqlx::query(read).execute(&mut *tx).await?;
         book(tx, 0).await?;

@@ -34,7 +34,7 @@ async fn a_busy_database_is_retried() {
         before_retry = |_| if let Some(writer) = writer.take() { writer.commit().await.unwrap() },
         backoff(delay = 0),
         context = ctx,
-        idempotent(key = "a", store = store, name = "pay", transaction = tx),
+        idempotent(key = "a", store = store, name = "pay", transaction = tx, fingerprint = None),
     )]
     async fn pay(store: &SqlStore<Db>, writer: &mut Option<sqlx::Transaction<'static, Db>>) -> anyhow::Result<i64> {
         Ok(book(tx, ctx.attempt().into()).await?)

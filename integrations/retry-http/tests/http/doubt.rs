@@ -1,0 +1,75 @@
+//! A request that may have had its effect is not repeated by a retried caller either.
+
+use std::time::Duration;
+
+use retry_http::{HttpRetry, SendRetrying};
+use retry_runtime::{RetryError, idempotency::MemoryStore, retryable, retrying};
+
+use crate::support::{End, RawServer, Reply, at_once, closed_port, policy, reqwest_client};
+
+async fn send(policy: &HttpRetry, method: &str, url: &str) -> anyhow::Result<String> {
+    let request = reqwest_client().build()?.request(method.parse()?, url);
+    Ok(request.send_retrying(policy).await?.error_for_status()?.text().await?)
+}
+
+/// How many attempts a caller makes of a request that always fails. Each is cut off after half a second.
+async fn callers_attempts(policy: &HttpRetry, method: &str, url: &str) -> u32 {
+    let mut attempts = 0;
+    let sent = retrying!(backoff(delay = 0), attempt_timeout = Duration::from_millis(500), async || {
+        attempts += 1;
+        send(policy, method, url).await
+    });
+    assert!(sent.await.is_err());
+    attempts
+}
+
+fn outcomes_that_nobody_knows() -> [Reply; 4] {
+    let retried_below = Reply::whole("500|x-should-retry: false", "");
+    [Reply::nothing(End::Close), Reply::nothing(End::Stall), Reply::whole("502", ""), retried_below]
+}
+
+#[tokio::test]
+async fn a_post_is_sent_once_however_it_is_lost() {
+    for reply in outcomes_that_nobody_knows() {
+        let server = RawServer::start([reply]).await;
+        assert_eq!((callers_attempts(&HttpRetry::default(), "POST", &server.url).await, server.count()), (1, 1));
+    }
+}
+
+#[tokio::test]
+async fn a_generated_key_is_never_followed_by_another() {
+    for reply in outcomes_that_nobody_knows() {
+        let server = RawServer::start([reply]).await;
+        assert_eq!(callers_attempts(&policy(at_once()).idempotency_keys(true), "POST", &server.url).await, 1);
+        let mut keys = server.headers("idempotency-key");
+        keys.dedup();
+        assert_eq!(keys.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_is_safe_or_has_surely_not_run_is_the_callers_to_retry() {
+    let (plain, keyed, (_port, nowhere)) = (policy(at_once()), policy(at_once()).idempotency_keys(true), closed_port());
+    let lost = RawServer::start([Reply::nothing(End::Close)]).await;
+    let limited = RawServer::start([Reply::whole("429", "")]).await;
+    assert_eq!(callers_attempts(&plain, "GET", &lost.url).await, 3);
+    for policy in [plain, keyed] {
+        assert_eq!(callers_attempts(&policy, "POST", &limited.url).await, 3);
+        assert_eq!(callers_attempts(&policy.follows_redirects(false), "POST", &nowhere).await, 3);
+    }
+}
+
+#[tokio::test]
+async fn a_double_click_on_an_idempotent_post_charges_once() {
+    #[retryable(backoff(delay = 0), idempotent(key = url, store = store, name = "pay"), in_doubt = not(RetryError::CircuitOpen))]
+    async fn pay(store: &MemoryStore, url: &str) -> anyhow::Result<String> {
+        send(&HttpRetry::default(), "POST", url).await
+    }
+    let cut_short = Reply::raw("200|content-length: 100", "{");
+    for reply in [Reply::nothing(End::Close), Reply::whole("502", ""), cut_short] {
+        let (server, store) = (RawServer::start([reply]).await, MemoryStore::new());
+        assert!(pay(&store, &server.url).await.is_err());
+        let second = pay(&store, &server.url).await.unwrap_err();
+        assert_eq!((second.downcast_ref(), server.count()), (Some(&RetryError::InDoubt), 1));
+    }
+}

@@ -1,0 +1,148 @@
+//! Each thread's reports, and the inboxes through which other threads add to them.
+
+use std::{
+    cell::{Cell, RefCell},
+    mem,
+    sync::{Arc, Mutex, Weak},
+};
+
+use super::Unknown;
+use crate::sync::lock;
+
+thread_local! {
+    /// The mark of this thread's latest report or inbox.
+    static LATEST: Cell<Mark> = const { Cell::new(Mark(0)) };
+    static CURRENT: RefCell<Reports> = const { RefCell::new(Reports::NONE) };
+}
+
+/// A moment on one thread. It changes only when something is reported there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Mark(u64);
+
+impl Mark {
+    #[inline]
+    pub(crate) fn now() -> Self {
+        LATEST.get()
+    }
+
+    fn next() -> Self {
+        LATEST.set(Self(Self::now().0 + 1));
+        Self::now()
+    }
+}
+
+/// When each kind of outcome was last reported, and the inboxes that may yet get more.
+#[derive(Debug, Default)]
+pub(crate) struct Reports {
+    in_progress: Option<Mark>,
+    in_doubt: Option<Mark>,
+    /// The oldest comes first.
+    inboxes: Vec<(Mark, Arc<Mailbox>)>,
+}
+
+#[derive(Debug)]
+struct Mailbox {
+    reports: Mutex<Reports>,
+    senders: Weak<()>,
+}
+
+/// Where code that runs elsewhere reports to the attempts that were running when this was opened.
+#[derive(Clone, Debug)]
+pub(crate) struct Inbox {
+    mailbox: Arc<Mailbox>,
+    _sender: Arc<()>,
+}
+
+impl Inbox {
+    pub(crate) fn open() -> Self {
+        let sender = Arc::new(());
+        let mailbox = Arc::new(Mailbox { reports: Mutex::default(), senders: Arc::downgrade(&sender) });
+        with_current(|current| current.add_inbox(Mark::next(), Arc::clone(&mailbox)));
+        Self { mailbox, _sender: sender }
+    }
+
+    pub(crate) fn collect(&self, since: Mark) {
+        lock(&self.mailbox.reports).collect(since);
+    }
+}
+
+impl Reports {
+    const NONE: Self = Self { in_progress: None, in_doubt: None, inboxes: Vec::new() };
+
+    /// Takes in all that this thread has had since the mark.
+    pub(crate) fn collect(&mut self, since: Mark) {
+        with_current(|current| {
+            self.in_progress = self.in_progress.or(current.in_progress.filter(|mark| *mark > since));
+            self.in_doubt = self.in_doubt.or(current.in_doubt.filter(|mark| *mark > since));
+            let first = current.inboxes.partition_point(|(mark, _)| *mark <= since);
+            current.inboxes[first..].iter().for_each(|(mark, mailbox)| self.add_inbox(*mark, Arc::clone(mailbox)));
+        });
+    }
+
+    pub(crate) fn gravest(&self) -> Option<Unknown> {
+        let (mut gravest, mut unread) = (self.own_gravest(), self.inboxes.clone());
+        while let Some((_, mailbox)) = unread.pop() {
+            let reports = lock(&mailbox.reports);
+            gravest = gravest.max(reports.own_gravest());
+            unread.extend_from_slice(&reports.inboxes);
+        }
+        gravest
+    }
+
+    /// Makes these the thread's reports, or gives it its earlier ones back. What is reported in between goes no further.
+    pub(crate) fn swap_with_current(&mut self) {
+        with_current(|current| mem::swap(self, current));
+    }
+
+    fn own_gravest(&self) -> Option<Unknown> {
+        self.in_doubt.map(|_| Unknown::InDoubt).or(self.in_progress.map(|_| Unknown::InProgress))
+    }
+
+    fn note(&mut self, unknown: Unknown, mark: Mark) {
+        let latest = if unknown == Unknown::InDoubt { &mut self.in_doubt } else { &mut self.in_progress };
+        *latest = Some(mark).max(*latest);
+    }
+
+    fn add_inbox(&mut self, mark: Mark, mailbox: Arc<Mailbox>) {
+        if self.inboxes.len() == self.inboxes.capacity() {
+            self.close_finished_inboxes();
+            self.inboxes.reserve(self.inboxes.len());
+        }
+        self.inboxes.push((mark, mailbox));
+    }
+
+    /// Puts what an inbox holds in its place once nobody can add to it, so that a thread keeps only those in use.
+    fn close_finished_inboxes(&mut self) {
+        let mut unread = mem::take(&mut self.inboxes);
+        while let Some((mark, mailbox)) = unread.pop() {
+            if mailbox.senders.strong_count() > 0 {
+                self.inboxes.push((mark, mailbox));
+                continue;
+            }
+            let reports = lock(&mailbox.reports);
+            reports.own_gravest().inspect(|unknown| self.note(*unknown, mark));
+            unread.extend(reports.inboxes.iter().map(|(_, inner)| (mark, Arc::clone(inner))));
+        }
+        self.inboxes.reverse();
+    }
+}
+
+/// Tasks that each spawn the next make a chain of any length, which must not be dropped by recursion.
+impl Drop for Reports {
+    fn drop(&mut self) {
+        while let Some((_, mailbox)) = self.inboxes.pop() {
+            if let Some(last) = Arc::into_inner(mailbox) {
+                self.inboxes.append(&mut lock(&last.reports).inboxes);
+            }
+        }
+    }
+}
+
+/// Tells the attempts that are running on this thread that a call inside them has ended so.
+pub(crate) fn report(unknown: Unknown) {
+    with_current(|current| current.note(unknown, Mark::next()));
+}
+
+fn with_current(change: impl FnOnce(&mut Reports)) {
+    let _thread_is_ending = CURRENT.try_with(|current| change(&mut current.borrow_mut()));
+}
