@@ -26,7 +26,7 @@ struct Consumer {
 
 #[enable_retry]
 impl Consumer {
-    #[retryable(stateful(key = message.id), max_attempts = 3, backoff(delay = "20ms", multiplier = 2))]
+    #[retryable(stateful(key = message.id, per = ()), max_attempts = 3, backoff(delay = "20ms", multiplier = 2))]
     fn consume(&mut self, message: &Message) -> Result<(), ConsumeError> {
         let transaction = self.db.transaction()?;
         transaction.execute("INSERT INTO shipments VALUES (?1)", [message.id])?;

@@ -184,7 +184,7 @@ fn defaults_hooks_and_blocks_add_no_warning() {
 }
 
 impl Letter {
-    #[retryable(hedge(after = 5), guard_nested = true, backoff(delay = 0))]
+    #[retryable(hedge(after = "5ms"), guard_nested = true, backoff(delay = 0))]
     async fn race(&self, mut greeting: String, closing: String) -> io::Result<usize> {
         yield_now().await;
         greeting.push_str(&self.text);

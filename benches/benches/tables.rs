@@ -3,7 +3,7 @@
 use std::{
     process::Command,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Instant,
@@ -41,11 +41,13 @@ fn resident() -> f64 {
 
 /// Twice as many keys come as there is room for, so half of the calls evict a breaker.
 fn breakers(size: u32) -> (Timing, f64) {
-    #[retryable(max_attempts = 1, circuit_breaker(per = key, capacity = capacity))]
-    fn fail(key: u32, capacity: u32) -> Answer {
+    static CAPACITY: OnceLock<u32> = OnceLock::new();
+    #[retryable(max_attempts = 1, circuit_breaker(per = key, capacity = *CAPACITY.wait()))]
+    fn fail(key: u32) -> Answer {
         Err(Busy)
     }
-    (time_calls(0..2 * size, |key| assert_eq!(fail(key, size), Err(Busy))), resident())
+    CAPACITY.set(size).expect("each size has a process of its own");
+    (time_calls(0..2 * size, |key| assert_eq!(fail(key), Err(Busy))), resident())
 }
 
 /// This table's capacity is fixed, so further hosts take the place of others.

@@ -27,11 +27,10 @@ fn read(input: ParseStream<'_>) -> syn::Result<TokenStream> {
             "name the error type first; write `matcher!(ApiError => [ApiError::Timeout, io::Error])`",
         ));
     };
-    let List { inherits, items: matchers } = input.parse::<List<Matcher>>()?;
-    if matchers.is_empty() && inherits.is_some() {
-        return refuse(inherits, "`[..]` adds nothing; write `[.., ApiError::Timeout]`");
+    let List { dots, inherits, items: matchers } = input.parse::<List<Matcher>>()?;
+    if matchers.is_empty() && inherits {
+        return refuse(dots, "`[..]` adds nothing; write `[.., ApiError::Timeout]`");
     }
-    let inherits = inherits.is_some();
     let mut runtime = None;
     if input.parse::<Option<Token![,]>>()?.is_some() && !input.is_empty() {
         if input.parse::<Token![crate]>().and_then(|_| input.parse::<Token![=]>()).is_err() {

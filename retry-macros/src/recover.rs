@@ -42,9 +42,15 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             written_context.as_ref().is_some_and(|parameter| ValueKind::of(&parameter.ty) == ValueKind::Copy);
         if is_borrowed { TakesContext::Reference } else { TakesContext::Value }
     });
-    let siblings =
-        Siblings { function: &function, runtime: &runtime, matchers: &arguments.matchers, is_associated, context }
-            .items();
+    let siblings = Siblings {
+        function: &function,
+        runtime: &runtime,
+        matchers: &arguments.matchers,
+        on_stop: arguments.on_stop,
+        is_associated,
+        context,
+    }
+    .items();
     match (written_context, &arguments.context) {
         (Some(parameter), _) => function.sig.inputs.push(syn::FnArg::Typed(parameter)),
         (None, Some(name)) => add_context_parameter(&mut function, name, &runtime),
@@ -110,6 +116,7 @@ struct Siblings<'a> {
     runtime: &'a Runtime,
     context: Option<TakesContext>,
     matchers: &'a [Matcher],
+    on_stop: bool,
     is_associated: bool,
 }
 
@@ -172,12 +179,14 @@ impl Siblings<'_> {
         let mut spellings: Vec<_> = self.matchers.iter().map(spelling).collect();
         spellings.sort();
         let mut hasher = DefaultHasher::new();
-        spellings.hash(&mut hasher);
+        (spellings, self.on_stop).hash(&mut hasher);
+        let on_stop = self.on_stop.then(|| quote!(#handler.on_stop = true;));
         let (hash, generics, bounds) = (hasher.finish(), &sig.generics, &sig.generics.where_clause);
         let wants_context = if self.context.is_some() { quote!(#rt::Yes) } else { quote!(#rt::No) };
         quote! {
             fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) -> #wants_context #bounds {
                 #fill
+                #on_stop
                 #wants_context
             }
         }

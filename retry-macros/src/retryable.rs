@@ -19,7 +19,7 @@ use crate::{
         types,
         usage::Usage,
     },
-    options::{Defaults, Heir, Hook, Options},
+    options::{Defaults, Hook, Options},
     tokens::{idents, local, mentions, rename_self, spelling},
 };
 
@@ -45,11 +45,12 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
                 .chain(hook.map(Hook::as_block))
                 .any(|mut code| Usage::of(&mut code).mentions(name))
         };
-        options.inherit(&defaults, &Heir { is_async, uses: &uses });
+        options.inherit(&defaults, &uses);
     }
     if !options.is_refused_by_block {
-        options.check(is_async, !paired.is_empty(), &mut errors);
+        options.check(is_async, &function.sig.ident, !paired.is_empty(), &mut errors);
         options.check_request(&function.sig, &mut errors);
+        options.check_shared_state(function.sig.receiver().is_some(), &mut errors);
     }
     if function.sig.receiver().is_none() {
         options.refuse_defaults_using_self(&function.sig.ident, &mut errors);
@@ -95,6 +96,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         };
         expansion.check_handlers(&mut errors);
         expansion.check_hedge(&mut errors);
+        expansion.check_request_builders(body, &mut errors);
         if !errors.is_empty() {
             return keep_body(body, &options, &runtime);
         }

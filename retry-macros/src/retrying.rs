@@ -35,7 +35,8 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
     let Notation { is_async, capture, context, result, mut body } = notation;
     let context = context.map(|name| quote!(context = #name,));
     let options = Options::read(quote!(#context #written), &mut errors);
-    options.check(is_async, false, &mut errors);
+    options.check(is_async, &quote!(), false, &mut errors);
+    options.check_shared_state(mentions(&body, "self"), &mut errors);
     check_for_block(&options, &body, &mut errors);
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
     let asyncness = is_async.then(|| quote!(async #capture));

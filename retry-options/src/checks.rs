@@ -33,6 +33,10 @@ impl<T> From<Option<T>> for Given<T> {
 }
 
 impl<T> Given<T> {
+    pub fn known(self) -> Option<T> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+
     /// The value that was written, or else `default`. `None` if an expression decides it.
     pub fn or(self, default: T) -> Option<T> {
         match self {
@@ -40,10 +44,6 @@ impl<T> Given<T> {
             Self::Known(value) => Some(value),
             Self::Expression => None,
         }
-    }
-
-    pub fn known(self) -> Option<T> {
-        if let Self::Known(value) = self { Some(value) } else { None }
     }
 
     pub fn is_set(&self) -> bool {
@@ -296,4 +296,22 @@ impl Problems {
             self.add("lease", format!("`lease` is too short to renew; write {MIN_LEASE:?} or more"));
         }
     }
+
+    /// Refuses a list of `delays` of which the limits would never let the last be used.
+    pub fn unused_delays(&mut self, delays: &[Duration], max_attempts: Option<u32>, timeout: Option<Duration>) {
+        let (count, needed) = (delays.len(), attempts_for_delays(delays.len()));
+        if let Some(attempts) = max_attempts.filter(|attempts| (1..=count).contains(&(*attempts as usize))) {
+            self.add("max_attempts", format!("`max_attempts = {attempts}` uses only {} of the {count} `delays`; remove it, which makes {needed} attempts, or shorten the list", attempts - 1));
+        }
+        let total = delays.iter().fold(Duration::ZERO, |total, delay| total.saturating_add(*delay));
+        if let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero() && *timeout <= total) {
+            self.add("timeout", format!("the `delays` add up to {total:?}, so `timeout` ({timeout:?}) ends the call before the last; raise it, or shorten the list"));
+        }
+    }
+}
+
+/// The default of `max_attempts` beside a list of this many delays.
+#[inline]
+pub fn attempts_for_delays(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(UNLIMITED).saturating_add(1).max(DEFAULT_ATTEMPTS)
 }

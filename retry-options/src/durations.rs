@@ -6,12 +6,30 @@ use core::time::Duration;
 /// No value or key that we read is longer. A longer one is refused unread, and an error shows only its start.
 pub const MAX_TEXT_BYTES: usize = 128;
 
-/// Reads whole milliseconds, or numbers with units. The error is a message that names the `option`.
+/// Whether the option is one of `backoff(..)`, whose numbers are milliseconds as they are in Spring.
+pub fn is_in_backoff(option: &str) -> bool {
+    matches!(option, "delay" | "delays" | "max_delay" | "reset_after")
+}
+
+/// Reads a number with no unit as milliseconds, unless it was as likely meant as seconds.
+pub fn of_bare_number(option: &str, number: u64) -> Result<Duration, String> {
+    if number > 0 && (option == "ttl" || (number < 1000 && !is_in_backoff(option))) {
+        return Err(format!(
+            "`{option} = {number}` needs its unit; write `{option} = \"{number}s\"` or `{option} = \"{number}ms\"`"
+        ));
+    }
+    Ok(Duration::from_millis(number))
+}
+
+/// Reads a bare number, or numbers with units. The error is a message that names the `option`.
 pub fn parse(option: &str, text: &str) -> Result<Duration, String> {
     let trimmed = Some(text.trim()).filter(|text| text.len() <= MAX_TEXT_BYTES);
-    trimmed.and_then(|text| text.parse().map(Duration::from_millis).ok().or_else(|| sum_of_parts(text))).ok_or_else(|| {
-        let text = excerpt(text);
-        format!("`{option}` cannot be {text:?}; write whole milliseconds, or a time such as \"250ms\" or \"1m 30s\" (units: ns, us, ms, s, m, h, d)")
+    if let Some(number) = trimmed.and_then(|text| text.parse().ok()) {
+        return of_bare_number(option, number);
+    }
+    trimmed.and_then(sum_of_parts).ok_or_else(|| {
+        let (text, bare) = (excerpt(text), if is_in_backoff(option) { "whole milliseconds, or " } else { "" });
+        format!("`{option}` cannot be {text:?}; write {bare}a time such as \"250ms\" or \"1m 30s\" (units: ns, us, ms, s, m, h, d)")
     })
 }
 

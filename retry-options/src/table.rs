@@ -23,7 +23,8 @@ const ONE_ATTEMPT: (&str, &str) = ("stateful", "it makes one attempt in each cal
 macro_rules! plain_options {
     ($make:ident) => {
         $make! {
-            /// How many times the operation may run, the first time included: 3 by default.
+            /// How many times the operation may run, the first time included: 3 by default, or enough to use each of a
+            /// list of delays. A call with both `until` and a `timeout` has no limit by default.
             max_attempts: u32, check max_attempts, example "3";
 
             /// The time limit for the whole call. No attempt starts after it, but one that is running is not cut off.
@@ -35,8 +36,8 @@ macro_rules! plain_options {
             attempt_timeout: Duration, check positive, example "\"500ms\"", unset no_attempt_timeout
                 => .requires(Clock);
 
-            /// The longest wait that [`retry_after`](Self::retry_after) may ask for: 60 s by default. A longer one stops the
-            /// retries.
+            /// The longest wait that [`retry_after`](Self::retry_after) may ask for. A longer one stops the retries. By default
+            /// there is no limit under a `timeout`, and otherwise it is 60 s, or the backoff's own wait if that is longer.
             max_retry_after: Duration, check any, example "\"60s\"", unset no_max_retry_after;
 
             /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond
@@ -81,6 +82,7 @@ const OTHERS: &[Row] = &[
     Row::new("until", "until = |job| job.is_done()")
         .unless_none()
         .conflicts(&[ONE_ATTEMPT, ("idempotent", "it would store a value that `until` rejected")]),
+    Row::new("accept_last", "accept_last = true"),
     Row::new("backoff", "backoff(delay = 1000, multiplier = 2)"),
     Row::new("retry_after", "retry_after = |error| error.retry_after()").unless_none(),
     Row::new("retry_after_ok", "retry_after_ok = |reply| reply.retry_after()").unless_none(),

@@ -29,8 +29,6 @@ pub(crate) struct FailedAttempt {
     pub(crate) unknown: Option<Unknown>,
     /// The shortest wait that the server has asked for.
     pub(crate) retry_after: Option<Duration>,
-    /// Whether it ran for the backoff's `reset_after`, so that the waits start again from the first.
-    pub(crate) resets_backoff: bool,
     /// Whether it was a breaker's probe whose error does not count, so that its retry may be the next probe.
     pub(crate) freed_probe: bool,
     /// Whether a call inside it has given up.
@@ -40,7 +38,7 @@ pub(crate) struct FailedAttempt {
 impl FailedAttempt {
     /// The history that the next wait follows from, given that of the call so far.
     pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
-        so_far.leaving_out(if self.resets_backoff { self.round - 1 } else { self.rounds_before_progress })
+        so_far.leaving_out(self.rounds_before_progress)
     }
 }
 

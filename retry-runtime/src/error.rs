@@ -52,7 +52,9 @@ pub enum RetryError {
         /// The last error's text; `None` if each attempt panicked or was cancelled.
         last_error: Option<String>,
     },
-    /// Another call holds this idempotency key.
+    /// The retries ended with a value that `until` had rejected.
+    NotReady,
+    /// Another call holds this idempotency key, or is making the last attempt that this `stateful` key has.
     InProgress,
     /// An earlier call with this idempotency key may or may not have had its effect.
     InDoubt,
@@ -60,8 +62,8 @@ pub enum RetryError {
     KeyReused,
     /// The idempotency store could not say whether the body may run, so the body did not run.
     Store(StoreError),
-    /// The call cannot honour its template, so the body did not run: `attempt_timeout` in sync
-    /// code, or a `stateful` or `idempotent` call beside an option that it refuses.
+    /// The call cannot honour its template, so the body did not run: `attempt_timeout` or an async hook
+    /// in sync code, or a `stateful` or `idempotent` call beside an option that it refuses.
     Config(ConfigError),
 }
 
@@ -69,7 +71,7 @@ impl RetryError {
     /// The variant's name, if only a `#[recover]` that names it may have this error.
     pub(crate) fn reserved_name(&self) -> Option<&'static str> {
         match self {
-            Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } => None,
+            Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } | Self::NotReady => None,
             Self::InProgress => Some("InProgress"),
             Self::InDoubt => Some("InDoubt"),
             Self::KeyReused => Some("KeyReused"),
@@ -91,7 +93,8 @@ impl fmt::Display for RetryError {
                     None => f.write_str(", with no result"),
                 }
             }
-            Self::InProgress => f.write_str("another call with this idempotency key is in progress"),
+            Self::NotReady => f.write_str("the result was still not ready when the retries ended"),
+            Self::InProgress => f.write_str("another call with this key is in progress"),
             Self::InDoubt => f.write_str("an earlier call with this idempotency key is in doubt"),
             Self::KeyReused => f.write_str("this idempotency key was used for a different request"),
             Self::Store(error) => write!(f, "idempotency store: {error}"),

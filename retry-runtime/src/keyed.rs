@@ -10,6 +10,10 @@ use crate::{
 /// How many breakers that are in use one new key passes over. It keeps the lock short when all of them are.
 const MOST_PASSED_OVER: usize = 64;
 
+/// A full table gives up a key that is counting failures for only one new key in this many. Keys that come round in turn
+/// then stay long enough to reach their limit, and those that never come again still make way.
+pub(crate) const TURNS_PER_EVICTION: u32 = 32;
+
 /// What the table asks of a member, to choose which one to drop.
 pub(crate) trait Member: Clone {
     fn is_held_elsewhere(&self) -> bool;
@@ -40,6 +44,8 @@ struct Entries<B> {
     closed: VecDeque<Digest>,
     /// Those that were not closed when they were last looked at.
     open: VecDeque<Digest>,
+    /// How many times a newer key has been dropped in the place of one that is counting failures.
+    spared: u32,
 }
 
 #[derive(Debug)]
@@ -47,11 +53,14 @@ struct Entry<B> {
     member: B,
     /// Whether a call has asked for it since it was last looked at.
     was_used: bool,
+    /// Whether only the call that made it has asked for it.
+    is_new: bool,
 }
 
 impl<B> Default for Table<B> {
     fn default() -> Self {
-        let entries = Entries { by_key: DigestMap::default(), closed: VecDeque::new(), open: VecDeque::new() };
+        let entries =
+            Entries { by_key: DigestMap::default(), closed: VecDeque::new(), open: VecDeque::new(), spared: 0 };
         Self { entries: Mutex::new(entries) }
     }
 }
@@ -61,7 +70,7 @@ impl<B: Member> Table<B> {
     pub(crate) fn get(&self, digest: Digest, capacity: usize, new: impl FnOnce() -> B) -> B {
         let mut entries = lock(&self.entries);
         if let Some(entry) = entries.by_key.get_mut(&digest) {
-            entry.was_used = true;
+            (entry.was_used, entry.is_new) = (true, false);
             return entry.member.clone();
         }
         let is_full = entries.by_key.len() >= capacity;
@@ -70,7 +79,7 @@ impl<B: Member> Table<B> {
             entries.drop_one();
         }
         let member = new();
-        entries.by_key.insert(digest, Entry { member: member.clone(), was_used: false });
+        entries.by_key.insert(digest, Entry { member: member.clone(), was_used: false, is_new: true });
         entries.closed.push_back(digest);
 
         // Hosts that are down and never called again must not crowd out the ones that are still counting failures.
@@ -104,7 +113,8 @@ impl<B: Member> Entries<B> {
             let is_busy = entry.member.is_held_elsewhere() || (is_crowded && entry.member.has_failures());
             let may_pass = passed_over < MOST_PASSED_OVER.min(2 * self.closed.len());
             if !mem::take(&mut entry.was_used) && !(is_busy && (may_pass || is_crowded)) {
-                self.by_key.remove(&digest);
+                let victim = if entry.member.has_failures() { self.in_place_of(digest) } else { digest };
+                self.by_key.remove(&victim);
                 return;
             }
             self.closed.push_back(digest);
@@ -116,6 +126,26 @@ impl<B: Member> Entries<B> {
         if let Some(digest) = self.open.pop_front() {
             self.by_key.remove(&digest);
         }
+    }
+
+    /// Takes the key to drop out of the closed queue: mostly one that has only just come, and now and then `counting` itself.
+    fn in_place_of(&mut self, counting: Digest) -> Digest {
+        self.spared = (self.spared + 1) % TURNS_PER_EVICTION;
+        let newest = |may_go: fn(&B) -> bool| {
+            let is_new = |entry: &Entry<B>| entry.is_new && entry.member.is_closed() && may_go(&entry.member);
+            self.closed
+                .iter()
+                .rev()
+                .take(MOST_PASSED_OVER)
+                .position(|digest| self.by_key.get(digest).is_some_and(is_new))
+        };
+        let place = newest(|member| !member.is_held_elsewhere()).or_else(|| newest(|member| !member.has_failures()));
+        let place = place.filter(|_| self.spared > 0);
+        let Some(victim) = place.and_then(|place| self.closed.remove(self.closed.len() - 1 - place)) else {
+            return counting;
+        };
+        self.closed.push_front(counting);
+        victim
     }
 
     /// Moves the first of the open queue to the back of the queue that it now belongs in. Gives it if it is still open,

@@ -57,7 +57,9 @@ pub(crate) mod breaker {
 
         pub(crate) fn record_success(self, _: Caller<'_>) {}
 
-        pub(crate) fn record_failure(self, _: Caller<'_>) {}
+        pub(crate) fn record_failure(self, _: Caller<'_>, _: Option<core::time::Duration>) -> core::time::Duration {
+            match *self.0 {}
+        }
 
         pub(crate) fn enter(&mut self) {}
 

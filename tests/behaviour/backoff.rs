@@ -202,7 +202,7 @@ fn expressions_are_read_once_on_entry() {
 
 #[test]
 fn reset_after_starts_again_after_a_long_attempt() {
-    #[retryable(max_attempts = 7, context = ctx, backoff(delay = "1s", multiplier = 2, reset_after = "1m"))]
+    #[retryable(max_attempts = 4, context = ctx, backoff(delay = "1s", multiplier = 2, reset_after = "1m"))]
     fn connect(clock: &VirtualClock) -> Result<(), ()> {
         clock.advance(secs([0, 0, 59, 60, 0, 0, 0][ctx.attempt() as usize - 1]));
         Err(())

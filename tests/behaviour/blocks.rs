@@ -132,7 +132,7 @@ fn it_takes_the_attributes_options() {
 
     let guarded = || retrying!(circuit_breaker(failures = 1), || service.call());
     assert_eq!(instantly(|| [guarded(), guarded()]), [Err(Fault::Busy), Err(RetryError::CircuitOpen.into())]);
-    let hung = retrying!(attempt_timeout = 5, async || -> Result<(), Fault> { std::future::pending().await });
+    let hung = retrying!(attempt_timeout = "5ms", async || -> Result<(), Fault> { std::future::pending().await });
     assert_eq!(sent(hung), Err(RetryError::AttemptTimedOut.into()));
 }
 

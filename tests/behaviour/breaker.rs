@@ -159,7 +159,10 @@ fn a_value_that_until_rejects_is_no_failure() {
         Ok(())
     }
     when_due_for_a_probe(|breaker, clock| {
-        assert_eq!((poll(breaker), breaker.state(), clock.waits().len()), (Ok(()), Closed, 8));
+        assert_eq!(
+            (poll(breaker), breaker.state(), clock.waits().len()),
+            (Err(RetryError::NotReady.into()), Closed, 8)
+        );
     });
 }
 
@@ -362,44 +365,65 @@ fn exactly_one_probe_passes_among_real_threads() {
     }
 }
 
+/// An attempt's era, and when it began if the window then had a failure.
+type Admission = (u32, Option<Duration>);
+
 /// The breaker as its documentation tells it, with no care for cost.
 struct Model {
     state: CircuitState,
     era: u32,
     /// The era in which it entered this state.
     first_era: u32,
+    /// For each failure, how much time has passed since that was not spent in a failing attempt, as of the last failure.
     failures: Vec<Duration>,
+    last_failure: Duration,
+    /// Whether a success has come since the last failure expired, and when one last did.
+    is_calm: bool,
+    last_calm: Option<Duration>,
     blocked_since: Option<Duration>,
 }
 
 impl Model {
     fn enter(&mut self, state: CircuitState, now: Duration) {
         let first_era = if state == self.state { self.first_era } else { self.era + 1 };
-        *self = Self { state, era: self.era + 1, first_era, failures: Vec::new(), blocked_since: Some(now) };
+        *self = Self { state, era: self.era + 1, first_era, failures: Vec::new(), blocked_since: Some(now), ..*self };
     }
 
-    fn admit(&mut self, now: Duration, rest: Duration) -> Option<u32> {
+    fn admit(&mut self, now: Duration, rest: Duration) -> Option<Admission> {
         if self.state != Closed {
             if self.blocked_since.is_some_and(|since| now < since + rest) {
                 return None;
             }
             self.enter(HalfOpen, now);
         }
-        Some(self.era)
+        Some((self.era, (!self.failures.is_empty() && !self.is_calm).then_some(now)))
     }
 
     /// `failed` is `None` for an attempt that tells nothing.
-    fn report(&mut self, era: u32, failed: Option<bool>, now: Duration, window: Duration, threshold: usize) {
+    fn report(
+        &mut self,
+        (era, began): Admission,
+        failed: Option<bool>,
+        now: Duration,
+        window: Duration,
+        threshold: usize,
+    ) {
         match (self.state, failed) {
             (HalfOpen, Some(false)) if era >= self.first_era => self.enter(Closed, now),
             _ if era != self.era => {}
             (HalfOpen, None) => self.blocked_since = None,
             (HalfOpen, Some(failed)) => self.enter(if failed { Open } else { Closed }, now),
             (_, Some(true)) => {
-                self.failures.push(now);
-                if self.failures.iter().filter(|at| **at + window >= now).count() >= threshold {
+                let rested = began.or(self.last_calm).unwrap_or_default().saturating_sub(self.last_failure);
+                self.failures.iter_mut().for_each(|age| *age += rested);
+                self.failures.push(Duration::ZERO);
+                (self.last_failure, self.is_calm) = (now, false);
+                if self.failures.iter().filter(|age| **age <= window).count() >= threshold {
                     self.enter(Open, now);
                 }
+            }
+            (_, Some(false)) if began.is_some() && !self.is_calm && now > self.last_failure + window => {
+                (self.is_calm, self.last_calm) = (true, Some(now));
             }
             _ => {}
         }
@@ -415,7 +439,16 @@ fn it_agrees_with_a_reference_model() {
         let breaker =
             CircuitBreaker::builder().failures(threshold).open_timeout(window).reset_timeout(rest).build().unwrap();
         let (clock, mut running) = (VirtualClock::new(), Vec::new());
-        let mut model = Model { state: Closed, era: 0, first_era: 0, failures: Vec::new(), blocked_since: None };
+        let mut model = Model {
+            state: Closed,
+            era: 0,
+            first_era: 0,
+            failures: Vec::new(),
+            last_failure: Duration::ZERO,
+            is_calm: false,
+            last_calm: None,
+            blocked_since: None,
+        };
         clock.run(|| {
             for step in 0..300 {
                 match rng.random_range(0..5) {
@@ -464,11 +497,11 @@ async fn it_follows_tokios_clock_and_tells_its_own_listeners() {
 
 #[test]
 fn wrong_settings_are_refused_and_wrong_expressions_made_safe() {
-    #[retryable(max_attempts = 9, circuit_breaker(failures = failures, reset_timeout = failures))]
-    fn fail_with(failures: u32) -> Result<(), Fault> {
+    #[retryable(max_attempts = 9, circuit_breaker(failures = u32::MIN, reset_timeout = std::time::Duration::ZERO))]
+    fn fail() -> Result<(), Fault> {
         Err(Fault::Busy)
     }
-    assert_eq!(timed(|| [fail_with(0), fail_with(0)]), ([Err(Fault::Busy), REFUSED], vec![]));
+    assert_eq!(timed(|| [fail(), fail()]), ([Err(Fault::Busy), REFUSED], vec![]));
     let builder = CircuitBreaker::builder;
     for wrong in [
         builder().failures(0),

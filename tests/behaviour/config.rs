@@ -32,7 +32,7 @@ fn toml_json_and_the_environment_agree() {
         ("RETRY__PAYMENT__TIMEOUT", "30000"),
         ("RETRY__PAYMENT__BACKOFF__DELAY", " 250 ms "),
         ("RETRY__PAYMENT__BACKOFF__MULTIPLIER", "2.0"),
-        ("RETRY__PAYMENT__BACKOFF__RANDOM", "FALSE"),
+        ("RETRY__PAYMENT__BACKOFF__RANDOM", ""),
         ("RETRY__PAYMENT__BACKOFF__MAX_DELAY", "5s"),
     ]);
     assert_eq!(from_toml, from_json);
@@ -61,7 +61,6 @@ fn a_bad_value_or_an_unknown_key_is_named() {
         ("timeout = \"5 parsecs\"", "`timeout` cannot be \"5 parsecs\""),
         ("timeout = \"5M\"", "`timeout` cannot be \"5M\""),
         ("timeout = 0", "`timeout` cannot be 0"),
-        ("timeout = \"\"", "`timeout` cannot be \"\""),
         ("backoff.delay = 1.5", "`delay` cannot be \"1.5\""),
         ("backoff.multiplier = \"1,5\"", "`multiplier` cannot be \"1,5\""),
         ("backoff.multiplier = nan", "`multiplier` must be a finite number"),
@@ -88,7 +87,12 @@ fn a_bad_value_or_an_unknown_key_is_named() {
 fn a_breaker_from_a_file_needs_the_error_type() {
     let config: RetryConfig = toml::from_str("max_attempts = 9\ncircuit_breaker = { failures = 2 }").unwrap();
     assert!(config.build().unwrap_err().to_string().contains("map_error"));
-    let template = RetryTemplate::builder_for().map_error(Fault::from).config(&config).build().unwrap();
+    let template = RetryTemplate::builder_for()
+        .map_error(Fault::from)
+        .backoff(retry_runtime::Backoff::fixed())
+        .overlay(&config)
+        .build()
+        .unwrap();
     let call = || template.execute(|| Err::<(), _>(Fault::Busy));
     assert_eq!(timed(|| [call(), call()]), ([Err(Fault::Busy), Err(RetryError::CircuitOpen.into())], vec![secs(1)]));
 }
@@ -117,7 +121,7 @@ fn keys_and_words_mean_what_they_say_however_they_are_spelled() {
         assert_eq!((service.retry, service.url.as_str()), (from_toml(clean).unwrap(), "db"), "{spelled}");
     }
     for word in ["no", "OFF", "0", "false"] {
-        assert_eq!(from_toml(&format!("backoff.random = '{word}'")), Ok(RetryConfig::default()));
+        assert_eq!(from_toml(&format!("backoff.random = '{word}'")), from_toml("backoff.random = false"));
     }
 }
 
@@ -166,7 +170,10 @@ fn none_unsets_any_key() {
     assert_eq!(overridden(&["backoff.jitter"]), [1, 2, 3, 3, 3].map(secs));
     assert_eq!(overridden(&["backoff.jitter", "backoff.max_delay"]), [1, 2, 4, 8, 16].map(secs));
     assert_eq!(overridden(&["backoff.jitter", "backoff.max_delay", "backoff.multiplier"]), [secs(1); 5]);
-    assert_eq!(overridden(&["backoff", "max_attempts"]), [secs(1); 2]);
+    assert_eq!(
+        overridden(&["backoff.jitter", "backoff.max_delay", "backoff.multiplier", "max_attempts"]),
+        [secs(1); 2]
+    );
 }
 
 #[test]
@@ -174,7 +181,12 @@ fn none_unsets_what_a_builder_has_and_a_null_leaves_it() {
     let waits_under = |json| {
         let breaker = retry_runtime::CircuitBreaker::builder().failures(3).build().unwrap();
         let builder = RetryTemplate::builder_for().max_attempts(9).timeout(ms(1500)).circuit_breaker(breaker);
-        let template = builder.map_error(Fault::from).config(&serde_json::from_str(json).unwrap()).build().unwrap();
+        let template = builder
+            .map_error(Fault::from)
+            .backoff(retry_runtime::Backoff::fixed())
+            .overlay(&serde_json::from_str(json).unwrap())
+            .build()
+            .unwrap();
         timed(|| template.execute(|| Err::<(), _>(Fault::Busy))).1.len()
     };
     assert_eq!(waits_under(r#"{"timeout": null, "circuit_breaker": null}"#), 1);
@@ -192,5 +204,31 @@ fn a_file_sets_the_stateful_capacity() {
             .stateful(key, Fault::from)
             .execute(|context| Err::<(), _>(Fault::Status(context.attempt().try_into().unwrap())))
     };
-    assert_eq!([1, 1, 2, 1].map(attempt), [1, 2, 1, 1].map(|number| Err(Fault::Status(number))));
+    assert_eq!([1, 2, 2, 1].map(attempt), [1, 1, 1, 2].map(|number| Err(Fault::Status(number))));
+}
+
+#[test]
+fn what_could_be_misread_is_refused_with_what_to_write() {
+    for (file, advice) in [
+        ("timeout = 30", r#"write `timeout = "30s"` or `timeout = "30ms"`"#),
+        ("circuit_breaker.reset_timeout = '20'", r#"write `reset_timeout = "20s"`"#),
+        ("backoff.delays = '1,5s'", "needs its unit"),
+        ("backoff = 'none'", "write `delay = 0`"),
+        ("backoff.delay = 'None'", "write `delay = 0`"),
+    ] {
+        let message = toml::from_str::<RetryConfig>(file).unwrap_err().to_string();
+        assert!(message.contains(advice), "{file}: {message}");
+    }
+}
+
+#[test]
+fn an_empty_value_is_a_missing_one_and_only_configs_that_do_the_same_are_equal() {
+    let read = |file| toml::from_str::<RetryConfig>(file).unwrap();
+    assert_eq!(read("timeout = ''\nmax_attempts = ' '\nbackoff = ''\nhedge = ''"), RetryConfig::default());
+    assert_eq!(
+        read("backoff = { delay = 500, delays = '' }\ntimeout = 5000"),
+        read("backoff.delay = '500ms'\ntimeout = '5s'")
+    );
+    assert_ne!(read("backoff = {}"), RetryConfig::default());
+    assert_ne!(read("backoff = { multiplier = 2, random = false }"), read("backoff.multiplier = 2"));
 }

@@ -23,12 +23,12 @@ struct Client {
 
 #[enable_retry(max_attempts = self.attempts, backoff(delay = 100, multiplier = 2), attempt_timeout = "1s", context = ctx)]
 impl Client {
-    #[retryable]
+    #[retryable(attempt_timeout = None)]
     fn inherits(&self) -> Result<u32, Fault> {
         self.service.call()
     }
 
-    #[retryable(max_attempts = 2, backoff(delay = 7))]
+    #[retryable(max_attempts = 2, backoff(delay = 7), attempt_timeout = None)]
     fn replaces(&self) -> Result<u32, Fault> {
         self.service.call()
     }
@@ -38,7 +38,7 @@ impl Client {
         if ctx.attempt() < 4 { pending().await } else { Ok(ctx.attempt()) }
     }
 
-    #[retryable(max_attempts = 2)]
+    #[retryable(max_attempts = 2, attempt_timeout = None)]
     fn has_no_self() -> Result<u32, &'static str> {
         Err("down")
     }
@@ -58,7 +58,7 @@ fn each_function_inherits_what_it_does_not_write() {
     assert_eq!(timed(|| client().replaces()).1, [ms(7)]);
     assert_eq!(timed(Client::has_no_self).1, [ms(100)]);
     assert_eq!(timed(|| client().unmarked()).1, []);
-    assert_eq!(sent(client().hangs()), Ok(4), "`attempt_timeout` passes only sync functions by");
+    assert_eq!(sent(client().hangs()), Ok(4));
 }
 
 #[enable_retry(exclude = Fault::Denied, backoff(delay = 0), max_attempts = 4)]
@@ -73,7 +73,7 @@ mod house {
     }
 
     #[retryable(exclude = Fault::Status(404))]
-    pub fn replaces(body: Body<'_>) -> Result<(), Fault> {
+    pub fn adds_without_dots(body: Body<'_>) -> Result<(), Fault> {
         body()
     }
 
@@ -97,7 +97,7 @@ mod house {
 fn dots_stand_for_the_blocks_list() {
     let faults = [Fault::Denied, Fault::Status(404), Fault::Busy, Fault::Status(500)];
     assert_eq!(faults.each_ref().map(|fault| attempts(fault, house::adds)), [1, 1, 4, 4]);
-    assert_eq!(faults.each_ref().map(|fault| attempts(fault, house::replaces)), [4, 1, 4, 4]);
+    assert_eq!(faults.each_ref().map(|fault| attempts(fault, house::adds_without_dots)), [1, 1, 4, 4]);
     assert_eq!(faults.each_ref().map(|fault| attempts(fault, house::drops)), [4, 4, 4, 4]);
     assert_eq!(faults.each_ref().map(|fault| attempts(fault, house::Inner::adds)), [1, 1, 1, 2]);
 }
@@ -118,7 +118,7 @@ fn dots_stand_for_the_templates_list() {
     }
     let excluding = builder().exclude(denied()).build().unwrap();
     assert_eq!(attempts_under!(excluding, exclude = [.., Fault::Status(404)]), [1, 1, 3]);
-    assert_eq!(attempts_under!(excluding, exclude = Fault::Status(404)), [3, 1, 3]);
+    assert_eq!(attempts_under!(excluding, exclude = Fault::Status(404)), [1, 1, 3]);
     assert_eq!(attempts_under!(excluding, exclude = []), [3, 3, 3]);
     assert_eq!(attempts_under!(bare, exclude = [.., Fault::Status(404)]), [3, 1, 3]);
 
@@ -235,14 +235,14 @@ impl Client {
         self.service = Flaky::failing(0);
     }
 
-    #[retryable]
+    #[retryable(before_retry = None)]
     fn cannot_await(&self) -> Result<u32, Fault> {
         self.service.call()
     }
 }
 
 #[test]
-fn a_hook_that_awaits_passes_sync_functions_by() {
+fn a_sync_function_takes_back_a_hook_that_awaits() {
     assert_eq!(sent(client().get()), Ok(1));
     assert_eq!(timed(|| client().cannot_await()), (Err(Fault::Busy), vec![secs(1); 2]));
 }
@@ -310,7 +310,7 @@ fn none_unsets_each_option_of_a_template() {
 }
 
 #[test]
-fn a_builder_adds_to_a_list_that_begins_with_dots_and_replaces_any_other() {
+fn a_builder_adds_to_a_list_that_begins_with_dots() {
     let counts = |builder: RetryTemplateBuilder<Fault>| {
         let template = builder.build().unwrap();
         [Fault::Busy, Fault::Denied, Fault::Status(500)].map(|fault| attempts(&fault, |body| template.execute(body)))
@@ -318,7 +318,7 @@ fn a_builder_adds_to_a_list_that_begins_with_dots_and_replaces_any_other() {
     let builder = RetryTemplate::for_errors::<Fault>;
     let house = builder().exclude(matcher!(Fault => Fault::Denied)).build().unwrap();
     assert_eq!(counts(house.to_builder().exclude(matcher!(Fault => [.., Fault::Busy]))), [1, 1, 3]);
-    assert_eq!(counts(house.to_builder().exclude(matcher!(Fault => [Fault::Busy]))), [1, 3, 3]);
+    assert_eq!(counts(house.to_builder().exclude(matcher!(Fault => [Fault::Busy]))), [1, 1, 3]);
 
     let (busy, also_denied) = (matcher!(Fault => Fault::Busy), matcher!(Fault => [.., Fault::Denied]));
     assert_eq!(counts(builder().include(busy.clone()).include(also_denied.clone())), [3, 3, 1]);

@@ -108,7 +108,7 @@ fn an_attempt_with_no_give_up_inside_is_retried_as_ever() {
     assert_eq!(guarded(|| retrying!(max_attempts = 1, || Flaky::down().call())), retried_as_ever());
     assert_eq!(guarded(|| retrying!(exclude = Fault::Busy, || Flaky::down().call())), retried_as_ever());
 
-    let never_ready = || retrying!(until = |_| false, backoff(delay = 0), || Ok::<_, Fault>(0));
+    let never_ready = || retrying!(until = |_| false, accept_last = true, backoff(delay = 0), || Ok::<_, Fault>(0));
     assert_eq!(guarded(|| never_ready().and(Err::<(), _>(Fault::Busy))), retried_as_ever());
 }
 
@@ -359,7 +359,7 @@ fn calls_inside_inherit_the_attempt_timeout_too() {
 fn a_give_up_that_the_body_has_got_over_does_not_end_its_polling() {
     let mut polls = 0;
     let poll = || {
-        retrying!(guard_nested = true, until = |is_ready| *is_ready, || {
+        retrying!(guard_nested = true, until = |is_ready| *is_ready, accept_last = true, || {
             polls += 1;
             Ok::<_, Fault>(fetch(&Flaky::down()).is_ok())
         })

@@ -40,12 +40,12 @@ impl Client {
         if self.token == 0 { Err(Fault::Status(401)) } else { Ok(self.token) }
     }
 
-    #[retryable(before_retry = |error| self.refresh(error))]
+    #[retryable(before_retry = |error| self.refresh(error), recover = Self::signed_out)]
     fn list(&mut self) -> Result<u32, Fault> {
         self.send()
     }
 
-    #[retryable(before_retry = |error| self.refresh_async(error).await)]
+    #[retryable(before_retry = |error| self.refresh_async(error).await, recover = Self::signed_out)]
     async fn list_async(&mut self) -> Result<u32, Fault> {
         self.send()
     }
@@ -81,8 +81,8 @@ fn it_does_not_run_when_no_retry_follows() {
     instantly(|| {
         assert!(retrying!(before_retry = |_| runs += 1, || fail(Fault::Busy)).is_err());
         assert!(retrying!(before_retry = |_| runs += 10, exclude = Fault::Denied, || fail(Fault::Denied)).is_err());
-        assert!(retrying!(before_retry = |_| runs += 100, timeout = 5, || fail(Fault::Busy)).is_err());
-        assert!(retrying!(before_retry = |_| runs += 1000, until = |()| false, || Ok::<_, Fault>(())).is_ok());
+        assert!(retrying!(before_retry = |_| runs += 100, timeout = "5ms", || fail(Fault::Busy)).is_err());
+        assert!(retrying!(before_retry = |_| runs += 1000, until = |()| false, || Ok::<_, Fault>(())).is_err());
     });
     assert_eq!(runs, 2);
 }
@@ -140,7 +140,7 @@ fn a_failed_hook_is_no_timed_out_attempt_to_recovery() {
     #[recover(RetryError::AttemptTimedOut)]
     fn slow() {}
     let call = retrying!(
-        attempt_timeout = 5,
+        attempt_timeout = "5ms",
         recover = slow,
         before_retry = |_| Err(Fault::Denied),
         async || -> Result<(), Fault> { pending().await }
@@ -190,8 +190,9 @@ fn a_template_runs_its_hook_for_every_kind_of_call() {
                 sent(template.call().execute_async(|_| async { fail() })),
                 sent(retrying!(template = template, async || fail())),
             ];
-            let in_sync_calls = Err(if is_sync { last.clone() } else { fault });
-            assert_eq!(results.to_vec(), [vec![in_sync_calls; 3], vec![Err(last); 3]].concat());
+            let refused = if is_sync { 0 } else { 3 };
+            assert!(results[..refused].iter().all(|result| matches!(result, Err(Fault::Retry(_)))));
+            assert_eq!(results[refused..], vec![Err(last); 6 - refused]);
             assert_eq!(runs.swap(0, SeqCst), if is_sync { 6 } else { 3 } * expected_runs);
         }
         let (mut own, fail) = (0, || Err::<(), _>(Fault::Busy));

@@ -123,7 +123,7 @@ fn a_hung_attempt_counts_whatever_trip_on_lists() {
     sent(async {
         let call = retrying!(
             trip_on = Fault::Denied,
-            attempt_timeout = 5,
+            attempt_timeout = "5ms",
             circuit_breaker = breaker,
             async || -> Result<(), Fault> { pending().await }
         );

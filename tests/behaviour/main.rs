@@ -15,6 +15,7 @@ mod breaker_control;
 mod budget;
 #[cfg(not(default_build))]
 mod config;
+mod crowding;
 mod defaults;
 mod depth;
 mod doubt;
@@ -23,11 +24,13 @@ mod guard;
 mod hedging;
 mod hooks;
 mod in_doubt;
+mod inheriting;
 mod local_sleeper;
 mod matching;
 mod observing;
 mod ordering;
 mod per_call;
+mod polling;
 mod progress;
 mod recovery;
 #[cfg(not(default_build))]
@@ -36,6 +39,7 @@ mod schedules;
 mod shapes;
 mod spring;
 mod stateful;
+mod stopping;
 mod support;
 #[cfg(not(default_build))]
 mod telemetry;

@@ -81,14 +81,14 @@ fn a_breakers_change_is_an_event() {
         seen[0],
         json!({"level": "WARN", "target": "retry", "message": "circuit changed state", "breaker": "guarded", "from": "closed", "to": "open"})
     );
-    assert_eq!((&seen[2]["reason"], &seen[2]["attempt"]), (&json!("circuit_open"), &json!(0)));
+    assert_eq!((&seen[2]["level"], &seen[2]["breaker"]), (&json!("DEBUG"), &json!("guarded")));
 }
 
 #[test]
 #[cfg(not(default_build))]
 fn a_corrected_value_is_an_event() {
     #[retryable(max_attempts = attempts, backoff(multiplier = multiplier), timeout = timeout)]
-    fn succeed(attempts: u32, multiplier: f64, timeout: i32) -> Result<(), ()> {
+    fn succeed(attempts: u32, multiplier: f64, timeout: std::time::Duration) -> Result<(), ()> {
         Ok(())
     }
     let problems = |attempts, multiplier, timeout| {
@@ -97,8 +97,8 @@ fn a_corrected_value_is_an_event() {
             .map(|event| event["problem"].as_str().unwrap().split('`').nth(1).unwrap().to_owned())
             .collect::<Vec<_>>()
     };
-    assert_eq!(problems(0, 0.5, 0), ["max_attempts", "multiplier", "timeout"]);
-    assert_eq!(problems(1, 1.0, 1), [""; 0]);
+    assert_eq!(problems(0, 0.5, std::time::Duration::ZERO), ["max_attempts", "multiplier", "timeout"]);
+    assert_eq!(problems(1, 1.0, std::time::Duration::from_secs(1)), [""; 0]);
 }
 
 #[test]
@@ -229,4 +229,45 @@ fn the_default_label_leaves_out_the_functions_generic_arguments() {
     }
     let label = name::<Vec<fn() -> u8>>().unwrap();
     assert_eq!(label, "behaviour::observing::the_default_label_leaves_out_the_functions_generic_arguments::name");
+}
+#[test]
+#[cfg(not(default_build))]
+fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
+    #[derive(Debug)]
+    #[allow(dead_code, reason = "only `Debug` reads it")]
+    struct LoginError {
+        password: &'static str,
+    }
+    let logged = |call: &dyn Fn()| {
+        events(call).iter().filter_map(|event| Some(event["error"].as_str()?.to_owned())).collect::<Vec<_>>()
+    };
+    let (template, fail) =
+        (retry_runtime::RetryTemplate::default(), || Err::<(), _>(LoginError { password: "hunter2" }));
+    assert_eq!(logged(&|| drop(template.execute(fail))), ["LoginError"; 3]);
+    let deliver = || drop(template.call().stateful(1, |_| LoginError { password: "" }).execute(|_| fail()));
+    assert!(!logged(&|| (0..4).for_each(|_| deliver())).concat().contains("hunter2"));
+
+    for (text, safe) in [
+        ("error for url (http://shop.test/a?api_key=SECRET): down", "error for url (http://shop.test/a): down"),
+        ("redis://ann:hunter2@10.0.0.1:6379/2 refused", "redis://10.0.0.1:6379/2 refused"),
+        ("postgres://ann:hun/te?r#2@db/shop", "postgres://db/shop"),
+        ("cut short at https://ann:hunt", "cut short at https://"),
+        ("\"https://[::1]:80/?to=a@b.test#token\"\nws://x?y", "\"https://[::1]:80/\"\nws://x"),
+        ("is it down? a@b.test", "is it down? a@b.test"),
+    ] {
+        assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);
+    }
+}
+
+#[test]
+#[cfg(not(default_build))]
+fn an_open_breaker_logs_its_change_and_no_warning_for_each_refusal() {
+    #[retryable(max_attempts = 1, circuit_breaker(failures = 1))]
+    fn fetch() -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    let seen = events(|| (0..50).for_each(|_| drop(fetch())));
+    let messages: Vec<_> = seen.iter().map(|event| event["message"].as_str().unwrap()).collect();
+    assert_eq!(messages[..2], ["circuit changed state", "giving up"]);
+    assert_eq!(messages[2..], ["refused by an open breaker"; 49]);
 }

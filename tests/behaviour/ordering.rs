@@ -47,13 +47,14 @@ fn a_calls_closures_are_dropped_before_recovery_which_may_want_their_locks() {
     let journal = Journal::default();
     let template = RetryTemplate::builder().max_attempts(1).listener(journal.clone()).build().unwrap();
     let (in_until, in_operation) = (Dropped("until", journal.clone()), Dropped("operation", journal.clone()));
-    let call = template.call().until(move |()| !in_until.name().is_empty()).execute_async_or_recover(
-        move |_| std::future::ready(Err(in_operation.name())),
-        |_, _| async {
-            journal.note("recover");
-            Ok(())
-        },
-    );
+    let call =
+        template.call().until_or(move |()| !in_until.name().is_empty(), |_| "not ready").execute_async_or_recover(
+            move |_| std::future::ready(Err(in_operation.name())),
+            |_, _| async {
+                journal.note("recover");
+                Ok(())
+            },
+        );
     assert_eq!(sent(call), Ok(()));
     assert_eq!(journal.entries()[2..], ["drop operation", "drop until", "recover", "close exhausted recovered"]);
 }
@@ -101,7 +102,7 @@ fn a_timed_call_asks_its_backoff_for_reset_after_at_each_attempt() {
         }
     }
     let (clock, resets) = (VirtualClock::new(), Arc::new(AtomicBool::new(false)));
-    let template = RetryTemplate::builder().backoff(Linear(resets.clone())).timeout(ms(999)).build().unwrap();
+    let template = RetryTemplate::builder().backoff(Linear(resets.clone())).timeout(ms(45)).build().unwrap();
     resets.store(true, SeqCst);
     let slow = || {
         clock.advance(ms(6));

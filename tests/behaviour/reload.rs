@@ -42,7 +42,6 @@ fn an_overlay_changes_only_the_keys_that_it_has() {
     assert_eq!(overlaid(doubling, "backoff.delay = 50"), [50, 100, 200, 400].map(ms));
     assert_eq!(overlaid(doubling, "backoff = { delay = 100, max_delay = 300 }"), [100, 200, 300, 300].map(ms));
     assert_eq!(overlaid(doubling, "backoff.max_delay = 'none'"), [100, 200, 400, 800].map(ms));
-    assert_eq!(overlaid(doubling, "backoff = 'none'"), [secs(1); 4]);
     assert_eq!(overlaid(Backoff::exponential_random(), "backoff.random = false"), [100, 200, 400, 800].map(ms));
     assert_eq!(overlaid(listed(), "backoff.reset_after = '1m'"), [1, 2, 2, 2].map(ms));
     assert_eq!(overlaid(Box::new(doubling), "timeout = '1h'"), [100, 200, 400, 500].map(ms));
@@ -50,9 +49,6 @@ fn an_overlay_changes_only_the_keys_that_it_has() {
         waits(&RetryTemplate::for_errors::<Fault>().overlay(&config("timeout = '1h'")).build().unwrap()),
         [ms(0); 2]
     );
-
-    let replaced = RetryTemplate::for_errors::<Fault>().backoff(doubling).config(&config("max_attempts = 2"));
-    assert_eq!(waits(&replaced.build().unwrap()), [secs(1)], "`config` still takes the whole backoff");
 }
 
 #[test]
@@ -75,7 +71,7 @@ fn a_key_takes_the_place_of_a_setting_that_it_cannot_stand_beside() {
 #[test]
 fn a_list_of_delays_reads_the_same_however_it_is_given() {
     let clean = config("backoff.delays = [100, '1s', '5s']");
-    for text in ["'100,1s,5s'", "' 100 , 1S, 5 s, '", "'[100, \"1s\", \"5s\"]'", "['100', 1000, '5000ms']"] {
+    for text in ["'100ms,1s,5s'", "' 100 ms , 1S, 5 s, '", "'[100ms, \"1s\", \"5s\"]'", "['100', 1000, '5000ms']"] {
         assert_eq!(config(&format!("backoff.delays = {text}")), clean, "{text}");
     }
     assert_eq!(serde_json::from_str::<RetryConfig>(r#"{"backoff": {"delays": [100, "1s", "5s"]}}"#).unwrap(), clean);
@@ -87,9 +83,8 @@ fn a_wrong_new_key_is_named() {
     let long = format!("backoff.delays = [{}]", "1,".repeat(101));
     for (text, expected) in [
         ("backoff.delays = []", "`delays` is empty"),
-        ("backoff.delays = ''", "`delays` is empty"),
         ("backoff.delays = [100, 'soon']", "`delays` cannot be \"soon\""),
-        ("backoff.delays = '100,,200'", "`delays` cannot be \"\""),
+        ("backoff.delays = '100ms,,200ms'", "`delays` cannot be \"\""),
         ("backoff.delays = [[1]]", "`delays` cannot be \"a list or a table\""),
         ("backoff.delays = true", "a list for `delays`"),
         (&long, "`delays` has over 100 items"),

@@ -129,5 +129,5 @@ fn reset_after_holds_for_a_list_and_for_a_policy() {
     let _ = listed
         .run(|| retrying!(max_attempts = 5, backoff(delays = [1, 2, 3], reset_after = "1m"), || slow_third(&listed)));
     let _ = policy.run(|| retrying!(max_attempts = 5, backoff = delays, || slow_third(&policy)));
-    assert_eq!([listed.waits(), policy.waits()], [[1, 2, 1, 2].map(ms); 2]);
+    assert_eq!([listed.waits(), policy.waits()], [[1, 2, 1, 2, 3, 3].map(ms); 2]);
 }

@@ -72,10 +72,12 @@ fn an_entry_expires_after_a_day() {
 }
 
 #[test]
-fn a_full_table_drops_its_stalest_key() {
+fn a_full_table_keeps_its_counts_but_for_the_stalest_now_and_then() {
     instantly(|| {
         (0..10_000).for_each(|key| assert_eq!(deliver(key), Err(Fault::Status(1))));
-        assert_eq!([0, 10_000, 2, 0, 1].map(deliver), [2, 1, 2, 3, 1].map(|attempt| Err(Fault::Status(attempt))));
+        assert_eq!([0, 10_000, 10_000, 2].map(deliver), [2, 1, 1, 2].map(|attempt| Err(Fault::Status(attempt))));
+        assert_eq!((0..40).position(|_| deliver(10_000) == Err(Fault::Status(2))), Some(30));
+        assert_eq!([1, 3].map(deliver), [1, 2].map(|attempt| Err(Fault::Status(attempt))));
     });
 }
 
@@ -202,16 +204,16 @@ async fn overlapping_calls_share_the_limit() {
                     }
                     service.call().map(drop)
                 };
-                exhaustion(template.call().stateful(1, Fault::from).execute_async(body).await)
-                    .map(|(attempts, _)| attempts)
+                template.call().stateful(1, Fault::from).execute_async(body).await
             })
         };
         let mut endings = Vec::new();
         for call in [(); 40].map(|()| deliver()) {
             endings.push(call.await.unwrap());
         }
-        assert_eq!((service.calls(), &endings[3..]), (3, &[Some(3); 37][..]));
-        assert_eq!([deliver().await.unwrap(), deliver().await.unwrap()], [Some(3), None]);
+        assert_eq!((service.calls(), &endings[3..]), (3, &vec![Err(RetryError::InProgress.into()); 37][..]));
+        let later = [deliver().await.unwrap(), deliver().await.unwrap()];
+        assert_eq!(later.map(|result| exhaustion(result).map(|(attempts, _)| attempts)), [Some(3), None]);
     }
 }
 
@@ -229,7 +231,7 @@ fn threads_that_race_for_a_key_share_the_limit() {
                 answered.wait();
                 service.call().map(drop)
             };
-            if exhaustion(template.call().stateful(key, Fault::from).execute(body)).is_some() {
+            if template.call().stateful(key, Fault::from).execute(body) != Err(Fault::Busy) {
                 answered.wait();
             }
         };
@@ -252,6 +254,6 @@ fn the_capacity_can_be_set_and_is_inherited() {
         |call: &dyn Fn(u32) -> _, keys| (0..keys).chain(0..keys).filter_map(|key| exhaustion(call(key))).count();
     assert_eq!(exhausted(&roomy, 10_001), 10_001);
     let template = RetryTemplate::builder().max_attempts(1).stateful_capacity(2).build().unwrap();
-    assert_eq!([2, 3].map(|keys| exhausted(&|key| inheriting(key, &template), keys)), [2, 0]);
+    assert_eq!([2, 3].map(|keys| exhausted(&|key| inheriting(key, &template), keys)), [2, 2]);
     assert!(RetryTemplate::builder().stateful_capacity(0).build().is_err());
 }

@@ -135,7 +135,7 @@ fn equal_settings_give_equal_attempts_and_waits_through_every_driver() {
         assert!(seen.iter().all(|other| *other == seen[0]), "{scenario:?}: {seen:#?}");
         endings.insert(seen[0].3.clone());
     }
-    assert_eq!(endings.len(), 5, "the scenarios reach each way to stop: {endings:?}");
+    assert_eq!(endings.len(), 4, "the scenarios reach each way to stop: {endings:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -258,15 +258,15 @@ fn a_backoff_behind_a_pointer_keeps_its_waits_its_reset_and_its_check() {
         }
     }
     let boxed: Box<dyn BackOffPolicy> = Box::new(Counting(secs(60)));
-    let template = RetryTemplate::builder().max_attempts(4).backoff(boxed).build().unwrap();
-    let (clock, mut lasts) = (VirtualClock::new(), [0, 0, 60, 0].map(secs).into_iter());
+    let template = RetryTemplate::builder().max_attempts(3).backoff(boxed).build().unwrap();
+    let (clock, mut lasts) = (VirtualClock::new(), [0, 0, 60, 0, 0].map(secs).into_iter());
     let attempt = || {
         clock.advance(lasts.next().unwrap());
         Err::<(), _>(Fault::Busy)
     };
     assert_eq!(
         (clock.run(|| template.execute(attempt)), clock.waits()),
-        (Err(Fault::Busy), [1, 2, 1].map(secs).into())
+        (Err(Fault::Busy), [1, 2, 1, 2].map(secs).into())
     );
     let shrinking: Arc<dyn BackOffPolicy> = Arc::new(Backoff::exponential().multiplier(0.5));
     assert!(RetryTemplate::builder().backoff(shrinking).build().unwrap_err().to_string().contains("multiplier"));
@@ -330,10 +330,7 @@ fn options_beside_a_template_override_it() {
     assert_eq!(outcome!(Fault::Busy, max_attempts = 2), (Ok(()), vec![secs(7)]));
     assert_eq!(outcome!(Fault::Busy, backoff(delay = 5)), (Ok(()), vec![ms(5); 3]));
     assert_eq!(outcome!(Fault::Busy, timeout = "10s"), (Ok(()), vec![secs(7)]));
-    assert_eq!(
-        outcome!(Fault::Denied, include = Fault::Denied, not_recoverable = Fault::Busy),
-        (Ok(()), vec![secs(7); 3])
-    );
+    assert_eq!(outcome!(Fault::Denied, include = Fault::Denied, not_recoverable = []), (Ok(()), vec![secs(7); 3]));
 }
 
 #[test]
@@ -383,7 +380,11 @@ fn hints_and_stop_through_a_template() {
     let template = RetryTemplate::builder().max_retry_after(secs(5)).stop(signal.clone()).build().unwrap();
     let poll = |hint| {
         timed(|| {
-            template.call().until(|_| false).retry_after_ok(|hint| Some(*hint)).execute(|_| Ok::<_, ()>(secs(hint)))
+            template
+                .call()
+                .until_or(|_| false, drop)
+                .retry_after_ok(|hint| Some(*hint))
+                .execute(|_| Ok::<_, ()>(secs(hint)))
         })
         .1
     };

@@ -71,7 +71,7 @@ async fn the_context_follows_tokios_clock() {
 
 #[tokio::test(start_paused = true)]
 async fn attempt_timeout_cancels_a_hung_attempt_whatever_is_included() {
-    #[retryable(attempt_timeout = 500, include = Fault::Denied, when = |_| false, backoff(delay = 100))]
+    #[retryable(attempt_timeout = "500ms", include = Fault::Denied, when = |_| false, backoff(delay = 100))]
     async fn hang(service: &Flaky) -> Result<u32, Fault> {
         match service.call() {
             Err(_) => pending().await,
@@ -85,7 +85,7 @@ async fn attempt_timeout_cancels_a_hung_attempt_whatever_is_included() {
 
 #[tokio::test(start_paused = true)]
 async fn exclude_can_name_a_timed_out_attempt_even_behind_map_error() {
-    #[retryable(attempt_timeout = 500, exclude = RetryError::AttemptTimedOut, map_error = |error| error.to_string())]
+    #[retryable(attempt_timeout = "500ms", exclude = RetryError::AttemptTimedOut, map_error = |error| error.to_string())]
     async fn hang() -> Result<(), String> {
         pending().await
     }
@@ -171,8 +171,8 @@ fn callers_with_one_hint_are_spread_after_it_by_as_much_as_the_backoff_spreads_t
 }
 
 #[test]
-fn until_retries_an_ok_and_returns_the_last() {
-    #[retryable(max_attempts = 4, until = |calls| *calls >= wanted, retry_after_ok = |calls| Some(secs((*calls).into()) * 2))]
+fn until_retries_an_ok_and_can_accept_the_last() {
+    #[retryable(max_attempts = 4, until = |calls| *calls >= wanted, accept_last = true, retry_after_ok = |calls| Some(secs((*calls).into()) * 2))]
     fn poll(service: &Flaky, wanted: u32) -> Result<u32, Fault> {
         service.call()
     }
@@ -240,7 +240,7 @@ async fn stop_wakes_a_task_and_a_later_call_makes_one_attempt() {
 
 #[tokio::test(start_paused = true)]
 async fn dropping_the_future_at_any_point_leaks_nothing_and_closes_once() {
-    #[retryable(attempt_timeout = 30, backoff(delay = 20), stop = signal, listeners = journal, recover = fallback)]
+    #[retryable(attempt_timeout = "30ms", backoff(delay = 20), stop = signal, listeners = journal, recover = fallback)]
     async fn work(token: Arc<()>, signal: &StopSignal, journal: &Journal) -> Result<(), Fault> {
         let _held = token;
         sleep(ms(20)).await;

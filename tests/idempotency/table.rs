@@ -140,7 +140,7 @@ pub async fn an_error_in_doubt_blocks_the_key_until_it_is_settled(store: Store) 
 
 pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key(store: Store) {
     let hung = retrying!(
-        attempt_timeout = 50,
+        attempt_timeout = "50ms",
         in_doubt = PayError::Timeout,
         idempotent(key = "hung", store = store, name = "pay"),
         async || -> Result<u32, PayError> { pending().await }
@@ -158,7 +158,7 @@ pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key
 }
 
 pub async fn a_holder_that_vanishes_keeps_its_claim_for_the_lease(store: Store) {
-    #[retryable(max_attempts = 2, backoff(delay = 0), attempt_timeout = 50, context = ctx, idempotent(key = "cut off", store = store, name = "pay", lease = LEASE), repeatable = true)]
+    #[retryable(max_attempts = 2, backoff(delay = 0), attempt_timeout = "50ms", context = ctx, idempotent(key = "cut off", store = store, name = "pay", lease = LEASE), repeatable = true)]
     async fn cut_off(store: &Store) -> Result<u32, PayError> {
         if ctx.attempt() == 1 { pending().await } else { Err(PayError::Declined) }
     }

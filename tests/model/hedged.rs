@@ -231,7 +231,7 @@ async fn call(world: Arc<World>, id: usize) {
     }
 }
 
-#[retryable(template = world.template, hedge(after = 15, extra_load = 1.0))]
+#[retryable(template = world.template, hedge(after = "15ms", extra_load = 1.0))]
 async fn through_attribute(world: &World, id: usize, started: Instant) -> Outcome {
     body(world, id, started).await
 }

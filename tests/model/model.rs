@@ -190,11 +190,7 @@ impl Model {
     fn check_exhaustion(&mut self, error: &Fault) -> bool {
         let Fault::Retry(RetryError::Exhausted { attempts, .. }) = error else { return false };
         assert_eq!([*attempts, self.key().bodies], [self.options.limit; 2], "a key was exhausted at the wrong count");
-        self.seen.note(if self.keys[self.calls[self.current].key].holders.is_empty() {
-            "exhausted"
-        } else {
-            "exhausted while an attempt's call is under way"
-        });
+        self.seen.note("exhausted");
         true
     }
 
@@ -207,6 +203,13 @@ impl Model {
         }
         self.key().holders.remove(&id);
         self.call().has_ended = true;
+        if !self.options.idempotent && matches!(ending, Ending::Returned(Err(Fault::Retry(RetryError::InProgress)))) {
+            assert!(
+                self.key().bodies == self.options.limit && !self.key().holders.is_empty(),
+                "nothing was in progress"
+            );
+            self.seen.note("past the limit while an attempt's call is under way");
+        }
         if matches!(ending, Ending::Returned(Err(Fault::Retry(RetryError::InDoubt)))) {
             assert!(self.key().unknown.is_some(), "a key was in doubt although its outcome is known");
             self.seen.note("refused as in doubt");

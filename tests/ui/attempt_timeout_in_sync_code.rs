@@ -1,6 +1,6 @@
 use retry_runtime::retryable;
 
-#[retryable(attempt_timeout = 500)]
+#[retryable(attempt_timeout = "500ms")]
 fn blocking() -> Result<(), ()> {
     Ok(())
 }

@@ -4,7 +4,7 @@ struct Client {
     attempts: u32,
 }
 
-#[enable_retry(max_attempts = 0, maxDelay = 5, stateful(key = 1), idempotent(key = 1), repeatable = true, keep = [a], clone = [b])]
+#[enable_retry(max_attempts = 0, maxDelay = 5, stateful(key = 1, per = ()), idempotent(key = 1), repeatable = true, keep = [a], clone = [b])]
 impl Client {
     #[retryable]
     fn first(&self) -> Result<(), ()> {
@@ -24,7 +24,7 @@ impl Client {
         Ok(())
     }
 
-    #[retryable(stateful(key = 1))]
+    #[retryable(stateful(key = 1, per = ()))]
     fn consume(&self) -> std::io::Result<()> {
         Ok(())
     }

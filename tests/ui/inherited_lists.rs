@@ -6,7 +6,7 @@ fn nothing_to_inherit() -> io::Result<()> {
     Ok(())
 }
 
-#[retryable(template = _template, exclude = [io::ErrorKind::NotFound, ..], timeout = None, timeout = 5)]
+#[retryable(template = _template, exclude = [io::ErrorKind::NotFound, ..], timeout = None, timeout = "5ms")]
 fn misplaced(_template: &retry_runtime::RetryTemplate) -> io::Result<()> {
     Ok(())
 }

@@ -1,6 +1,6 @@
 use retry_runtime::retryable;
 
-#[retryable(stateful(), idempotent(ttl = 0, lease = 1), repeatable = true)]
+#[retryable(stateful(), idempotent(ttl = 0, lease = "1ms"), repeatable = true)]
 fn no_keys() -> Result<(), ()> {
     Ok(())
 }

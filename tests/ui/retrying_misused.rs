@@ -8,7 +8,7 @@ async fn blocks() -> Result<u8, ()> {
     retrying!(move || work())?;
     retrying!(|| -> Option<u8> { None })?;
     retrying!(keep = [buffer], async || work()).await?;
-    retrying!(attempt_timeout = 5, || work())?;
+    retrying!(attempt_timeout = "5ms", || work())?;
     retrying!(idempotent(key = 1), repeatable = true, || work())
 }
 

@@ -15,7 +15,7 @@ fn bare() -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(max_attempts = 3 timeout = 5)]
+#[retryable(max_attempts = 3 timeout = "5ms")]
 fn no_comma() -> Result<(), ()> {
     Ok(())
 }

@@ -24,12 +24,12 @@ fn pay(store: &Store, order: usize) -> Paid {
     Ok(order)
 }
 
-#[retryable(timeout = 200, idempotent(key = order, store = store, name = "pay"), repeatable = true)]
+#[retryable(timeout = "200ms", idempotent(key = order, store = store, name = "pay"), repeatable = true)]
 fn hurried(store: &Store, order: usize) -> Paid {
     panic!("the body ran")
 }
 
-#[retryable(timeout = 200, attempt_timeout = 100, idempotent(key = order, store = store, name = "pay"), in_doubt = RetryError::AttemptTimedOut)]
+#[retryable(timeout = "200ms", attempt_timeout = "100ms", idempotent(key = order, store = store, name = "pay"), in_doubt = RetryError::AttemptTimedOut)]
 async fn hurried_async(store: &Store, order: usize) -> Paid {
     panic!("the body ran")
 }

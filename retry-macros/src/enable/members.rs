@@ -10,7 +10,7 @@ use syn::{
 use crate::{
     errors::Errors,
     function::{body::ends_in_future, cfgs, types},
-    options::{Defaults, Heir, Options, RecoverOptions},
+    options::{Defaults, Options, RecoverOptions},
     tokens::{idents, mentions, spelling},
 };
 
@@ -137,7 +137,7 @@ impl Member {
     pub(super) fn own_recovery(&self) -> Option<Vec<syn::ExprPath>> {
         let mut options = Options::read(self.options.clone(), &mut Errors::default());
         for defaults in &self.defaults {
-            options.inherit(defaults, &Heir { is_async: true, uses: &|_, _| true });
+            options.inherit(defaults, &|_, _| true);
         }
         Some(options.recover?.value)
     }

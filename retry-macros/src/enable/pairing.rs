@@ -49,20 +49,37 @@ pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pai
             }
             is_refused = true;
         }
-        let is_required = must_fit && candidates.len() == 1;
-        if !is_required && types::is_generic(&recover.sig) {
-            candidates.retain(|(_, retried)| is_spelled_alike(&recover.sig, &retried.sig));
+        // One that some function names is for that function, and for no other.
+        if !must_fit {
+            continue;
         }
+        candidates.dedup_by_key(|(_, retried)| (retried.item, &retried.sig.ident, retried.cfgs.to_string()));
+        let is_required = candidates.len() == 1;
+        let is_alike = |(_, retried): &(usize, &Member)| is_spelled_alike(&recover.sig, &retried.sig);
+        if !is_required {
+            candidates.retain(|candidate| is_nameable(recover, candidate.1) || is_alike(candidate));
+        }
+        // An async one that is offered to a function which it calls would be a recursion, whether or not it fits that.
+        let is_choosy = types::eventual_output(&recover.sig).1 && candidates.iter().any(is_alike);
+        let (offered, others): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|candidate| !is_choosy || is_alike(candidate));
         let (cfgs, path, optional) = (&recover.cfgs, recover.path(), (!is_required).then(|| quote!(?)));
-        for (index, retried) in &candidates {
-            let is_meant = is_required || is_spelled_alike(&recover.sig, &retried.sig);
-            let takes = if is_meant { parameters(&recover.sig).skip(1).count() } else { 0 };
+        // A function with two attributes stands twice among the members.
+        let is_offered = |(_, member): &&(usize, &Member)| {
+            offered.iter().any(|(_, other)| {
+                other.item == member.item
+                    && other.sig.ident == member.sig.ident
+                    && spelling(&other.cfgs) == spelling(&member.cfgs)
+            })
+        };
+        for candidate @ (index, _) in in_reach.iter().filter(is_offered) {
+            let takes = if is_required || is_alike(candidate) { parameters(&recover.sig).skip(1).count() } else { 0 };
             handlers[*index].extend(quote!(#cfgs #path #takes #optional,));
         }
-        if must_fit && candidates.is_empty() {
+        if offered.is_empty() {
             errors.at(&recover.sig.ident, fits_nothing(recover, &in_reach));
-        } else if must_fit && !is_required {
-            checks.extend(check(rt, recover, &candidates).map(|check| (recover.item, check)));
+        } else if !is_required {
+            checks.push((recover.item, check(rt, recover, &offered, &others)));
         }
     }
     let prefix = |(member, handlers): (&Member, TokenStream)| match member.role {
@@ -126,19 +143,20 @@ fn is_spelled_alike(recover: &Signature, retried: &Signature) -> bool {
             .all(|(taken, given)| spelling(&taken.ty) == spelling(&given.ty))
 }
 
-/// A function that compiles only if `recover` fits a candidate. A generic pair that is spelled alike needs none.
-fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Option<TokenStream> {
-    let is_nameable = |retried: &Member| {
-        let is_out_of_scope = |(name, _): &(String, bool)| {
-            mentions(&retried.sig, name) && !recover.impl_parameters.contains(&(name.clone(), true))
-        };
-        let needs_its_impl = retried.impl_parameters.iter().any(is_out_of_scope)
-            || (recover.owner.is_none() && mentions(&retried.sig, "Self"));
-        !types::is_generic(&retried.sig) && !types::is_generic(&recover.sig) && !needs_its_impl
+/// Whether the types of both can be written beside `recover`, so that the compiler can be asked if they fit.
+fn is_nameable(recover: &Member, retried: &Member) -> bool {
+    let is_out_of_scope = |(name, _): &(String, bool)| {
+        mentions(&retried.sig, name) && !recover.impl_parameters.contains(&(name.clone(), true))
     };
-    if candidates.iter().any(|(_, retried)| !is_nameable(retried) && is_spelled_alike(&recover.sig, &retried.sig)) {
-        return None;
-    }
+    let needs_its_impl = retried.impl_parameters.iter().any(is_out_of_scope)
+        || (recover.owner.is_none() && mentions(&retried.sig, "Self"));
+    !types::is_generic(&retried.sig) && !types::is_generic(&recover.sig) && !needs_its_impl
+}
+
+/// A function that compiles only if `recover` fits one of those that it is `offered` to, and no second one of any.
+///
+/// A generic pair that is spelled alike counts as fitting.
+fn check(rt: &Runtime, recover: &Member, offered: &[(usize, &Member)], others: &[(usize, &Member)]) -> TokenStream {
     let (span, path) = (error_span(&recover.sig.ident), recover.path());
     let [fits, retried_fn, causes] = ["fits", "retried_fn", "causes"].map(|name| local_at(name, span));
     let (ask, answer) = Handler {
@@ -148,7 +166,11 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
         argument_count: 0,
     }
     .question(rt, None);
-    let trials = candidates.iter().filter(|(_, retried)| is_nameable(retried)).map(|(_, retried)| {
+    let trial = |(_, retried): &(usize, &Member)| {
+        if !is_nameable(recover, retried) {
+            let cfgs = &retried.cfgs;
+            return quote!(#cfgs let #fits = #rt::one_more_fit(#fits););
+        }
         let is_own =
             |lifetime: &syn::Lifetime| retried.sig.generics.lifetimes().any(|declared| declared.lifetime == *lifetime);
         let inferred = |ty: &Type| types::with_lifetimes(ty, is_own, &parse_quote!('_));
@@ -163,8 +185,10 @@ fn check(rt: &Runtime, recover: &Member, candidates: &[(usize, &Member)]) -> Opt
                 #answer.or(#fits)
             };
         }
-    });
+    };
+    let (offered, others) = (offered.iter().map(trial), others.iter().map(trial));
     let (cfgs, name, blamed) = (&recover.cfgs, sibling_name("check", &recover.sig.ident), rt.at(span));
-    let verdict = quote_spanned!(span=> #blamed::require_fit(#fits));
-    Some(quote!(#cfgs fn #name() { let #fits = #rt::FitsNone; #(#trials)* #verdict; }))
+    let (some, single) =
+        (quote_spanned!(span=> #blamed::require_fit(#fits)), quote_spanned!(span=> #blamed::require_single_fit(#fits)));
+    quote!(#cfgs fn #name() { let #fits = #rt::FitsNone; #(#offered)* #some; #(#others)* #single; })
 }

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, TokenStreamExt, quote, quote_spanned};
-use syn::{Block, Stmt, visit_mut::VisitMut};
+use syn::{Block, Pat, PatIdent, Stmt, visit_mut::VisitMut};
 
 use super::{
     expansion::{Expansion, Retried},
@@ -10,11 +10,13 @@ use super::{
     passing::Passing,
 };
 use crate::{
+    errors::Errors,
     function::{
         scope::{ValueKind, Variable},
+        types,
         usage::Usage,
     },
-    tokens::{error_span, local},
+    tokens::{error_span, local, mentions, spelling},
 };
 
 /// The function that makes each clone. rustc words the error for a type that is not `Clone`, and shows this name in it.
@@ -104,7 +106,7 @@ impl Expansion<'_> {
                 let mutability = mutability.map(|own| if seen_as == *name { quote!(#own) } else { quote!(mut) });
                 // With the user's own `mut name`, rustc can still tell them that the `mut` is needless. Inside the
                 // block, it can tell them of a value that is never read too.
-                if mutability.is_some() && can_be_a_local(variable, &body) {
+                if mutability.is_some() && (can_be_a_local(variable, &body) || self.may_point_at_local(variable)) {
                     before.extend(quote!(#cfgs #allow let #seen_as = #fresh;));
                     inside.extend(quote!(#cfgs #allow let #mutability #seen_as = #seen_as;));
                 } else {
@@ -129,6 +131,28 @@ impl Expansion<'_> {
             }
         }
         AttemptCode { before, block: self.attempt_block(&body, inside), around }
+    }
+
+    /// Whether the variable is an argument with a reference in it, which the body can point at one of its own locals.
+    fn may_point_at_local(&self, variable: &Variable) -> bool {
+        self.scope.arguments.iter().any(|argument| {
+            matches!(&argument.pattern, Pat::Ident(bound) if bound.ident == variable.name)
+                && spelling(&argument.ty).contains(['&', '\''])
+        })
+    }
+
+    /// Sending a `RequestBuilder` uses it up, which no syntax shows, and rustc would only report the move.
+    pub(crate) fn check_request_builders(&self, body: &Block, errors: &mut Errors) {
+        let is_sent = ["send", "send_retrying", "build"].iter().any(|method| mentions(body, method))
+            && !mentions(body, "try_clone");
+        for argument in &self.scope.arguments {
+            let Pat::Ident(PatIdent { ident: name, .. }) = &argument.pattern else { continue };
+            let is_builder = types::last_segment(&argument.ty).is_some_and(|last| last.ident == "RequestBuilder");
+            let is_shared = self.scope.variable(name).is_some_and(|variable| self.passing(variable) == Passing::AsIs);
+            if is_builder && is_shared && is_sent && self.usage.mentions(name) {
+                errors.at(name, format!("the first attempt would use up `{name}`; take the client and build the request in the body, or write `{name}.try_clone()` there"));
+            }
+        }
     }
 
     /// The value that an attempt gets under the variable's name, unless it uses the variable itself.

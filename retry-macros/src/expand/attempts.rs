@@ -22,6 +22,16 @@ impl Expansion<'_> {
     pub(super) fn attempts(&self, body: &Block) -> TokenStream {
         let [call, idempotent, answer, result, error] = ["call", "idempotent", "answer", "result", "error"].map(local);
         let (rt, mut attempts) = (self.runtime, self.retry_loop(body));
+        if self.options.not_ready_source().is_some() {
+            let converted = self.convert(&error);
+            attempts = quote!({
+                let #result = #attempts;
+                match (&mut #call).not_ready() {
+                    #rt::Some(#error) => #rt::Err(#converted),
+                    #rt::None => #result,
+                }
+            });
+        }
         if self.holds_claim() {
             let label = Lifetime::new("'__retry_claim", Span::mixed_site());
             let [claim, save] = [quote!(#rt::claim(&mut #call, #idempotent)), quote!(#rt::save(&mut #call))]

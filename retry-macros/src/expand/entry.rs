@@ -136,11 +136,16 @@ impl Expansion<'_> {
         fields.set("caller", quote!(#rt::caller(|| ())));
         let flags = [
             ("is_blocking", !self.is_async),
+            ("has_until", options.until.is_some()),
             ("runs_rounds", options.hedge.is_some()),
             ("shows_context", options.context.is_some() || self.hooks_take_context()),
         ];
         for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
             fields.set(flag, quote!(true));
+        }
+        if options.template.is_some() && (options.before_retry.is_some() || options.unsets_in_template("before_retry"))
+        {
+            fields.set("has_async_hook", quote!(false));
         }
         if options.in_doubt.is_some() || options.unsets_in_template("in_doubt") {
             let has_in_doubt = options.in_doubt.is_some();
@@ -172,8 +177,9 @@ impl Expansion<'_> {
     }
 
     fn add_stateful(&self, fields: &mut Fields) {
-        let Some(key) = self.options.stateful.as_ref().and_then(|stateful| stateful.value.key.as_ref()) else { return };
-        let (rt, key) = (self.runtime, borrowed_key(&key.value));
+        let Some(Written { value: stateful, .. }) = &self.options.stateful else { return };
+        let parts = [&stateful.per, &stateful.key].into_iter().flatten().map(|part| borrowed_key(&part.value));
+        let (rt, key) = (self.runtime, quote!(&(#(#parts,)*)));
         let table = self.per_function(&quote!(#rt::StatefulTable), &quote!(#rt::Default::default));
         let key = fields.bind("key", &quote!(#table.key(#key)));
         fields.set_to_local("stateful", quote!(#rt::Some(&#key)));

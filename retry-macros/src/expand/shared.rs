@@ -13,7 +13,7 @@ use super::{
 use crate::{
     function::scope::ValueKind,
     options::{BlockBreaker, Breaker, BreakerSettings, Value, Written},
-    tokens::{error_span, idents, local, local_at, mentions, rename_self, ungroup},
+    tokens::{error_span, idents, local, local_at, mentions, rename_self, spelling, ungroup},
 };
 
 impl Expansion<'_> {
@@ -55,7 +55,7 @@ impl Expansion<'_> {
                 list.items.iter().enumerate().map(|(index, listener)| self.listener(fields, index, listener)).collect();
             let count = each.len();
             fields.setup.extend(quote!(let #listeners: [&dyn #public::RetryListener; #count] = [#(#each),*];));
-            let all = if list.inherits.is_some() && options.template.is_some() {
+            let all = if list.inherits && options.template.is_some() {
                 quote!(#settings.listeners(&#listeners))
             } else {
                 quote!(#rt::Listeners::new(&#listeners))
@@ -93,7 +93,7 @@ impl Expansion<'_> {
             Some(BlockBreaker { home, .. }) => quote!(#home.get(#make)),
             None => self.per_function(&quote!(#public::CircuitBreaker), &make),
         };
-        if let Some(Written { value: key, .. }) = &settings.per {
+        if let Some(Written { value: key, .. }) = settings.per.as_ref().filter(|per| spelling(&per.value) != "()") {
             let key = borrowed_key(key);
             breaker = quote!(#public::CircuitBreaker::per(&#breaker, #key));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retry_options::{DEFAULT_ATTEMPTS, DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED};
+use retry_options::{DEFAULT_CAP, DEFAULT_DELAY, Given, UNLIMITED, attempts_for_delays};
 
 use crate::options::{Backoff, Growth, Jitter, Options, given};
 
@@ -14,10 +14,16 @@ pub(crate) fn doc_sentence(options: &Options) -> Option<String> {
     if options.template.is_some() {
         return None;
     }
-    let attempts = given(options.plain.max_attempts.as_ref()).or(DEFAULT_ATTEMPTS)?;
     let unwritten = Backoff::default();
     let backoff = Some(options.backoff.as_ref().map_or(&unwritten, |written| &written.value))
         .filter(|backoff| backoff.is_literal())?;
+    let is_poll = options.until.is_some() && options.plain.timeout.is_some();
+    let default = if is_poll {
+        UNLIMITED
+    } else {
+        attempts_for_delays(backoff.literal_delays().map_or(0, |delays| delays.len()))
+    };
+    let attempts = given(options.plain.max_attempts.as_ref()).or(default)?;
     let tries = match attempts {
         1 => return Some("Tries once.".to_owned()),
         UNLIMITED => "Tries without limit".to_owned(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{quote, quote_spanned};
-use retry_options::DEFAULT_DELAY;
+use retry_options::{DEFAULT_DELAY, durations};
 use syn::Expr;
 
 use super::{expansion::Expansion, runtime::Runtime};
@@ -197,7 +197,12 @@ impl Expansion<'_> {
                 Evaluated::Always(quote!(#rt::duration(#seconds, #nanos)))
             }
             Value::Expression(time) => {
-                Evaluated::Optional(self.read(if is_positive { "positive" } else { "duration" }, &written.key, time))
+                let mut time = (**time).clone();
+                if !durations::is_in_backoff(&written.key.to_string()) {
+                    let rt = rt.at(error_span(&time));
+                    time = Expr::Verbatim(quote_spanned!(error_span(&time)=> #rt::with_its_unit(&(#time))));
+                }
+                Evaluated::Optional(self.read(if is_positive { "positive" } else { "duration" }, &written.key, &time))
             }
         }
     }

@@ -109,7 +109,7 @@ impl Expansion<'_> {
 
     /// The `ListAnswer` of one list about the local `subject`.
     fn list_answer(&self, list: &List<Matcher>) -> TokenStream {
-        let (rt, inherits) = (self.runtime, list.inherits.is_some());
+        let (rt, inherits) = (self.runtime, list.inherits);
         let Some(first) = list.items.first() else {
             return if inherits { quote!(#rt::ListAnswer::INHERITED) } else { quote!(#rt::ListAnswer::EMPTY) };
         };

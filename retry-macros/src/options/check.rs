@@ -40,17 +40,19 @@ fn value<T: Clone>(setting: &Setting<T>, name: &str, unreadable: &[String]) -> G
 }
 
 impl Options {
-    pub(crate) fn check(&self, is_async: bool, has_paired_recovery: bool, errors: &mut Errors) {
+    /// `function` is what an error about one of its defaults points at.
+    pub(crate) fn check(
+        &self,
+        is_async: bool,
+        function: &dyn ToTokens,
+        has_paired_recovery: bool,
+        errors: &mut Errors,
+    ) {
         self.check_values(errors);
-        if let (Some(limit), false) = (&self.plain.attempt_timeout, is_async) {
-            errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself");
+        if !is_async {
+            self.check_sync(function, errors);
         }
-        if let Some(hook) = self.before_retry.as_ref().filter(|hook| hook.value.awaits() && !is_async) {
-            errors.at(
-                hook,
-                "this `before_retry` awaits, which sync code cannot; make the retried code async, or the hook sync",
-            );
-        }
+        self.check_delays_are_used(errors);
         if let Some(hedge) = &self.hedge {
             self.check_hedge(hedge, is_async, errors);
         }
@@ -63,6 +65,34 @@ impl Options {
             self.check_inheriting_lists(errors);
             self.check_effect_is_stated(errors);
         }
+    }
+
+    fn check_sync(&self, function: &dyn ToTokens, errors: &mut Errors) {
+        match &self.plain.attempt_timeout {
+            Some(limit) if self.is_inherited(&limit.key) => errors.at(function, "the default `attempt_timeout` cannot cancel sync code; make the function async, or add `attempt_timeout = None`"),
+            Some(limit) => errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself"),
+            None => {}
+        }
+        match self.before_retry.as_ref().filter(|hook| hook.value.awaits()) {
+            Some(hook) if self.is_inherited(&hook.key) => errors.at(function, "the default `before_retry` awaits, which sync code cannot; give this function a hook of its own, or add `before_retry = None`"),
+            Some(hook) => errors.at(hook, "this `before_retry` awaits, which sync code cannot; make the retried code async, or the hook sync"),
+            None => {}
+        }
+    }
+
+    /// A function may set tighter limits than its block's list needs, which is then its own choice.
+    fn check_delays_are_used(&self, errors: &mut Errors) {
+        let Some(backoff) = &self.backoff else { return };
+        let Some(delays) = backoff.value.literal_delays() else { return };
+        let counts = |key: &proc_macro2::Ident| self.is_inherited(key) || !self.is_inherited(&backoff.key);
+        let (max_attempts, timeout) = (&self.plain.max_attempts, &self.plain.timeout);
+        let attempts = given(max_attempts.as_ref().filter(|written| counts(&written.key))).known();
+        // Jitter can shorten the delays.
+        let limit =
+            given(timeout.as_ref().filter(|written| counts(&written.key) && backoff.value.jitter.is_none())).known();
+        report(errors, backoff, &[("max_attempts", max_attempts), ("timeout", timeout)], |problems| {
+            problems.unused_delays(&delays, attempts, limit);
+        });
     }
 
     /// Checks each option by itself.
@@ -134,8 +164,8 @@ impl Options {
         for list in matchers.into_iter().flatten().filter(|list| list.value.is_empty() && list.key != "in_doubt") {
             errors.at(list, format!("an empty list matches nothing; list some errors, or remove `{}`", list.key));
         }
-        let dots = matchers.into_iter().flatten().map(|list| list.value.inherits);
-        for dots in dots.chain(self.listeners.iter().map(|list| list.value.inherits)).flatten() {
+        let dots = matchers.into_iter().flatten().map(|list| list.value.dots);
+        for dots in dots.chain(self.listeners.iter().map(|list| list.value.dots)).flatten() {
             errors.at(
                 dots,
                 "`..` stands for the list of a `template` or of `#[enable_retry(..)]`, and there is neither; remove it",
@@ -199,6 +229,11 @@ impl Options {
                 "reads a value that `until` has rejected; add `until = |value| ..`",
             ),
             (
+                key(self.accept_last.as_ref()),
+                self.until.is_some(),
+                "is about a value that `until` has rejected; add `until = |value| ..`",
+            ),
+            (
                 key(self.plain.max_retry_after.as_ref()),
                 has_hint || inherits,
                 "limits the hints of `retry_after`; add `retry_after = |error| ..`",
@@ -211,7 +246,7 @@ impl Options {
             (
                 key(self.map_error.as_ref()),
                 self.runtime_error_source().is_some() || inherits,
-                "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `stateful` or `idempotent`",
+                "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `until`, `stateful` or `idempotent`",
             ),
             (
                 key(self.trip_on.as_ref()),
@@ -299,7 +334,7 @@ fn check_breaker(written: &Written<Breaker>, settings: &BreakerSettings, errors:
 }
 
 fn check_stateful(written: &Written<Stateful>, errors: &mut Errors) {
-    let Stateful { key, capacity, unreadable } = &written.value;
+    let Stateful { key, capacity, unreadable, per: _ } = &written.value;
     if key.is_none() && unreadable.is_empty() {
         errors.at(written, "`stateful` counts attempts by key; write `stateful(key = message.id)`");
     }

@@ -41,12 +41,8 @@ impl Parse for Defaults {
     }
 }
 
-/// What decides which defaults pass a function by.
-pub(crate) struct Heir<'a> {
-    pub(crate) is_async: bool,
-    /// Whether the function's body, or this hook, uses a name.
-    pub(crate) uses: &'a dyn Fn(&Ident, Option<&Hook>) -> bool,
-}
+/// Whether a function's body, or this hook, uses a name. A default `context` passes by a function that does not.
+pub(crate) type Uses<'a> = &'a dyn Fn(&Ident, Option<&Hook>) -> bool;
 
 impl Options {
     /// Checks the options of a block, as far as that can be done without a function.
@@ -65,7 +61,7 @@ impl Options {
     }
 
     /// Takes each of the `defaults` that is not written here. Their mistakes have been reported by their block.
-    pub(crate) fn inherit(&mut self, defaults: &Defaults, heir: &Heir<'_>) {
+    pub(crate) fn inherit(&mut self, defaults: &Defaults, uses: Uses<'_>) {
         let mut errors = Errors::default();
         let mut block = Self::read(defaults.tokens.clone(), &mut errors);
         block.check_as_defaults(&mut errors);
@@ -74,14 +70,12 @@ impl Options {
         if let Some(Written { value: Breaker::Own(settings), .. }) = &mut block.circuit_breaker {
             settings.block = Some(defaults.breaker.clone());
         }
-        block.plain.attempt_timeout.take_if(|_| !heir.is_async);
-        block.before_retry.take_if(|hook| !heir.is_async && hook.value.awaits());
         let hook = self
             .before_retry
             .as_ref()
             .or(block.before_retry.as_ref())
             .filter(|_| !self.unset.iter().any(|key| key == "before_retry"));
-        block.context.take_if(|name| !(heir.uses)(&name.value, hook.map(|hook| &hook.value)));
+        block.context.take_if(|name| !uses(&name.value, hook.map(|hook| &hook.value)));
         self.take_from(block);
     }
 
@@ -104,7 +98,7 @@ impl Options {
             }};
         }
         let unset = take!(
-            single: when until backoff retry_after retry_after_ok recover context stop map_error label template
+            single: when until accept_last backoff retry_after retry_after_ok recover context stop map_error label template
                 circuit_breaker budget sleeper runtime before_retry on_give_up,
             lists: include exclude not_recoverable in_doubt trip_on listeners
         );

@@ -24,7 +24,7 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
 const COUNTS_OF_RETRIES: &[&str] = &["maxretries", "retries", "times", "maxtimes"];
 
 const NESTED: [OptionList; 5] =
-    [BackoffKey::LIST, IdempotentKey::LIST, StatefulKey::LIST, BreakerKey::LIST, HedgeKey::LIST];
+    [BackoffKey::LIST, IdempotentKey::LIST, BreakerKey::LIST, StatefulKey::LIST, HedgeKey::LIST];
 
 fn normalized(name: &str) -> String {
     name.replace('_', "").to_lowercase()

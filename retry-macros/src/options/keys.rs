@@ -79,6 +79,7 @@ retryable_keys! {
     Exclude => "exclude",
     When => "when",
     Until => "until",
+    AcceptLast => "accept_last",
     Backoff => "backoff",
     RetryAfter => "retry_after",
     RetryAfterOk => "retry_after_ok",
@@ -135,6 +136,7 @@ keys! {
 
     StatefulKey in "stateful" {
         Key => "key", "key = message.id";
+        Per => "per", "per = self.queue";
         Capacity => "capacity", "capacity = 100_000";
     }
 

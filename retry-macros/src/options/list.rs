@@ -11,7 +11,9 @@ use crate::errors::refuse;
 
 pub(crate) struct List<T> {
     /// The `..`, unless it has been replaced by a block's list.
-    pub(crate) inherits: Option<Token![..]>,
+    pub(crate) dots: Option<Token![..]>,
+    /// Whether an inherited list is yet to be added.
+    pub(crate) inherits: bool,
     pub(crate) items: Vec<T>,
 }
 
@@ -34,11 +36,12 @@ impl<T: Parse> Parse for Item<T> {
 
 impl<T: Parse> Parse for List<T> {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let (mut list, is_bracketed) = (Self { inherits: None, items: Vec::new() }, input.peek(token::Bracket));
+        let (mut list, is_bracketed) =
+            (Self { dots: None, inherits: false, items: Vec::new() }, input.peek(token::Bracket));
         for (index, item) in one_or_many(input)?.into_iter().enumerate() {
             match item {
                 Item::Own(item) => list.items.push(item),
-                Item::Inherited(dots) if index == 0 && is_bracketed => list.inherits = Some(dots),
+                Item::Inherited(dots) if index == 0 && is_bracketed => (list.dots, list.inherits) = (Some(dots), true),
                 Item::Inherited(dots) => {
                     return refuse(dots, "`..` stands for the inherited list, and comes first inside `[]`");
                 }
@@ -48,15 +51,22 @@ impl<T: Parse> Parse for List<T> {
     }
 }
 
+impl<T: Parse> List<T> {
+    /// Reads a list of errors that must not be retried or recovered. Unless it is `[]`, it adds to the inherited one.
+    pub(super) fn adding(input: ParseStream<'_>) -> syn::Result<Self> {
+        input.parse().map(|list: Self| Self { inherits: !list.is_empty(), ..list })
+    }
+}
+
 impl<T> List<T> {
     pub(crate) fn is_empty(&self) -> bool {
-        self.inherits.is_none() && self.items.is_empty()
+        !self.inherits && self.items.is_empty()
     }
 
     /// Puts a block's list in the place of `..`.
     pub(super) fn inherit(&mut self, default: Self) {
-        if self.inherits.is_some() {
-            self.inherits = default.inherits;
+        if self.inherits {
+            (self.dots, self.inherits) = (default.dots, default.inherits);
             self.items.splice(..0, default.items);
         }
     }

@@ -13,10 +13,11 @@ mod plain;
 mod recover;
 mod request;
 mod retryable;
+mod sharing;
 mod value;
 
 pub(crate) use self::{
-    defaults::{Defaults, Heir},
+    defaults::Defaults,
     entries::Written,
     hook::Hook,
     list::List,

@@ -158,6 +158,7 @@ impl Hedge {
 #[derive(Default)]
 pub(crate) struct Stateful {
     pub(crate) key: Option<Written<Expr>>,
+    pub(crate) per: Option<Written<Expr>>,
     pub(crate) capacity: Setting<u32>,
     pub(super) unreadable: Vec<String>,
 }
@@ -167,6 +168,7 @@ impl Stateful {
         let mut this = Self::default();
         this.unreadable = read_entries(tokens, errors, |key, entry| match key {
             StatefulKey::Key => entry.assign(&mut this.key, Expr::parse),
+            StatefulKey::Per => entry.assign(&mut this.per, Expr::parse),
             StatefulKey::Capacity => entry.convert(&mut this.capacity, Expr::parse, value::count),
         });
         this

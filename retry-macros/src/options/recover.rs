@@ -15,6 +15,7 @@ pub(crate) struct RecoverOptions {
     pub(crate) is_associated: bool,
     pub(crate) matchers: Vec<Matcher>,
     pub(crate) context: Option<Ident>,
+    pub(crate) on_stop: bool,
     pub(crate) runtime: Option<syn::Path>,
 }
 
@@ -29,7 +30,7 @@ impl Parse for RecoverOptions {
                 }
             } else if input.peek2(Token![=]) {
                 let key = match (input.span(), input.parse::<Ident>()) {
-                    (_, Ok(key)) if key == "context" => key,
+                    (_, Ok(key)) if key == "context" || key == "on_stop" => key,
                     (_, Ok(key)) if key == "ctx" => return refuse(key, "unknown option `ctx`; write `context = ctx`"),
                     (start, _) => {
                         return Err(syn::Error::new(
@@ -39,7 +40,9 @@ impl Parse for RecoverOptions {
                     }
                 };
                 input.parse::<Token![=]>()?;
-                if options.context.replace(input.parse()?).is_some() {
+                if key == "on_stop" {
+                    options.on_stop = input.parse::<syn::LitBool>()?.value;
+                } else if options.context.replace(input.parse()?).is_some() {
                     return refuse(key, "`context` is given twice; keep one");
                 }
             } else {

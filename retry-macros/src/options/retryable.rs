@@ -28,6 +28,7 @@ pub(crate) struct Options {
     pub(crate) exclude: Option<Written<List<Matcher>>>,
     pub(crate) when: Option<Written<Expr>>,
     pub(crate) until: Option<Written<Expr>>,
+    pub(crate) accept_last: Option<Written<syn::LitBool>>,
     pub(crate) backoff: Option<Written<Backoff>>,
     pub(crate) retry_after: Option<Written<Expr>>,
     pub(crate) retry_after_ok: Option<Written<Expr>>,
@@ -117,9 +118,10 @@ impl Options {
         match key {
             Key::Plain => self.plain.read(entry),
             Key::Include | Key::Value => entry.assign(&mut self.include, Matcher::filled_list),
-            Key::Exclude => entry.assign(&mut self.exclude, List::parse),
+            Key::Exclude => entry.assign(&mut self.exclude, List::adding),
             Key::When => entry.assign(&mut self.when, Expr::parse),
             Key::Until => entry.assign(&mut self.until, Expr::parse),
+            Key::AcceptLast => entry.assign(&mut self.accept_last, syn::LitBool::parse),
             Key::Backoff
                 if !entry.is_nested() && entry.peek_value().is_some_and(|value| Backoff::can_be_policy(&value)) =>
             {
@@ -129,7 +131,7 @@ impl Options {
             Key::RetryAfter => entry.assign(&mut self.retry_after, Expr::parse),
             Key::RetryAfterOk => entry.assign(&mut self.retry_after_ok, Expr::parse),
             Key::Recover => entry.assign(&mut self.recover, one_or_many),
-            Key::NotRecoverable => entry.assign(&mut self.not_recoverable, List::parse),
+            Key::NotRecoverable => entry.assign(&mut self.not_recoverable, List::adding),
             Key::Context => entry.assign(&mut self.context, Ident::parse),
             Key::Stop => entry.assign(&mut self.stop, Expr::parse),
             Key::Keep => entry.assign(&mut self.keep, one_or_many),
@@ -146,7 +148,7 @@ impl Options {
             Key::Sleeper => entry.assign(&mut self.sleeper, Expr::parse),
             Key::BeforeRetry => entry.convert(&mut self.before_retry, Expr::parse, Hook::before_retry),
             Key::OnGiveUp => entry.convert(&mut self.on_give_up, Expr::parse, Hook::on_give_up),
-            Key::InDoubt => entry.assign(&mut self.in_doubt, List::parse),
+            Key::InDoubt => entry.assign(&mut self.in_doubt, List::adding),
             Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
             Key::Hedge => entry.nest(&mut self.hedge, Hedge::read),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
@@ -159,6 +161,12 @@ impl Options {
             .or(key(self.plain.attempt_timeout.as_ref()))
             .or(key(self.stateful.as_ref()))
             .or(key(self.idempotent.as_ref()))
+            .or(self.not_ready_source())
+    }
+
+    /// The key of an `until` whose last rejection is an error.
+    pub(crate) fn not_ready_source(&self) -> Option<&Ident> {
+        key(self.until.as_ref()).filter(|_| !self.accept_last.as_ref().is_some_and(|flag| flag.value.value))
     }
 }
 

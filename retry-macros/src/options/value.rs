@@ -128,12 +128,13 @@ pub(super) fn duration(option: &str, expr: Expr) -> syn::Result<Value<Duration>>
     read(option, expr, |literal| match literal {
         Lit::Int(millis) if is_numeric_type(millis.suffix()) => millis
             .base10_parse()
-            .map(Duration::from_millis)
-            .map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX)),
+            .map_err(|_| format!("`{option}` is too large; write at most {} milliseconds", u64::MAX))
+            .and_then(|number| durations::of_bare_number(option, number)),
         Lit::Str(text) => durations::parse(option, &text.value()),
         Lit::Int(_) | Lit::Float(_) if !is_numeric_type(literal.suffix()) => {
             Err(format!("a unit goes inside quotes; write `{option} = \"{}\"`", spelling(literal)))
         }
+        _ if option == "ttl" => Err("`ttl` is a string; write it as in `ttl = \"24h\"`".to_owned()),
         _ => Err(format!(
             "`{option}` is whole milliseconds or a string; write it as in `{option} = 1500` or `{option} = \"1.5s\"`"
         )),

@@ -75,6 +75,24 @@ impl AsDuration<Case<0>> for Duration {
     }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a duration, since it has no unit",
+    label = "give a `std::time::Duration`, such as `Duration::from_secs(..)`, or an `Option` of one"
+)]
+pub trait HasUnit<Case>: AsDuration<Case> {}
+
+impl HasUnit<Case<0>> for Duration {}
+#[diagnostic::do_not_recommend]
+impl<T: HasUnit<Case<0>>> HasUnit<Case<0>> for Option<T> {}
+#[diagnostic::do_not_recommend]
+impl<T: HasUnit<Case<0>>> HasUnit<Case<0>> for &T {}
+
+/// Reads a time outside `backoff(..)`, where an integer could as well be seconds.
+#[inline]
+pub fn with_its_unit<C>(time: &impl HasUnit<C>) -> Option<Duration> {
+    time.as_duration()
+}
+
 /// Finds the policy of `backoff = ..`. As a method, it looks behind any references and `LazyLock`s.
 pub trait AsBackoff {
     fn as_retry_backoff(&self) -> &dyn BackOffPolicy;

@@ -59,7 +59,7 @@ pub use crate::{
             ByRef, ByValue, Described, Handler, IsAsync, IsSync, NoError, NoReceiver, TypedFilter, Unfiltered,
             Unmarked, UnmarkedHandler, UntypedFilter, require_marked,
         },
-        wiring::{FitsNone, compare, require_fit, retried_fn_of},
+        wiring::{FitsNone, compare, one_more_fit, require_fit, require_single_fit, retried_fn_of},
     },
 };
 #[cfg(feature = "std")]

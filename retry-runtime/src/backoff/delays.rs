@@ -55,6 +55,10 @@ impl BackOffPolicy for Delays {
         self.0.resets_after()
     }
 
+    fn listed_waits(&self) -> &[Duration] {
+        self.0.listed_waits()
+    }
+
     fn validate(&self) -> Result<(), ConfigError> {
         self.0.validate()
     }
@@ -108,6 +112,10 @@ impl<List: AsRef<[Duration]> + Send + Sync + 'static> BackOffPolicy for DelayLis
     #[inline]
     fn resets_after(&self) -> Option<Duration> {
         self.reset_after
+    }
+
+    fn listed_waits(&self) -> &[Duration] {
+        self.waits.as_ref()
     }
 
     fn validate(&self) -> Result<(), ConfigError> {

@@ -39,6 +39,11 @@ pub trait BackOffPolicy: Send + Sync + 'static {
         None
     }
 
+    /// The waits, if they are a list. A call then makes enough attempts by default to use each.
+    fn listed_waits(&self) -> &[Duration] {
+        &[]
+    }
+
     /// Called when a template is built.
     ///
     /// # Errors
@@ -60,6 +65,9 @@ macro_rules! forward_backoff {
             }
             fn resets_after(&self) -> Option<Duration> {
                 B::resets_after(self)
+            }
+            fn listed_waits(&self) -> &[Duration] {
+                B::listed_waits(self)
             }
             fn validate(&self) -> Result<(), ConfigError> {
                 B::validate(self)

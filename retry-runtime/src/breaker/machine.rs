@@ -26,7 +26,7 @@ pub(crate) struct Snapshot(u32);
 /// A change of mode leaves the attempts that are under way in the same generation.
 impl PartialEq for Snapshot {
     fn eq(&self, other: &Self) -> bool {
-        self.0 | RATE_MODE == other.0 | RATE_MODE
+        self.0 | MODES == other.0 | MODES
     }
 }
 
@@ -38,7 +38,10 @@ const HALF_OPEN: u32 = 0b010;
 const RATE_MODE: u32 = 0b100;
 /// Set only in the snapshot of an attempt that the probe's body has started. It is never the breaker's own.
 const INSIDE_PROBE: u32 = 0b1000;
-const ONE_GENERATION: u32 = 0b1_0000;
+/// Set in a closed breaker whose window has a failure, so that each attempt notes when it begins.
+const HAS_FAILURE: u32 = 0b1_0000;
+const MODES: u32 = RATE_MODE | HAS_FAILURE;
+const ONE_GENERATION: u32 = 0b10_0000;
 
 impl Snapshot {
     #[inline]
@@ -57,10 +60,10 @@ impl Snapshot {
         self.0 & (HALF_OPEN | INSIDE_PROBE) == HALF_OPEN
     }
 
-    /// Whether the breaker has a part in an attempt that succeeds. One that is closed and counts failures has none.
+    /// Whether the breaker has a part in an attempt that succeeds. One that is closed and has no failure to count has none.
     #[inline]
     pub(crate) fn acts_on_success(self) -> bool {
-        self.0 & (STATE_BITS | RATE_MODE) != CLOSED
+        self.0 & (STATE_BITS | MODES) != CLOSED
     }
 
     #[inline]
@@ -73,11 +76,11 @@ impl Snapshot {
     }
 
     fn next_generation(self, state: u32) -> Self {
-        Self((self.0 & !STATE_BITS).wrapping_add(ONE_GENERATION) | state)
+        Self((self.0 & !(STATE_BITS | HAS_FAILURE)).wrapping_add(ONE_GENERATION) | state)
     }
 
     fn generations_since(self, earlier: Self) -> u32 {
-        (self.0 | RATE_MODE).wrapping_sub(earlier.0 | RATE_MODE) / ONE_GENERATION
+        (self.0 | MODES).wrapping_sub(earlier.0 | MODES) / ONE_GENERATION
     }
 }
 
@@ -184,6 +187,7 @@ impl StateMachine {
         settings: &Settings,
         admitted_in: Snapshot,
         failed: bool,
+        since: Option<Duration>,
         now: &Moment,
     ) -> Option<Transition> {
         // A failure inside the probe shows that the service is still down. Only the whole probe can show that it is back.
@@ -200,8 +204,14 @@ impl StateMachine {
         if admitted_in.is_half_open() && !failed {
             return self.enter(CLOSED, &mut generation, Block::None);
         }
-        if admitted_in.is_half_open() || generation.window.trips(settings, failed, now.time) {
+        if admitted_in.is_half_open() || generation.window.trips(settings, failed, since, now.time) {
             return self.enter(OPEN, &mut generation, Block::starting(now, settings));
+        }
+        if failed {
+            self.snapshot.fetch_or(HAS_FAILURE, Relaxed);
+        } else if self.snapshot().0 & MODES == HAS_FAILURE && !generation.window.has_recent_failure(settings, now.time)
+        {
+            self.snapshot.fetch_and(!HAS_FAILURE, Relaxed);
         }
         None
     }

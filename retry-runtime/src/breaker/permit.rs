@@ -1,6 +1,9 @@
 //! How an attempt gets through a breaker, and tells it how it went.
 
-use std::thread::{self, ThreadId};
+use std::{
+    thread::{self, ThreadId},
+    time::Duration,
+};
 
 use super::{circuit_breaker::CircuitBreaker, machine::Snapshot};
 use crate::{
@@ -28,6 +31,8 @@ impl Caller<'_> {
 pub struct Permit<'a> {
     breaker: &'a CircuitBreaker,
     admitted_in: Snapshot,
+    /// When the attempt began, if the window had a use for that.
+    began: Option<Duration>,
     /// While a probe's body runs, the thread that was noted as running it before.
     outer: Option<ThreadId>,
 }
@@ -42,7 +47,7 @@ impl Snapshot {
 impl<'a> Permit<'a> {
     /// Asks `breaker` to let an attempt through. `None` is a refusal.
     pub(crate) fn acquire(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
-        Self::if_closed(breaker).or_else(|| {
+        Self::if_closed(breaker, caller).or_else(|| {
             let now = caller.now();
             let (admitted_in, transition) =
                 breaker.machine(|machine| machine.admit(breaker.settings(), &now, caller.blocking));
@@ -54,14 +59,15 @@ impl<'a> Permit<'a> {
     }
 
     /// A permit for an attempt that is not worth a probe.
-    pub(crate) fn if_closed(breaker: &'a CircuitBreaker) -> Option<Self> {
+    pub(crate) fn if_closed(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
         let admitted_in = breaker.snapshot();
-        admitted_in.is_closed().then(|| Self::granted(breaker, admitted_in))
+        let began = || admitted_in.acts_on_success().then(|| caller.now().time);
+        admitted_in.is_closed().then(|| Self { breaker, admitted_in, began: began(), outer: None })
     }
 
     /// The permit of an attempt that has been let through already.
     pub(crate) fn granted(breaker: &'a CircuitBreaker, admitted_in: Snapshot) -> Self {
-        Self { breaker, admitted_in, outer: None }
+        Self { breaker, admitted_in, began: None, outer: None }
     }
 
     pub(crate) fn is_probe(&self) -> bool {
@@ -70,21 +76,25 @@ impl<'a> Permit<'a> {
 
     pub(crate) fn record_success(self, caller: Caller<'_>) {
         if self.admitted_in.acts_on_success() {
-            self.record(false, caller);
+            self.record(false, None, caller);
         }
     }
 
-    pub(crate) fn record_failure(self, caller: Caller<'_>) {
-        self.record(true, caller);
+    /// Gives the time of the failure. `earlier` is that of the call's attempt before, if this one has followed it.
+    pub(crate) fn record_failure(self, caller: Caller<'_>, earlier: Option<Duration>) -> Duration {
+        let since = earlier.or(self.began);
+        self.record(true, since, caller)
     }
 
     /// If the user's clock panics, dropping `self` frees the probe's place. Once the result is in, there is none to free.
-    fn record(self, failed: bool, caller: Caller<'_>) {
+    fn record(self, failed: bool, since: Option<Duration>, caller: Caller<'_>) -> Duration {
         let (Self { breaker, admitted_in, .. }, now) = (&self, caller.now());
         // A virtual clock has a state of its own, which a reload outside its scope has not reached.
         breaker.follow_mode();
-        let transition = breaker.machine(|machine| machine.record(breaker.settings(), *admitted_in, failed, &now));
+        let transition =
+            breaker.machine(|machine| machine.record(breaker.settings(), *admitted_in, failed, since, &now));
         breaker.announce(transition, caller.listeners);
+        now.time
     }
 
     /// Notes that this thread runs the attempt's body. If that is the probe, the calls that it makes get through too.

@@ -13,6 +13,12 @@ pub(super) struct Window {
     failures: VecDeque<Duration>,
     /// Oldest first, for calls that go by `failure_rate`.
     slices: VecDeque<Slice>,
+    /// The window's own time stands still during failing attempts, and the delays between them. This much has not counted.
+    stood_still: Duration,
+    /// No time before the last failure is left to be taken off.
+    last_failure: Duration,
+    /// When it was last found with no failure left to age.
+    calm_since: Duration,
 }
 
 /// The attempts in one stretch of time.
@@ -25,7 +31,15 @@ struct Slice {
 
 impl Window {
     /// Counts an attempt, and says whether it opens the breaker.
-    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
+    ///
+    /// `since` is when its call began to fail. It is not known of one that began while the window had no failure to age.
+    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, since: Option<Duration>, now: Duration) -> bool {
+        if failed {
+            let from = since.unwrap_or(self.calm_since).max(self.last_failure);
+            self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
+            self.last_failure = self.last_failure.max(now);
+        }
+        let now = now.saturating_sub(self.stood_still);
         let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;
         match settings.threshold {
             Threshold::Count(_) if !failed => false,
@@ -55,6 +69,16 @@ impl Window {
                 }
             }
         }
+    }
+
+    /// Whether a failure has yet to expire. If none has, attempts need not note when they begin, and this notes that.
+    pub(super) fn has_recent_failure(&mut self, settings: &Settings, now: Duration) -> bool {
+        let age = |time: &Duration| now.saturating_sub(self.stood_still).saturating_sub(*time);
+        let has_recent = self.failures.back().is_some_and(|newest| age(newest) <= settings.open_timeout);
+        if !has_recent {
+            self.calm_since = now;
+        }
+        has_recent
     }
 
     /// Whether it has counted a failure, which may have expired since.

@@ -36,7 +36,12 @@ impl<'a> State<'a> {
         let refuse = |message: &str| Err(RetryError::Config(ConfigError::new(message)));
         if options.is_blocking && options.limits.attempt_timeout.is_some() {
             return refuse(
-                "the template has an `attempt_timeout`, which cannot cancel sync code; give this call a template without it",
+                "the template has an `attempt_timeout`, which cannot cancel sync code; write `attempt_timeout = None`, or use a template without it",
+            );
+        }
+        if options.is_blocking && options.has_async_hook {
+            return refuse(
+                "`before_retry_async` cannot run in sync code; write `before_retry = None`, or use a template without it",
             );
         }
         if options.stateful.is_none() && !options.has_key() {
@@ -61,7 +66,7 @@ impl<'a> State<'a> {
             && self.interruption().is_none();
         let hedger = self.hedger.filter(|_| is_allowed)?;
         let permit = match options.circuit_breaker {
-            Some(breaker) => Some(Permit::if_closed(breaker)?),
+            Some(breaker) => Some(Permit::if_closed(breaker, options.as_breaker_caller())?),
             None => None,
         };
         // These two are asked last, so that they pay only for a hedge which will start.
@@ -139,6 +144,9 @@ impl<'a> State<'a> {
                 is_last_attempt(counted, self.options.max_attempts()) || !self.policy_allows_attempt()
             }
         };
+        if is_exhausted && earlier.is_held {
+            return Err(RetryError::InProgress);
+        }
         if is_exhausted {
             let last_error = earlier.last_error.as_deref().map(str::to_owned);
             return Err(RetryError::Exhausted { attempts: earlier.attempts, last_error });

@@ -16,6 +16,9 @@ use crate::{
 pub(crate) struct Ending {
     pub(crate) skips_recovery: bool,
     pub(crate) in_doubt: bool,
+    pub(crate) was_stopped: bool,
+    /// The name of a `RetryError` variant that a fallback must have among its matchers.
+    pub(crate) required_name: Option<&'static str>,
     pub(crate) runtime_error: Option<RetryError>,
 }
 
@@ -30,7 +33,16 @@ impl State<'_> {
             RetryError::KeyReused => StopReason::KeyReused,
             _ => StopReason::Refused,
         };
-        self.give_up(reason, ErrorText::Display(&error), None);
+        self.has_rejected_value = false;
+        let has_not_run = self.attempts == 0 || self.options.stateful.is_some();
+        match self.options.circuit_breaker.filter(|_| reason == StopReason::CircuitOpen && has_not_run) {
+            // An open breaker refuses every call, and has logged that once.
+            Some(breaker) => {
+                self.note_reason(reason);
+                telemetry::refused_by_breaker(&self.context.label, &breaker.shared_name());
+            }
+            None => self.give_up(reason, ErrorText::Display(&error), None),
+        }
         self.tell_guard_if_due(reason);
         if let Some(key) = self.options.stateful {
             key.set_ends_round(reason == StopReason::Exhausted);
@@ -46,7 +58,7 @@ impl State<'_> {
             return true;
         }
         let Some(reason) = self.interruption() else { return false };
-        let last_error = self.context.shared_last_error();
+        let last_error = self.error_for_log.clone();
         self.give_up(reason, ErrorText::Display(&last_error.as_deref().unwrap_or_default()), None);
         if is_error {
             self.tell_guard_if_due(reason);
@@ -71,6 +83,11 @@ impl State<'_> {
 
     /// Tells the context and the logs. `below` is the label of a call that has given up inside the last attempt.
     pub(super) fn give_up(&mut self, reason: StopReason, text: ErrorText<'_>, below: Option<&Label>) {
+        self.note_reason(reason);
+        telemetry::gave_up(&self.context.label, self.attempts, reason, text, below);
+    }
+
+    fn note_reason(&mut self, reason: StopReason) {
         self.context.stop_reason = Some(reason);
         match reason {
             StopReason::InDoubt => self.unknown = Some(Unknown::InDoubt),
@@ -80,7 +97,13 @@ impl State<'_> {
         if reason == StopReason::CircuitOpen {
             self.context.set_refused_by(self.options.circuit_breaker.map(CircuitBreaker::shared_name));
         }
-        telemetry::gave_up(&self.context.label, self.attempts, reason, text, below);
+    }
+
+    /// The error of a call whose retries have ended on a value that `until` has rejected.
+    pub(super) fn not_ready(&mut self) -> Option<RetryError> {
+        let reason = self.context.stop_reason.filter(|_| self.has_rejected_value)?;
+        self.tell_guard_if_due(reason);
+        Some(self.runtime_error.insert(RetryError::NotReady).clone())
     }
 
     /// Tells the guard above of a call that ends in an error, unless that was its first and is still worth a retry.
@@ -102,6 +125,12 @@ impl State<'_> {
             skips_recovery: self.skips_recovery,
             in_doubt: self.unknown.is_some()
                 || self.options.transaction.is_some_and(TransactionLog::has_unanswered_commit),
+            was_stopped: self.context.stop_reason == Some(StopReason::Stopped),
+            required_name: match &self.runtime_error {
+                // The message has not run, and a catch-all would take it for one that cannot.
+                Some(RetryError::CircuitOpen) if self.options.stateful.is_some() => Some("CircuitOpen"),
+                error => error.as_ref().and_then(RetryError::reserved_name),
+            },
             runtime_error: self.runtime_error.clone(),
         }
     }

@@ -6,7 +6,7 @@ use core::pin::Pin;
 use super::{outcome::Delay, protocol::Call};
 use crate::{
     decision::StopReason,
-    observe::{Formatter, RetryContext, telemetry},
+    observe::{Formatter, RetryContext},
 };
 
 /// How a `before_retry` has ended.
@@ -14,7 +14,7 @@ use crate::{
 pub enum HookOutcome<E> {
     Done,
     Failed(E),
-    /// It is async, and the call is sync.
+    /// It is async, and the call is sync and has no `RetryError` to be refused with. So it is not retried.
     CannotRun,
 }
 
@@ -80,10 +80,7 @@ impl<E> DecidedRetry<E> {
                 (StopReason::TimedOut, error)
             }
             HookOutcome::Done => return Ok((delay, error)),
-            HookOutcome::CannotRun => {
-                telemetry::hook_skipped(&state.context.label);
-                return Ok((delay, error));
-            }
+            HookOutcome::CannotRun => (StopReason::Refused, error),
         };
         state.end_after_hook(reason, formatter(&error));
         call.is_under_way = false;

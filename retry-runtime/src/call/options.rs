@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use retry_options::{DEFAULT_ATTEMPTS, Limits, UNLIMITED};
+use retry_options::{Limits, UNLIMITED, attempts_for_delays};
 
 use crate::{
     backoff::{BackOffPolicy, Backoff},
@@ -48,6 +48,8 @@ pub struct Options<'a> {
     /// Whether a recover function may yet turn the call's error into a value.
     pub has_recovery: bool,
     pub has_until: bool,
+    /// Whether its `before_retry` is a template's async one, and it has a way to refuse that in sync code.
+    pub has_async_hook: bool,
     pub has_in_doubt: bool,
     /// Whether the attempts share a key that no later call will have, so that a repeat is harmless only within this call.
     pub has_own_key: bool,
@@ -76,6 +78,7 @@ impl<'a> Options<'a> {
         shows_context: false,
         has_recovery: false,
         has_until: false,
+        has_async_hook: false,
         has_in_doubt: false,
         has_own_key: false,
         is_switched_off: false,
@@ -91,6 +94,7 @@ impl<'a> Options<'a> {
             || self.hedge.is_some()
             || self.stateful.is_some()
             || self.has_key()
+            || (self.is_blocking && self.has_async_hook)
             || self.has_in_doubt
             || self.is_repeatable()
             || self.backoff.resets_after().is_some()
@@ -153,11 +157,16 @@ impl<'a> Options<'a> {
         if self.is_switched_off {
             return 1;
         }
-        self.limits.max_attempts.unwrap_or(if self.policy.is_some() { UNLIMITED } else { DEFAULT_ATTEMPTS })
+        let has_other_limit = self.policy.is_some() || (self.has_until && self.limits.timeout.is_some());
+        let default =
+            || if has_other_limit { UNLIMITED } else { attempts_for_delays(self.backoff.listed_waits().len()) };
+        self.limits.max_attempts.unwrap_or_else(default)
     }
 
-    pub(super) fn max_retry_after(&self) -> Duration {
-        self.limits.max_retry_after.unwrap_or(DEFAULT_MAX_RETRY_AFTER)
+    /// The default only keeps a call with no limit of its own from waiting far longer than it has `chosen` to.
+    pub(super) fn max_retry_after(&self, chosen: Duration) -> Duration {
+        let default = if self.limits.timeout.is_some() { Duration::MAX } else { DEFAULT_MAX_RETRY_AFTER.max(chosen) };
+        self.limits.max_retry_after.unwrap_or(default)
     }
 
     pub(super) fn stateful_capacity(&self) -> u32 {

@@ -77,7 +77,8 @@ impl<'a> State<'a> {
         if let Some(verdict) = self.options.transaction.and_then(TransactionLog::take_verdict) {
             return self.follow_key(verdict);
         }
-        if attempt.progress.as_ref().is_some_and(ProgressMark::is_set) {
+        self.has_rejected_value = matches!(verdict, Verdict::Rejected(_));
+        if self.has_made_progress(attempt) {
             // The attempt and its round count as the first.
             self.context.attempts_before_progress = self.context.attempts_before_progress.max(attempt.number - 1);
             self.rounds.before_progress = self.round().saturating_sub(1);
@@ -91,6 +92,14 @@ impl<'a> State<'a> {
             Verdict::Failed(failure) => self.record_failure(attempt, failure),
         };
         delay.map_or(Decision::Stop, Decision::Retry)
+    }
+
+    /// An attempt that had to be cut off was not healthy, however long it ran.
+    fn has_made_progress(&self, attempt: &AttemptState<'a>) -> bool {
+        let ran_for =
+            attempt.started.filter(|_| !attempt.timed_out()).map(|started| self.now().saturating_sub(started));
+        attempt.progress.as_ref().is_some_and(ProgressMark::is_set)
+            || ran_for.is_some_and(|ran_for| Some(ran_for) >= self.options.backoff.resets_after())
     }
 
     /// Goes by what its transaction's key, and not the body, has made of an attempt. That says nothing to the breaker.
@@ -132,7 +141,7 @@ impl<'a> State<'a> {
         let text = ErrorText::Plain("`until` rejected the value");
         let unknown = attempt.inside.gravest();
         let setback = Setback { text, is_error: false, retryable: true, unknown, freed_probe: false, policy: None };
-        self.retry_or_give_up(attempt, &setback)
+        self.retry_or_give_up(&setback)
     }
 
     fn record_failure(&mut self, attempt: &mut AttemptState<'a>, failure: &Failure<'_>) -> Option<Delay> {
@@ -156,10 +165,11 @@ impl<'a> State<'a> {
 
         self.record_error(text);
         self.notify_listeners(|listener, context| listener.on_error(context, &text));
-        let mut freed_probe = false;
+        let (mut freed_probe, failing_since) = (false, self.last_counted_failure.take());
         match attempt.permit.take() {
             Some(permit) if failure.trips.unwrap_or(retryable) => {
-                permit.record_failure(self.options.as_breaker_caller());
+                self.last_counted_failure =
+                    Some(permit.record_failure(self.options.as_breaker_caller(), failing_since));
             }
             // This error says nothing of the service's health, so its permit is only dropped.
             Some(permit) => freed_probe = permit.is_probe(),
@@ -171,7 +181,7 @@ impl<'a> State<'a> {
             self.rounds.given_up_below = other_side.or_else(|| attempt.guard.as_ref()?.given_up());
         }
         let setback = Setback { text, is_error: true, retryable, unknown, freed_probe, policy };
-        let delay = self.retry_or_give_up(attempt, &setback);
+        let delay = self.retry_or_give_up(&setback);
         self.notify_listeners(|listener, context| {
             listener.on_failure(&FailureEvent { context, text, view, wait: delay.map(Delay::duration) });
         });
@@ -180,28 +190,29 @@ impl<'a> State<'a> {
 
     /// Keeps the error's text, if anything can read it later.
     pub(super) fn record_error(&mut self, text: ErrorText<'_>) {
-        if self.shows_context || self.options.may_end_after_wait() {
-            self.context.set_last_error(Some(text.bounded().into()));
+        if self.options.may_end_after_wait() {
+            self.error_for_log = Some(text.for_log().into());
         }
         if self.shows_context {
+            self.context.set_last_error(Some(text.bounded().into()));
             self.context.add_error(text.with_causes());
         }
     }
 
-    fn tell_breaker_of_success(&self, attempt: &mut AttemptState<'a>) {
+    fn tell_breaker_of_success(&mut self, attempt: &mut AttemptState<'a>) {
+        self.last_counted_failure = None;
         if let Some(permit) = attempt.permit.take() {
             permit.record_success(self.options.as_breaker_caller());
         }
     }
 
     /// Makes the decision for the round, once that is over, and acts on it.
-    fn retry_or_give_up(&mut self, attempt: &AttemptState<'a>, setback: &Setback<'_>) -> Option<Delay> {
+    fn retry_or_give_up(&mut self, setback: &Setback<'_>) -> Option<Delay> {
         if self.has_attempts_in_flight() && setback.retryable && setback.unknown.is_none() {
             return Some(Delay::ForHedges);
         }
         self.context.attempt = self.attempts;
         let below = self.rounds.given_up_below.take();
-        let ran_for = attempt.started.map(|started| self.now().saturating_sub(started));
         let failed = FailedAttempt {
             number: self.attempts,
             attempts_before_progress: self.context.attempts_before_progress,
@@ -210,7 +221,6 @@ impl<'a> State<'a> {
             retryable: setback.retryable,
             unknown: setback.unknown,
             retry_after: self.rounds.retry_after.take(),
-            resets_backoff: ran_for.is_some_and(|ran_for| Some(ran_for) >= self.options.backoff.resets_after()),
             freed_probe: setback.freed_probe,
             was_retried_below: below.is_some(),
         };
@@ -252,7 +262,7 @@ impl<'a> State<'a> {
         let conditions = Conditions {
             circuit_open,
             policy_allows: policy.is_none_or(|policy| policy.can_retry(self.question(wait))),
-            max_retry_after: options.max_retry_after(),
+            max_retry_after: options.max_retry_after(chosen),
             time_left: self.time_left(),
             interruption: self.interruption(),
         };
@@ -298,8 +308,9 @@ impl<'a> State<'a> {
             attempts: self.attempts,
             attempts_before_progress: self.context.attempts_before_progress,
             state,
-            last_error: self.context.shared_last_error(),
+            last_error: self.error_for_log.clone(),
             waits: self.history,
+            is_held: true,
         };
         key.record_failure(self.now(), history);
         self.skips_recovery = true;

@@ -100,6 +100,12 @@ impl<'a> Call<'a> {
         Some(*outcome)
     }
 
+    /// The error that takes the place of the loop's value, if `until` has rejected that.
+    #[inline]
+    pub fn not_ready(&mut self) -> Option<RetryError> {
+        self.state.get_mut()?.not_ready()
+    }
+
     /// The context as it stands, for a hook or for recovery.
     pub fn context(&mut self) -> RetryContext {
         self.state().context.clone()

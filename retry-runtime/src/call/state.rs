@@ -1,5 +1,6 @@
 //! What a call keeps from its first failure on, or from its start if an option acts before that.
 
+use alloc::sync::Arc;
 use core::time::Duration;
 
 use super::options::Options;
@@ -17,6 +18,7 @@ use crate::{
     time::StopSignal,
 };
 
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct State<'a> {
     pub(super) options: &'a Options<'a>,
     /// What the body, listeners and policies are shown. It has the call's clock.
@@ -38,6 +40,12 @@ pub(super) struct State<'a> {
     pub(super) has_unreported_give_up: bool,
     /// What the attempts around this call would be told, if it ended now with no attempt running.
     pub(super) unknown: Option<Unknown>,
+    /// Whether the latest outcome is a value that `until` has rejected.
+    pub(super) has_rejected_value: bool,
+    /// The latest error as a log may have it, if the call can end after the error itself has gone.
+    pub(super) error_for_log: Option<Arc<str>>,
+    /// When the attempt before failed, by the breaker's clock, if that counted against the breaker.
+    pub(super) last_counted_failure: Option<Duration>,
 }
 
 /// A *round* is an attempt and its hedges, which are retried as one. Without hedging, each attempt is a round.
@@ -91,6 +99,9 @@ impl<'a> State<'a> {
             skips_recovery: false,
             has_unreported_give_up: false,
             unknown: None,
+            has_rejected_value: false,
+            error_for_log: None,
+            last_counted_failure: None,
         }
     }
 

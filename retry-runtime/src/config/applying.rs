@@ -2,6 +2,7 @@
 
 use super::{change::Change, file::RetryConfig};
 use crate::{
+    backoff::Backoff,
     breaker::{BreakerNumbers, CircuitBreaker},
     budget::RetryBudget,
     error::ConfigError,
@@ -18,25 +19,11 @@ impl RetryConfig {
     /// If `attempt_timeout` or `circuit_breaker` is set. Those make errors of their own, so they
     /// need a builder from [`for_errors`](RetryTemplate::for_errors).
     pub fn build(&self) -> Result<RetryTemplate, ConfigError> {
-        RetryTemplate::builder().config(self).build()
+        RetryTemplate::builder().backoff(Backoff::fixed()).overlay(self).build()
     }
 }
 
 impl<E> RetryTemplateBuilder<E> {
-    /// Takes the whole backoff from `config`, which is 1 s if it has none, and each other setting that it has or unsets.
-    /// A breaker, a budget or a hedge that it describes is a new one. To change only what it names, use
-    /// [`overlay`](Self::overlay).
-    pub fn config(mut self, config: &RetryConfig) -> Self {
-        self.settings.backoff = None;
-        self.settings.breaker.take_if(|_| config.breaker.is_set());
-        self.settings.budget.take_if(|_| config.budget.is_set());
-        self.settings.hedge.take_if(|_| config.hedge.is_set());
-        // A policy's breaker is left out, so that `build` refuses a second one.
-        self = self.apply(config, None);
-        self.settings.backoff.get_or_insert_with(|| config.backoff_or_default().over(None));
-        self
-    }
-
     /// Changes only the settings that `config` has keys for, inside its tables too.
     ///
     /// A breaker or a budget with new numbers keeps its state, and shares that with its other holders, whose numbers
@@ -50,18 +37,12 @@ impl<E> RetryTemplateBuilder<E> {
     /// let template = RetryTemplate::builder().backoff(Backoff::exponential()).overlay(&config).build()?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn overlay(self, config: &RetryConfig) -> Self {
-        let of_policy = self.settings.breaker_of_policy().cloned();
-        self.apply(config, of_policy)
-    }
-
-    fn apply(mut self, config: &RetryConfig, breaker_of_policy: Option<CircuitBreaker>) -> Self {
+    pub fn overlay(mut self, config: &RetryConfig) -> Self {
+        let breaker_of_policy = self.settings.breaker_of_policy().cloned();
         let settings = &mut self.settings;
         settings.limits = config.limits.over(settings.limits);
-        match &config.backoff {
-            Change::Keep => {}
-            Change::Unset => settings.backoff = Some(config.backoff_or_default().over(None)),
-            Change::Set(keys) => settings.backoff = Some(keys.over(settings.backoff.as_ref())),
+        if let Some(keys) = &config.backoff {
+            settings.backoff = Some(keys.over(settings.backoff.as_ref()));
         }
         match config.breaker {
             Change::Keep => {}

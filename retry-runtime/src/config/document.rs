@@ -53,6 +53,7 @@ impl Expected {
     fn text<E: de::Error>(self, text: &str) -> Result<Value, E> {
         let text = text.trim();
         match self.0 {
+            _ if text.is_empty() => Ok(Value::Null),
             _ if text.eq_ignore_ascii_case("none") => Ok(Value::Unset),
             Some(_) => Err(E::invalid_type(de::Unexpected::Str(&excerpt(text)), &self)),
             // With the `…` it is no valid value, and is refused under its key's name.
@@ -160,10 +161,21 @@ impl ExpectedList {
         if text.eq_ignore_ascii_case("none") {
             return Ok(Value::Unset);
         }
+        if text.is_empty() {
+            return Ok(Value::Null);
+        }
         let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text).trim();
-        Self::collect(
-            inside.split_terminator(',').map(|item| Expected(None).text(item.trim().trim_matches(['"', '\'']))),
-        )
+        let item = |item: &str| match item.trim().trim_matches(['"', '\'']) {
+            // The comma may be a decimal one, as in "1,5s".
+            bare if inside.contains(',') && bare.parse::<u64>().is_ok_and(|number| number > 0) => {
+                Err(E::custom(format!(
+                    "each item of `{}` in one string needs its unit; write \"{bare}ms\" or \"{bare}s\", and a point before decimals",
+                    keys::LIST_KEY
+                )))
+            }
+            other => Expected(None).text(other),
+        };
+        Self::collect(inside.split_terminator(',').map(item))
     }
 }
 

@@ -35,10 +35,10 @@ use crate::validation::validate;
 /// # assert_eq!(template.execute(|| Ok::<_, ()>(1)), Ok(1));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RetryConfig {
     pub(super) limits: LimitKeys,
-    pub(super) backoff: Change<BackoffKeys>,
+    pub(super) backoff: Option<BackoffKeys>,
     pub(super) breaker: Change<BreakerKeys>,
     pub(super) budget: Change<BudgetKeys>,
     pub(super) hedge: Change<HedgeKeys>,
@@ -46,28 +46,20 @@ pub struct RetryConfig {
 
 impl RetryConfig {
     fn read(top: &Table, reader: &mut Reader<'_>) -> Self {
+        let backoff = reader.table(top, "backoff", BackoffKeys::read);
+        if backoff == Change::Unset {
+            reader.0.add(
+                "backoff",
+                "`backoff` cannot be \"none\", which would wait 1 s; for no wait, write `delay = 0` in it",
+            );
+        }
         Self {
             limits: LimitKeys::read(top, reader),
-            backoff: reader.table(top, "backoff", BackoffKeys::read),
+            backoff: backoff.value(),
             breaker: reader.table(top, "circuit_breaker", BreakerKeys::read),
             budget: reader.table(top, "budget", BudgetKeys::read),
             hedge: reader.table(top, "hedge", HedgeKeys::read),
         }
-    }
-
-    pub(super) fn backoff_or_default(&self) -> BackoffKeys {
-        self.backoff.clone().value().unwrap_or_default()
-    }
-}
-
-/// Two are equal if they have the same keys and values, but that `random = false` equals no `random`.
-impl PartialEq for RetryConfig {
-    fn eq(&self, other: &Self) -> bool {
-        let parts = |config: &Self| {
-            let backoff = (config.backoff != Change::Unset).then(|| config.backoff_or_default().without_defaults());
-            (config.limits, backoff, config.breaker, config.budget, config.hedge)
-        };
-        parts(self) == parts(other)
     }
 }
 
@@ -79,7 +71,7 @@ impl<'de> Deserialize<'de> for RetryConfig {
         validate(|problems| config = Self::read(&top, &mut Reader(problems))).map_err(D::Error::custom)?;
         validate(|problems| {
             config.limits.over(Limits::default()).check(problems);
-            config.backoff_or_default().check(problems);
+            config.backoff.as_ref().inspect(|keys| keys.check(problems));
             config.breaker.value().inspect(|keys| keys.check(problems));
             config.budget.value().inspect(|keys| keys.check(problems));
             config.hedge.value().inspect(|keys| keys.check(problems));

@@ -96,13 +96,25 @@ impl Reader<'_> {
 
     pub(super) fn duration(&mut self, table: &Table, key: &'static str) -> Change<Duration> {
         self.convert(table.get(key), key, |text| {
-            durations::parse(key, text).map_err(|message| format!("{message}, or \"none\" to unset it"))
+            let is_only_unclear = text.parse::<u64>().is_ok() || key == "delay";
+            let advise =
+                |message| if is_only_unclear { message } else { format!("{message}, or \"none\" to unset it") };
+            durations::parse(key, text).map_err(advise)
         })
     }
 
     pub(super) fn durations(&mut self, table: &Table, key: &'static str) -> Change<Vec<Duration>> {
         let Value::List(items) = table.get(key) else { return without_value(table.get(key)) };
-        let parse = |item: &Value| durations::parse(key, if let Value::Text(text) = item { text } else { "none" });
+        let parse = |item: &Value| {
+            durations::parse(
+                key,
+                match item {
+                    Value::Text(text) => text,
+                    Value::Null => "",
+                    _ => "none",
+                },
+            )
+        };
         items
             .iter()
             .map(parse)

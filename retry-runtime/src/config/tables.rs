@@ -69,6 +69,17 @@ impl BackoffKeys {
     }
 
     pub(super) fn check(&self, problems: &mut Problems) {
+        // Beside the other, "none" only makes way for that.
+        for (key, is_unset) in [("delay", self.delay == Change::Unset), ("delays", self.delays == Change::Unset)] {
+            if is_unset && !self.delay.is_set() && !self.delays.is_set() {
+                problems.add(
+                    key,
+                    format!(
+                        "`{key}` cannot be \"none\" by itself, which would wait 1 s; for no wait, write `delay = 0`"
+                    ),
+                );
+            }
+        }
         problems.backoff(BackoffValues {
             delay: self.delay.value().into(),
             delays: self.delays.as_ref().value().map(Vec::len).into(),
@@ -79,11 +90,6 @@ impl BackoffKeys {
             jitter: self.jitter.value().map(Jitter::kind).into(),
             reset_after: self.reset_after.value().into(),
         });
-    }
-
-    /// The keys, but for a `random = false`, which is the default.
-    pub(super) fn without_defaults(&self) -> Self {
-        Self { random: if self.random == Change::Set(false) { Change::Keep } else { self.random }, ..self.clone() }
     }
 
     /// A key takes the place of any setting that it cannot stand beside, as `jitter` does that of `random`.

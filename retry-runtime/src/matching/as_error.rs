@@ -44,6 +44,18 @@ impl AsError<Itself> for dyn Error {
     }
 }
 
+impl AsError<Itself> for dyn Error + Send {
+    fn error_with_causes(&self) -> &(dyn Error + 'static) {
+        self
+    }
+}
+
+impl AsError<Itself> for dyn Error + Send + Sync {
+    fn error_with_causes(&self) -> &(dyn Error + 'static) {
+        self
+    }
+}
+
 impl<P: Deref<Target = dyn Error + Send + Sync>> AsError<Boxed> for P {
     fn error_with_causes(&self) -> &(dyn Error + 'static) {
         &**self

@@ -10,8 +10,8 @@ type Test<E> = dyn Fn(Subject<'_, E>) -> Matches + Send + Sync;
 
 /// A set of errors of type `E`, for a template's `include`, `exclude` and the like.
 ///
-/// The `matcher!` macro makes one from the same matchers as the attribute takes. One that is written as `[.., M]` adds to
-/// the list that the builder has so far, where any other replaces it.
+/// The `matcher!` macro makes one from the same matchers as the attribute takes. For `exclude`, `in_doubt` and
+/// `not_recoverable` it adds to the builder's list, which `[]` drops. For the others it replaces that, unless it is `[.., M]`.
 ///
 /// ```
 /// use retry_runtime::{Matcher, matcher};
@@ -31,6 +31,7 @@ pub struct Matcher<E> {
     inherited: Option<Arc<Self>>,
     /// The first of its matchers that `#[error(transparent)]` could hide.
     hidden: Option<&'static str>,
+    is_empty: bool,
 }
 
 pub fn new_matcher<E>(
@@ -41,16 +42,15 @@ pub fn new_matcher<E>(
 ) -> Matcher<E> {
     let hidden =
         spellings.iter().zip(could_be_hidden).find(|(_, is_hidden)| **is_hidden).map(|(spelling, _)| *spelling);
-    Matcher { spellings, test: Arc::new(test), inherits, inherited: None, hidden }
+    Matcher { spellings, test: Arc::new(test), inherits, inherited: None, hidden, is_empty: spellings.is_empty() }
 }
 
 impl<E> Matcher<E> {
     /// The errors that pass `test`, for code without macros. It counts as a pattern on the error itself.
     pub fn from_fn(test: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
-        new_matcher(&[], &[], false, move |subject| Matches {
-            by_pattern: test(subject.error).into(),
-            ..Matches::default()
-        })
+        let test =
+            move |subject: Subject<'_, E>| Matches { by_pattern: test(subject.error).into(), ..Matches::default() };
+        Self { is_empty: false, ..new_matcher(&[], &[], false, test) }
     }
 
     /// Whether `error` or one of its causes is in the set.
@@ -68,6 +68,12 @@ impl<E> Matcher<E> {
             (self.inherits, self.inherited) = (earlier.inherits, Some(Arc::new(earlier)));
         }
         *option = Some(self);
+    }
+
+    /// As [`Self::assign_to`], for a list of errors that must not be retried or recovered. Only `[]` drops the earlier one.
+    pub(crate) fn add_to(mut self, option: &mut Option<Self>) {
+        self.inherits = !self.is_empty;
+        self.assign_to(option);
     }
 
     pub(crate) fn hidden(&self) -> Option<&'static str> {

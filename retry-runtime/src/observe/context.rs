@@ -156,10 +156,6 @@ impl RetryContext {
         self.attempt.saturating_sub(self.attempts_before_progress)
     }
 
-    pub(crate) fn shared_last_error(&self) -> Option<Arc<str>> {
-        self.failures.as_ref()?.last_error.clone()
-    }
-
     pub(crate) fn set_last_error(&mut self, text: Option<Arc<str>>) {
         if text.is_some() || self.failures.is_some() {
             self.failures_mut().last_error = text;

@@ -34,6 +34,8 @@ pub(super) const HEDGE_WINS: Counter = counter("retry_hedge_wins_total", "Calls 
 pub(super) const RECOVERIES: Counter = counter("retry_recoveries_total", "Recover functions that have returned");
 pub(super) const CANCELLATIONS: Counter =
     counter("retry_cancellations_total", "Async calls that were dropped before they ended");
+pub(super) const CIRCUIT_REFUSALS: Counter =
+    counter("retry_circuit_refusals_total", "Calls that an open breaker refused");
 pub(super) const CIRCUIT_CHANGES: Counter =
     counter("retry_circuit_changes_total", "Changes of a circuit breaker's state");
 pub(super) const STATEFUL_EVICTIONS: Counter =

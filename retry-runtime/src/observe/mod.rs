@@ -7,6 +7,7 @@ mod label;
 mod listener;
 mod metrics;
 mod progress_mark;
+mod secrets;
 pub(crate) mod telemetry;
 mod text;
 

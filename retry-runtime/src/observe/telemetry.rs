@@ -20,7 +20,7 @@ pub(crate) fn retrying(label: &Label, attempt: u32, wait: Duration, error: Error
         label = label.as_str(),
         attempt,
         wait_ms = (wait.as_secs_f64() * 1e6).round() / 1e3,
-        error = error.with_causes(),
+        error = error.for_log(),
         "retrying"
     );
     if metrics::ENABLED {
@@ -31,7 +31,7 @@ pub(crate) fn retrying(label: &Label, attempt: u32, wait: Duration, error: Error
 
 pub(crate) fn gave_up(label: &Label, attempt: u32, reason: StopReason, error: ErrorText<'_>, below: Option<&Label>) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", label = label.as_str(), attempt, reason = reason.name(), error = error.with_causes(), below = below.map(Label::as_str), "giving up");
+    tracing::warn!(target: "retry", label = label.as_str(), attempt, reason = reason.name(), error = error.for_log(), below = below.map(Label::as_str), "giving up");
     if metrics::ENABLED {
         metrics::GIVE_UPS.add(1, &[("label", label.as_str()), ("reason", reason.name())]);
         if attempt > 0 {
@@ -40,9 +40,14 @@ pub(crate) fn gave_up(label: &Label, attempt: u32, reason: StopReason, error: Er
     }
 }
 
-pub(crate) fn hook_skipped(label: &Label) {
+/// Reports a call that an open breaker has refused before it could run.
+pub(crate) fn refused_by_breaker(label: &Label, breaker: &str) {
     #[cfg(feature = "tracing")]
-    tracing::warn!(target: "retry", label = label.as_str(), "a sync call is retried without its async `before_retry`");
+    tracing::debug!(target: "retry", label = label.as_str(), breaker, "refused by an open breaker");
+    if metrics::ENABLED {
+        metrics::GIVE_UPS.add(1, &[("label", label.as_str()), ("reason", StopReason::CircuitOpen.name())]);
+        metrics::CIRCUIT_REFUSALS.add(1, &[("breaker", breaker)]);
+    }
 }
 
 /// Reports a success after a retry. A first attempt that succeeds is not reported, so that it costs nothing.
@@ -138,7 +143,7 @@ pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::e
         return;
     }
     #[cfg(feature = "tracing")]
-    tracing::error!(target: "retry", name, operation, error = error.to_string(), "idempotency store failed");
+    tracing::error!(target: "retry", name, operation, error = ErrorText::Display(error).for_log(), "idempotency store failed");
     if metrics::ENABLED {
         metrics::STORE_FAILURES.add(1, &[("name", name), ("operation", operation)]);
     }
@@ -148,7 +153,7 @@ pub(crate) fn store_failed(name: &str, operation: &'static str, error: &crate::e
 #[cfg(feature = "idempotency")]
 pub(crate) fn save_lost(name: &str, error: &crate::error::StoreError, has_lasting_claim: bool) {
     #[cfg(feature = "tracing")]
-    tracing::error!(target: "retry", name, error = error.to_string(), "giving up a save; its key {}", if has_lasting_claim { "is not this call's any more, or is in doubt" } else { "can run again" });
+    tracing::error!(target: "retry", name, error = ErrorText::Display(error).for_log(), "giving up a save; its key {}", if has_lasting_claim { "is not this call's any more, or is in doubt" } else { "can run again" });
     if metrics::ENABLED {
         metrics::LOST_SAVES.add(1, &[("name", name)]);
     }

@@ -10,6 +10,7 @@ use core::{
     ops::Deref,
 };
 
+use super::secrets::{first_word, without_url_secrets};
 use crate::matching::causes::{DynError, MAX_DEPTH};
 
 const MAX_TEXT_BYTES: usize = 1024;
@@ -42,7 +43,13 @@ impl ErrorText<'_> {
         self.followed_by(None)
     }
 
-    /// The text for a log, followed by that of each cause. The outermost alone often does not say what went wrong.
+    /// The text with its causes, less what may be secret. `Debug` shows every field, so only its first word is kept.
+    pub(crate) fn for_log(self) -> String {
+        let text = self.with_causes();
+        if matches!(self, Self::Debug(_)) { first_word(&text).into() } else { without_url_secrets(&text) }
+    }
+
+    /// The text, followed by that of each cause. The outermost alone often does not say what went wrong.
     pub(crate) fn with_causes(self) -> String {
         match self {
             Self::Error(error) => self.followed_by(error.source()),

@@ -42,8 +42,10 @@ pub struct Failed<T, E> {
     required_name: Option<&'static str>,
     /// The effect may have happened, so only a handler that is written for this error may have it.
     in_doubt: bool,
-    /// The handler's rank, and its index in the function's list.
-    best: Option<(Rank, usize)>,
+    /// `stop` has prevented a retry, so the attempts have not all failed.
+    was_stopped: bool,
+    /// The handler's rank, and its index in the function's list. Of two alike, the one without `on_stop` comes first.
+    best: Option<((Rank, bool), usize)>,
     success: PhantomData<fn() -> T>,
 }
 
@@ -56,14 +58,13 @@ pub fn recoverable<T, E, Kind: Covers<E>>(
     not_recoverable: impl FnOnce(Subject<'_, E>) -> ListAnswer,
 ) -> Result<Failed<T, E>, Result<T, E>> {
     let Err(error) = result else { return Err(result) };
-    let Ending { skips_recovery, in_doubt, runtime_error } = call.ending();
+    let Ending { skips_recovery, in_doubt, was_stopped, required_name, runtime_error } = call.ending();
     let subject = Subject { error: &error, runtime_error: runtime_error.as_ref() };
     let inherited = template.and_then(|rules| rules.not_recoverable.as_ref());
     if not_recoverable(subject).inheriting(inherited, Kind::view(subject)).any() || skips_recovery {
         return Err(Err(error));
     }
-    let required_name = runtime_error.as_ref().and_then(RetryError::reserved_name);
-    Ok(Failed { error, runtime_error, required_name, in_doubt, best: None, success: PhantomData })
+    Ok(Failed { error, runtime_error, required_name, in_doubt, was_stopped, best: None, success: PhantomData })
 }
 
 /// The last argument of [`recoverable`] for a call that does not set the option, so that its template's applies.
@@ -93,18 +94,20 @@ impl<T, E> Failed<T, E> {
     /// Looks for a `RetryError` among the error's causes, since the body may have called an idempotent function.
     #[must_use]
     pub fn follow_sources<C: CauseLookup<E>>(mut self, _: C) -> Self {
-        self.required_name = find_retry_error::<E, C>(self.subject()).and_then(|(_, error)| error.reserved_name());
+        let found = find_retry_error::<E, C>(self.subject()).and_then(|(_, error)| error.reserved_name());
+        self.required_name = self.required_name.or(found);
         self
     }
 
     /// Notes the handler at `index` if it may have this error and is the best so far.
-    pub(super) fn consider(&mut self, index: usize, rank: Rank, names: &[&str]) {
+    pub(super) fn consider(&mut self, index: usize, rank: Rank, names: &[&str], on_stop: bool) {
         let is_too_broad = self.in_doubt && rank == Rank::CatchAll;
         if !is_too_broad
+            && (on_stop || !self.was_stopped)
             && self.required_name.is_none_or(|name| names.contains(&name))
-            && self.best.is_none_or(|(best, _)| rank < best)
+            && self.best.is_none_or(|(best, _)| (rank, on_stop) < best)
         {
-            self.best = Some((rank, index));
+            self.best = Some(((rank, on_stop), index));
         }
     }
 
@@ -113,8 +116,8 @@ impl<T, E> Failed<T, E> {
         (self.best.map(|(_, index)| index), self)
     }
 
-    pub(crate) fn suits_catch_all(&self) -> bool {
-        self.required_name.is_none() && !self.in_doubt
+    pub(crate) fn suits_catch_all(&self, on_stop: bool) -> bool {
+        self.required_name.is_none() && !self.in_doubt && (on_stop || !self.was_stopped)
     }
 
     pub(crate) fn into_error(self) -> E {

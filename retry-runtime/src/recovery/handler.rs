@@ -30,11 +30,13 @@ pub struct Handler<Receiver, Param, Taken, Output, Asyncness, Filter, const HASH
     pub filter: Option<Filter>,
     /// The identifiers in its matchers, since some errors reach only a handler that names them.
     pub names: &'static [&'static str],
+    /// Whether it also runs for a call whose retry `stop` has prevented.
+    pub on_stop: bool,
 }
 
 impl<R, P, A, O, Y, F, const HASH: u64> Handler<R, P, A, O, Y, F, HASH> {
     pub fn unknown() -> Self {
-        Self { signature: Signature(PhantomData), filter: None, names: &[] }
+        Self { signature: Signature(PhantomData), filter: None, names: &[], on_stop: false }
     }
 }
 

@@ -93,7 +93,7 @@ impl<T, E, Given, C, R, P: ErrorParam<E>, A, O, Y, F, const HASH: u64, Verdict, 
         let by_param = param_match.0.and_then(|extractor| P::rank(extractor, failed.subject()));
         let by_matchers = handler.filter.map_or(Some(Rank::CatchAll), |filter| Rank::of(filter.test(failed.subject())));
         if let (Some(by_param), Some(by_matchers)) = (by_param, by_matchers) {
-            failed.consider(index, by_param.min(by_matchers), handler.names);
+            failed.consider(index, by_param.min(by_matchers), handler.names, handler.on_stop);
         }
         (
             failed,
@@ -135,9 +135,9 @@ where
         self.require(failed, index, handler, param_match)
     }
 
-    /// The handler fits this function, so it fits one, whatever was found for the functions before.
-    pub fn or<Before>(&self, _: Before) -> FitsOne {
-        FitsOne
+    /// The handler fits this function, beside those that were found before.
+    pub fn or<Before: FitCount>(&self, before: Before) -> Before::OneMore {
+        one_more_fit(before)
     }
 }
 
@@ -232,8 +232,32 @@ impl<First, Second> Tier<1, AreTheyAlike<First, Second>> {
 )]
 pub trait HandledOnce {}
 
-pub struct FitsOne;
+#[derive(Clone, Copy, Default)]
 pub struct FitsNone;
+#[derive(Clone, Copy, Default)]
+pub struct FitsOne;
+#[derive(Clone, Copy, Default)]
+pub struct FitsSeveral;
+
+pub trait FitCount {
+    type OneMore: Default;
+}
+
+pub fn one_more_fit<Before: FitCount>(_: Before) -> Before::OneMore {
+    Before::OneMore::default()
+}
+
+impl FitCount for FitsNone {
+    type OneMore = FitsOne;
+}
+
+impl FitCount for FitsOne {
+    type OneMore = FitsSeveral;
+}
+
+impl FitCount for FitsSeveral {
+    type OneMore = Self;
+}
 
 #[diagnostic::on_unimplemented(
     message = "this recover function fits no `#[retryable]` function under this `#[enable_retry]`",
@@ -244,5 +268,19 @@ pub trait Fits {}
 
 #[diagnostic::do_not_recommend]
 impl Fits for FitsOne {}
+#[diagnostic::do_not_recommend]
+impl Fits for FitsSeveral {}
 
 pub fn require_fit(_: impl Fits) {}
+#[diagnostic::on_unimplemented(
+    message = "this recover function fits several `#[retryable]` functions, and may be meant for only one",
+    label = "name it in `recover = ..` on each function that it is for"
+)]
+pub trait FitsAtMostOne {}
+
+#[diagnostic::do_not_recommend]
+impl FitsAtMostOne for FitsNone {}
+#[diagnostic::do_not_recommend]
+impl FitsAtMostOne for FitsOne {}
+
+pub fn require_single_fit(_: impl FitsAtMostOne) {}

@@ -13,6 +13,8 @@ pub(crate) struct KeyHistory {
     pub(crate) state: KeyState,
     pub(crate) last_error: Option<Arc<str>>,
     pub(crate) waits: WaitHistory,
+    /// Whether a call that has made one of those attempts is still under way.
+    pub(crate) is_held: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +28,7 @@ pub(crate) enum KeyState {
     Exhausted,
 }
 
-/// The counts that were dropped to make room, though they had not expired.
+/// The counts that were dropped or not kept for lack of room.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Evictions {
     pub(crate) count: u64,

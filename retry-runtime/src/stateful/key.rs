@@ -65,7 +65,7 @@ impl StatefulKey {
     pub(crate) fn look_up(&self, now: Duration) -> KeyHistory {
         self.locked(|table, call| {
             let Some(entry) = table.take(self.digest, now) else { return KeyHistory::default() };
-            let history = entry.history.clone();
+            let history = KeyHistory { is_held: Arc::strong_count(&entry.round) > 1, ..entry.history.clone() };
             call.round = Arc::downgrade(&entry.round);
             table.put(self.digest, entry, now);
             history
@@ -88,9 +88,7 @@ impl StatefulKey {
             entry.history.state = KeyState::Unreported;
             call.round = Arc::downgrade(&entry.round);
             call.held = Some(Arc::clone(&entry.round));
-            let evictions = table.make_room(capacity, now);
-            table.put(self.digest, entry, now);
-            Some(evictions)
+            Some(table.put_if_room(self.digest, entry, capacity, now))
         })
     }
 

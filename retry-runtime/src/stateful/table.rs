@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::history::{Evictions, KeyHistory};
-use crate::digest::{Digest, DigestMap};
+use crate::{
+    digest::{Digest, DigestMap},
+    keyed::TURNS_PER_EVICTION,
+};
 
 /// How long a key is remembered, counted from the end of its last wait.
 const KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -22,12 +25,14 @@ pub(super) struct Entry {
     pub(super) round: Arc<Round>,
 }
 
-/// A map that drops its least recently used key when it is full.
+/// A map with room for a limited number of keys.
 #[derive(Debug, Default)]
 pub(super) struct Table {
     entries: DigestMap<Stored>,
     by_last_use: BTreeMap<u64, Digest>,
     uses: u64,
+    /// How many new keys have found no room since one was dropped.
+    turned_away: u32,
     next_warning: Duration,
 }
 
@@ -62,12 +67,25 @@ impl Table {
         self.entries.insert(digest, Stored { entry, last_use: self.uses, expires });
     }
 
-    /// Drops the least recently used keys until there is room for one more.
-    pub(super) fn make_room(&mut self, capacity: u32, now: Duration) -> Evictions {
+    /// Adds a key that is not in the table. A full table takes only one new key in [`TURNS_PER_EVICTION`], in the place of
+    /// the least recently used. If it took each, a queue with one message too many would never have any exhausted.
+    pub(super) fn put_if_room(&mut self, digest: Digest, entry: Entry, capacity: u32, now: Duration) -> Evictions {
         let mut count = 0;
+        let mut may_evict = self.turned_away >= TURNS_PER_EVICTION - 1 || entry.history.attempts > 1;
         while self.entries.len() >= capacity as usize {
             let Some(&oldest) = self.by_last_use.values().next() else { break };
+            // A config may have lowered the capacity.
+            let is_surplus = self.entries.len() > capacity as usize;
+            if !(is_surplus || self.entries[&oldest].expires <= now || std::mem::take(&mut may_evict)) {
+                break;
+            }
             count += u64::from(self.take(oldest, now).is_some());
+            self.turned_away = 0;
+        }
+        if self.entries.len() < capacity as usize {
+            self.put(digest, entry, now);
+        } else {
+            (count, self.turned_away) = (count + 1, self.turned_away + 1);
         }
         let is_warning_due = count > 0 && now >= self.next_warning;
         if is_warning_due {

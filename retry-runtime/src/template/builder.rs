@@ -89,7 +89,7 @@ impl Default for RetryTemplate {
 }
 
 /// The settings of a [`RetryTemplate`]. Each method is the attribute's option of the same name, and
-/// replaces what was set before.
+/// replaces what was set before, but that `exclude`, `in_doubt` and `not_recoverable` add to it.
 ///
 /// ```
 /// use retry_runtime::{Backoff, Jitter, RetryTemplate};
@@ -253,6 +253,11 @@ impl<E> RetryTemplateBuilder<E> {
             settings.limits.check(problems);
             if let Some(backoff) = &settings.backoff {
                 problems.add_error("backoff", backoff.policy().validate());
+                // One attempt is how retries are switched off.
+                let (max_attempts, timeout) = (settings.limits.max_attempts, settings.limits.timeout);
+                let (policy, attempts) = (backoff.policy(), max_attempts.filter(|attempts| *attempts > 1));
+                let is_exact = matches!(backoff, Waits::Listed(delays) if delays.0.jitter.is_none());
+                problems.unused_delays(policy.listed_waits(), attempts, timeout.filter(|_| is_exact));
             }
             if let Some(hedger) = &settings.hedge {
                 problems.add_error("hedge", hedger.settings().check());

@@ -47,6 +47,10 @@ pub struct RetryCall<'a, T, E, Kind = AnyError> {
     template: Current<'a, Kind>,
     hooks: CallHooks<'a, T, E>,
     may_hedge: bool,
+    accepts_last: bool,
+    recovers_on_stop: bool,
+    /// Set if the call has a `before_retry` of its own, with whether that is async.
+    is_hook_async: Option<bool>,
     repeatable: Option<bool>,
     label: Option<Label>,
     timeout: Option<Duration>,
@@ -81,6 +85,9 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             template,
             hooks: CallHooks::default(),
             may_hedge: true,
+            accepts_last: false,
+            recovers_on_stop: false,
+            is_hook_async: None,
             repeatable: None,
             label: None,
             timeout: None,
@@ -92,15 +99,40 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         }
     }
 
-    /// Retries an `Ok` until its value passes. When retrying stops, that last `Ok` is returned.
+    /// Retries an `Ok` until its value passes. If the retries end first, the call ends with [`RetryError::NotReady`].
     ///
     /// ```
     /// let template = retry_runtime::RetryTemplate::default();
-    /// let percent = template.call().until(|percent| *percent == 100).execute(|ctx| Ok::<_, ()>(50 * ctx.attempt()));
-    /// assert_eq!(percent, Ok(100));
+    /// let percent = template.call().until(|percent| *percent == 100).execute(|ctx| std::io::Result::Ok(50 * ctx.attempt()));
+    /// assert_eq!(percent.unwrap(), 100);
     /// ```
-    pub fn until(mut self, test: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self {
+    pub fn until(self, test: impl Fn(&T) -> bool + Send + Sync + 'a) -> Self
+    where
+        E: From<RetryError> + 'a,
+    {
+        self.until_or(test, E::from)
+    }
+
+    /// As [`until`](Self::until), with `map_error` to convert its `NotReady`.
+    pub fn until_or(
+        mut self,
+        test: impl Fn(&T) -> bool + Send + Sync + 'a,
+        map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
+    ) -> Self {
         self.hooks.until = Some(Box::new(test));
+        self.hooks.conversions.of_until = Some(Box::new(map_error));
+        self
+    }
+
+    /// Whether the call returns the last value that [`until`](Self::until) has rejected, in place of an error.
+    pub fn accept_last(mut self, accepts: bool) -> Self {
+        self.accepts_last = accepts;
+        self
+    }
+
+    /// Whether the fallback of [`execute_or_recover`](Self::execute_or_recover) also runs if `stop` has prevented a retry.
+    pub fn recover_on_stop(mut self, recovers: bool) -> Self {
+        self.recovers_on_stop = recovers;
         self
     }
 
@@ -111,7 +143,8 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     }
 
     /// Makes one attempt, and counts it under `key` in the template. `map_error`, often `E::from`,
-    /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt.
+    /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt, and the [`RetryError::InProgress`] of
+    /// a call that comes while that is running.
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
     ///
@@ -125,7 +158,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// ```
     pub fn stateful(mut self, key: impl Hash, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
         self.stateful = Some(self.template.stateful.key(&key));
-        self.hooks.map_error = Some(Box::new(map_error));
+        self.hooks.conversions.of_stateful = Some(Box::new(map_error));
         self
     }
 
@@ -139,7 +172,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
         self.idempotent = Some((request, Codec::of()));
-        self.hooks.map_error = Some(Box::new(map_error));
+        self.hooks.conversions.of_key = Some(Box::new(map_error));
         self
     }
 
@@ -147,7 +180,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     ///
     /// They are added to the [template's](crate::RetryTemplateBuilder::in_doubt).
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
-        errors.assign_to(&mut self.hooks.in_doubt);
+        errors.add_to(&mut self.hooks.in_doubt);
         self
     }
 
@@ -179,15 +212,17 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
     ) -> Self {
         self.breaker = Some(breaker);
-        self.hooks.map_error = Some(Box::new(map_error));
+        self.hooks.conversions.of_breaker = Some(Box::new(map_error));
         self
     }
 
     /// Uses the [breaker](CircuitBreaker::per) and the [budget](RetryBudget::per) that the template's have for this key,
-    /// such as a host. A breaker that this call has been given stays.
+    /// such as a host. It replaces an earlier key. A breaker that this call has been given stays.
     pub fn per(mut self, key: impl Hash) -> Self {
-        let Self { template, breaker, budget, .. } = &mut self;
-        *breaker = breaker.take().or_else(|| Some(template.breaker.as_ref()?.per(&key)));
+        let Self { template, hooks, breaker, budget, .. } = &mut self;
+        if hooks.conversions.of_breaker.is_none() {
+            *breaker = template.breaker.as_ref().map(|breaker| breaker.per(&key));
+        }
         *budget = template.budget.as_ref().map(|budget| budget.per(&key));
         self
     }
@@ -234,6 +269,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// As the [builder's](crate::RetryTemplateBuilder::before_retry), in whose place it runs. It may borrow, mutably too.
     pub fn before_retry<R: HookResult<E>>(mut self, mut hook: impl FnMut(&E) -> R + Send + Sync + 'a) -> Self {
         self.hooks.before_retry = Some(Box::new(move |error| HookRun::Over(hook(error).into_outcome())));
+        self.is_hook_async = Some(false);
         self
     }
 
@@ -243,6 +279,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         F: Future<Output: HookResult<E>> + Send + 'a,
     {
         self.hooks.before_retry = Some(Box::new(move |error| HookRun::of_future(hook(error))));
+        self.is_hook_async = Some(true);
         self
     }
 }
@@ -290,7 +327,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
         let transactional = Transactional::new(store.clone(), Idempotent { request: &request, codec: Codec::of() });
         let map_error = Arc::new(map_error);
         let for_hooks = Arc::clone(&map_error);
-        self.hooks.map_error = Some(Box::new(move |error| for_hooks(error)));
+        self.hooks.conversions.of_key = Some(Box::new(move |error| for_hooks(error)));
         let attempt = |context| async {
             transactional.run(context, &operation).await.unwrap_or_else(|error| Err(map_error(error)))
         };
@@ -301,10 +338,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
     }
 
     /// Calls the fallback `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
-    /// `in_doubt`, or comes from this call's own idempotency key.
-    ///
-    /// A template cannot look inside an error by itself. If the operation calls an idempotent function,
-    /// list `RetryError::InProgress` and the like in `not_recoverable`.
+    /// in doubt, or comes from this call's own key, or `stop` has prevented a retry.
     ///
     /// ```
     /// let template = retry_runtime::RetryTemplate::default();
@@ -377,6 +411,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
             runs_rounds: true,
             shows_context: true,
             has_recovery: recover.is_some(),
+            has_async_hook: self.is_hook_async.unwrap_or(template.has_async_hook) && self.hooks.can_refuse(template),
             has_until: self.hooks.until.is_some(),
             has_in_doubt: (inherited.has_in_doubt && !self.hooks.drops_in_doubt) || self.hooks.in_doubt.is_some(),
             has_own_key: self.hooks.may_have_run.is_some(),
@@ -390,7 +425,11 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
             #[cfg(feature = "idempotency")]
             if let Some((request, codec)) = &self.idempotent {
                 if let Some(answer) = idempotent::claim(&mut call, Idempotent { request, codec: *codec }).await {
-                    break 'attempts answer.map_err(|error| hooks.convert(template, error));
+                    let convert = |error| match &hooks.conversions.of_key {
+                        Some(convert) => convert(error),
+                        None => hooks.convert(template, error),
+                    };
+                    break 'attempts answer.map_err(convert);
                 }
                 hooks.codec = Some(*codec);
             }
@@ -399,14 +438,19 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
                 attempt.run(|| operation(context))
             };
             let round = pin!(Round::default());
-            attempts::run(&mut call, round, template, &mut hooks, start).await
+            let result = attempts::run(&mut call, round, template, &mut hooks, start).await;
+            if self.accepts_last {
+                result
+            } else {
+                call.not_ready().map_or(result, |error| Err(hooks.convert(template, error)))
+            }
         };
         #[cfg(feature = "idempotency")]
         idempotent::save(&mut call).await;
         let Some(recover) = recover else { return template.give_up(&mut call, result) };
         let result = 'recovery: {
             let error = match recoverable(&call, Some(template.rules()), result, not_recoverable_of_template) {
-                Ok(failed) if failed.suits_catch_all() => failed.into_error(),
+                Ok(failed) if failed.suits_catch_all(self.recovers_on_stop) => failed.into_error(),
                 Ok(failed) => break 'recovery failed.unhandled(),
                 Err(result) => break 'recovery result,
             };

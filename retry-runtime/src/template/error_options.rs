@@ -19,13 +19,13 @@ impl<E> RetryTemplateBuilder<E> {
 
     /// Does not retry these errors.
     pub fn exclude(mut self, errors: Matcher<E>) -> Self {
-        errors.assign_to(&mut self.settings.rules.exclude);
+        errors.add_to(&mut self.settings.rules.exclude);
         self
     }
 
     /// Keeps these errors from recovery.
     pub fn not_recoverable(mut self, errors: Matcher<E>) -> Self {
-        errors.assign_to(&mut self.settings.rules.not_recoverable);
+        errors.add_to(&mut self.settings.rules.not_recoverable);
         self
     }
 
@@ -60,7 +60,7 @@ impl<E> RetryTemplateBuilder<E> {
     /// Errors after which the effect may have happened. They are never retried, reach no catch-all, and count against
     /// the breaker. With this set, an attempt that is cut off, panics or is dropped is in doubt too.
     pub fn in_doubt(mut self, errors: Matcher<E>) -> Self {
-        errors.assign_to(&mut self.settings.rules.in_doubt);
+        errors.add_to(&mut self.settings.rules.in_doubt);
         self
     }
 
@@ -84,17 +84,25 @@ impl<E> RetryTemplateBuilder<E> {
         E: NamedError,
     {
         self.settings.before_retry = Some(Arc::new(move |error| HookRun::Over(hook(error).into_outcome())));
+        self.settings.has_async_hook = false;
         self
     }
 
     /// As [`before_retry`](Self::before_retry), for a hook that returns a future. That cannot borrow the error, so
-    /// read what it needs first. A sync call is retried without it, and logs a warning.
+    /// read what it needs first. A sync call ends with [`RetryError::Config`], or with no `map_error` is not retried.
     pub fn before_retry_async<F>(mut self, hook: impl Fn(&E) -> F + Send + Sync + 'static) -> Self
     where
         E: NamedError,
         F: Future<Output: HookResult<E>> + Send + 'static,
     {
         self.settings.before_retry = Some(Arc::new(move |error| HookRun::of_future(hook(error))));
+        self.settings.has_async_hook = true;
+        self
+    }
+
+    /// Takes back the `before_retry` of the template that this builder came from.
+    pub fn no_before_retry(mut self) -> Self {
+        (self.settings.before_retry, self.settings.has_async_hook) = (None, false);
         self
     }
 

@@ -14,6 +14,17 @@ use crate::{
 type Callback<'a, T, Answer> = Box<dyn Fn(&T) -> Answer + Send + Sync + 'a>;
 type BeforeRetry<'a, E> = Box<dyn FnMut(&E) -> HookRun<'a, E> + Send + Sync + 'a>;
 
+type Conversion<'a, E> = Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>;
+
+/// Each option's own way to turn a `RetryError` into an `E`.
+#[allow(clippy::struct_field_names, reason = "each is named for its option")]
+pub(super) struct Conversions<'a, E> {
+    pub(super) of_breaker: Conversion<'a, E>,
+    pub(super) of_stateful: Conversion<'a, E>,
+    pub(super) of_key: Conversion<'a, E>,
+    pub(super) of_until: Conversion<'a, E>,
+}
+
 pub(super) struct CallHooks<'a, T, E> {
     pub(super) until: Option<Callback<'a, T, bool>>,
     pub(super) retry_after_ok: Option<Callback<'a, T, Option<Duration>>>,
@@ -22,7 +33,7 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) drops_in_doubt: bool,
     pub(super) may_have_run: Option<Callback<'a, E, bool>>,
     pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
-    pub(super) map_error: Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>,
+    pub(super) conversions: Conversions<'a, E>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
     /// Set in an `idempotent` call. It turns a success into what the claim saves.
     pub(super) codec: Option<Codec<T>>,
@@ -37,7 +48,7 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             drops_in_doubt: false,
             may_have_run: None,
             classify: None,
-            map_error: None,
+            conversions: Conversions { of_breaker: None, of_stateful: None, of_key: None, of_until: None },
             before_retry: None,
             codec: None,
         }
@@ -68,7 +79,10 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         }
         match &self.in_doubt {
             Some(own) if own.hidden().is_some() => assessment = assessment.class(ErrorClass::InDoubt),
-            Some(own) => assessment = assessment.in_doubt(ListAnswer::new(own.test(subject), !self.drops_in_doubt)),
+            Some(own) => {
+                assessment =
+                    assessment.in_doubt(ListAnswer::new(own.test(subject), own.inherits && !self.drops_in_doubt));
+            }
             None if self.drops_in_doubt => assessment = assessment.in_doubt(ListAnswer::EMPTY),
             None => {}
         }
@@ -84,18 +98,33 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         let list = self.in_doubt.as_ref()?;
         let error =
             RetryError::Config(validate(|problems| Matcher::check_visibility(Some(list), "in_doubt", problems)).err()?);
-        match &self.map_error {
-            Some(map_error) => Some(map_error(error)),
-            None => template.map_error(error).ok(),
-        }
+        self.can_refuse(template).then(|| self.convert(template, error))
     }
 
-    /// Turns the runtime's `error` into an `E`, by this call's `map_error` or else its template's.
+    /// Whether there is a conversion for a `RetryError::Config`.
+    pub(super) fn can_refuse<Kind>(&self, template: &Settings<Kind>) -> bool {
+        template.rules.map_error.is_some()
+            || self.conversions.of_key.is_some()
+            || self.conversions.of_stateful.is_some()
+    }
+
+    /// Turns the runtime's `error` into an `E`, by the conversion of the option that has made it, or else the template's.
     pub(super) fn convert<Kind: Covers<E>>(&self, template: &Settings<Kind>, error: RetryError) -> E {
-        match &self.map_error {
-            Some(map_error) => map_error(error),
-            None => template.map_error(error).unwrap_or_else(missing_map_error),
+        let Conversions { of_breaker, of_stateful, of_key, of_until } = &self.conversions;
+        let own = match error {
+            RetryError::CircuitOpen => of_breaker.as_ref(),
+            RetryError::Exhausted { .. } | RetryError::InProgress => of_stateful.as_ref(),
+            RetryError::NotReady => of_until.as_ref(),
+            _ => None,
+        };
+        if let Some(convert) = own {
+            return convert(error);
         }
+        // All that is left with no conversion of the template's is an option of this call's that has been refused.
+        template.map_error(error).unwrap_or_else(|error| match of_key.as_ref().or(of_stateful.as_ref()) {
+            Some(convert) => convert(error),
+            None => missing_map_error(error),
+        })
     }
 }
 

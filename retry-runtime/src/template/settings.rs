@@ -35,6 +35,7 @@ pub struct Settings<Kind> {
     pub(super) rules: ErrorRules<Kind>,
     pub(super) listeners: Vec<Arc<dyn RetryListener>>,
     pub(super) before_retry: Option<BeforeRetry<Kind>>,
+    pub(super) has_async_hook: bool,
     pub(super) on_give_up: Option<OnGiveUp<Kind>>,
     /// How a template from `for_errors` shows its errors.
     pub(super) presentation: Option<(Formatter<Kind>, Viewer<Kind>)>,
@@ -58,6 +59,7 @@ impl<Kind> Default for Settings<Kind> {
             budget: None,
             hedge: None,
             before_retry: None,
+            has_async_hook: false,
             on_give_up: None,
             presentation: None,
             is_switched_off: false,
@@ -151,6 +153,7 @@ impl<Kind> Settings<Kind> {
             hedge: self.hedge.as_ref(),
             policy: self.policy.as_ref().map(|policy| policy as _),
             shows_context: self.on_give_up.is_some(),
+            has_async_hook: self.has_async_hook && self.rules.map_error.is_some(),
             has_in_doubt: self.rules.in_doubt.is_some(),
             is_switched_off: self.is_switched_off,
             ..Options::UNSET

@@ -22,8 +22,7 @@ async fn a_config_sets_changes_and_unsets_the_hedge() {
     assert_eq!(starts(&config("[HEDGE]\nAFTER = ' 20MS'\nextraLoad = '0.1'").build().unwrap()).await, [0, 20]);
 
     let builder = || RetryTemplate::builder().hedge(Hedge::new().after(ms(20)).max(3));
-    assert_eq!(starts(&builder().overlay(&config("hedge.after = 5")).build().unwrap()).await, [0, 5, 10]);
-    assert_eq!(starts(&builder().config(&config("hedge.after = 5")).build().unwrap()).await, [0, 5]);
+    assert_eq!(starts(&builder().overlay(&config("hedge.after = '5ms'")).build().unwrap()).await, [0, 5, 10]);
     assert_eq!(starts(&builder().overlay(&config("hedge = 'none'")).build().unwrap()).await, [0]);
 }
 
@@ -42,7 +41,7 @@ async fn a_reload_keeps_what_has_been_learned_and_can_switch_hedging_off() {
     }
 
     let unhedged = RetryTemplate::default();
-    assert!(unhedged.reload(&config("hedge.after = 5")).unwrap_err().to_string().contains("cannot add `hedge`"));
+    assert!(unhedged.reload(&config("hedge.after = '5ms'")).unwrap_err().to_string().contains("cannot add `hedge`"));
     assert_eq!(starts(&unhedged).await, [0]);
 }
 

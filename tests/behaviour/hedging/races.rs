@@ -16,7 +16,7 @@ type Script<'a> = &'a [(u64, Option<Fault>)];
 /// Holds the attribute, a block and both kinds of a template's call to one result, and to the same times.
 async fn check(script: Script<'_>, result: Result<usize, Fault>, starts: &[u64], end: u64) {
     #[retryable(
-        hedge(after = 20, extra_load = 1.0),
+        hedge(after = "20ms", extra_load = 1.0),
         max_attempts = 5,
         backoff(delay = 100, multiplier = 2),
         exclude = Fault::Denied,
@@ -37,7 +37,8 @@ async fn check(script: Script<'_>, result: Result<usize, Fault>, starts: &[u64],
         let got = match way {
             0 => attribute(&service).await,
             1 => {
-                retrying!(template = template, hedge(after = 20, extra_load = 1.0), async || service.call().await).await
+                retrying!(template = template, hedge(after = "20ms", extra_load = 1.0), async || service.call().await)
+                    .await
             }
             2 => template.execute_async(|| service.call()).await,
             _ => template.call().execute_async(|_| service.call()).await,
@@ -74,12 +75,12 @@ async fn the_first_success_wins_and_an_error_does_not() {
 #[tokio::test(start_paused = true)]
 async fn up_to_max_run_at_once_and_each_counts_toward_max_attempts() {
     let service = Scripted::new(vec![(1000, OK); 9]);
-    assert_eq!(retrying!(hedge(after = 20, max = 4), max_attempts = 9, async || service.call().await).await, Ok(1));
+    assert_eq!(retrying!(hedge(after = "20ms", max = 4), max_attempts = 9, async || service.call().await).await, Ok(1));
     assert_eq!(service.times(), (vec![0, 20, 40, 60], 1000));
 
     let service = Scripted::new([(500, Some(Fault::Status(1))), (100, BUSY), (100, BUSY)]);
     let result = retrying!(
-        hedge(after = 20, max = 4),
+        hedge(after = "20ms", max = 4),
         on_give_up = |error, ctx| {
             assert_eq!((ctx.attempt(), ctx.errors().len()), (3, 3));
             error
@@ -98,7 +99,7 @@ async fn up_to_max_run_at_once_and_each_counts_toward_max_attempts() {
 async fn listeners_hear_of_each_hedge_and_win_and_the_hook_runs_between_rounds() {
     let (service, journal) = (Scripted::new([(50, BUSY), (5, BUSY), (1000, OK), (5, OK)]), Journal::default());
     let result = retrying!(
-        hedge(after = 20),
+        hedge(after = "20ms"),
         max_attempts = 4,
         listeners = [journal, Hedges(&journal)],
         before_retry = |_| journal.note("hook"),
@@ -116,14 +117,17 @@ async fn listeners_hear_of_each_hedge_and_win_and_the_hook_runs_between_rounds()
 #[tokio::test(start_paused = true)]
 async fn a_value_that_until_rejects_does_not_win() {
     let service = Scripted::new([(100, OK), (5, OK)]);
-    assert_eq!(retrying!(hedge(after = 20), until = |number| *number == 1, async || service.call().await).await, Ok(1));
+    assert_eq!(
+        retrying!(hedge(after = "20ms"), until = |number| *number == 1, async || service.call().await).await,
+        Ok(1)
+    );
     assert_eq!(service.times(), (vec![0, 20], 100));
 }
 
 #[tokio::test(start_paused = true)]
 async fn progress_restores_the_attempts_and_the_first_wait() {
     let service = Scripted::new([(5, BUSY), (30, BUSY), (5, BUSY), (5, OK)]);
-    let result = retrying!(hedge(after = 20), backoff(delay = 100, multiplier = 2), async |ctx| {
+    let result = retrying!(hedge(after = "20ms"), backoff(delay = 100, multiplier = 2), async |ctx| {
         if ctx.attempt() == 2 {
             ctx.progressed();
         }
@@ -134,7 +138,7 @@ async fn progress_restores_the_attempts_and_the_first_wait() {
 
 #[tokio::test(start_paused = true)]
 async fn the_others_are_dropped_before_recovery_and_on_cancellation() {
-    #[retryable(hedge(after = 20), exclude = Fault::Denied, recover = count_holders)]
+    #[retryable(hedge(after = "20ms"), exclude = Fault::Denied, recover = count_holders)]
     async fn fetch(service: &Scripted, held: &Arc<()>) -> Result<usize, Fault> {
         let _held = Arc::clone(held);
         service.call().await
@@ -157,11 +161,12 @@ async fn the_others_are_dropped_before_recovery_and_on_cancellation() {
 #[tokio::test(start_paused = true)]
 async fn each_attempt_has_its_own_attempt_timeout_within_the_timeout() {
     let service = Scripted::new([(1000, OK), (90, OK)]);
-    assert_eq!(retrying!(hedge(after = 20), attempt_timeout = 100, async || service.call().await).await, Ok(2));
+    assert_eq!(retrying!(hedge(after = "20ms"), attempt_timeout = "100ms", async || service.call().await).await, Ok(2));
     assert_eq!(service.times(), (vec![0, 20], 110));
 
     let service = Scripted::new([(1000, OK), (1000, OK)]);
-    let result = retrying!(hedge(after = 20), attempt_timeout = 100, timeout = 110, async || service.call().await);
+    let result =
+        retrying!(hedge(after = "20ms"), attempt_timeout = "100ms", timeout = "110ms", async || service.call().await);
     assert_eq!((result.await, service.times()), (Err(RetryError::AttemptTimedOut.into()), (vec![0, 20], 110)));
 }
 
@@ -171,20 +176,20 @@ async fn a_hedge_that_is_refused_is_just_not_started() {
     let unhedged = (Ok(1), (vec![0], 100));
 
     let (service, budget) = (slow(), RetryBudget::builder().share(0.0).floor_per_second(0).build().unwrap());
-    let result = retrying!(hedge(after = 20), budget = budget, async || service.call().await);
+    let result = retrying!(hedge(after = "20ms"), budget = budget, async || service.call().await);
     assert_eq!((result.await, service.times()), unhedged);
 
     let service = slow();
-    let result = retrying!(hedge(after = 20), timeout = 10, async || service.call().await);
+    let result = retrying!(hedge(after = "20ms"), timeout = "10ms", async || service.call().await);
     assert_eq!((result.await, service.times()), unhedged);
 
     let (service, stop) = (slow(), StopSignal::new());
     stop.stop();
-    let result = retrying!(hedge(after = 20), stop = stop, async || service.call().await);
+    let result = retrying!(hedge(after = "20ms"), stop = stop, async || service.call().await);
     assert_eq!((result.await, service.times()), unhedged);
 
     let (service, breaker) = (slow(), CircuitBreaker::builder().build().unwrap());
-    let result = retrying!(hedge(after = 20), circuit_breaker = breaker, async || {
+    let result = retrying!(hedge(after = "20ms"), circuit_breaker = breaker, async || {
         breaker.force_open();
         service.call().await
     });
@@ -210,7 +215,7 @@ async fn a_hedge_is_paid_from_the_budget_and_a_refused_one_from_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dropped_attempt_is_no_failure_and_a_probe_has_no_hedge() {
-    #[retryable(hedge(after = 20), circuit_breaker = breaker)]
+    #[retryable(hedge(after = "20ms"), circuit_breaker = breaker)]
     async fn fetch(service: &Scripted, breaker: &CircuitBreaker) -> Result<usize, Fault> {
         service.call().await
     }
@@ -231,7 +236,7 @@ async fn a_dropped_attempt_is_no_failure_and_a_probe_has_no_hedge() {
 async fn a_give_up_inside_any_attempt_of_a_round_stops_a_guard_that_hedges() {
     let (journal, below) = (Journal::default(), Flaky::down());
     let result =
-        retrying!(hedge(after = 20), guard_nested = true, max_attempts = 9, listeners = [journal], async |ctx| {
+        retrying!(hedge(after = "20ms"), guard_nested = true, max_attempts = 9, listeners = [journal], async |ctx| {
             if ctx.attempt() == 2 {
                 return retrying!(backoff(delay = 1), async || below.call()).await;
             }
@@ -247,7 +252,8 @@ async fn a_hedge_is_no_retry_to_the_guard_above_unless_it_was_the_last_attempt()
     let calls_with = async |fault: Option<Fault>| {
         let service = Scripted::new(vec![(50, fault); 9]);
         let result = retrying!(guard_nested = true, async || {
-            retrying!(hedge(after = 20), max_attempts = 2, exclude = Fault::Denied, async || service.call().await).await
+            retrying!(hedge(after = "20ms"), max_attempts = 2, exclude = Fault::Denied, async || service.call().await)
+                .await
         });
         assert!(result.await.is_err());
         service.times().0.len()
@@ -257,7 +263,7 @@ async fn a_hedge_is_no_retry_to_the_guard_above_unless_it_was_the_last_attempt()
 
 #[tokio::test(start_paused = true)]
 async fn a_body_that_uses_up_its_turn_does_not_keep_the_hedge_from_starting() {
-    let result = retrying!(hedge(after = 20), async |ctx| -> Result<u32, Fault> {
+    let result = retrying!(hedge(after = "20ms"), async |ctx| -> Result<u32, Fault> {
         if ctx.attempt() == 1 {
             tokio::time::advance(ms(10)).await;
             // Tokio's timer is never ready in a turn whose budget is spent.
@@ -288,7 +294,7 @@ async fn a_template_does_not_hedge_a_call_that_must_not_run_twice_at_once() {
     let (service, unhedged) = (slow(), template.to_builder().no_hedge().build().unwrap());
     assert_eq!(unhedged.execute_async(|| service.call()).await, Ok(1));
     let (service, doubting) = (slow(), unhedged.to_builder().in_doubt(doubt()).build().unwrap());
-    assert_eq!(retrying!(template = doubting, hedge(after = 20), async || service.call().await).await, Ok(1));
+    assert_eq!(retrying!(template = doubting, hedge(after = "20ms"), async || service.call().await).await, Ok(1));
     assert_eq!(template.execute(|| Ok::<_, Fault>(7)), Ok(7));
 }
 
@@ -307,16 +313,19 @@ fn a_template_refuses_wrong_settings() {
 
 #[tokio::test(start_paused = true)]
 async fn wrong_values_from_expressions_are_corrected() {
-    let (zero, huge, nan, never) = (0, u64::MAX, f64::NAN, std::time::Duration::MAX);
+    const NO_NUMBER: f64 = f64::NAN;
     let service = Scripted::new(vec![(100, OK); 3]);
     assert_eq!(
-        retrying!(hedge(after = zero, max = zero, extra_load = nan), async || service.call().await).await,
+        retrying!(hedge(after = ms(0), max = u32::MIN, extra_load = NO_NUMBER), async || service.call().await).await,
         Ok(1)
     );
     assert_eq!(service.times(), (vec![0, 0], 100));
 
     let service = Scripted::new([(100, OK)]);
-    assert_eq!(retrying!(hedge(after = never, max = huge), async || service.call().await).await, Ok(1));
+    assert_eq!(
+        retrying!(hedge(after = std::time::Duration::MAX, max = u64::MAX), async || service.call().await).await,
+        Ok(1)
+    );
 }
 
 #[test]
@@ -324,7 +333,7 @@ fn a_tokio_runtime_without_timers_still_hedges_and_is_asked_for_each_timer_once(
     thread_local! {
         static PANICS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
     }
-    #[retryable(hedge(after = 1), context = ctx)]
+    #[retryable(hedge(after = "1ms"), context = ctx)]
     async fn winner() -> Result<u32, Fault> {
         if ctx.attempt() == 1 { std::future::pending().await } else { Ok(ctx.attempt()) }
     }

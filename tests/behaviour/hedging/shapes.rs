@@ -20,7 +20,7 @@ fn each_attempt_gets_the_arguments_as_they_were_passed() {
     fn consume(text: String) -> String {
         text
     }
-    #[retryable(hedge(after = 1), context = ctx)]
+    #[retryable(hedge(after = "1ms"), context = ctx)]
     async fn join(lent: &str, moved: String, mut list: Vec<u8>, mut count: u8, order: Order) -> Result<String, Fault> {
         list.push(count);
         count += 1;
@@ -36,12 +36,12 @@ fn each_attempt_gets_the_arguments_as_they_were_passed() {
 fn a_function_may_be_generic_return_a_borrow_or_use_an_alias() {
     type Answer<T> = Result<T, Fault>;
 
-    #[retryable(hedge(after = 1), context = ctx, attempt_timeout = "1s")]
+    #[retryable(hedge(after = "1ms"), context = ctx, attempt_timeout = "1s")]
     async fn first<'a, T: Sync>(items: &'a [T], name: impl Display + Sync) -> Answer<(&'a T, String)> {
         hang_at_first(ctx).await;
         Ok((items.first().ok_or(Fault::Denied)?, name.to_string()))
     }
-    #[retryable(hedge(after = 1), context = ctx)]
+    #[retryable(hedge(after = "1ms"), context = ctx)]
     #[allow(clippy::manual_async_fn, reason = "this shape is what is tested")]
     fn later(text: String) -> impl Future<Output = anyhow::Result<usize>> + Send {
         async move {
@@ -59,13 +59,13 @@ fn methods_can_hedge_in_a_block_and_under_async_trait() {
 
     #[enable_retry(max_attempts = 2, context = ctx, in_doubt = Fault::Denied)]
     impl Client {
-        #[retryable(hedge(after = 1), in_doubt = None)]
+        #[retryable(hedge(after = "1ms"), in_doubt = None)]
         async fn lent(&self) -> Result<u32, Fault> {
             hang_at_first(ctx).await;
             Ok(self.0)
         }
 
-        #[retryable(hedge(after = 1), in_doubt = None)]
+        #[retryable(hedge(after = "1ms"), in_doubt = None)]
         async fn shared(self: Arc<Self>) -> Result<u32, Fault> {
             hang_at_first(ctx).await;
             self.lent().await
@@ -79,7 +79,7 @@ fn methods_can_hedge_in_a_block_and_under_async_trait() {
 
     #[async_trait::async_trait]
     impl Source for Client {
-        #[retryable(hedge(after = 1), context = ctx)]
+        #[retryable(hedge(after = "1ms"), context = ctx)]
         async fn read(&self, key: String) -> Result<String, Fault> {
             hang_at_first(ctx).await;
             Ok(key + &self.0.to_string())
@@ -92,7 +92,7 @@ fn methods_can_hedge_in_a_block_and_under_async_trait() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_spawned_so_the_body_need_not_be_send() {
     let runs = Rc::new(Cell::new(0));
-    let result = retrying!(hedge(after = 1), async |ctx| -> Result<_, Rc<str>> {
+    let result = retrying!(hedge(after = "1ms"), async |ctx| -> Result<_, Rc<str>> {
         runs.set(runs.get() + 1);
         hang_at_first(ctx).await;
         Ok(Rc::clone(&runs))

@@ -26,7 +26,7 @@ impl Shop {
     }
 
     #[retryable]
-    fn stock(&self, _item: &str, _shelf: u8) -> Result<u32, io::Error> {
+    fn stock(&self, _item: char, _shelf: u8) -> Result<u32, io::Error> {
         Err(io::ErrorKind::NotFound.into())
     }
 
@@ -84,11 +84,8 @@ fn an_impl_pairs_what_fits() {
     let mut shop = Shop::default();
     assert_eq!((sent(shop.pay(7)).unwrap().as_str(), &shop.parked[..]), ("parked", &[7][..]));
     instantly(|| {
-        assert_eq!(
-            (shop.price("tea").unwrap(), shop.stock("cake", 1).unwrap(), shop.own(io::ErrorKind::Interrupted).unwrap()),
-            (3, 4, 99)
-        );
-        assert!(shop.own(io::ErrorKind::TimedOut).is_err());
+        assert_eq!((shop.price("tea").unwrap(), shop.own(io::ErrorKind::Interrupted).unwrap()), (3, 99));
+        assert!(shop.own(io::ErrorKind::TimedOut).is_err() && shop.stock('c', 1).is_err());
         assert_eq!(shop.weight(1).unwrap_err().kind(), io::ErrorKind::NotFound);
         assert_eq!((shop.name("tea"), Shop::open()), (Err(Fault::Denied), Ok(false)));
     });
@@ -114,7 +111,7 @@ mod service {
 
     impl Client {
         #[retryable]
-        pub fn count(_name: &str, error: Fault) -> Result<usize, Fault> {
+        pub fn count(_shelf: u8, error: Fault) -> Result<usize, Fault> {
             Err(error)
         }
 
@@ -140,8 +137,8 @@ fn a_module_pairs_its_functions_and_methods() {
     assert_eq!(instantly(|| service::count("abc")), Ok(3));
     assert_eq!(sent(service::text("abc")).unwrap(), "abc");
     assert_eq!(
-        [Fault::Busy, Fault::Denied].map(|error| instantly(|| service::Client::count("ab", error))),
-        [Ok(2), Ok(0)]
+        [Fault::Busy, Fault::Denied].map(|error| instantly(|| service::Client::count(2, error))),
+        [Err(Fault::Busy), Ok(0)]
     );
 }
 
@@ -265,7 +262,7 @@ mod futures {
     }
 
     #[retryable]
-    pub fn aliased(id: u16) -> Later<Result<u16, Fault>> {
+    pub fn aliased(id: u16) -> Later<Result<u32, Fault>> {
         Box::pin(async move { Err(Fault::Status(id)) })
     }
 
@@ -278,10 +275,59 @@ mod futures {
     async fn echo(_: Fault, id: u16) -> u16 {
         std::future::ready(id).await
     }
+
+    #[recover]
+    fn widen(_: Fault, id: u16) -> u32 {
+        id.into()
+    }
 }
 
 #[test]
 fn functions_that_return_a_future_are_paired_unless_they_opt_out() {
     assert_eq!((sent(futures::prepared(7)), sent(futures::aliased(8))), (Ok(7), Ok(8)));
     assert_eq!(sent(futures::opted_out(9)), Err(Fault::Status(9)));
+}
+#[test]
+fn a_fallback_that_one_function_names_serves_no_other() {
+    struct Db;
+    #[enable_retry(backoff(delay = 0))]
+    #[allow(clippy::unused_self, reason = "the signatures are what is tested")]
+    impl Db {
+        #[retryable(recover = Self::ignore)]
+        fn ping(&self) -> Result<(), Fault> {
+            Err(Fault::Busy)
+        }
+
+        #[retryable]
+        fn save(&self, _row: &str) -> Result<(), Fault> {
+            Err(Fault::Denied)
+        }
+
+        #[recover]
+        fn ignore(&self, _: Fault) {}
+    }
+    assert_eq!([Db.ping(), Db.save("the only copy")], [Ok(()), Err(Fault::Denied)]);
+}
+
+#[test]
+fn an_async_fallback_can_call_another_retried_method() {
+    struct Signer;
+    #[enable_retry]
+    impl Signer {
+        #[retryable]
+        async fn sign(&self, _contract: u32) -> io::Result<usize> {
+            Err(io::ErrorKind::TimedOut.into())
+        }
+
+        #[recover]
+        async fn alert(&self, _: io::Error, contract: u32) -> usize {
+            self.mail(contract.to_string()).await.unwrap().into()
+        }
+
+        #[retryable]
+        async fn mail(&self, text: String) -> Result<u8, Fault> {
+            Ok(text.len().try_into().unwrap())
+        }
+    }
+    assert_eq!(sent(Signer.sign(170)).unwrap(), 3);
 }

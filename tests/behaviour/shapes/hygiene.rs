@@ -31,8 +31,9 @@ mod bare {
         #[::retry_runtime::retryable(
             include = [Fault::Busy, Fault::Status(500..), ::std::io::Error],
             not_recoverable = Fault::Denied,
+            recover = Self::fallback,
             backoff(delay = "1s", multiplier = 2, jitter = full),
-            attempt_timeout = 500,
+            attempt_timeout = "500ms",
             circuit_breaker(failures = 9),
             listeners = [journal],
             idempotent(key = text, fingerprint = None), repeatable = true,
@@ -146,7 +147,7 @@ fn a_blanket_trait_in_scope_captures_no_step_of_the_loop() {
     async fn guarded(service: &Flaky) -> Result<u32, Fault> {
         service.call_async().await
     }
-    #[retryable(attempt_timeout = 500, recover = fallback)]
+    #[retryable(attempt_timeout = "500ms", recover = fallback)]
     async fn limited(service: &Flaky) -> Result<u32, Fault> {
         service.call_async().await
     }

@@ -117,12 +117,12 @@ fn default_numbers() {
 struct Bean;
 
 impl Bean {
-    #[retryable(max_attempts = 1, exclude = Base::Sibling, circuit_breaker(failures = 3, open_timeout = 400, reset_timeout = 1000))]
+    #[retryable(max_attempts = 1, exclude = Base::Sibling, circuit_breaker(failures = 3, open_timeout = "400ms", reset_timeout = 1000))]
     fn guarded(script: &Script) -> Result<String, Thrown> {
         script.attempt()
     }
 
-    #[retryable(max_attempts = 1, circuit_breaker(failures = 2, open_timeout = 1000, reset_timeout = 400))]
+    #[retryable(max_attempts = 1, circuit_breaker(failures = 2, open_timeout = 1000, reset_timeout = "400ms"))]
     fn quick_to_reset(script: &Script) -> Result<String, Thrown> {
         script.attempt()
     }
@@ -150,6 +150,8 @@ fn circuit_timelines() {
                 ("excluded_error_trips_at_once", "2" | "3") => 1,
                 // Departure: any three failures within `open_timeout` count, wherever a window would start.
                 ("window_is_fixed_not_sliding", "5") => 0,
+                // Departure: time spent in failing attempts does not age the window.
+                ("slow_failures_never_trip", "4" | "5") => 0,
                 // Departure: a breaker keeps its state between calls, with no key.
                 ("template_without_state", "2") => 0,
                 _ => row["attempts"].parse().unwrap(),

@@ -10,7 +10,7 @@ pub fn no_timer() -> Result<(), ()> {
     Ok(())
 }
 
-#[retryable(timeout = 5, attempt_timeout = 5, context = ctx, listeners = all, circuit_breaker(failures = 2), budget = all)]
+#[retryable(timeout = "5ms", attempt_timeout = "5ms", context = ctx, listeners = all, circuit_breaker(failures = 2), budget = all)]
 pub async fn needs_a_clock(all: u8) -> Result<(), ()> {
     Ok(())
 }

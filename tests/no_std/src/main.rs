@@ -148,6 +148,7 @@ fn predicates_and_hints() {
         max_attempts = 9,
         when = |error| *error != Bus::Broken,
         until = |value| *value > 1,
+        map_error = |_| Bus::Busy(0),
         retry_after = |error| if let Bus::Busy(seconds) = error { Some(Duration::from_secs((*seconds).into())) } else { None },
         sleeper = timer,
     )]
@@ -156,6 +157,7 @@ fn predicates_and_hints() {
     }
     let run = |script: [_; 3]| timed(|timer| poll(timer, &mut script.into_iter()));
     assert_eq!(run([Ok(1), Err(Bus::Busy(5)), Ok(2)]), (Ok(2), [1000, 5000].into()));
+    assert_eq!(run([Ok(1), Err(Bus::Broken), Ok(2)]), (Err(Bus::Broken), [1000].into()));
     assert_eq!(run([Err(Bus::Broken), Ok(2), Ok(2)]), (Err(Bus::Broken), [].into()));
 }
 

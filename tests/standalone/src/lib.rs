@@ -40,14 +40,14 @@ fn zero(_error: &io::Error) -> u32 {
 #[enable_retry(crate = again)]
 impl Service {
     /// Waits on smol's timer.
-    #[retryable(backoff(delay = pause), sleeper = smol::Timer::after)]
+    #[retryable(backoff(delay = pause), sleeper = smol::Timer::after, recover = Self::hundreds)]
     pub async fn fetch(&mut self, pause: Duration) -> io::Result<u32> {
         smol::future::yield_now().await;
         self.call()
     }
 
     /// Hangs wherever the service fails.
-    #[retryable(attempt_timeout = 5, backoff(delay = 0), sleeper = smol::Timer::after)]
+    #[retryable(attempt_timeout = "5ms", backoff(delay = 0), sleeper = smol::Timer::after)]
     pub async fn hang(&self) -> io::Result<u32> {
         if self.call().is_err() {
             smol::future::pending::<()>().await;

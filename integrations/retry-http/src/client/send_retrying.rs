@@ -97,7 +97,7 @@ pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
-    /// The error of the last attempt.
+    /// The error of the last attempt. Its URL has no query or password.
     Reqwest(reqwest::Error),
     /// The template's breaker is open, or its `attempt_timeout` has cut off the last attempt.
     Retry(RetryError),
@@ -118,7 +118,7 @@ impl Error {
 
     fn unboxed(error: BoxError) -> Self {
         match error.downcast() {
-            Ok(error) => Self::Reqwest(*error),
+            Ok(error) => <Self as From<reqwest::Error>>::from(*error),
             Err(error) => error.downcast().map_or_else(Self::Hook, |error| Self::Retry(*error)),
         }
     }
@@ -133,7 +133,13 @@ impl Error {
 }
 
 impl From<reqwest::Error> for Error {
-    fn from(error: reqwest::Error) -> Self {
+    fn from(mut error: reqwest::Error) -> Self {
+        // The error's text has its URL, and is likely to be logged.
+        if let Some(url) = error.url_mut() {
+            url.set_query(None);
+            url.set_fragment(None);
+            let _has_no_host = url.set_password(None);
+        }
         Self::Reqwest(error)
     }
 }

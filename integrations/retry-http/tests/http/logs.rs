@@ -83,3 +83,17 @@ async fn a_request_that_is_dropped_is_logged_once_and_one_that_ends_is_not() {
         }
     }
 }
+#[tokio::test]
+async fn the_error_of_send_retrying_has_no_query_or_password() {
+    use retry_http::SendRetrying;
+
+    let (_port, url) = crate::support::closed_port();
+    let url = url.replace("://", "://ann:hunter2@") + "?api_key=SECRET";
+    let request = crate::support::reqwest_client().build().unwrap().get(url);
+    let error = anyhow::Error::from(
+        request.send_retrying(&crate::support::policy(crate::support::at_once())).await.unwrap_err(),
+    );
+    let text = format!("{error:#} {:?}", error.downcast_ref::<retry_http::Error>());
+    assert!(text.contains("127.0.0.1") && !text.contains("SECRET") && !text.contains("hunter2"), "{text}");
+    assert!(retry_http::is_transient(&*error));
+}

@@ -48,7 +48,7 @@ async fn a_purge_deletes_all_that_has_expired_and_nothing_else() {
     pay(&bank.store, "kept", 1, 0).await.unwrap();
     for key in 0..2100 {
         let brief = retrying!(
-            idempotent(key = key, ttl = 1, store = bank.store, name = "brief", transaction = _tx),
+            idempotent(key = key, ttl = "1ms", store = bank.store, name = "brief", transaction = _tx),
             async || -> Result<_, BankError> { Ok(()) }
         );
         brief.await.unwrap();

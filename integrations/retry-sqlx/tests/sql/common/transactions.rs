@@ -19,7 +19,7 @@ use tokio::{
 use super::{Bank, Db, book};
 use crate::{BankError, ms};
 
-#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", wait = wait, transaction = tx, fingerprint = None))]
+#[retryable(max_attempts = 1, idempotent(key = key, store = store, name = "pay", wait = ms(wait), transaction = tx, fingerprint = None))]
 pub async fn pay(store: &SqlStore<Db>, key: &str, receipt: i64, wait: u64) -> Result<i64, BankError> {
     Ok(book(tx, receipt).await?)
 }
@@ -58,7 +58,14 @@ async fn a_key_is_for_one_fingerprint_until_it_expires() {
     let bank = Bank::open(2).await;
     let pay = async |key: &str, cents: i64, ttl: u64| {
         retrying!(
-            idempotent(key = key, fingerprint = cents, ttl = ttl, store = bank.store, name = "pay", transaction = tx),
+            idempotent(
+                key = key,
+                fingerprint = cents,
+                ttl = ms(ttl),
+                store = bank.store,
+                name = "pay",
+                transaction = tx
+            ),
             async || -> Result<_, BankError> { Ok(book(tx, cents).await?) }
         )
         .await

@@ -64,7 +64,7 @@ async fn a_record_lasts_its_ttl_from_the_end_of_its_body_and_at_most_a_hundredth
     // The first body is quicker than that hundredth, and the second slower.
     for (ttl, sleep, keeps_expiry_of_claim) in [(86_400_000_u64, 0.0, true), (5000, 0.1, false)] {
         let ends_of_claim_and_body = retrying!(
-            idempotent(key = ttl, ttl = ttl, store = bank.store, name = "pay", transaction = tx),
+            idempotent(key = ttl, ttl = ms(ttl), store = bank.store, name = "pay", transaction = tx),
             async || -> Result<(i64, i64), BankError> {
                 sqlx::query("select pg_sleep($1)").bind(sleep).execute(&mut *tx).await?;
                 let times = "select (extract(epoch from expires_at) * 1000)::bigint, \
