@@ -42,6 +42,7 @@ pages! {
     targets: "../retry-runtime/docs/targets.md",
     template: "../retry-runtime/docs/template.md",
     testing: "../retry-runtime/docs/testing.md",
+    throttle: "../retry-runtime/docs/throttle.md",
     timeouts: "../retry-runtime/docs/timeouts.md",
     tutorial: "../retry-runtime/docs/tutorial.md",
 }

@@ -57,7 +57,7 @@ fn main() {
         client("`send_retrying`, with a `timeout`", |calls| {
             send_retrying(calls, || {
                 let template = HttpRetry::template_builder().timeout(Duration::from_secs(10));
-                HttpRetry::new(template.build().unwrap()).per_host(true)
+                HttpRetry::new(template.build().unwrap())
             });
         }),
         client("our middleware", |calls| {

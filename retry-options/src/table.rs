@@ -102,6 +102,7 @@ const OTHERS: &[Row] = &[
         .unless_none()
         .requires(Clock),
     Row::new("budget", "budget = self.budget").unless_none().requires(Clock).conflicts(&[ONE_ATTEMPT]),
+    Row::new("throttle", "throttle = self.throttle").unless_none().requires(Clock),
     Row::new("stateful", "stateful(key = message.id)")
         .not_inherited("each function has keys of its own")
         .requires(Clock)

@@ -20,6 +20,8 @@ use crate::{
 
 /// What one retry costs. Balances count millionths of a retry, so that shares add up exactly.
 const RETRY_COST: u32 = 1_000_000;
+/// How long a retry with no `timeout` waits for its turn.
+const PATIENCE: Duration = Duration::from_secs(3);
 /// How many keys of `per` have a budget at once.
 const KEYS: usize = 10_000;
 
@@ -44,13 +46,17 @@ pub struct RetryBudget {
     balance: Arc<Isolated<Balance>>,
     /// The numbers are the handle's own, so that a config can change them for one template and keep the balance.
     earned_per_call: u32,
+    earned_per_success: u32,
     floor_per_second: u32,
     ceiling: u32,
+    waits_for_turn: bool,
 }
 
 #[derive(Debug, Default)]
 struct Balance {
     earned: AtomicU64,
+    /// What the calls under way have earned is not saved up, so the ceiling does not apply to it.
+    calls_under_way: AtomicU64,
     /// When the floor will be full again. Each retry that it pays for moves this later.
     floor_full_at: Mutex<Duration>,
     /// The budgets that `per` has made.
@@ -60,7 +66,7 @@ struct Balance {
 impl RetryBudget {
     /// Starts from the defaults: a share of 0.2, a floor of 10 a second and a ceiling of 100.
     pub fn builder() -> RetryBudgetBuilder {
-        RetryBudgetBuilder { share: 0.2, floor_per_second: 10, ceiling: 100 }
+        RetryBudgetBuilder { share: 0.2, success_share: 0.0, floor_per_second: 10, ceiling: 100, waits_for_turn: false }
     }
 
     /// The budget for one key, such as a host. It has this one's numbers, and a balance of its own.
@@ -74,33 +80,55 @@ impl RetryBudget {
         Self { balance: found.balance, ..*self }
     }
 
-    /// Adds the share that one call earns.
+    /// Adds the share that one call earns. [`Self::end_call`] must follow.
     pub(crate) fn count_call(&self) {
-        let (earned_per_call, ceiling) = (u64::from(self.earned_per_call), self.highest_balance());
         self.balance.with(|balance| {
-            // A full budget is not written to, so healthy callers do not contend.
-            let earn = |earned: u64| (earned < ceiling).then(|| earned.saturating_add(earned_per_call).min(ceiling));
-            let _full = balance.earned.fetch_update(Relaxed, Relaxed, earn);
+            balance.calls_under_way.fetch_add(1, Relaxed);
+            self.earn(balance, self.earned_per_call);
         });
     }
 
-    /// Pays for one retry, from the floor if it can. Returns false if the budget is spent.
-    pub(crate) fn take_retry(&self, now: Duration) -> bool {
-        let pay = |earned: u64| earned.min(self.highest_balance()).checked_sub(RETRY_COST.into());
+    pub(crate) fn count_success(&self) {
+        self.balance.with(|balance| self.earn(balance, self.earned_per_success));
+    }
+
+    pub(crate) fn end_call(&self) {
         self.balance.with(|balance| {
-            balance.take_from_floor(self.floor_per_second, now)
-                || balance.earned.fetch_update(Relaxed, Relaxed, pay).is_ok()
+            let _began_on_another_clock =
+                balance.calls_under_way.fetch_update(Relaxed, Relaxed, |calls| calls.checked_sub(1));
+        });
+    }
+
+    /// Pays for one retry, from the floor if it can, and gives how long that must wait for its turn. It is `None` if the
+    /// budget is spent.
+    pub(crate) fn take_retry(&self, now: Duration, time_left: Option<Duration>) -> Option<Duration> {
+        self.balance.with(|balance| {
+            let from_floor = |patience| balance.take_from_floor(self.floor_per_second, now, patience);
+            let pay = |earned: u64| earned.min(self.highest_balance(balance)).checked_sub(RETRY_COST.into());
+            from_floor(Duration::ZERO)
+                .or_else(|| balance.earned.fetch_update(Relaxed, Relaxed, pay).ok().map(|_| Duration::ZERO))
+                .or_else(|| from_floor(self.waits_for_turn.then(|| time_left.unwrap_or(PATIENCE))?))
         })
     }
 
-    fn highest_balance(&self) -> u64 {
-        u64::from(self.ceiling) * u64::from(RETRY_COST)
+    fn earn(&self, balance: &Balance, amount: u32) {
+        let highest = self.highest_balance(balance);
+        let earn =
+            |earned: u64| (earned < highest && amount > 0).then(|| earned.saturating_add(amount.into()).min(highest));
+        let _full = balance.earned.fetch_update(Relaxed, Relaxed, earn);
+    }
+
+    fn highest_balance(&self, balance: &Balance) -> u64 {
+        let under_way = balance.calls_under_way.load(Relaxed).saturating_mul(self.earned_per_call.into());
+        under_way.saturating_add(u64::from(self.ceiling) * u64::from(RETRY_COST))
     }
 
     #[cfg(feature = "serde")]
     pub(crate) fn numbers(&self) -> RetryBudgetBuilder {
-        let share = f64::from(self.earned_per_call) / f64::from(RETRY_COST);
-        RetryBudgetBuilder { share, floor_per_second: self.floor_per_second, ceiling: self.ceiling }
+        let [share, success_share] =
+            [self.earned_per_call, self.earned_per_success].map(|earned| f64::from(earned) / f64::from(RETRY_COST));
+        let Self { floor_per_second, ceiling, waits_for_turn, .. } = *self;
+        RetryBudgetBuilder { share, floor_per_second, ceiling, success_share, waits_for_turn }
     }
 
     /// The same balance, for calls that go by other numbers.
@@ -111,16 +139,17 @@ impl RetryBudget {
 }
 
 impl Balance {
-    fn take_from_floor(&self, per_second: u32, now: Duration) -> bool {
+    /// Gives the wait until the floor has this retry, if that is none or is shorter than `patience`.
+    fn take_from_floor(&self, per_second: u32, now: Duration, patience: Duration) -> Option<Duration> {
         const SECOND: Duration = Duration::from_secs(1);
-        let Some(cost) = SECOND.checked_div(per_second) else { return false };
+        let cost = SECOND.checked_div(per_second)?;
         let mut full_at = lock(&self.floor_full_at);
         let later = now.max(*full_at).saturating_add(cost);
-        let allowed = later <= now.saturating_add(SECOND);
-        if allowed {
+        let turn = later.saturating_sub(now.saturating_add(SECOND));
+        (turn.is_zero() || turn < patience).then(|| {
             *full_at = later;
-        }
-        allowed
+            turn
+        })
     }
 }
 
@@ -151,6 +180,8 @@ pub struct RetryBudgetBuilder {
     pub(crate) share: f64,
     pub(crate) floor_per_second: u32,
     pub(crate) ceiling: u32,
+    pub(crate) success_share: f64,
+    pub(crate) waits_for_turn: bool,
 }
 
 impl RetryBudgetBuilder {
@@ -160,13 +191,27 @@ impl RetryBudgetBuilder {
         self
     }
 
+    /// How many more a call earns if it succeeds. It lets a service that fails only now and then have all its retries.
+    pub fn success_share(mut self, share: f64) -> Self {
+        self.success_share = share;
+        self
+    }
+
+    /// Whether a retry that finds the budget empty waits for the floor to pay for it, if that comes within the call's
+    /// `timeout`, or with none within 3 s.
+    pub fn waits_for_turn(mut self, waits: bool) -> Self {
+        self.waits_for_turn = waits;
+        self
+    }
+
     /// Retries allowed each second whatever the traffic, so that a quiet client can still retry.
     pub fn floor_per_second(mut self, retries: u32) -> Self {
         self.floor_per_second = retries;
         self
     }
 
-    /// The most retries that calls can save up, so that a healthy day does not pay for a storm.
+    /// The most retries that calls can save up, so that a healthy day does not pay for a storm. What the calls that
+    /// are still under way have earned comes on top.
     pub fn ceiling(mut self, retries: u32) -> Self {
         self.ceiling = retries;
         self
@@ -176,11 +221,13 @@ impl RetryBudgetBuilder {
     ///
     /// # Errors
     ///
-    /// If `share` is not from 0 to 1, or `ceiling` is 0.
+    /// If `share` or `success_share` is not from 0 to 1, or `ceiling` is 0.
     pub fn build(self) -> Result<RetryBudget, ConfigError> {
         validate(|problems| {
-            if !(0.0..=1.0).contains(&self.share) {
-                problems.add("share", format!("`share` lies between 0 and 1, not {}; write 0.2 for 20%", self.share));
+            for (option, share) in [("share", self.share), ("success_share", self.success_share)] {
+                if !(0.0..=1.0).contains(&share) {
+                    problems.add(option, format!("`{option}` lies between 0 and 1, not {share}; write 0.2 for 20%"));
+                }
             }
             if self.ceiling == 0 {
                 problems.add("ceiling", "a `ceiling` of 0 lets no call earn a retry; write 1 or more");
@@ -191,8 +238,16 @@ impl RetryBudgetBuilder {
 
     fn build_unchecked(&self) -> RetryBudget {
         #[allow(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the share is from 0 to 1")]
-        let earned_per_call = (self.share * f64::from(RETRY_COST)).round() as u32;
-        let Self { floor_per_second, ceiling, .. } = *self;
-        RetryBudget { balance: Arc::default(), earned_per_call, floor_per_second, ceiling }
+        let [earned_per_call, earned_per_success] =
+            [self.share, self.success_share].map(|share| (share * f64::from(RETRY_COST)).round() as u32);
+        let Self { floor_per_second, ceiling, waits_for_turn, .. } = *self;
+        RetryBudget {
+            balance: Arc::default(),
+            earned_per_call,
+            earned_per_success,
+            floor_per_second,
+            ceiling,
+            waits_for_turn,
+        }
     }
 }

@@ -33,9 +33,15 @@ pub(crate) struct FailedAttempt {
     pub(crate) freed_probe: bool,
     /// Whether a call inside it has given up.
     pub(crate) was_retried_below: bool,
+    pub(crate) has_made_progress: bool,
 }
 
 impl FailedAttempt {
+    /// Whether its retry could be part of a storm. One after progress, or after a wait that the server has asked for, is not.
+    pub(crate) fn needs_budget(self) -> bool {
+        !self.has_made_progress && self.retry_after.is_none_or(|hint| hint.is_zero())
+    }
+
     /// The history that the next wait follows from, given that of the call so far.
     pub(crate) fn history(self, so_far: WaitHistory) -> WaitHistory {
         so_far.leaving_out(self.rounds_before_progress)
@@ -186,6 +192,8 @@ pub enum StopReason {
     InProgress,
     /// The idempotency key was used before, with another fingerprint.
     KeyReused,
+    /// The call's turn at its throttle did not come in time.
+    Throttled,
 }
 
 impl StopReason {
@@ -199,6 +207,7 @@ impl StopReason {
                 | Self::CircuitOpen
                 | Self::InDoubt
                 | Self::RetriedBelow
+                | Self::Throttled
         )
     }
 
@@ -222,6 +231,7 @@ impl StopReason {
             Self::RetriedBelow => "retried_below",
             Self::InProgress => "in_progress",
             Self::KeyReused => "key_reused",
+            Self::Throttled => "throttled",
         }
     }
 }

@@ -54,6 +54,8 @@ pub enum RetryError {
     },
     /// The retries ended with a value that `until` had rejected.
     NotReady,
+    /// The call's turn at its throttle did not come in time, so the body did not run.
+    Throttled,
     /// Another call holds this idempotency key, or is making the last attempt that this `stateful` key has.
     InProgress,
     /// An earlier call with this idempotency key may or may not have had its effect.
@@ -71,7 +73,9 @@ impl RetryError {
     /// The variant's name, if only a `#[recover]` that names it may have this error.
     pub(crate) fn reserved_name(&self) -> Option<&'static str> {
         match self {
-            Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } | Self::NotReady => None,
+            Self::CircuitOpen | Self::AttemptTimedOut | Self::Exhausted { .. } | Self::NotReady | Self::Throttled => {
+                None
+            }
             Self::InProgress => Some("InProgress"),
             Self::InDoubt => Some("InDoubt"),
             Self::KeyReused => Some("KeyReused"),
@@ -94,6 +98,7 @@ impl fmt::Display for RetryError {
                 }
             }
             Self::NotReady => f.write_str("the result was still not ready when the retries ended"),
+            Self::Throttled => f.write_str("the call's turn at the throttle did not come in time"),
             Self::InProgress => f.write_str("another call with this key is in progress"),
             Self::InDoubt => f.write_str("an earlier call with this idempotency key is in doubt"),
             Self::KeyReused => f.write_str("this idempotency key was used for a different request"),

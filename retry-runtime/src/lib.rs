@@ -35,7 +35,7 @@
 //! | return a fallback when the retries end | [`#[recover]`](macro@recover) |
 //! | give the methods of an `impl` the same options | [`#[enable_retry]`](macro@enable_retry) |
 //! | choose the settings at run time | [`RetryTemplate`] |
-//! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`] |
+//! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`], [`Throttle`] |
 //! | run once for each key | [`idempotent(..)`](docs::idempotency) |
 //! | retry HTTP or gRPC requests | the crate `retry-http` |
 //! | write to a SQL database exactly once | the crate `retry-sqlx` |
@@ -93,6 +93,8 @@ mod hedge;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod stateful;
+#[cfg(feature = "std")]
+mod throttle;
 #[cfg(not(feature = "idempotency"))]
 mod without_idempotency;
 #[cfg(not(feature = "idempotency"))]
@@ -100,7 +102,7 @@ use self::without_idempotency as idempotency;
 #[cfg(not(feature = "std"))]
 mod without_std;
 #[cfg(not(feature = "std"))]
-use self::without_std::{breaker, budget, hedge};
+use self::without_std::{breaker, budget, hedge, throttle};
 
 #[cfg(feature = "std")]
 pub mod policy;
@@ -194,5 +196,6 @@ pub use crate::{
     observe::{CircuitChange, CircuitState, FailureEvent, RetryContext, RetryListener},
     policy::RetryPolicy,
     template::{RetryCall, RetryTemplate, RetryTemplateBuilder, Wrapped},
+    throttle::{Throttle, ThrottleBuilder},
     time::{StopSignal, parse_retry_after},
 };

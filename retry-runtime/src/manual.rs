@@ -35,6 +35,7 @@ pages! {
     targets: "docs/targets.md",
     template: "docs/template.md",
     testing: "docs/testing.md",
+    throttle: "docs/throttle.md",
     timeouts: "docs/timeouts.md",
     tutorial: "docs/tutorial.md",
 }

@@ -1,4 +1,4 @@
-//! Stand-ins for the breaker, the budget and hedging, on a target that has no clock.
+//! Stand-ins for the breaker, the budget, the throttle and hedging, on a target that has no clock.
 //!
 //! No value of these types can exist, so each step of a call that would use one compiles to nothing.
 
@@ -75,9 +75,55 @@ pub(crate) mod budget {
     impl RetryBudget {
         pub(crate) fn count_call(&self) {}
 
-        pub(crate) fn take_retry(&self, _: Duration) -> bool {
+        pub(crate) fn count_success(&self) {}
+
+        pub(crate) fn end_call(&self) {}
+
+        pub(crate) fn take_retry(&self, _: Duration, _: Option<Duration>) -> Option<Duration> {
             match *self {}
         }
+    }
+}
+
+pub(crate) mod throttle {
+    use core::time::Duration;
+
+    use crate::time::{Clock, Pause, StopSignal};
+
+    pub enum Throttle {}
+
+    pub(crate) enum Ticket {}
+
+    impl Ticket {
+        pub(crate) fn new(throttle: &Throttle) -> Self {
+            match *throttle {}
+        }
+
+        pub(crate) fn wait_after(&self, _: Pause, _: &Clock, _: Duration, _: Option<&StopSignal>) -> Pause {
+            match *self {}
+        }
+
+        pub(crate) fn has_place(&self) -> bool {
+            match *self {}
+        }
+
+        pub(crate) fn take_place(&self) -> Option<Place> {
+            match *self {}
+        }
+
+        pub(crate) fn try_place(&self, _: Duration) -> Option<Place> {
+            match *self {}
+        }
+    }
+
+    pub(crate) enum Place {}
+
+    impl Place {
+        pub(crate) fn end(self, _: Duration, _: Option<Duration>) {}
+
+        pub(crate) fn enter(&self) {}
+
+        pub(crate) fn leave(&self) {}
     }
 }
 

@@ -1,8 +1,8 @@
 //! The retry budget.
 
-use retry_runtime::{RetryBudget, RetryTemplate, retryable, test_util::VirtualClock};
+use retry_runtime::{RetryBudget, RetryTemplate, retryable, retrying, test_util::VirtualClock};
 
-use crate::support::{Fault, Flaky, Journal, ms, secs};
+use crate::support::{Fault, Flaky, Journal, instantly, ms, secs};
 
 #[retryable(max_attempts = unlimited, backoff(delay = 0), budget = budget)]
 fn call(budget: &RetryBudget, service: &Flaky) -> Result<u32, Fault> {
@@ -68,5 +68,66 @@ fn wrong_settings_are_refused() {
     let builder = RetryBudget::builder;
     for wrong in [builder().share(1.5), builder().share(-0.1), builder().share(f64::NAN), builder().ceiling(0)] {
         assert!(wrong.clone().build().is_err(), "{wrong:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_spends_the_share_that_it_has_earned() {
+    let budget = RetryBudget::builder().floor_per_second(0).build().unwrap();
+    let calls = (0..3000).map(|number| (budget.clone(), Flaky::failing(u32::from(number % 5 == 0))));
+    let calls = calls.map(|(budget, service)| async move {
+        retrying!(budget = budget, async || {
+            tokio::time::sleep(ms(10)).await;
+            service.call()
+        })
+        .await
+    });
+    assert!(calls.collect::<tokio::task::JoinSet<_>>().join_all().await.iter().all(Result::is_ok));
+}
+
+#[test]
+fn a_wait_that_the_server_asks_for_and_a_retry_after_progress_are_free() {
+    let empty = RetryBudget::builder().share(0.0).floor_per_second(0).build().unwrap();
+    let attempts = |hint, progresses| {
+        let mut attempts = 0;
+        let result = instantly(|| {
+            retrying!(budget = empty, retry_after = Fault::hint, context = ctx, || {
+                attempts += 1;
+                if progresses && attempts == 1 {
+                    ctx.progressed();
+                }
+                Err::<(), _>(Fault::SlowDown { hint })
+            })
+        });
+        assert!(result.is_err());
+        attempts
+    };
+    assert_eq!(
+        [attempts(None, false), attempts(Some(ms(0)), false), attempts(Some(ms(1)), false), attempts(None, true)],
+        [1, 1, 3, 2]
+    );
+}
+
+#[test]
+fn a_success_can_earn_more() {
+    let budget = RetryBudget::builder().share(0.0).success_share(0.5).floor_per_second(0).build().unwrap();
+    (0..10).for_each(|_| assert!(call(&budget, &Flaky::failing(0)).is_ok()));
+    assert_eq!([retries_left(&budget), retries_left(&budget)], [5, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_can_wait_for_its_turn_if_that_comes_in_time() {
+    for (timeout, expected) in [(None, 3), (Some(secs(100)), 10)] {
+        let budget = RetryBudget::builder().share(0.0).floor_per_second(1).waits_for_turn(true).build().unwrap();
+        let builder = RetryTemplate::builder().budget(budget);
+        let template = if let Some(timeout) = timeout { builder.timeout(timeout) } else { builder }.build().unwrap();
+        let (began, mut calls) = (tokio::time::Instant::now(), tokio::task::JoinSet::new());
+        for (template, service) in (0..10).map(|_| (template.clone(), Flaky::failing(1))) {
+            calls.spawn(async move {
+                template.execute_async(|| service.call_async()).await.map(|_| began.elapsed().as_secs())
+            });
+        }
+        let served: Vec<_> = calls.join_all().await.into_iter().flatten().collect();
+        assert_eq!(served, (0..expected).collect::<Vec<_>>());
     }
 }

@@ -46,6 +46,7 @@ mod telemetry;
 mod template;
 #[cfg(not(default_build))]
 mod test_values;
+mod throttle;
 mod time;
 #[cfg(not(default_build))]
 mod virtual_clock;

@@ -1,12 +1,13 @@
 //! Random mixes of options, outcomes, cancellations and panics, held to what must be true of every mix.
 //!
 //! Each seed picks the options, and then interleaves many calls on a few keys. `model.rs` has the invariants.
-//! Calls whose attempts overlap have others, in `hedged.rs`.
+//! Calls whose attempts overlap have others, in `hedged.rs` and `throttled.rs`.
 
 mod calls;
 mod hedged;
 mod model;
 mod setup;
+mod throttled;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},

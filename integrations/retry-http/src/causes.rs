@@ -9,7 +9,7 @@ const MAX_DEPTH: usize = 32;
 
 type Cause = dyn Error + 'static;
 
-/// Whether `error` comes from a failure of the network, a timeout, or a status of 408, 429, 500, 502, 503 or 504.
+/// Whether `error` comes from a failure of the network, a timeout, or a status of 408, 429, or any 5xx but 501, 505 and 511.
 ///
 /// It takes any error with reqwest's, hyper's or `io`'s among its causes, `anyhow::Error` and `Box<dyn Error>` included.
 /// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. It
@@ -35,7 +35,7 @@ pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) fn is_transient_status(status: http::StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504)
+    matches!(status.as_u16(), 408 | 429) || (status.is_server_error() && !matches!(status.as_u16(), 501 | 505 | 511))
 }
 
 /// The error and its causes, outermost first, with those that `source` skips.
@@ -81,6 +81,13 @@ fn speaks_for_retry(cause: &Cause, is_connecting: bool) -> Option<bool> {
     if let Some(status) = cause.downcast_ref::<tonic::Status>() {
         return (status.code() == tonic::Code::Unavailable).then_some(true);
     }
+    #[cfg(feature = "grpc")]
+    if cause.is::<tonic::TimeoutExpired>() {
+        return Some(true);
+    }
+    if is_connecting && is_refused_tunnel(cause) {
+        return Some(true);
+    }
     if let Some(error) = cause.downcast_ref::<hyper::Error>() {
         return Some(!error.is_user() && !error.is_parse());
     }
@@ -89,6 +96,12 @@ fn speaks_for_retry(cause: &Cause, is_connecting: bool) -> Option<bool> {
     }
     let is_timeout = matches!(cause.downcast_ref(), Some(RetryError::AttemptTimedOut));
     (is_timeout || cause.is::<tokio::time::error::Elapsed>()).then_some(true)
+}
+
+/// Whether a proxy has not opened the tunnel, for any reason but a password. hyper-util does not export that error's type.
+pub(crate) fn is_refused_tunnel(cause: &Cause) -> bool {
+    cause.source().is_none()
+        && matches!(&*cause.to_string(), "tunnel error: unsuccessful" | "tunnel error: unexpected end of file")
 }
 
 fn io_speaks_for_retry(error: &io::Error, is_connecting: bool) -> Option<bool> {

@@ -40,7 +40,7 @@ mod server;
 pub use crate::body::Body;
 pub use crate::causes::is_transient;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub use crate::client::{Attempts, Failure, HttpRetry, Idempotent};
+pub use crate::client::{Attempts, Failure, HttpRetry, Idempotent, NotIdempotent};
 #[cfg(feature = "reqwest")]
 pub use crate::client::{Error, SendRetrying};
 #[cfg(feature = "tower")]

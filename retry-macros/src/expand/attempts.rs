@@ -87,8 +87,11 @@ impl Expansion<'_> {
         let finish = quote!((&mut #call).finish(#attempt, #verdict));
 
         // Only a call that can end after a wait keeps its outcome through that, which must then be `Send`.
-        let keeps =
-            options.stop.is_some() || options.stateful.is_some() || options.template.is_some() || self.holds_claim();
+        let keeps = options.stop.is_some()
+            || options.throttle.is_some()
+            || options.stateful.is_some()
+            || options.template.is_some()
+            || self.holds_claim();
         let go_on = |outcome: TokenStream| {
             if keeps { quote!((#delay, (&#call).keep(#delay, #outcome))) } else { quote!(#delay) }
         };
@@ -127,19 +130,26 @@ impl Expansion<'_> {
             })
         };
 
-        let (pause, sleeper) = (quote!((&mut #call).wait(#delay)), local("sleeper"));
-        let pause = match (self.is_async, options.sleeper.is_some()) {
-            (true, false) => quote!(#pause.await;),
-            (true, true) => quote!((&#sleeper).wait(#pause).await;),
-            (false, false) => quote!(let _ = #pause;),
-            (false, true) => quote!((&#sleeper).block(#pause);),
-        };
+        let pause = self.wait_out(&quote!((&mut #call).wait(#delay)));
+        let first_turn = (options.throttle.is_some() || options.takes_from_template("throttle"))
+            .then(|| self.wait_out(&quote!((&mut #call).wait_for_turn())));
         let may_end = keeps.then(
             || quote!(if let #rt::Some(#outcome) = (&mut #call).ends_with(#kept) { break #call_label #outcome; }),
         );
         let attempts = quote!(#call_label: loop { let #waiting = #decide; #pause #may_end });
         // The attempts that are still running are dropped before recovery.
-        if round.is_some() { quote!({ #round #attempts }) } else { attempts }
+        if round.is_some() || first_turn.is_some() { quote!({ #first_turn #round #attempts }) } else { attempts }
+    }
+
+    /// The statement that waits until a `Pause` is over.
+    fn wait_out(&self, pause: &TokenStream) -> TokenStream {
+        let sleeper = local("sleeper");
+        match (self.is_async, self.options.sleeper.is_some()) {
+            (true, false) => quote!(#pause.await;),
+            (true, true) => quote!((&#sleeper).wait(#pause).await;),
+            (false, false) => quote!(let _ = #pause;),
+            (false, true) => quote!((&#sleeper).block(#pause);),
+        }
     }
 
     /// The value of `admitted`, which is an attempt or what came of it, unless that is the error which refuses the call.

@@ -156,8 +156,9 @@ impl Expansion<'_> {
     /// Takes back each of the template's handles that is `None` here.
     fn add_unset(&self, fields: &mut Fields) {
         let rt = self.runtime;
-        for field in
-            ["circuit_breaker", "budget", "stop"].into_iter().filter(|key| self.options.unsets_in_template(key))
+        for field in ["circuit_breaker", "budget", "throttle", "stop"]
+            .into_iter()
+            .filter(|key| self.options.unsets_in_template(key))
         {
             fields.set(field, quote!(#rt::None));
         }

@@ -37,13 +37,15 @@ impl Expansion<'_> {
             };
             fields.set_to_local("circuit_breaker", quote!(#rt::Some(#handle)));
         }
-        if let Some(written) = &options.budget {
-            let handle = self.handle(&mut fields.setup, written, &quote!(#public::RetryBudget));
-            fields.set_to_local("budget", quote!(#rt::Some(#handle)));
-        }
-        if let Some(written) = &options.stop {
-            let handle = self.handle(&mut fields.setup, written, &quote!(#public::StopSignal));
-            fields.set_to_local("stop", quote!(#rt::Some(#handle)));
+        for (field, written, ty) in [
+            ("budget", &options.budget, quote!(#public::RetryBudget)),
+            ("throttle", &options.throttle, quote!(#public::Throttle)),
+            ("stop", &options.stop, quote!(#public::StopSignal)),
+        ] {
+            if let Some(written) = written {
+                let handle = self.handle(&mut fields.setup, written, &ty);
+                fields.set_to_local(field, quote!(#rt::Some(#handle)));
+            }
         }
         if let Some(Written { value: list, .. }) = &options.listeners {
             let [settings, listeners] = ["settings", "listeners"].map(local);

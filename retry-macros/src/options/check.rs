@@ -246,7 +246,7 @@ impl Options {
             (
                 key(self.map_error.as_ref()),
                 self.runtime_error_source().is_some() || inherits,
-                "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `attempt_timeout`, `until`, `stateful` or `idempotent`",
+                "converts a `RetryError`, which no option here can make; add `circuit_breaker`, `throttle`, `attempt_timeout`, `until`, `stateful` or `idempotent`",
             ),
             (
                 key(self.trip_on.as_ref()),

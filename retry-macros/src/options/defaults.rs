@@ -99,7 +99,7 @@ impl Options {
         }
         let unset = take!(
             single: when until accept_last backoff retry_after retry_after_ok recover context stop map_error label template
-                circuit_breaker budget sleeper runtime before_retry on_give_up,
+                circuit_breaker budget throttle sleeper runtime before_retry on_give_up,
             lists: include exclude not_recoverable in_doubt trip_on listeners
         );
         let unset: Vec<_> = unset.into_iter().filter(|key| !self.keys.contains(key)).collect();

@@ -95,6 +95,7 @@ retryable_keys! {
     Template => "template",
     CircuitBreaker => "circuit_breaker",
     Budget => "budget",
+    Throttle => "throttle",
     Stateful => "stateful",
     Idempotent => "idempotent",
     Sleeper => "sleeper",

@@ -44,6 +44,7 @@ pub(crate) struct Options {
     pub(crate) template: Option<Written<Expr>>,
     pub(crate) circuit_breaker: Option<Written<Breaker>>,
     pub(crate) budget: Option<Written<Expr>>,
+    pub(crate) throttle: Option<Written<Expr>>,
     pub(crate) stateful: Option<Written<Stateful>>,
     pub(crate) idempotent: Option<Written<Idempotent>>,
     pub(crate) sleeper: Option<Written<Expr>>,
@@ -143,6 +144,7 @@ impl Options {
             Key::CircuitBreaker if entry.is_nested() => entry.nest(&mut self.circuit_breaker, Breaker::read),
             Key::CircuitBreaker => entry.assign(&mut self.circuit_breaker, |input| input.parse().map(Breaker::Shared)),
             Key::Budget => entry.assign(&mut self.budget, Expr::parse),
+            Key::Throttle => entry.assign(&mut self.throttle, Expr::parse),
             Key::Stateful => entry.nest(&mut self.stateful, Stateful::read),
             Key::Idempotent => entry.nest(&mut self.idempotent, Idempotent::read),
             Key::Sleeper => entry.assign(&mut self.sleeper, Expr::parse),
@@ -159,6 +161,7 @@ impl Options {
     pub(crate) fn runtime_error_source(&self) -> Option<&Ident> {
         key(self.circuit_breaker.as_ref())
             .or(key(self.plain.attempt_timeout.as_ref()))
+            .or(key(self.throttle.as_ref()))
             .or(key(self.stateful.as_ref()))
             .or(key(self.idempotent.as_ref()))
             .or(self.not_ready_source())

@@ -33,7 +33,7 @@ const SOUND_OPTIONS: &[&str] = &[
     r#"listeners = [self.audit, Log], label = "pay""#,
     "template = self.retry, map_error = E::from",
     "circuit_breaker(failure_rate = 0.5, min_calls = 20)",
-    "circuit_breaker = &shards[a], budget = BUDGET",
+    "circuit_breaker = &shards[a], budget = BUDGET, throttle = t.per(a)",
     "stateful(key = a.id)",
     r#"idempotent(key = (a, b), store = self.store, name = "pay", ttl = "24h", fingerprint = b, in_doubt = E::Late)"#,
     r#"idempotent(key = a, store = self.store, name = "pay", wait = "1s", transaction = tx)"#,

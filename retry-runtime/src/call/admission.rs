@@ -1,6 +1,8 @@
 //! Before an attempt: what can refuse it.
 
 use alloc::borrow::ToOwned;
+#[cfg(feature = "std")]
+use core::time::Duration;
 
 use super::{
     attempt::{Attempt, AttemptState, Deadline},
@@ -15,19 +17,21 @@ use crate::{
     guard::{self, Guard},
     observe::telemetry,
     stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
+    throttle::Place,
 };
 
 impl<'a> State<'a> {
-    /// Starts an attempt, unless the options, the `stateful` key or the breaker refuse it.
+    /// Starts an attempt, unless the options, the throttle, the `stateful` key or the breaker refuse it.
     pub(super) fn admit(&mut self) -> Result<Attempt<'a>, RetryError> {
-        let permit = self.check_option_conflicts().and_then(|()| match self.options.stateful {
-            Some(key) => self.admit_under_key(key),
-            None => self.acquire_permit(),
+        let admitted = self.check_option_conflicts().and_then(|()| {
+            let place = self.take_place()?;
+            let permit = match self.options.stateful {
+                Some(key) => self.admit_under_key(key),
+                None => self.acquire_permit(),
+            };
+            Ok(self.start_attempt(permit?, place, false))
         });
-        match permit {
-            Ok(permit) => Ok(self.start_attempt(permit, false)),
-            Err(error) => Err(self.refuse(error)),
-        }
+        admitted.map_err(|error| self.refuse(error))
     }
 
     /// Refuses what the attribute does when it is compiled. It cannot see into a template, and a template's call has none.
@@ -69,19 +73,22 @@ impl<'a> State<'a> {
             Some(breaker) => Some(Permit::if_closed(breaker, options.as_breaker_caller())?),
             None => None,
         };
+        let place = self.try_place().ok()?;
         // These two are asked last, so that they pay only for a hedge which will start.
         let now = self.now();
-        if !hedger.take_hedge(now, || options.budget.is_none_or(|budget| budget.take_retry(now))) {
+        if !hedger.take_hedge(now, || {
+            options.budget.is_none_or(|budget| budget.take_retry(now, Some(Duration::ZERO)).is_some())
+        }) {
             return None;
         }
         self.rounds.hedges += 1;
-        let attempt = self.start_attempt(permit, true);
+        let attempt = self.start_attempt(permit, place, true);
         telemetry::hedging(&self.context.label, self.attempts);
         self.notify_listeners(|listener, context| listener.on_hedge(context));
         Some(attempt)
     }
 
-    fn start_attempt(&mut self, permit: Option<Permit<'a>>, is_hedge: bool) -> Attempt<'a> {
+    fn start_attempt(&mut self, permit: Option<Permit<'a>>, place: Option<Place>, is_hedge: bool) -> Attempt<'a> {
         self.attempts = self.attempts.saturating_add(1);
         self.rounds.in_flight += 1;
         self.context.attempt = self.attempts;
@@ -97,6 +104,7 @@ impl<'a> State<'a> {
             number: self.attempts,
             is_hedge,
             permit,
+            place,
             deadline: attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends)),
             guard: options.is_guard().then(|| Guard::new(clock, ends)),
             started: options.backoff.resets_after().map(|_| clock.now()),

@@ -1,4 +1,4 @@
-//! One run of the body, with what belongs to it alone: its number, its deadline, its breaker permit and its guard.
+//! One run of the body, with what belongs to it alone: its number, its deadline, its breaker permit, its place and its guard.
 
 use core::{
     pin::Pin,
@@ -16,6 +16,7 @@ use crate::{
     guard::{self, Guard},
     matching::Subject,
     observe::ProgressMark,
+    throttle::Place,
     time::{Clock, Sleep},
 };
 
@@ -30,6 +31,7 @@ pub(super) struct AttemptState<'a> {
     pub(super) number: u32,
     pub(super) is_hedge: bool,
     pub(super) permit: Option<Permit<'a>>,
+    pub(super) place: Option<Place>,
     pub(super) deadline: Option<Deadline>,
     pub(super) guard: Option<Guard>,
     /// When it began, if `reset_after` needs to know.
@@ -141,10 +143,12 @@ impl AttemptState<'_> {
         if let Some(permit) = &mut self.permit {
             permit.enter();
         }
+        self.place.as_ref().inspect(|place| place.enter());
     }
 
     #[cold]
     fn leave(&mut self) {
+        self.place.as_ref().inspect(|place| place.leave());
         if let Some(permit) = &mut self.permit {
             permit.leave();
         }

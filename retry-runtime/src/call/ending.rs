@@ -31,6 +31,7 @@ impl State<'_> {
             RetryError::InProgress => StopReason::InProgress,
             RetryError::InDoubt => StopReason::InDoubt,
             RetryError::KeyReused => StopReason::KeyReused,
+            RetryError::Throttled => self.interruption().unwrap_or(StopReason::Throttled),
             _ => StopReason::Refused,
         };
         self.has_rejected_value = false;
@@ -57,7 +58,8 @@ impl State<'_> {
             self.context.stop_reason = Some(StopReason::Deferred);
             return true;
         }
-        let Some(reason) = self.interruption() else { return false };
+        let missed_turn = self.has_missed_turn().then_some(StopReason::Throttled);
+        let Some(reason) = self.interruption().or(missed_turn) else { return false };
         let last_error = self.error_for_log.clone();
         self.give_up(reason, ErrorText::Display(&last_error.as_deref().unwrap_or_default()), None);
         if is_error {
@@ -129,6 +131,7 @@ impl State<'_> {
             required_name: match &self.runtime_error {
                 // The message has not run, and a catch-all would take it for one that cannot.
                 Some(RetryError::CircuitOpen) if self.options.stateful.is_some() => Some("CircuitOpen"),
+                Some(RetryError::Throttled) if self.options.stateful.is_some() => Some("Throttled"),
                 error => error.as_ref().and_then(RetryError::reserved_name),
             },
             runtime_error: self.runtime_error.clone(),

@@ -18,10 +18,15 @@ pub enum ErrorClass {
     Retryable,
     /// The template's rules decide, and the delay is at least this long.
     RetryAfter(Duration),
-    /// As `RetryAfter`, from a service that is healthy and has yet to finish. It does not count against the breaker.
+    /// As `RetryAfter`, from a service that is healthy and has yet to finish. It does not count against the breaker,
+    /// or pause a throttle.
     InProgress(Duration),
+    /// As `InProgress`, where that work may be an earlier attempt's. Unless a later attempt succeeds, the call ends in doubt.
+    StillRunning(Duration),
     /// It is not retried.
     NotRetryable,
+    /// It is not retried, but counts against the breaker as if it were.
+    Unhealthy,
     /// The effect may have happened. It is not retried, counts against the breaker, and stops a guard above.
     InDoubt,
     /// The other side has already retried, as a call inside a guard has. It is not retried, and stops a guard above.

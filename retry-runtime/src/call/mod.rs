@@ -5,6 +5,7 @@
 //!
 //! ```text
 //! call = Call::new(options)
+//! call.wait_for_turn()
 //! loop {
 //!     attempt = call.begin()?
 //!     outcome = attempt.run(body)
@@ -27,6 +28,7 @@ mod verdict;
 mod admission;
 mod ending;
 mod outcome;
+mod turns;
 
 // The steps that a loop takes.
 mod protocol;

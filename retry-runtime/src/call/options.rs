@@ -13,6 +13,7 @@ use crate::{
     observe::{Label, Listeners},
     policy::ErasedPolicy,
     stateful::StatefulKey,
+    throttle::Throttle,
     time::{Clock, SleeperSource, StopSignal},
 };
 
@@ -32,6 +33,7 @@ pub struct Options<'a> {
     pub listeners: Option<&'a Listeners<'a>>,
     pub circuit_breaker: Option<&'a CircuitBreaker>,
     pub budget: Option<&'a RetryBudget>,
+    pub throttle: Option<&'a Throttle>,
     pub stop: Option<&'a StopSignal>,
     pub hedge: Option<&'a Hedger>,
     pub stateful: Option<&'a StatefulKey>,
@@ -67,6 +69,7 @@ impl<'a> Options<'a> {
         listeners: None,
         circuit_breaker: None,
         budget: None,
+        throttle: None,
         stop: None,
         hedge: None,
         stateful: None,
@@ -92,6 +95,7 @@ impl<'a> Options<'a> {
             || self.limits.attempt_timeout.is_some()
             || self.is_guard()
             || self.hedge.is_some()
+            || self.throttle.is_some()
             || self.stateful.is_some()
             || self.has_key()
             || (self.is_blocking && self.has_async_hook)
@@ -124,7 +128,7 @@ impl<'a> Options<'a> {
 
     /// Whether the call can end with its last outcome once the wait after that is over.
     pub(super) fn may_end_after_wait(&self) -> bool {
-        self.stop.is_some() || self.stateful.is_some() || self.idempotent.is_some()
+        self.stop.is_some() || self.throttle.is_some() || self.stateful.is_some() || self.idempotent.is_some()
     }
 
     /// Whether the option of this name is set, for those that the table lists in a conflict.
@@ -167,6 +171,11 @@ impl<'a> Options<'a> {
     pub(super) fn max_retry_after(&self, chosen: Duration) -> Duration {
         let default = if self.limits.timeout.is_some() { Duration::MAX } else { DEFAULT_MAX_RETRY_AFTER.max(chosen) };
         self.limits.max_retry_after.unwrap_or(default)
+    }
+
+    /// The longest hint that pauses a throttle, and the longest wait in its line where there is no `timeout`.
+    pub(super) fn longest_shared_pause(&self) -> Duration {
+        self.limits.max_retry_after.unwrap_or_default().max(DEFAULT_MAX_RETRY_AFTER)
     }
 
     pub(super) fn stateful_capacity(&self) -> u32 {

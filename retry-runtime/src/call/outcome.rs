@@ -1,6 +1,6 @@
 //! After an attempt: who is told, whether another follows, and the wait before that.
 
-use core::time::Duration;
+use core::{mem, time::Duration};
 
 use super::{
     attempt::AttemptState,
@@ -77,11 +77,13 @@ impl<'a> State<'a> {
         if let Some(verdict) = self.options.transaction.and_then(TransactionLog::take_verdict) {
             return self.follow_key(verdict);
         }
+        self.end_turn(attempt, verdict);
         self.has_rejected_value = matches!(verdict, Verdict::Rejected(_));
         if self.has_made_progress(attempt) {
             // The attempt and its round count as the first.
             self.context.attempts_before_progress = self.context.attempts_before_progress.max(attempt.number - 1);
             self.rounds.before_progress = self.round().saturating_sub(1);
+            self.rounds.has_made_progress = true;
         }
         let delay = match verdict {
             Verdict::Succeeded => {
@@ -223,6 +225,7 @@ impl<'a> State<'a> {
             retry_after: self.rounds.retry_after.take(),
             freed_probe: setback.freed_probe,
             was_retried_below: below.is_some(),
+            has_made_progress: mem::take(&mut self.rounds.has_made_progress),
         };
         match self.decide(failed, setback.policy) {
             Ok(Retry { wait, history }) => {
@@ -268,13 +271,15 @@ impl<'a> State<'a> {
         };
         check_conditions(failed, wait, conditions)?;
 
+        // The budget is asked last, so that it pays only for a retry which will be made.
+        let turn = match options.budget.filter(|_| failed.needs_budget()) {
+            Some(budget) => budget.take_retry(self.now(), conditions.time_left).ok_or(StopReason::BudgetSpent)?,
+            None => Duration::ZERO,
+        };
+        let wait = wait.max(turn);
         // The attribute refuses this when it is compiled, but a template's call only can now.
         if options.is_blocking && !platform::CAN_BLOCK && !wait.is_zero() {
             return Err(StopReason::Refused);
-        }
-        // The budget is asked last, so that it pays only for a retry which will be made.
-        if options.budget.is_some_and(|budget| !budget.take_retry(self.now())) {
-            return Err(StopReason::BudgetSpent);
         }
         Ok(Retry { wait, history: history.followed_by(chosen) })
     }
@@ -317,7 +322,7 @@ impl<'a> State<'a> {
     }
 
     /// Starts the wait. In a sync call it is over when this returns.
-    pub(super) fn wait(&self, delay: Delay) -> Pause {
+    pub(super) fn wait(&mut self, delay: Delay) -> Pause {
         match delay {
             Delay::ForHedges => return Pause::OVER,
             Delay::BeforeRetry(wait) => self.notify_listeners(|listener, context| listener.on_wait(context, wait)),
@@ -328,12 +333,14 @@ impl<'a> State<'a> {
         if let Some(clock) = VirtualClock::current() {
             clock.record_wait(duration);
         }
-        if !duration.is_zero() {
+        let pause = if !duration.is_zero() {
             Pause::new(&self.context.clock, duration, options.stop)
         } else if !options.is_blocking && self.attempts >= ATTEMPTS_BEFORE_YIELDING {
             Pause::yielding(options.sleeper.is_some())
         } else {
             Pause::OVER
-        }
+        };
+        // The next attempt of a `stateful` call is another call's.
+        if options.stateful.is_some() { pause } else { self.wait_for_turn(pause, duration) }
     }
 }

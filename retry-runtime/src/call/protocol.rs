@@ -1,4 +1,4 @@
-//! The steps that a loop takes: `new`, then `begin`, `finish` and `wait` until one of them ends the call.
+//! The steps that a loop takes: `new` and `wait_for_turn`, then `begin`, `finish` and `wait` until one of them ends the call.
 //!
 //! There is one fast path. A call has no `State` until it needs one, and without that each step does next to nothing.
 
@@ -42,13 +42,20 @@ impl<'a> Call<'a> {
     /// As [`Self::new`]. Whether a recover function takes the context is known too late to be among constant options.
     #[inline(always)]
     pub fn showing_context(options: &'a Options<'a>, is_shown: bool) -> Self {
-        if let Some(budget) = options.budget {
-            budget.count_call();
-        }
         let breaker_was = options.circuit_breaker.map(Snapshot::of).unwrap_or_default();
         let needs_state = is_shown || options.acts_from_start() || breaker_was.acts_on_success();
         let state = if needs_state { state_on_entry(options, is_shown) } else { MaybeBox::NONE };
+        // This follows the listeners, which may panic, since only a `Call` that is dropped ends the count.
+        if let Some(budget) = options.budget {
+            budget.count_call();
+        }
         Self { options, state, breaker_was, is_under_way: true }
+    }
+
+    /// Starts the wait at the throttle, before the first attempt. Later ones are part of [`Self::wait`].
+    #[inline]
+    pub fn wait_for_turn(&mut self) -> Pause {
+        if self.options.throttle.is_some() { self.state().wait_for_first_turn() } else { Pause::OVER }
     }
 
     /// Starts an attempt, or else ends the call with the error that refuses it.
@@ -66,6 +73,9 @@ impl<'a> Call<'a> {
     /// Ends an attempt, and says what follows it.
     #[inline(always)]
     pub fn finish(&mut self, attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
+        if let (Some(budget), Verdict::Succeeded) = (self.options.budget, &verdict) {
+            budget.count_success();
+        }
         match verdict {
             Verdict::Succeeded if attempt.0.is_none() => {
                 self.is_under_way = false;
@@ -186,6 +196,9 @@ fn state_on_entry<'a>(options: &'a Options<'a>, shows_context: bool) -> MaybeBox
 impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if let Some(budget) = self.options.budget {
+            budget.end_call();
+        }
         if telemetry::IS_ON && self.is_under_way && !platform::is_panicking() {
             telemetry::cancelled(&self.options.label());
         }

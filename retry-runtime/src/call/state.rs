@@ -15,6 +15,7 @@ use crate::{
     observe::{Label, RetryContext, RetryListener, telemetry},
     platform,
     policy::{ErasedPolicy, Question},
+    throttle::Ticket,
     time::StopSignal,
 };
 
@@ -32,6 +33,8 @@ pub(super) struct State<'a> {
     pub(super) hedger: Option<&'a Hedger>,
     /// The call's hold on its idempotency key.
     pub(super) claim: Option<Claim>,
+    /// The call's rank at its throttle.
+    pub(super) ticket: Option<Ticket>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
     pub(super) runtime_error: Option<RetryError>,
     /// Set if a `stateful` caller is to call again, or if another call may have taken over the idempotency key.
@@ -57,6 +60,8 @@ pub(super) struct Rounds {
     pub(super) before_progress: u32,
     /// How many attempts of this round are still running.
     pub(super) in_flight: u32,
+    /// Whether an attempt of this round has made progress.
+    pub(super) has_made_progress: bool,
     /// The longest wait that the server has asked for in this round.
     pub(super) retry_after: Option<Duration>,
     /// The label of a call that has given up inside this round.
@@ -95,6 +100,7 @@ impl<'a> State<'a> {
             rounds: Rounds { in_flight: attempts, ..Rounds::default() },
             hedger: None,
             claim: None,
+            ticket: None,
             runtime_error: None,
             skips_recovery: false,
             has_unreported_give_up: false,

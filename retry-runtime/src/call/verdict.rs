@@ -30,6 +30,8 @@ pub struct Failure<'e> {
     /// Whether it counts against the breaker. With `None`, it does if it is retryable.
     pub(super) trips: Option<bool>,
     pub(super) retry_after: Option<Duration>,
+    /// Whether that wait is for this call's own work, and so says nothing to other callers.
+    pub(super) is_in_progress: bool,
     /// Whether the other side has retried already.
     pub(super) was_retried_below: bool,
     /// The template's policy, together with this error.
@@ -216,6 +218,7 @@ impl<'e> Assessment<'e> {
             may_have_run,
             trips,
             retry_after,
+            is_in_progress: false,
             was_retried_below: false,
             policy,
         };
@@ -224,10 +227,13 @@ impl<'e> Assessment<'e> {
             ErrorClass::Retryable => {}
             ErrorClass::RetriedBelow => failure.was_retried_below = true,
             ErrorClass::RetryAfter(hint) => failure.retry_after = retry_after.max(Some(hint)),
-            ErrorClass::InProgress(hint) => {
+            ErrorClass::InProgress(hint) | ErrorClass::StillRunning(hint) => {
                 (failure.retry_after, failure.trips) = (retry_after.max(Some(hint)), Some(false));
+                failure.is_in_progress = true;
+                failure.may_have_run |= matches!(class, ErrorClass::StillRunning(_));
             }
             ErrorClass::NotRetryable => failure.retryable = false,
+            ErrorClass::Unhealthy => (failure.retryable, failure.trips) = (false, Some(trips.unwrap_or(retryable))),
             ErrorClass::InDoubt => (failure.in_doubt, failure.trips) = (true, Some(true)),
         }
         Verdict::Failed(failure)

@@ -200,6 +200,7 @@ impl BudgetKeys {
                 .over(Some(current.floor_per_second))
                 .unwrap_or(default.floor_per_second),
             ceiling: self.ceiling.over(Some(current.ceiling)).unwrap_or(default.ceiling),
+            ..*current
         }
     }
 }

@@ -18,6 +18,7 @@ pub(super) async fn run<'a, T, E: Debug, Kind: Covers<E>, Body: Future<Output = 
     hooks: &mut CallHooks<'_, T, E>,
     mut start: impl FnMut(&mut Call<'a>, &mut Attempt<'a>) -> Body,
 ) -> Result<T, E> {
+    call.wait_for_turn().await;
     loop {
         let (delay, kept) = 'attempt: {
             let retry = {

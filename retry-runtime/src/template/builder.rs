@@ -15,6 +15,7 @@ use crate::{
     observe::{ErrorText, Label, RetryListener},
     policy::RetryPolicy,
     stateful::StatefulTable,
+    throttle::Throttle,
     time::{LocalSleeper, SharedSleeper, Sleeper, StopSignal, TimersStay},
     validation::validate,
 };
@@ -58,7 +59,7 @@ impl RetryTemplate {
 impl<Kind> RetryTemplate<Kind> {
     /// A builder with the settings that are in force, to make a variant of this template.
     ///
-    /// The variant shares the breaker, the budget, the stop signal and the listeners. It has `stateful` counts and a
+    /// The variant shares the breaker, the budget, the throttle, the stop signal and the listeners. It has `stateful` counts and a
     /// hedging delay of its own, and follows neither this template's kill switch nor its later reloads.
     ///
     /// ```
@@ -197,6 +198,18 @@ impl<E> RetryTemplateBuilder<E> {
         self
     }
 
+    /// Makes each attempt wait for its turn at a throttle. It needs [`map_error`](Self::map_error).
+    pub fn throttle(mut self, throttle: Throttle) -> Self {
+        self.settings.throttle = Some(throttle);
+        self
+    }
+
+    /// Takes back a [`throttle`](Self::throttle).
+    pub fn no_throttle(mut self) -> Self {
+        self.settings.throttle = None;
+        self
+    }
+
     /// Hedges the async calls through this template, which all learn one delay together.
     ///
     /// A call that cannot hedge runs without, and the first logs a warning: a sync one, one with `stateful`,
@@ -282,8 +295,9 @@ impl<E> RetryTemplateBuilder<E> {
             }
 
             if settings.rules.map_error.is_none() {
-                for option in
-                    ["circuit_breaker", "attempt_timeout"].into_iter().filter(|option| settings.is_set(option))
+                for option in ["circuit_breaker", "throttle", "attempt_timeout"]
+                    .into_iter()
+                    .filter(|option| settings.is_set(option))
                 {
                     problems.add(option, format!("`{option}` can end a call with a `RetryError`; start with `RetryTemplate::for_errors::<YourError>()`, or with `builder_for::<YourError>()` and add `.map_error(..)`"));
                 }

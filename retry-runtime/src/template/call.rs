@@ -19,6 +19,7 @@ use crate::{
     observe::{Label, RetryContext},
     recovery::failed::{not_recoverable_of_template, recoverable},
     stateful::StatefulKey,
+    throttle::Throttle,
     time::poll_once,
 };
 #[cfg(feature = "idempotency")]
@@ -56,6 +57,7 @@ pub struct RetryCall<'a, T, E, Kind = AnyError> {
     timeout: Option<Duration>,
     breaker: Option<CircuitBreaker>,
     budget: Option<RetryBudget>,
+    throttle: Option<Throttle>,
     stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
     idempotent: Option<(KeyedRequest, Codec<T>)>,
@@ -93,6 +95,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
             timeout: None,
             breaker: None,
             budget: None,
+            throttle: None,
             stateful: None,
             #[cfg(feature = "idempotency")]
             idempotent: None,
@@ -216,10 +219,22 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         self
     }
 
-    /// Uses the [breaker](CircuitBreaker::per) and the [budget](RetryBudget::per) that the template's have for this key,
-    /// such as a host. It replaces an earlier key. A breaker that this call has been given stays.
+    /// Has the attempts wait at this throttle, in place of the template's. `map_error`, often `E::from`, converts
+    /// [`RetryError::Throttled`].
+    pub fn throttle(mut self, throttle: Throttle, map_error: impl Fn(RetryError) -> E + Send + Sync + 'a) -> Self {
+        self.throttle = Some(throttle);
+        self.hooks.conversions.of_throttle = Some(Box::new(map_error));
+        self
+    }
+
+    /// Uses the [breaker](CircuitBreaker::per), the [budget](RetryBudget::per) and the [throttle](Throttle::per) that the
+    /// template's have for this key, such as a host. It replaces an earlier key. A breaker or a throttle that this call has
+    /// been given stays.
     pub fn per(mut self, key: impl Hash) -> Self {
-        let Self { template, hooks, breaker, budget, .. } = &mut self;
+        let Self { template, hooks, breaker, budget, throttle, .. } = &mut self;
+        if hooks.conversions.of_throttle.is_none() {
+            *throttle = template.throttle.as_ref().map(|throttle| throttle.per(&key));
+        }
         if hooks.conversions.of_breaker.is_none() {
             *breaker = template.breaker.as_ref().map(|breaker| breaker.per(&key));
         }
@@ -402,6 +417,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
             label: inherited.label.or(self.label.as_ref()),
             circuit_breaker: self.breaker.as_ref().or(inherited.circuit_breaker),
             budget: self.budget.as_ref().or(inherited.budget),
+            throttle: self.throttle.as_ref().or(inherited.throttle),
             hedge: inherited.hedge.filter(|_| self.may_hedge),
             stateful: self.stateful.as_ref(),
             #[cfg(feature = "idempotency")]

@@ -6,6 +6,7 @@ use super::{call::RetryCall, execute::execute, live::Live, wrapped::Wrapped};
 use crate::{
     breaker::CircuitBreaker,
     matching::{AnyError, Covers},
+    throttle::Throttle,
     time::poll_once,
 };
 
@@ -106,6 +107,12 @@ impl<Kind> RetryTemplate<Kind> {
     #[must_use]
     pub fn circuit_breaker(&self) -> Option<CircuitBreaker> {
         self.live.current().breaker.clone()
+    }
+
+    /// The template's throttle, if it has one.
+    #[must_use]
+    pub fn throttle(&self) -> Option<Throttle> {
+        self.live.current().throttle.clone()
     }
 
     /// Wraps a function of one argument once, for calling many times.

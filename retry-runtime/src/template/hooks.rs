@@ -20,6 +20,7 @@ type Conversion<'a, E> = Option<Box<dyn Fn(RetryError) -> E + Send + Sync + 'a>>
 #[allow(clippy::struct_field_names, reason = "each is named for its option")]
 pub(super) struct Conversions<'a, E> {
     pub(super) of_breaker: Conversion<'a, E>,
+    pub(super) of_throttle: Conversion<'a, E>,
     pub(super) of_stateful: Conversion<'a, E>,
     pub(super) of_key: Conversion<'a, E>,
     pub(super) of_until: Conversion<'a, E>,
@@ -48,7 +49,13 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             drops_in_doubt: false,
             may_have_run: None,
             classify: None,
-            conversions: Conversions { of_breaker: None, of_stateful: None, of_key: None, of_until: None },
+            conversions: Conversions {
+                of_breaker: None,
+                of_throttle: None,
+                of_stateful: None,
+                of_key: None,
+                of_until: None,
+            },
             before_retry: None,
             codec: None,
         }
@@ -110,10 +117,11 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
 
     /// Turns the runtime's `error` into an `E`, by the conversion of the option that has made it, or else the template's.
     pub(super) fn convert<Kind: Covers<E>>(&self, template: &Settings<Kind>, error: RetryError) -> E {
-        let Conversions { of_breaker, of_stateful, of_key, of_until } = &self.conversions;
+        let Conversions { of_breaker, of_throttle, of_stateful, of_key, of_until } = &self.conversions;
         let own = match error {
             RetryError::CircuitOpen => of_breaker.as_ref(),
             RetryError::Exhausted { .. } | RetryError::InProgress => of_stateful.as_ref(),
+            RetryError::Throttled => of_throttle.as_ref(),
             RetryError::NotReady => of_until.as_ref(),
             _ => None,
         };

@@ -18,6 +18,7 @@ use crate::{
     observe::{ErrorText, Formatter, Label, Listeners, RetryContext, RetryListener},
     policy::{RetryPolicy, with_error},
     stateful::StatefulTable,
+    throttle::Throttle,
     time::{SharedSleeper, StopSignal},
 };
 
@@ -29,6 +30,7 @@ pub struct Settings<Kind> {
     pub(crate) limits: Limits,
     pub(crate) breaker: Option<CircuitBreaker>,
     pub(crate) budget: Option<RetryBudget>,
+    pub(super) throttle: Option<Throttle>,
     pub(crate) hedge: Option<Hedger>,
     pub(crate) backoff: Option<Waits>,
     pub(super) policy: Option<Arc<dyn RetryPolicy<Kind>>>,
@@ -57,6 +59,7 @@ impl<Kind> Default for Settings<Kind> {
             rules: ErrorRules::none(),
             listeners: Vec::new(),
             budget: None,
+            throttle: None,
             hedge: None,
             before_retry: None,
             has_async_hook: false,
@@ -80,6 +83,7 @@ impl<Kind> Clone for Settings<Kind> {
             rules: self.rules.clone(),
             listeners: self.listeners.clone(),
             budget: self.budget.clone(),
+            throttle: self.throttle.clone(),
             hedge: self.hedge.clone(),
             before_retry: self.before_retry.clone(),
             on_give_up: self.on_give_up.clone(),
@@ -109,6 +113,7 @@ impl<Kind> Settings<Kind> {
         match option {
             "circuit_breaker" => self.breaker.is_some(),
             "budget" => self.budget.is_some(),
+            "throttle" => self.throttle.is_some(),
             "hedge" => self.hedge.is_some(),
             "in_doubt" => self.rules.in_doubt.is_some(),
             plain => self.limits.is_set(plain),
@@ -149,6 +154,7 @@ impl<Kind> Settings<Kind> {
             listeners: (!listeners.is_empty()).then_some(listeners),
             circuit_breaker: self.breaker.as_ref(),
             budget: self.budget.as_ref(),
+            throttle: self.throttle.as_ref(),
             stop: self.stop.as_ref(),
             hedge: self.hedge.as_ref(),
             policy: self.policy.as_ref().map(|policy| policy as _),

@@ -35,6 +35,8 @@ mod virtual_timer;
 #[cfg(feature = "std")]
 mod yielding;
 
+#[cfg(feature = "idempotency")]
+pub(crate) use self::blocking::{block_on, block_on_within};
 #[cfg(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))]
 use self::browser_timer as default_timer;
 #[cfg(all(feature = "std", not(all(feature = "wasm", target_family = "wasm", target_os = "unknown"))))]
@@ -46,14 +48,10 @@ pub use self::{
     blocking::poll_once, clock::SleeperSource, isolated::PerFunction, pause::Pause, retry_after::parse_retry_after,
     stop::StopSignal,
 };
-#[cfg(feature = "idempotency")]
-pub(crate) use self::{
-    blocking::{block_on, block_on_within},
-    pause::first_of,
-};
 #[cfg(feature = "std")]
 pub(crate) use self::{
     clock::{Clock, Moment, SharedSleeper},
     isolated::Isolated,
     local::{SleeperStays, TimersStay},
+    pause::{first_of, sleep_unless},
 };

@@ -11,7 +11,7 @@ use std::{
 #[cfg(feature = "test-util")]
 use super::virtual_clock::VirtualClock;
 use super::{
-    blocking::{block_on, block_on_within},
+    blocking::{block_on, block_on_within, poll_once},
     clock::Clock,
     default_timer,
     sleeper::Sleep,
@@ -31,10 +31,19 @@ impl Pause {
     /// Waits for `duration` or until `stop`. With a blocking clock, the wait is over when this returns.
     pub(crate) fn new(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) -> Self {
         if clock.is_blocking() {
-            block_thread(clock, duration, stop);
+            block_thread(clock, duration, stop.map(StopSignal::stopped));
             return Self::OVER;
         }
         Self(Some(stoppable_timer(clock, duration, stop)))
+    }
+
+    /// Runs `work`, whose waits are those of `clock`. With a blocking one, it is over when this returns.
+    pub(crate) fn running(clock: &Clock, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        if clock.is_blocking() {
+            poll_once(work);
+            return Self::OVER;
+        }
+        Self::until(work)
     }
 
     /// Waits for `work` to end.
@@ -64,19 +73,29 @@ impl Future for Pause {
     }
 }
 
-fn block_thread(clock: &Clock, duration: Duration, stop: Option<&StopSignal>) {
+/// Waits for `duration`, or until `event`. With a blocking clock it never suspends.
+pub(crate) async fn sleep_unless(clock: &Clock, duration: Duration, event: impl Future<Output = ()>) {
+    if clock.is_blocking() {
+        block_thread(clock, duration, Some(event));
+    } else {
+        first_of(event, clock.timer(duration)).await;
+    }
+}
+
+fn block_thread(clock: &Clock, duration: Duration, event: Option<impl Future<Output = ()>>) {
     // A virtual timer would queue behind those of the tasks that this thread holds up.
     #[cfg(feature = "test-util")]
     if let Some(clock) = VirtualClock::current() {
-        if !stop.is_some_and(StopSignal::is_stopped) {
+        if event.is_none_or(|event| pin!(event).poll(&mut Context::from_waker(std::task::Waker::noop())).is_pending()) {
             clock.advance(duration);
         }
         return;
     }
-    match stop {
-        _ if clock.has_sleeper() => block_on(stoppable_timer(clock, duration, stop)),
-        Some(stop) => block_on_within(stop.stopped(), duration),
-        None => thread::sleep(duration),
+    match (event, clock.has_sleeper()) {
+        (Some(event), true) => block_on(first_of(event, clock.timer(duration))),
+        (Some(event), false) => block_on_within(event, duration),
+        (None, true) => block_on(clock.timer(duration)),
+        (None, false) => thread::sleep(duration),
     }
 }
 

@@ -3,14 +3,17 @@
 use std::{
     any::Any,
     error::Error,
-    fmt,
-    sync::{Mutex, OnceLock, PoisonError},
+    fmt, mem,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
 use http::StatusCode;
 use retry_runtime::{ErrorClass, RetryError};
 
-use crate::{body::BoxError, causes};
+use crate::{
+    body::{BoxError, lock},
+    causes,
+};
 
 /// A failed attempt: a status that may be worth a retry, an error of the client, or one of the runtime.
 ///
@@ -29,7 +32,8 @@ use crate::{body::BoxError, causes};
 pub struct Failure(Box<Parts>);
 
 struct Parts {
-    what: What,
+    /// An exchange may hold it too, until its call ends.
+    what: Arc<What>,
     /// It is `None` for an error of the runtime or of a hook.
     class: Option<ErrorClass>,
     /// Why it is not retried, where the log's `reason` does not say enough.
@@ -67,20 +71,39 @@ impl Failure {
     }
 
     fn new(what: What, class: Option<ErrorClass>) -> Self {
-        Self(Box::new(Parts { what, class, remark: OnceLock::new() }))
+        Self(Box::new(Parts { what: Arc::new(what), class, remark: OnceLock::new() }))
+    }
+
+    pub(super) fn share(&self) -> Self {
+        Self(Box::new(Parts { what: Arc::clone(&self.0.what), class: self.0.class, remark: OnceLock::new() }))
+    }
+
+    pub(super) fn map_response<R: Any + Send>(&self, map: impl FnOnce(R) -> R) {
+        let What::Answer { response, .. } = &*self.0.what else { return };
+        let mut response = lock(response);
+        *response = match mem::replace(&mut *response, Box::new(())).downcast() {
+            Ok(own) => Box::new(map(*own)),
+            Err(other) => other,
+        };
+    }
+
+    pub(super) fn into_doubt(mut self) -> Self {
+        self.0.class = Some(ErrorClass::InDoubt);
+        self.remark("its retry got a 412, and may have met its own write");
+        self
     }
 
     /// The status, if the server has answered. Otherwise [`source`](Error::source) has the error.
     #[must_use]
     pub fn status(&self) -> Option<StatusCode> {
-        if let What::Answer { status, .. } = self.0.what { Some(status) } else { None }
+        if let What::Answer { status, .. } = *self.0.what { Some(status) } else { None }
     }
 
     /// The code, if the server has answered a gRPC call. The HTTP status is then usually 200.
     #[cfg(feature = "grpc")]
     #[must_use]
     pub fn grpc_code(&self) -> Option<tonic::Code> {
-        let What::Answer { grpc_code, .. } = self.0.what else { return None };
+        let What::Answer { grpc_code, .. } = *self.0.what else { return None };
         grpc_code.map(|code| tonic::Code::from_i32(code.into()))
     }
 
@@ -94,7 +117,8 @@ impl Failure {
 
     /// What the caller gets.
     pub(super) fn into_outcome<R: 'static>(self) -> Result<R, BoxError> {
-        match self.0.what {
+        // Only a hook that keeps a failure from one call for another can leave it shared.
+        match Arc::into_inner(self.0.what).ok_or("the failure is that of another request")? {
             What::Error(error) => Err(error),
             What::Refusal(why) => Err(why.into()),
             What::Answer { status, response, .. } => {
@@ -121,7 +145,7 @@ impl From<BoxError> for Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.what {
+        match &*self.0.what {
             What::Answer { grpc_code: Some(code), .. } => write!(f, "gRPC status {code}")?,
             What::Answer { status, .. } => write!(f, "status {}", status.as_u16())?,
             What::Error(error) => describe(&**error, f)?,
@@ -156,6 +180,6 @@ impl fmt::Debug for Failure {
 
 impl Error for Failure {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        if let What::Error(error) = &self.0.what { Some(&**error) } else { None }
+        if let What::Error(error) = &*self.0.what { Some(&**error) } else { None }
     }
 }

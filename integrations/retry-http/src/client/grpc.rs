@@ -44,6 +44,21 @@ pub(super) fn failed_with(status: StatusCode, headers: &HeaderMap) -> Option<u8>
     }
 }
 
+/// The code of a stream that the server has reset, by the table in gRPC's protocol.
+pub(super) fn code_of_reset(reason: h2::Reason) -> u8 {
+    const CANCELLED: u8 = 1;
+    const PERMISSION_DENIED: u8 = 7;
+    const RESOURCE_EXHAUSTED: u8 = 8;
+    const INTERNAL: u8 = 13;
+    match reason {
+        h2::Reason::REFUSED_STREAM => UNAVAILABLE,
+        h2::Reason::CANCEL => CANCELLED,
+        h2::Reason::ENHANCE_YOUR_CALM => RESOURCE_EXHAUSTED,
+        h2::Reason::INADEQUATE_SECURITY => PERMISSION_DENIED,
+        _ => INTERNAL,
+    }
+}
+
 /// A value that is negative or cannot be read means "do not retry".
 pub(super) fn pushback(headers: &HeaderMap) -> Option<Pushback> {
     headers.get(GRPC_PUSHBACK)?;

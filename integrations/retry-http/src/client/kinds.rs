@@ -1,6 +1,6 @@
 //! A policy's template is for any error or for [`Failure`].
 
-use retry_runtime::RetryTemplate;
+use retry_runtime::{RetryTemplate, Throttle};
 
 use super::failure::Failure;
 
@@ -9,6 +9,15 @@ use super::failure::Failure;
 pub enum Template {
     ForAnyError(RetryTemplate),
     ForFailures(RetryTemplate<Failure>),
+}
+
+impl Template {
+    pub(super) fn throttle(&self) -> Option<Throttle> {
+        match self {
+            Self::ForAnyError(template) => template.throttle(),
+            Self::ForFailures(template) => template.throttle(),
+        }
+    }
 }
 
 #[diagnostic::on_unimplemented(

@@ -24,6 +24,31 @@ use crate::{body::Body, names::IDEMPOTENCY_KEY};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Idempotent;
 
+/// Marks one request as not safe to repeat, whatever its method and its other marks, such as a GET that sends an email. Put it in
+/// the request's extensions, for the tower layer or the middleware.
+///
+/// ```
+/// use retry_http::{Attempts, HttpRetry, NotIdempotent};
+/// use tower::{Layer, ServiceExt, service_fn};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> Result<(), tower::BoxError> {
+/// let down = service_fn(|_| async { http::Response::builder().status(503).body(String::new()) });
+/// let invite = http::Request::get("http://shop.example/invite").extension(NotIdempotent).body(String::new())?;
+/// let response = HttpRetry::default().layer().layer(down).oneshot(invite).await?;
+/// assert_eq!(Attempts::of(response.extensions()).count(), 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NotIdempotent;
+
+/// Whether a request is safe to repeat, if its extensions say.
+#[cfg(any(feature = "reqwest-middleware", feature = "tower"))]
+pub(super) fn marked_safety(extensions: &Extensions) -> Option<bool> {
+    extensions.get::<NotIdempotent>().map(|_| false).or_else(|| extensions.get::<Idempotent>().map(|_| true))
+}
+
 /// How many attempts a request took. Read it with [`of`](Self::of), since a response that needed no retry may not have
 /// it in its extensions.
 ///

@@ -7,7 +7,7 @@ use reqwest_middleware::{Error, Middleware, Next};
 
 use super::{
     exchange::Sender,
-    message::Idempotent,
+    message::marked_safety,
     policy::HttpRetry,
     send_retrying::{exchange, with_body},
 };
@@ -23,7 +23,7 @@ impl Middleware for HttpRetry {
         extensions: &'extensions mut Extensions,
         next: Next<'next>,
     ) -> Pin<Box<dyn Future<Output = Result<reqwest::Response, Error>> + Send + 'f>> {
-        let sender = Sender { is_marked_idempotent: extensions.get::<Idempotent>().is_some(), ..Sender::default() };
+        let sender = Sender { marked_safety: marked_safety(extensions), ..Sender::default() };
         let exchange = exchange(self, request, sender);
         Box::pin(async move {
             // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.

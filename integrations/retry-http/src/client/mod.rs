@@ -3,12 +3,14 @@
 // What is decided, with no I/O.
 mod failure;
 mod grpc;
+mod hints;
 mod message;
 mod peer;
 mod ranges;
 mod rules;
 
 // Sending.
+mod earlier;
 mod exchange;
 mod kinds;
 mod policy;
@@ -28,7 +30,7 @@ mod send_retrying;
 pub use self::send_retrying::{Error, SendRetrying};
 pub use self::{
     failure::Failure,
-    message::{Attempts, Idempotent},
+    message::{Attempts, Idempotent, NotIdempotent},
     policy::HttpRetry,
 };
 #[cfg(feature = "tower")]

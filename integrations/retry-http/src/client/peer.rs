@@ -5,7 +5,7 @@ use std::{
     hash::{Hash, Hasher},
 };
 
-use http::Method;
+use http::{HeaderMap, HeaderName, Method, header};
 
 /// Whose breaker and budget a request has.
 pub(super) enum Peer<'a> {
@@ -20,6 +20,24 @@ impl Hash for Peer<'_> {
             Self::Host(host) => host.hash(state),
             Self::Service(number) => number.hash(state),
         }
+    }
+}
+
+const CREDENTIALS: [HeaderName; 6] = [
+    header::AUTHORIZATION,
+    header::COOKIE,
+    HeaderName::from_static("api-key"),
+    HeaderName::from_static("private-token"),
+    HeaderName::from_static("x-api-key"),
+    HeaderName::from_static("x-goog-api-key"),
+];
+
+/// Who is asking, since a rate limit is mostly an account's. It can only be hashed.
+pub(super) struct Credential<'a>(pub(super) &'a HeaderMap);
+
+impl Hash for Credential<'_> {
+    fn hash<S: Hasher>(&self, state: &mut S) {
+        CREDENTIALS.map(|name| self.0.get(name)).hash(state);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use retry_runtime::{Backoff, RetryBudget, RetryTemplate, RetryTemplateBuilder};
+use retry_runtime::{Backoff, RetryBudget, RetryTemplate, RetryTemplateBuilder, Throttle};
 
 use super::{
     failure::Failure,
@@ -13,15 +13,16 @@ use super::{
 
 /// How requests are retried. Build it once: clones are cheap, and share one template.
 ///
-/// The default is 3 attempts, from 200 ms, doubling and random, under a budget for each host. A request is *safe* if its
+/// The default is 3 attempts, from 200 ms, doubling and random, under a budget for each host. A `Retry-After` pauses
+/// all requests to that host with the same credential. A request is *safe* if its
 /// method is idempotent, if it has an `Idempotency-Key`, or if it is marked [`Idempotent`](crate::Idempotent).
 ///
 /// | Situation | Retried |
 /// |---|---|
 /// | the request was provably never sent | always; but see [`follows_redirects`](Self::follows_redirects) |
-/// | any other network failure or timeout; 408, 500, 502, 503, 504 | if it is safe |
-/// | 429 | if it is safe, or has a `Retry-After` and was not redirected |
-/// | 409 with `Retry-After` | if it has an `Idempotency-Key` |
+/// | any other network failure or timeout; 408, or any 5xx but 501, 505 and 511 | if it is safe |
+/// | 429, or a 403 that says how long to wait | if it is safe, or says how long to wait and was not redirected |
+/// | 409 with `Retry-After`, or after an attempt that may have run | if it has an `Idempotency-Key` |
 /// | `x-should-retry` on a status of 400 or more | as that says |
 /// | a bad certificate, URL or redirect; any other status | never |
 ///
@@ -34,7 +35,7 @@ use super::{
 /// use std::time::Duration;
 ///
 /// let template = HttpRetry::template_builder().timeout(Duration::from_secs(10)).circuit_breaker(CircuitBreaker::default());
-/// let policy = HttpRetry::new(template.build()?).per_host(true).idempotency_keys(true);
+/// let policy = HttpRetry::new(template.build()?).idempotency_keys(true);
 /// # Ok::<(), retry_runtime::ConfigError>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -45,7 +46,13 @@ pub struct HttpRetry(pub(super) Arc<Settings>);
 #[allow(clippy::struct_excessive_bools, reason = "each is a setting of its own")]
 pub(super) struct Settings {
     pub(super) template: Template,
+    /// The template's throttle, or else one of this policy's own.
+    pub(super) throttle: Throttle,
+    pub(super) is_throttle_the_templates: bool,
     pub(super) per_host: bool,
+    pub(super) more_statuses: Vec<u16>,
+    #[cfg(feature = "reqwest")]
+    pub(super) fetch_limit: usize,
     pub(super) adds_keys: bool,
     pub(super) all_are_idempotent: bool,
     pub(super) follows_redirects: Option<bool>,
@@ -58,11 +65,18 @@ impl HttpRetry {
     /// Retries by a `RetryTemplate`, or by a `RetryTemplate<Failure>` such as one from [`template_builder`](Self::template_builder).
     ///
     /// All of it applies, and so does a reload. Its `when` and its matchers can rule a retry out, but cannot make an
-    /// unsafe one happen. Its `hedge` is for GET, HEAD and OPTIONS only.
+    /// unsafe one happen. Its `hedge` is for GET, HEAD and OPTIONS only, and its `timeout` cuts a running attempt.
     pub fn new(template: impl IntoTemplate) -> Self {
+        let template = template.into_template();
+        let throttle = template.throttle();
         Self(Arc::new(Settings {
-            template: template.into_template(),
-            per_host: false,
+            template,
+            is_throttle_the_templates: throttle.is_some(),
+            throttle: throttle.unwrap_or_default(),
+            per_host: true,
+            more_statuses: Vec::new(),
+            #[cfg(feature = "reqwest")]
+            fetch_limit: 16 * 1024 * 1024,
             adds_keys: false,
             all_are_idempotent: false,
             follows_redirects: None,
@@ -73,15 +87,30 @@ impl HttpRetry {
     }
 
     /// Starts a template from the default's attempts, backoff and budget.
+    #[allow(clippy::missing_panics_doc, reason = "its settings are constants")]
     pub fn template_builder() -> RetryTemplateBuilder<Failure> {
         let backoff = Backoff::exponential_random().delay(Duration::from_millis(200));
-        RetryTemplate::for_errors().backoff(backoff).budget(RetryBudget::default())
+        // With these shares, a host that fails less than half of its requests earns all the retries that it needs.
+        let budget = RetryBudget::builder().success_share(0.8).waits_for_turn(true).build();
+        RetryTemplate::for_errors().backoff(backoff).budget(budget.expect("the default budget is valid"))
     }
 
-    /// Gives each host a breaker and a budget of its own, with the numbers of the template's. Their keys are strings such
-    /// as `"example.com"` and `"example.com:8080"`. It is on in [`default`](Self::default), and off after [`new`](Self::new).
+    /// Whether each host has a breaker and a budget of its own, with the numbers of the template's. Their keys are strings such
+    /// as `"example.com"` and `"example.com:8080"`. It is on by default. With `false`, all requests share the
+    /// template's, and its throttle too.
     pub fn per_host(self, is_on: bool) -> Self {
         self.with(|settings| settings.per_host = is_on)
+    }
+
+    /// More statuses to retry as a 500 is, such as the 404 of a store that is slow to show a new object.
+    pub fn retry_statuses(self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.with(|settings| settings.more_statuses = statuses.into_iter().collect())
+    }
+
+    /// The most bytes of a body that [`fetch_retrying`](crate::SendRetrying::fetch_retrying) reads: 16 MiB by default.
+    #[cfg(feature = "reqwest")]
+    pub fn fetch_limit(self, bytes: usize) -> Self {
+        self.with(|settings| settings.fetch_limit = bytes)
     }
 
     /// Gives a random `Idempotency-Key` to each POST or PATCH that has none, the same for all its attempts. That makes
@@ -99,7 +128,8 @@ impl HttpRetry {
     ///
     /// Such a client reports a failed connection in the same way after a redirect, when a POST has already run. So an
     /// unsafe request is retried after one only once this is `false`. hyper's client and tonic are taken not to
-    /// follow any, so pass `true` if a service between this layer and them makes a second request.
+    /// follow any, so pass `true` if a service between this layer and them makes a second request. The layer
+    /// cannot see where that has led, so it then takes every response to be redirected, and resumes no download.
     ///
     /// Also turn redirects off if a POST may be redirected to its own URL. A 429 from there looks like the answer to the
     /// POST itself, which would then be repeated.
@@ -135,6 +165,6 @@ impl HttpRetry {
 
 impl Default for HttpRetry {
     fn default() -> Self {
-        Self::new(Self::template_builder().build().expect("the default settings are valid")).per_host(true)
+        Self::new(Self::template_builder().build().expect("the default settings are valid"))
     }
 }

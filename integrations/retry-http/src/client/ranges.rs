@@ -1,10 +1,11 @@
 //! Where a download stands, and whether a response carries on from exactly there. The rules are those of RFC 9110.
 
+use bytes::{Buf, Bytes};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
     header::{
-        ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE,
-        TRANSFER_ENCODING,
+        ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, ETAG, IF_RANGE,
+        LAST_MODIFIED, RANGE, TRANSFER_ENCODING,
     },
 };
 
@@ -16,10 +17,23 @@ pub(super) type Refusal = &'static str;
 const CHANGED: Refusal = "the resource has changed";
 const WRONG_RANGE: Refusal = "the server has sent another range than was asked for";
 
+/// The headers that the caller has been given, and that say how to read the body.
+const HEAD: [HeaderName; 5] = [CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, LAST_MODIFIED];
+
+/// How a later response is known to be of the same resource.
+#[derive(Clone)]
+enum Likeness {
+    /// The header that tells this version of the resource from all others, and its value.
+    Validator(HeaderName, HeaderValue),
+    /// The values of [`HEAD`]. They are enough only while the caller has had no byte.
+    Head(Box<[Option<HeaderValue>; 5]>),
+}
+
 #[derive(Clone)]
 pub(super) struct Download {
-    /// The header that tells this version of the resource from all others, and its value.
-    validator: (HeaderName, HeaderValue),
+    likeness: Likeness,
+    /// How many bytes of the response that is being read the caller has had already.
+    overlap: u64,
     /// The offset of the next byte.
     position: u64,
     /// The offset after the last byte that the caller is to get.
@@ -34,16 +48,16 @@ pub(super) struct Download {
 }
 
 impl Download {
-    /// `None` for a response that cannot be resumed.
-    #[inline]
+    /// `None` for a response that cannot be asked for again.
     pub(super) fn of(method: &Method, status: StatusCode, headers: &HeaderMap) -> Option<Self> {
-        // A response has few headers, and one pass over their names is quicker than hashing two.
-        let may_be = method == Method::GET && headers.keys().any(|name| name == ETAG || name == LAST_MODIFIED);
-        if may_be { Self::with_validator(status, headers) } else { None }
-    }
-
-    fn with_validator(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
-        let validator = strong_validator(headers).filter(|_| !is_encoded(headers))?;
+        if method != Method::GET {
+            return None;
+        }
+        let likeness = match strong_validator(headers).filter(|_| !is_encoded(headers)) {
+            Some((name, value)) => Likeness::Validator(name, value),
+            None if status == StatusCode::OK => Likeness::Head(Box::new(head_of(headers))),
+            None => return None,
+        };
         let (position, end, size) = match status {
             StatusCode::OK => {
                 let size = length(headers);
@@ -55,7 +69,30 @@ impl Download {
             }
             _ => return None,
         };
-        Some(Self { validator, position, end, end_of_response: end, size, is_known_unencoded: end.is_some() })
+        Some(Self {
+            likeness,
+            overlap: 0,
+            position,
+            end,
+            end_of_response: end,
+            size,
+            is_known_unencoded: end.is_some(),
+        })
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.position > 0
+    }
+
+    pub(super) fn can_go_on(&self) -> bool {
+        !self.has_begun() || matches!(self.likeness, Likeness::Validator(..))
+    }
+
+    /// Takes from `data` the bytes that the caller has had already.
+    pub(super) fn skip_overlap(&mut self, data: &mut Bytes) {
+        let skipped = usize::try_from(self.overlap).unwrap_or(usize::MAX).min(data.len());
+        data.advance(skipped);
+        self.overlap -= skipped as u64;
     }
 
     pub(super) fn bytes_left(&self) -> Option<u64> {
@@ -77,20 +114,25 @@ impl Download {
 
     /// Makes a request ask for the rest.
     pub(super) fn ask_for_rest(&self, request: &mut HeaderMap) {
+        let Likeness::Validator(_, validator) = &self.likeness else { return };
         let last = self.end.filter(|_| self.end != self.size).map(|end| (end - 1).to_string()).unwrap_or_default();
         if let Ok(range) = HeaderValue::try_from(format!("bytes={}-{last}", self.position)) {
             request.insert(RANGE, range);
         }
-        request.insert(IF_RANGE, self.validator.1.clone());
+        request.insert(IF_RANGE, validator.clone());
         request.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
     }
 
     /// The download as it goes on with this answer to that request.
     pub(super) fn continued_by(&self, status: StatusCode, headers: &HeaderMap) -> Result<Self, Refusal> {
-        let (name, value) = &self.validator;
         if !matches!(status.as_u16(), 200 | 206) {
             return Err("the server has refused the request for the rest");
         }
+        let (name, value) = match &self.likeness {
+            Likeness::Validator(name, value) => (name, value),
+            Likeness::Head(head) if status == StatusCode::OK && **head == head_of(headers) => return Ok(self.clone()),
+            Likeness::Head(_) => return Err(CHANGED),
+        };
         // A 206 must repeat the `ETag`, but need not repeat the date.
         let may_be_missing = status == StatusCode::PARTIAL_CONTENT && name == LAST_MODIFIED;
         if headers.get(name).map_or(!may_be_missing, |now| now != value) {
@@ -115,10 +157,17 @@ impl Download {
         let size = self.size.or(range.size);
         let end = self.end.or(size).ok_or("the server does not say how long the resource is")?;
         let has_its_length = length(headers).is_none_or(|length| length == range.end - range.start);
-        if range.start != self.position || range.end > end || !has_its_length {
+        let goes_on = range.start == self.position || (range.start..range.end).contains(&self.position);
+        if !goes_on || range.end > end || !has_its_length {
             return Err(WRONG_RANGE);
         }
-        Ok(Self { end: Some(end), end_of_response: Some(range.end), size, ..self.clone() })
+        Ok(Self {
+            overlap: self.position - range.start,
+            end: Some(end),
+            end_of_response: Some(range.end),
+            size,
+            ..self.clone()
+        })
     }
 }
 
@@ -137,6 +186,10 @@ fn content_range(headers: &HeaderMap) -> Option<ContentRange> {
     let size = if size == "*" { None } else { Some(number(size)?) };
     let is_valid = unit.eq_ignore_ascii_case("bytes") && start < end && size.is_none_or(|size| end <= size);
     is_valid.then_some(ContentRange { start, end, size })
+}
+
+fn head_of(headers: &HeaderMap) -> [Option<HeaderValue>; 5] {
+    HEAD.map(|name| headers.get(name).cloned())
 }
 
 fn number(digits: &str) -> Option<u64> {

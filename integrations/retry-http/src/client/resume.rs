@@ -18,6 +18,7 @@ use http_body_util::BodyExt;
 use retry_runtime::{ErrorClass, RetryContext};
 
 use super::{
+    earlier::Earlier,
     exchange::{CallOptions, Exchange, Resumption},
     failure::Failure,
     message::{BareHead, Response},
@@ -87,6 +88,9 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         }
         let attempt = |context: RetryContext| {
             let sent = if let Some(error) = broke_off.filter(|_| context.attempt() == 1) {
+                if download.has_begun() {
+                    context.progressed();
+                }
                 Err(Arc::clone(error))
             } else {
                 let mut head = exchange.head.duplicate();
@@ -101,7 +105,7 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         };
         // The break is no attempt to hedge, and would teach the hedge a latency of 0.
         let options = CallOptions { may_hedge: false, timeout };
-        match exchange.call(options, attempt).await {
+        match exchange.call(options, &Earlier::new::<H, R>(), attempt).await {
             Ok(rest) => Ok(rest),
             Err(failure) => Err(Box::new(BrokenOff { why: Some(failure.to_string()), cause: broke })),
         }
@@ -120,7 +124,9 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         loop {
             let frame = body.frame().await.unwrap_or_else(|| Err(ended_early()));
             let frame = frame.map_err(|error| self.exchange.rules().failure(error))?;
-            if let Some(first) = frame.into_data().ok().filter(|data| !data.is_empty()) {
+            let mut first = frame.into_data().unwrap_or_default();
+            download.skip_overlap(&mut first);
+            if !first.is_empty() {
                 download.advance(first.len()).map_err(refuse)?;
                 return Ok(Rest { download, first, body });
             }
@@ -159,6 +165,7 @@ impl Resuming {
                     (self.download, self.state) = (download, State::Reading(body));
                     return Poll::Ready(Some(Ok(Frame::data(first))));
                 }
+                State::Reading(body) if !self.download.can_go_on() => return body.poll_next(cx),
                 State::Reading(body) => match ready!(body.poll_next(cx)) {
                     Some(Ok(frame)) => {
                         let counted = self.download.advance(frame.data_ref().map_or(0, Bytes::len));
@@ -195,12 +202,16 @@ impl http_body::Body for Resuming {
     }
 
     fn is_end_stream(&self) -> bool {
-        let is_complete = self.download.bytes_left() == Some(0);
+        let is_complete = !self.download.can_go_on() || self.download.bytes_left().is_none_or(|left| left == 0);
         matches!(&self.state, State::Reading(body) if is_complete && body.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.download.bytes_left().map(SizeHint::with_exact).unwrap_or_default()
+        match (&self.state, self.download.bytes_left().filter(|_| self.download.can_go_on())) {
+            (_, Some(left)) => SizeHint::with_exact(left),
+            (State::Reading(body), None) => body.size_hint(),
+            (State::Asking(_) | State::Ended, None) => SizeHint::default(),
+        }
     }
 }
 

@@ -2,28 +2,35 @@
 
 use std::{error::Error, time::Duration};
 
-use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
-use retry_runtime::{ErrorClass, parse_retry_after};
+use http::{HeaderMap, StatusCode};
+use retry_runtime::ErrorClass;
 
 use super::{
     failure::Failure,
     grpc::{self, Pushback},
-    message::{Response, text},
+    hints::{least_wait, should_retry, until_quota_resets},
+    message::Response,
 };
 use crate::{
     body::BoxError,
-    causes::{chain, is_failure_to_connect, is_transient_cause, is_transient_status},
-    names::SHOULD_RETRY,
+    causes::{chain, is_failure_to_connect, is_refused_tunnel, is_transient_cause, is_transient_status},
 };
 
 /// What the rules need to know of one request.
 #[derive(Clone, Copy)]
-pub(super) struct Rules {
+#[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub(super) struct Rules<'a> {
     /// Whether it may have its effect twice.
     pub(super) is_safe: bool,
     pub(super) has_key: bool,
     /// It is `None` if the user has not said.
     pub(super) may_be_redirected: Option<bool>,
+    /// Whether it may be redirected with no sign of that in the response.
+    pub(super) hides_redirects: bool,
+    /// Whether an earlier attempt at it may have had its effect.
+    pub(super) may_have_run_before: bool,
+    /// The statuses that the user has added to those that are retried.
+    pub(super) more_statuses: &'a [u16],
     /// For a gRPC call, the codes to retry.
     pub(super) grpc_codes: Option<CodeSet>,
 }
@@ -42,7 +49,7 @@ impl CodeSet {
     }
 }
 
-impl Rules {
+impl Rules<'_> {
     /// Turns what the client has given into the outcome of an attempt. A status that no retry would mend is a success.
     pub(super) fn judge<H, R: Response<H>>(self, request: &H, sent: Result<R, BoxError>) -> Result<R, Failure> {
         let response = sent.map_err(|error| self.failure(error))?;
@@ -50,8 +57,10 @@ impl Rules {
         let grpc_code = self.grpc_codes.and_then(|_| grpc::failed_with(status, headers));
         let class = match self.grpc_codes {
             Some(codes) => grpc_code.and_then(|code| self.class_of_grpc_failure(codes.has(code), headers)),
-            None if status.as_u16() < 400 => None,
-            None => self.class_of_status(status, headers, response.redirected_to(request).is_some()),
+            None if status.as_u16() < 400 && !self.more_statuses.contains(&status.as_u16()) => None,
+            None => {
+                self.class_of_status(status, headers, self.hides_redirects || response.redirected_to(request).is_some())
+            }
         };
         match class {
             Some(class) => Err(Failure::of_response(response, status, grpc_code, class)),
@@ -72,7 +81,7 @@ impl Rules {
     /// Whether the request may have had its effect in the attempt that has failed so.
     pub(super) fn may_have_run(self, failure: &Failure) -> bool {
         match (failure.status(), failure.source()) {
-            (Some(status), _) => status != StatusCode::TOO_MANY_REQUESTS,
+            (Some(status), _) => !matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN),
             (None, error) => !error.is_some_and(|error| self.was_never_sent(error)),
         }
     }
@@ -82,30 +91,29 @@ impl Rules {
     }
 
     fn class_of_status(self, status: StatusCode, headers: &HeaderMap, was_redirected: bool) -> Option<ErrorClass> {
-        let hint = least_wait(headers);
+        let may_be_rate_limit = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN);
+        let hint = least_wait(headers).or_else(|| until_quota_resets(headers).filter(|_| may_be_rate_limit));
         let retry = hint.map_or(ErrorClass::Retryable, ErrorClass::RetryAfter);
         // After a redirect, the answer says nothing of what the first request has done.
         let retry_unless_redirected = if was_redirected { self.if_safe(retry) } else { retry };
+        let is_keyed = self.has_key && self.is_safe;
         let by_status = match (status, hint) {
-            (StatusCode::CONFLICT, Some(hint)) if self.has_key => Some(ErrorClass::InProgress(hint)),
+            (StatusCode::CONFLICT, _) if is_keyed && self.may_have_run_before => {
+                Some(ErrorClass::StillRunning(hint.unwrap_or(Duration::ZERO)))
+            }
+            (StatusCode::CONFLICT, Some(hint)) if is_keyed => Some(ErrorClass::InProgress(hint)),
             (StatusCode::TOO_MANY_REQUESTS, None) if !self.is_safe && !was_redirected => Some(ErrorClass::NotRetryable),
-            (StatusCode::TOO_MANY_REQUESTS, _) => Some(retry_unless_redirected),
-            _ if is_transient_status(status) => Some(self.if_safe(retry)),
-            (StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED, _) => None,
-            // Such as a gateway's own code for a timeout. It is not retried here, and must not be by a guard above.
-            _ => (status.is_server_error() && !self.is_safe).then_some(ErrorClass::InDoubt),
+            (StatusCode::TOO_MANY_REQUESTS, _) | (StatusCode::FORBIDDEN, Some(_)) => Some(retry_unless_redirected),
+            _ if is_transient_status(status) || self.more_statuses.contains(&status.as_u16()) => {
+                Some(self.if_safe(retry))
+            }
+            _ => None,
         };
-        match text(headers, SHOULD_RETRY) {
-            Some(word) if word.eq_ignore_ascii_case("false") => {
-                let is_failure = by_status.is_some() || status.is_server_error();
-                by_status
-                    .filter(|class| *class == ErrorClass::InDoubt)
-                    .or(is_failure.then_some(ErrorClass::RetriedBelow))
-            }
-            Some(word) if word.eq_ignore_ascii_case("true") => {
-                by_status.filter(|class| matches!(class, ErrorClass::InProgress(_))).or(Some(retry_unless_redirected))
-            }
-            _ => by_status,
+        match (should_retry(headers), by_status) {
+            (Some(false), Some(ErrorClass::InDoubt | ErrorClass::StillRunning(_))) => Some(ErrorClass::InDoubt),
+            (Some(false), _) => (by_status.is_some() || status.is_server_error()).then_some(ErrorClass::RetriedBelow),
+            (None, _) | (Some(true), Some(ErrorClass::InProgress(_) | ErrorClass::StillRunning(_))) => by_status,
+            (Some(true), _) => Some(retry_unless_redirected),
         }
     }
 
@@ -124,15 +132,33 @@ impl Rules {
             return class;
         }
         // To gRPC, a broken connection is `UNAVAILABLE`.
-        let is_listed = self.grpc_codes.is_none_or(|codes| codes.has(grpc::UNAVAILABLE));
-        self.if_safe(if is_listed { class } else { ErrorClass::NotRetryable })
+        let code = || chain(error).find_map(reason_for_reset).map_or(grpc::UNAVAILABLE, grpc::code_of_reset);
+        let is_listed = self.grpc_codes.is_none_or(|codes| codes.has(code()));
+        self.if_safe(if is_listed || class == ErrorClass::NotRetryable { class } else { ErrorClass::Unhealthy })
+    }
+
+    /// Whether the request has been turned away in a way that says nothing of the server's health.
+    pub(super) fn was_turned_away(self, error: &(dyn Error + 'static)) -> bool {
+        (self.is_safe || self.is_of_first_request(error)) && chain(error).any(turns_away)
+    }
+
+    fn was_never_sent(self, error: &(dyn Error + 'static)) -> bool {
+        self.is_of_first_request(error) && chain(error).any(|cause| is_failure_to_connect(cause) || turns_away(cause))
     }
 
     /// A client that follows redirects may fail to connect after its first request has had its effect.
-    fn was_never_sent(self, error: &(dyn Error + 'static)) -> bool {
-        let is_of_first_request = self.may_be_redirected.map_or_else(|| is_hypers_own(error), |may_be| !may_be);
-        is_of_first_request && chain(error).any(|cause| is_failure_to_connect(cause) || is_refused_stream(cause))
+    fn is_of_first_request(self, error: &(dyn Error + 'static)) -> bool {
+        self.may_be_redirected.map_or_else(|| is_hypers_own(error), |may_be| !may_be)
     }
+}
+
+/// hyper calls a request canceled only if its connection closed before it had been written.
+fn turns_away(cause: &(dyn Error + 'static)) -> bool {
+    cause.downcast_ref().is_some_and(hyper::Error::is_canceled) || is_refused_stream(cause) || is_refused_tunnel(cause)
+}
+
+fn reason_for_reset(cause: &(dyn Error + 'static)) -> Option<h2::Reason> {
+    cause.downcast_ref::<h2::Error>().filter(|error| error.is_reset() && error.is_remote())?.reason()
 }
 
 /// Whether the error comes straight from hyper's client, which follows no redirects.
@@ -150,11 +176,4 @@ fn is_refused_stream(cause: &(dyn Error + 'static)) -> bool {
         let harmless = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
         error.reason() == Some(harmless)
     })
-}
-
-/// The wait that the server asks for. `retry-after-ms` comes first, since it is the more exact.
-fn least_wait(headers: &HeaderMap) -> Option<Duration> {
-    let is_number = |value: &&str| value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let in_millis = text(headers, "retry-after-ms").filter(is_number).and_then(parse_retry_after);
-    in_millis.map(|wait| wait / 1000).or_else(|| parse_retry_after(text(headers, RETRY_AFTER)?))
 }

@@ -2,7 +2,9 @@
 
 use std::{error::Error as StdError, fmt, mem};
 
+use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, StatusCode};
+use http_body_util::Full;
 use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
 use retry_runtime::RetryError;
 
@@ -42,6 +44,17 @@ pub trait SendRetrying: Sealed {
         self,
         policy: &HttpRetry,
     ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static;
+
+    /// As [`send_retrying`](Self::send_retrying), but each attempt reads the whole body. So a reply that breaks off is retried
+    /// as a lost one is, and reading the response that you get cannot fail on the network.
+    ///
+    /// # Errors
+    ///
+    /// If the last attempt got no whole response, or the body is over [`fetch_limit`](HttpRetry::fetch_limit).
+    fn fetch_retrying(
+        self,
+        policy: &HttpRetry,
+    ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static;
 }
 
 pub trait Sealed {}
@@ -70,6 +83,30 @@ impl SendRetrying for RequestBuilder {
             Ok(response.map_body(|body| resumable.body(body, transport)))
         }
     }
+
+    fn fetch_retrying(
+        self,
+        policy: &HttpRetry,
+    ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
+        let ((client, request), limit) = (self.build_split(), policy.0.fetch_limit);
+        let exchange = request.map(|request| exchange(policy, request, Sender::default()));
+        let transport = move |head, body| {
+            let sent = client.execute(with_body(head, body));
+            async move { read_whole(sent.await?, limit).await }
+        };
+        async move { Ok(exchange?.send(transport).await.map_err(Error::unboxed)?.0) }
+    }
+}
+
+async fn read_whole(mut response: reqwest::Response, limit: usize) -> Result<reqwest::Response, BoxError> {
+    let mut whole = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if chunk.len() > limit - whole.len() {
+            return Err(Error::TooLarge { limit }.into());
+        }
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(response.map_body(|_| Body::new(Full::new(Bytes::from(whole)))))
 }
 
 pub(super) fn exchange(policy: &HttpRetry, mut request: Request, sender: Sender) -> Exchange<Request, reqwest::Body> {
@@ -99,36 +136,33 @@ pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
 pub enum Error {
     /// The error of the last attempt. Its URL has no query or password.
     Reqwest(reqwest::Error),
-    /// The template's breaker is open, or its `attempt_timeout` has cut off the last attempt.
+    /// The template's breaker is open, the request's turn at the throttle did not come, or a timeout of the template's has
+    /// cut off the last attempt.
     Retry(RetryError),
     /// One of the template's hooks has ended the call with this.
     Hook(Box<dyn StdError + Send + Sync>),
+    /// The body is more than [`fetch_retrying`](SendRetrying::fetch_retrying) may read.
+    TooLarge {
+        /// The policy's `fetch_limit`, in bytes.
+        limit: usize,
+    },
 }
 
 impl Error {
-    /// Whether the last attempt has timed out, by a timeout of reqwest's or by the template's `attempt_timeout`.
+    /// Whether the last attempt has timed out, by a timeout of reqwest's or of the template's.
     #[must_use]
     pub fn is_timeout(&self) -> bool {
         match self {
             Self::Reqwest(error) => error.is_timeout(),
             Self::Retry(error) => *error == RetryError::AttemptTimedOut,
-            Self::Hook(_) => false,
+            Self::Hook(_) | Self::TooLarge { .. } => false,
         }
     }
 
     fn unboxed(error: BoxError) -> Self {
-        match error.downcast() {
-            Ok(error) => <Self as From<reqwest::Error>>::from(*error),
-            Err(error) => error.downcast().map_or_else(Self::Hook, |error| Self::Retry(*error)),
-        }
-    }
-
-    fn inner(&self) -> &(dyn StdError + 'static) {
-        match self {
-            Self::Reqwest(error) => error,
-            Self::Retry(error) => error,
-            Self::Hook(error) => &**error,
-        }
+        let known = error.downcast().map(|error| <Self as From<reqwest::Error>>::from(*error));
+        let known = known.or_else(|error| error.downcast().map(|error| Self::Retry(*error)));
+        known.or_else(|error| error.downcast().map(|error| *error)).unwrap_or_else(Self::Hook)
     }
 }
 
@@ -152,14 +186,24 @@ impl From<RetryError> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.inner(), f)
+        match self {
+            Self::Reqwest(error) => fmt::Display::fmt(error, f),
+            Self::Retry(error) => fmt::Display::fmt(error, f),
+            Self::Hook(error) => fmt::Display::fmt(error, f),
+            Self::TooLarge { limit } => write!(f, "the body is over the `fetch_limit` of {limit} bytes"),
+        }
     }
 }
 
 /// The source is the error inside, so that matchers find it.
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(self.inner())
+        match self {
+            Self::Reqwest(error) => Some(error),
+            Self::Retry(error) => Some(error),
+            Self::Hook(error) => Some(&**error),
+            Self::TooLarge { .. } => None,
+        }
     }
 }
 

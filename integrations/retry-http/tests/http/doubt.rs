@@ -5,7 +5,7 @@ use std::time::Duration;
 use retry_http::{HttpRetry, SendRetrying};
 use retry_runtime::{RetryError, idempotency::MemoryStore, retryable, retrying};
 
-use crate::support::{End, RawServer, Reply, at_once, closed_port, policy, reqwest_client};
+use crate::support::{End, RawServer, Reply, Scripted, at_once, closed_port, policy, reqwest_client};
 
 async fn send(policy: &HttpRetry, method: &str, url: &str) -> anyhow::Result<String> {
     let request = reqwest_client().build()?.request(method.parse()?, url);
@@ -72,4 +72,32 @@ async fn a_double_click_on_an_idempotent_post_charges_once() {
         let second = pay(&store, &server.url).await.unwrap_err();
         assert_eq!((second.downcast_ref(), server.count()), (Some(&RetryError::InDoubt), 1));
     }
+}
+
+/// The status that a retried caller ends with, or 0 for an error, and how many requests the server has had.
+async fn under_a_caller(request: &str, script: &[&str]) -> (u16, usize) {
+    let (service, policy) = (Scripted::new(script), policy(at_once().attempt_timeout(Duration::from_secs(1))));
+    let status = retrying!(max_attempts = 2, async || {
+        match service.send(&policy, request).await.map_or(0, |response| response.status().as_u16()) {
+            200 => Ok(200),
+            status => Err(status),
+        }
+    });
+    (status.await.unwrap_or_else(|status| status), service.count())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_412_after_a_write_that_may_have_run_is_that_writes_failure() {
+    for (first, status) in [("reset", 0), ("hang", 0), ("502", 502)] {
+        assert_eq!(under_a_caller("PUT|if-none-match: *", &[first, "412"]).await, (status, 2), "{first}");
+    }
+    assert_eq!(under_a_caller("PUT|if-none-match: *", &["429", "412"]).await, (412, 3));
+    assert_eq!(under_a_caller("GET|if-match: a", &["reset", "412"]).await, (412, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_409_after_a_keyed_write_that_may_have_run_is_retried_and_then_in_doubt() {
+    assert_eq!(under_a_caller("POST|idempotency-key: a", &["hang", "409", "200"]).await, (200, 3));
+    assert_eq!(under_a_caller("POST|idempotency-key: a", &["reset", "409"]).await, (409, 3));
+    assert_eq!(under_a_caller("POST|idempotency-key: a", &["429", "409"]).await, (409, 3));
 }

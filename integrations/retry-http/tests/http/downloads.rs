@@ -6,8 +6,8 @@ use bytes::Bytes;
 use http::Request;
 use http_body::Body;
 use http_body_util::BodyExt;
-use retry_http::{HttpRetry, SendRetrying};
-use retry_runtime::{Backoff, CircuitBreaker, RetryScope};
+use retry_http::{Error, HttpRetry, SendRetrying};
+use retry_runtime::{Backoff, CircuitBreaker, RetryBudget, RetryScope};
 
 use crate::support::{
     Client, End, RawServer, Reply, StreamBody, at_once, eventually, full_text, ms, policy, reqwest_client,
@@ -141,8 +141,7 @@ async fn no_lie_is_spliced_in() {
         (partial("content-range: bytes 4-9/10", "efghij"), "has changed"),
         (ranged("bytes 4-9/11", "efghij"), "has changed"),
         (Reply::whole("416|content-range: bytes */4", ""), "has refused"),
-        (ranged("bytes 0-9/10", FILE), "another range"),
-        (ranged("bytes 3-9/10", "3456789"), "another range"),
+        (ranged("bytes 0-3/10", "0123"), "another range"),
         (ranged("bytes 5-9/10", "56789"), "another range"),
         (ranged("bytes 4-10/*", "456789x"), "another range"),
         (ranged("bytes 4-9/10", FILE), "another range"),
@@ -288,4 +287,59 @@ async fn a_break_is_followed_by_the_backoff_and_dropping_the_body_ends_all_work(
         eventually("it is closed", || server.open_connections() == 0).await;
         assert_eq!(server.count(), 2);
     }
+}
+
+#[tokio::test]
+async fn bytes_that_come_a_second_time_are_skipped() {
+    for from in [0, 3] {
+        assert_eq!(ranges_for_whole_file(&[start(TAG), part(from, 10)]).await, ["bytes=4-"]);
+    }
+    assert_eq!(ranges_for_whole_file(&[start(TAG), part(0, 2), part(1, 10)]).await, ["bytes=4-"; 2]);
+}
+
+#[tokio::test]
+async fn before_the_first_byte_the_same_head_is_enough() {
+    for validator in ["server: none", r#"etag: W/"v1""#, MODIFIED] {
+        let only_head = Reply::raw(&format!("200|content-length: 10|{validator}"), "");
+        assert_eq!(
+            ranges_for_whole_file(&[only_head.clone(), Reply::whole(&format!("200|{validator}"), FILE)]).await,
+            ["-"]
+        );
+        let other = Reply::whole(&format!("200|{validator}|content-type: text/html"), FILE);
+        let (received, error, _) = download(Client::Reqwest, &policy(at_once()), &[only_head, other]).await;
+        assert!(received.is_empty() && error.unwrap().contains("has changed"));
+    }
+}
+
+#[tokio::test]
+async fn a_break_after_progress_needs_no_budget() {
+    let empty = RetryBudget::builder().share(0.0).floor_per_second(0).build().unwrap();
+    let (received, ..) =
+        download(Client::Reqwest, &policy(at_once().budget(empty)), &[start(TAG), part(4, 7), part(7, 10)]).await;
+    assert_eq!(received, FILE);
+}
+
+#[tokio::test]
+async fn behind_a_layer_that_follows_redirects_the_rest_may_be_another_files() {
+    let (received, error, server) =
+        download(Client::Hyper, &policy(at_once()).follows_redirects(true), &[start(TAG), part(4, 10)]).await;
+    assert_eq!((received.as_str(), error.is_some(), server.count()), ("0123", true, 1));
+}
+
+#[tokio::test]
+async fn a_fetch_is_retried_whole_if_that_is_safe_and_has_a_limit() {
+    let fetch = async |method: &str, policy| {
+        let server = RawServer::start([start("server: none"), Reply::whole("200", FILE)]).await;
+        let fetched = reqwest_client()
+            .build()
+            .unwrap()
+            .request(method.parse().unwrap(), &server.url)
+            .fetch_retrying(&policy)
+            .await;
+        (fetched, server.count())
+    };
+    let (fetched, requests) = fetch("GET", policy(at_once()).fetch_limit(10)).await;
+    assert_eq!((fetched.unwrap().text().await.unwrap().as_str(), requests), (FILE, 2));
+    assert!(matches!(fetch("POST", HttpRetry::default()).await, (Err(Error::Reqwest(_)), 1)));
+    assert!(matches!(fetch("GET", policy(at_once()).fetch_limit(9)).await, (Err(Error::TooLarge { limit: 9 }), 2)));
 }

@@ -160,9 +160,10 @@ async fn any_method_is_retried_if_it_could_not_connect() {
 async fn a_reset_stream_is_retried_for_any_method_only_if_the_server_has_refused_it() {
     let unsafe_only = policy(at_once());
     for (policy, reason, expected) in [
-        (&unsafe_only, h2::Reason::REFUSED_STREAM, 3),
+        (&unsafe_only, h2::Reason::REFUSED_STREAM, 4),
         (&unsafe_only, h2::Reason::INTERNAL_ERROR, 1),
-        (&safe(), h2::Reason::INTERNAL_ERROR, 3),
+        (&safe(), h2::Reason::INTERNAL_ERROR, 1),
+        (&safe().grpc_codes([Code::Internal]), h2::Reason::INTERNAL_ERROR, 3),
     ] {
         let ((socket, url), streams) = (closed_port(), Arc::new(AtomicU32::new(0)));
         let (listener, counter) = (socket.listen(8).unwrap(), Arc::clone(&streams));

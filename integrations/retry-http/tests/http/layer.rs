@@ -40,7 +40,7 @@ async fn a_retry_has_the_whole_head_of_the_first_attempt() {
 async fn a_host_has_one_budget_however_it_is_written_and_however_many_came_before() {
     let two_calls_earn_a_retry = RetryBudget::builder().share(0.5).floor_per_second(0).build().unwrap();
     let budgeted = || at_once().max_attempts(9).budget(two_calls_earn_a_retry.clone());
-    let [plain, timed] = [budgeted(), budgeted().timeout(ms(1000))].map(|template| policy(template).per_host(true));
+    let [plain, timed] = [budgeted(), budgeted().timeout(ms(1000))].map(policy);
     let (up, hosts) = (Scripted::new(&["200"]), 0..20);
     for host in hosts.clone() {
         for spelling in ["me:pw@shop", "SHOP", "shop"] {

@@ -30,7 +30,6 @@ fn odd_values(seed: u64) -> impl Iterator<Item = String> {
 
 #[tokio::test(start_paused = true)]
 async fn no_hint_makes_a_call_wait_beyond_its_limit() {
-    let policy = policy(at_once()).assume_idempotent(true);
     let grpc = "POST|content-type: application/grpc";
     for value in odd_values(1) {
         let cases = [
@@ -41,7 +40,7 @@ async fn no_hint_makes_a_call_wait_beyond_its_limit() {
             (format!("{grpc}|grpc-timeout: {value}H"), "503".to_owned()),
         ];
         for (request, answer) in cases {
-            let start = Instant::now();
+            let (policy, start) = (policy(at_once()).assume_idempotent(true), Instant::now());
             Scripted::new(&[&answer]).send(&policy, &request).await.unwrap();
             assert!(start.elapsed() <= ms(120_002), "{answer}");
         }

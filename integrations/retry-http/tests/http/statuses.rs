@@ -1,7 +1,7 @@
 //! Which answers are retried for which requests, and after how long.
 
 use http_body_util::BodyExt;
-use retry_http::{HttpRetry, Idempotent};
+use retry_http::{HttpRetry, Idempotent, NotIdempotent};
 
 use crate::support::{Scripted, at_once, policy, request};
 
@@ -19,7 +19,7 @@ async fn each_status_for_each_method() {
     let safe = ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE", KEYED, "PATCH|idempotency-key: a"];
     let not_safe = ["POST", "PATCH", "LOCK", "POST|idempotency-key: "];
     for status in 200..600 {
-        let is_transient = [408, 429, 500, 502, 503, 504].contains(&status);
+        let is_transient = [408, 429].contains(&status) || (status >= 500 && ![501, 505, 511].contains(&status));
         for request in safe.into_iter().chain(not_safe) {
             let expected = if is_transient && safe.contains(&request) { 3 } else { 1 };
             assert_eq!(attempts(&policy, request, &status.to_string()).await, expected, "{request} {status}");
@@ -43,6 +43,12 @@ async fn what_the_servers_headers_change() {
         (KEYED, "409|retry-after: 1|x-should-retry: false", 1),
         ("POST", "400|x-should-retry: true", 3),
         ("POST", "500|x-should-retry: True", 3),
+        ("POST", "409|stripe-should-retry: true", 3),
+        ("GET", "503|stripe-should-retry: false", 1),
+        ("POST", "403|retry-after: 1", 3),
+        ("POST", "403|x-ratelimit-remaining: 0|x-ratelimit-reset: 1", 3),
+        ("GET", "403|x-ratelimit-remaining: 7|x-ratelimit-reset: 1", 1),
+        ("GET", "404|x-ratelimit-remaining: 0|x-ratelimit-reset: 1", 1),
         ("GET", "200|x-should-retry: true", 1),
         ("GET", "304|x-should-retry: true", 1),
         ("GET", "503|x-should-retry: maybe", 3),
@@ -116,4 +122,39 @@ async fn each_write_gets_one_key_for_all_its_attempts() {
     assert_eq!(keys_of(KEYED).await, ["a"; 3]);
     assert_eq!(keys_of("PUT").await, ["-"; 3]);
     assert_eq!(keys_of("POST|content-type: application/grpc").await, ["-"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_that_is_used_up_is_waited_for_by_the_servers_clock() {
+    for reset in ["3", "1767225603", "1767225603.0", "1767225603000"] {
+        let answer =
+            format!("403|date: Thu, 01 Jan 2026 00:00:00 GMT|x-ratelimit-remaining: 0|x-ratelimit-reset: {reset}");
+        let service = Scripted::new(&[&answer, "200"]);
+        service.send(&policy(at_once()), "GET").await.unwrap();
+        assert_eq!(service.times(), [0, 3000], "{reset}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_statuses_can_be_named() {
+    let policy = policy(at_once()).retry_statuses([202, 404]);
+    for (request, answer, expected) in
+        [("GET", "404", 3), ("GET", "202", 3), ("GET", "503", 3), ("GET", "400", 1), ("POST", "404", 1)]
+    {
+        assert_eq!(attempts(&policy, request, answer).await, expected, "{request} {answer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_caller_can_mark_a_request_as_not_safe() {
+    let (mut marked, service) = (request("GET"), Scripted::new(&["503"]));
+    marked.extensions_mut().insert(NotIdempotent);
+    service.send_request(&policy(at_once()).assume_idempotent(true), marked).await.unwrap();
+    assert_eq!(service.count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn behind_a_layer_that_follows_redirects_a_429_may_be_the_second_requests() {
+    let policy = policy(at_once()).follows_redirects(true);
+    assert_eq!([attempts(&policy, "POST", "429|retry-after: 1").await, attempts(&policy, "GET", "429").await], [1, 3]);
 }

@@ -46,7 +46,7 @@ async fn what_counts_against_the_breaker() {
         let breaker = CircuitBreaker::builder().failures(1).build().unwrap();
         let (policy, service) = (policy(at_once().circuit_breaker(breaker.clone())), Scripted::new(&[answer]));
         drop(service.send(&policy, request).await);
-        assert_eq!(breaker.state(), state, "{request} {answer}");
+        assert_eq!(breaker.per("shop.test").state(), state, "{request} {answer}");
         let refusal = service.send(&policy, request).await.err().map(|error| *error.downcast().unwrap());
         assert_eq!(refusal, (state == CircuitState::Open).then_some(RetryError::CircuitOpen));
     }
@@ -55,8 +55,7 @@ async fn what_counts_against_the_breaker() {
 #[tokio::test(start_paused = true)]
 async fn each_host_can_have_its_own_breaker() {
     let breaker = CircuitBreaker::default();
-    let (policy, service) =
-        (policy(at_once().circuit_breaker(breaker.clone())).per_host(true), Scripted::new(&["503"]));
+    let (policy, service) = (policy(at_once().circuit_breaker(breaker.clone())), Scripted::new(&["503"]));
     service.send(&policy, "GET http://user:secret@Down.test:8080/a").await.unwrap();
     assert!(service.send(&policy, "GET http://down.test:8080/b").await.is_err());
     assert_eq!(breaker.per("down.test:8080").state(), CircuitState::Open);
@@ -65,7 +64,7 @@ async fn each_host_can_have_its_own_breaker() {
 
 #[tokio::test(start_paused = true)]
 async fn services_whose_requests_name_no_host_stay_apart() {
-    let policy = policy(at_once().circuit_breaker(CircuitBreaker::default())).per_host(true);
+    let policy = policy(at_once().circuit_breaker(CircuitBreaker::default()));
     let down = |_| async { Err::<Response<Empty<bytes::Bytes>>, _>(io::Error::from(io::ErrorKind::ConnectionReset)) };
     let [first, second] = [(); 2].map(|()| ServiceBuilder::new().layer(policy.layer()).service_fn(down));
     let mut is_refused = Vec::new();
@@ -82,14 +81,15 @@ async fn by_default_a_dead_host_spends_only_its_own_budget() {
     let other = Scripted::new(&["503", "200"]);
     let storm = futures_util::future::join_all(services.iter().map(|service| service.send(&policy, "GET")));
     let (_, response) = tokio::join!(storm, other.send(&policy, "GET http://other.test/"));
-    assert!((1200..=1220).contains(&services.iter().map(Scripted::count).sum::<usize>()));
+    // The share, the floor, and the 3 s of the floor that each of the two retries can wait for.
+    assert!((1230..=1270).contains(&services.iter().map(Scripted::count).sum::<usize>()));
     assert_eq!(response.unwrap().status(), 200);
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_table_of_hosts_is_bounded() {
     let one_retry = RetryBudget::builder().share(0.0).floor_per_second(1).build().unwrap();
-    let policy = policy(at_once().budget(one_retry)).per_host(true);
+    let policy = policy(at_once().budget(one_retry));
     let attempts = async |host: u32| {
         let service = Scripted::new(&["503"]);
         service.send(&policy, &format!("GET http://{host}.test/")).await.unwrap();

@@ -1,4 +1,4 @@
-//! Ranges, validators, rate limits and a bad certificate, from a real nginx.
+//! Ranges, validators, rate limits, GOAWAY and a bad certificate, from a real nginx.
 
 use std::{
     fs::{self, File},
@@ -16,6 +16,10 @@ use std::{
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use retry_http::{Attempts, HttpRetry, SendRetrying};
 use retry_runtime::Backoff;
+use tokio::task::JoinSet;
+use tonic::transport::{Channel, Server, server::TcpIncoming};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tower::{Layer, util::MapRequestLayer};
 
 use crate::{
     Running, client,
@@ -27,7 +31,7 @@ const CONFIG: &str = "
 daemon off;
 master_process off;
 pid pid;
-events {}
+events { worker_connections 2000; }
 http {
     access_log off;
     client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
@@ -42,12 +46,18 @@ http {
         location = /compressed { alias file; gzip on; gzip_types *; }
         location = /limited { alias file; limit_req zone=all; limit_req_status 429; add_header Retry-After 1 always; }
     }
+    server {
+        listen 127.0.0.1:FRONT http2;
+        location / { grpc_pass grpc://127.0.0.1:BACK; }
+    }
 }";
 
 struct Nginx {
     _process: Running,
     port: u16,
     secure_port: u16,
+    /// It passes gRPC calls from the first port to the second.
+    grpc_ports: [u16; 2],
     directory: tempfile::TempDir,
 }
 
@@ -56,6 +66,8 @@ impl Nginx {
     fn serving(megabytes: usize) -> Self {
         let (directory, port, secure_port) = (tempfile::tempdir().unwrap(), free_port(), free_port());
         let config = CONFIG.replace("PLAIN", &port.to_string()).replace("SECURE", &secure_port.to_string());
+        let grpc_ports = [free_port(), free_port()];
+        let config = config.replace("FRONT", &grpc_ports[0].to_string()).replace("BACK", &grpc_ports[1].to_string());
         fs::write(directory.path().join("config"), config).unwrap();
         let certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=shop -keyout key -out certificate".split(' ');
         assert!(Command::new("openssl").args(certificate).current_dir(&directory).output().unwrap().status.success());
@@ -72,7 +84,7 @@ impl Nginx {
         let process = Command::new("nginx").args(["-e", "stderr", "-c", "config", "-p"]).arg(directory.path()).spawn();
         let process = Running(process.expect("install nginx"));
         wait_until("nginx listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        Self { _process: process, port, secure_port, directory }
+        Self { _process: process, port, secure_port, grpc_ports, directory }
     }
 
     fn file(&self) -> PathBuf {
@@ -178,4 +190,27 @@ async fn a_bad_certificate_is_not_retried_with_either_back_end() {
             assert_eq!(format!("{error:?}").to_lowercase().contains("certificate"), *url != cut, "{error:?}");
         }
     }
+}
+
+/// nginx closes a connection after 1,000 requests, and hyper then cancels those that it has yet to send.
+#[tokio::test(flavor = "multi_thread")]
+async fn no_grpc_call_is_lost_or_repeated_at_a_goaway() {
+    let (nginx, seen) = (Nginx::serving(0), Arc::new(AtomicU32::new(0)));
+    let ([front, back], counter) = (nginx.grpc_ports, Arc::clone(&seen));
+    let count = MapRequestLayer::new(move |request| {
+        counter.fetch_add(1, SeqCst);
+        request
+    });
+    let server = Server::builder().layer(count).add_service(tonic_health::server::health_reporter().1);
+    tokio::spawn(server.serve_with_incoming(TcpIncoming::bind(([127, 0, 0, 1], back).into()).unwrap()));
+
+    let channel = Channel::from_shared(format!("http://127.0.0.1:{front}")).unwrap().connect().await.unwrap();
+    let client = HealthClient::new(HttpRetry::default().layer().layer(channel));
+    let callers = (0..250).map(|_| client.clone()).map(|mut client| async move {
+        for _ in 0..10 {
+            client.check(HealthCheckRequest::default()).await.unwrap();
+        }
+    });
+    callers.collect::<JoinSet<_>>().join_all().await;
+    assert_eq!(seen.load(SeqCst), 2500);
 }

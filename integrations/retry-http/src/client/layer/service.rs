@@ -16,7 +16,7 @@ use crate::{
     body::{Body, BoxError},
     client::{
         exchange::{Exchange, Sender},
-        message::Idempotent,
+        message::marked_safety,
         policy::HttpRetry,
         request_body::{Copies, RequestBody},
         resume::Resumable,
@@ -93,8 +93,7 @@ where
 
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let bodies = Copies::take(request.body_mut(), self.policy.0.replay_limit);
-        let is_marked_idempotent = request.extensions().get::<Idempotent>().is_some();
-        let sender = Sender { is_marked_idempotent, service: Some(self.number) };
+        let sender = Sender { marked_safety: marked_safety(request.extensions()), service: Some(self.number) };
         let exchange = Exchange::new(&self.policy, request.map(drop), bodies, sender);
 
         // The first attempt gets the service that has been made ready, with whatever that has reserved.
@@ -135,6 +134,7 @@ fn as_status(error: BoxError) -> BoxError {
     let code = match error.downcast_ref() {
         Some(RetryError::AttemptTimedOut) => tonic::Code::DeadlineExceeded,
         Some(RetryError::CircuitOpen) => tonic::Code::Unavailable,
+        Some(RetryError::Throttled) => tonic::Code::ResourceExhausted,
         _ => return error,
     };
     let mut status = tonic::Status::new(code, error.to_string());

@@ -1,0 +1,125 @@
+//! What the requests of one policy share, with default settings: pauses and a budget.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use http::Response;
+use http_body_util::BodyExt;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use retry_http::HttpRetry;
+use retry_runtime::{CircuitBreaker, RetryError, Throttle};
+use tokio::time::{Instant, sleep};
+use tower::{Layer, ServiceExt, service_fn};
+
+use crate::support::{BoxError, Scripted, at_once, ms, policy, request};
+
+/// Starts a GET at each of these times, to a service whose `status` comes after 10 ms. Counts those served, and the requests.
+async fn load(
+    policy: &HttpRetry,
+    starts: impl Iterator<Item = Duration>,
+    status: impl FnMut() -> u16 + Send + 'static,
+) -> (usize, u32) {
+    let state = std::sync::Arc::new(std::sync::Mutex::new((status, 0)));
+    let shared = std::sync::Arc::clone(&state);
+    let service = policy.layer().layer(service_fn(move |_| {
+        let (status, requests) = &mut *shared.lock().unwrap();
+        *requests += 1;
+        let response = Response::builder().status(status()).body(String::new());
+        async {
+            sleep(ms(10)).await;
+            response
+        }
+    }));
+    let calls = starts.map(|start| (start, service.clone())).map(|(start, service)| async move {
+        sleep(start).await;
+        service.oneshot(request("GET")).await.is_ok_and(|response| response.status() == 200)
+    });
+    let served = join_all(calls).await.into_iter().filter(|is_served| *is_served).count();
+    (served, state.lock().unwrap().1)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_to_a_flaky_host_gets_all_its_retries() {
+    let mut rng = StdRng::seed_from_u64(1);
+    let status = move || if rng.random_bool(0.3) { 503 } else { 200 };
+    let (served, _) = load(&HttpRetry::default(), (0..3000).map(|_| ms(0)), status).await;
+    assert!(served > 2890, "{served}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_host_gets_no_storm() {
+    let (served, requests) = load(&HttpRetry::default(), (0..3000).map(|call| ms(call * 10 / 3)), || 503).await;
+    assert!(served == 0 && requests <= 3900, "{requests}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_with_time_outlive_an_outage() {
+    let patient = policy(HttpRetry::template_builder().unlimited_attempts().timeout(ms(86_400_000)));
+    let began = Instant::now();
+    let status = move || if began.elapsed() < ms(3000) { 503 } else { 200 };
+    assert_eq!(load(&patient, (0..500).map(|_| ms(0)), status).await.0, 500);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_pauses_the_requests_to_that_host_with_that_credential() {
+    let cases = [
+        ("429", "GET|authorization: ann", 5000),
+        ("503", "PUT|authorization: ann", 5000),
+        ("429", "GET|authorization: bob", 0),
+        ("429", "GET|authorization: ann|x-api-key: bob", 0),
+        ("429", "GET http://other.test/|authorization: ann", 0),
+        ("409", "GET|authorization: ann", 0),
+    ];
+    for (status, second, wait) in cases {
+        let (policy, service) =
+            (policy(at_once().max_attempts(1)), Scripted::new(&[&format!("{status}|retry-after: 5"), "200"]));
+        service.send(&policy, "POST|authorization: ann|idempotency-key: a").await.unwrap();
+        service.send(&policy, second).await.unwrap();
+        assert_eq!(service.times(), [0, wait], "{status} {second}");
+    }
+}
+
+fn runtime_error<T>(result: Result<T, BoxError>) -> Option<RetryError> {
+    result.err()?.downcast().ok().map(|error| *error)
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_templates_throttle_is_for_each_host_unless_that_is_turned_off() {
+    for (per_host, expected) in [(true, None), (false, Some(RetryError::Throttled))] {
+        let policy =
+            policy(at_once().throttle(Throttle::builder().max_concurrent(1).build().unwrap())).per_host(per_host);
+        let (hung, healthy) = (Scripted::new(&["hang"]), Scripted::new(&["200"]));
+        tokio::select! {
+            biased;
+            _ = hung.send(&policy, "GET") => unreachable!(),
+            sent = healthy.send(&policy, "GET http://other.test/") => assert_eq!(runtime_error(sent), expected),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_host_leaves_the_others_alone_however_the_policy_is_built() {
+    let policy = policy(at_once().circuit_breaker(CircuitBreaker::default()));
+    let (dead, healthy) = (Scripted::new(&["503"]), Scripted::new(&["200"]));
+    dead.send(&policy, "GET").await.unwrap();
+    assert_eq!(runtime_error(dead.send(&policy, "GET").await), Some(RetryError::CircuitOpen));
+    assert_eq!(healthy.send(&policy, "GET http://other.test/").await.unwrap().status(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeout_cuts_an_attempt_that_hangs() {
+    let (service, began) = (Scripted::new(&["503", "hang"]), Instant::now());
+    let sent = service.send(&policy(at_once().timeout(ms(2000))), "GET").await;
+    assert_eq!(
+        (runtime_error(sent), began.elapsed(), service.count()),
+        (Some(RetryError::AttemptTimedOut), ms(2000), 2)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_misses_its_turn_ends_with_its_last_response() {
+    let policy = policy(HttpRetry::template_builder().timeout(ms(10_000)));
+    let (down, limited) = (Scripted::new(&["503"]), Scripted::new(&["429|retry-after: 60"]));
+    let (response, _) = tokio::join!(biased; down.send(&policy, "GET"), limited.send(&policy, "GET"));
+    assert_eq!(response.unwrap().collect().await.unwrap().to_bytes(), "answer 1");
+}

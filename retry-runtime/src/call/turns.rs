@@ -1,0 +1,67 @@
+//! A call's turns at its throttle: the wait before each attempt, and what the throttle learns from it.
+
+use core::time::Duration;
+
+use super::{attempt::AttemptState, state::State, verdict::Verdict};
+use crate::{
+    error::RetryError,
+    platform,
+    throttle::{Place, Ticket},
+    time::Pause,
+};
+
+impl State<'_> {
+    /// The wait before the first attempt. A call that its breaker may refuse does not stand in line for that.
+    pub(super) fn wait_for_first_turn(&mut self) -> Pause {
+        if self.options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry()) {
+            return Pause::OVER;
+        }
+        self.wait_for_turn(Pause::OVER, Duration::ZERO)
+    }
+
+    /// Adds the wait in line to `pause`, which takes `duration`.
+    pub(super) fn wait_for_turn(&mut self, pause: Pause, duration: Duration) -> Pause {
+        let options = self.options;
+        let Some(throttle) = options.throttle else { return pause };
+        let patience = if options.is_blocking && !platform::CAN_BLOCK {
+            Duration::ZERO
+        } else {
+            self.time_left().unwrap_or_else(|| duration.saturating_add(options.longest_shared_pause()))
+        };
+        let ends = self.now().saturating_add(patience);
+        let ticket = self.ticket.get_or_insert_with(|| Ticket::new(throttle));
+        ticket.wait_after(pause, &self.context.clock, ends, options.stop)
+    }
+
+    /// Whether the latest wait in line has ended with no place.
+    pub(super) fn has_missed_turn(&self) -> bool {
+        self.ticket.as_ref().is_some_and(|ticket| !ticket.has_place())
+    }
+
+    /// The place for the attempt that is about to begin.
+    pub(super) fn take_place(&mut self) -> Result<Option<Place>, RetryError> {
+        match &self.ticket {
+            Some(ticket) => ticket.take_place().map(Some).ok_or(RetryError::Throttled),
+            // Only a breaker keeps a call with a throttle out of the line.
+            None => self.try_place().map_err(|_| RetryError::CircuitOpen),
+        }
+    }
+
+    /// A place that needs no wait, if the call needs one at all.
+    pub(super) fn try_place(&mut self) -> Result<Option<Place>, RetryError> {
+        let Some(throttle) = self.options.throttle else { return Ok(None) };
+        let now = self.now();
+        self.ticket.get_or_insert_with(|| Ticket::new(throttle)).try_place(now).map(Some).ok_or(RetryError::Throttled)
+    }
+
+    /// Frees the attempt's place, and passes on a wait that its service has asked of all callers.
+    pub(super) fn end_turn(&self, attempt: &mut AttemptState<'_>, verdict: &Verdict<'_>) {
+        let Some(place) = attempt.place.take() else { return };
+        let hint = match verdict {
+            Verdict::Succeeded => None,
+            Verdict::Rejected(hint) => *hint,
+            Verdict::Failed(failure) => failure.retry_after.filter(|_| !failure.is_in_progress),
+        };
+        place.end(self.now(), hint.filter(|hint| !hint.is_zero() && *hint <= self.options.longest_shared_pause()));
+    }
+}

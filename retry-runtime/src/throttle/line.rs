@@ -1,0 +1,205 @@
+//! The calls that wait at one throttle, and the places of those that it has let in.
+//!
+//! Nothing runs in the background. Whichever call looks at the line lets in all whose turn has come.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use super::pace::Pace;
+use crate::sync::lock;
+
+thread_local! {
+    /// The address of each line at which the attempts that this thread is inside have a place.
+    static INSIDE: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Line(Arc<Mutex<State>>);
+
+#[derive(Debug, Default)]
+struct State {
+    pace: Pace,
+    running: u32,
+    calls: u64,
+    waiting: BTreeMap<Rank, Waiter>,
+    /// Those that have been let in, and have yet to notice.
+    admitted: BTreeSet<Rank>,
+    /// They are woken, or dropped, once the lock is released.
+    to_wake: Vec<Waker>,
+}
+
+/// A call inside an attempt comes first, or it could wait behind one that waits for that attempt's place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    needs_place: bool,
+    number: u64,
+}
+
+#[derive(Debug, Default)]
+struct Waiter {
+    waker: Option<Waker>,
+    is_woken: bool,
+    was_held_up: bool,
+}
+
+impl Line {
+    /// The rank of a new call, which it keeps for all its attempts.
+    pub(super) fn next_rank(&self) -> Rank {
+        let is_inside = INSIDE.try_with(|inside| inside.borrow().contains(&self.address())) == Ok(true);
+        let number = self.change(|state| {
+            state.calls += 1;
+            state.calls
+        });
+        Rank { needs_place: !is_inside, number }
+    }
+
+    pub(super) fn join(&self, rank: Rank, max_concurrent: u32) -> InLine {
+        self.change(|state| state.waiting.insert(rank, Waiter::default()));
+        InLine { line: self.clone(), rank, max_concurrent }
+    }
+
+    pub(super) fn is_limiting(&self) -> bool {
+        lock(&self.0).pace.is_limiting()
+    }
+
+    fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = lock(&self.0);
+        let (result, to_wake) = (change(&mut state), mem::take(&mut state.to_wake));
+        drop(state);
+        to_wake.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+impl State {
+    fn admit_those_due(&mut self, now: Duration, max_concurrent: u32) {
+        let before = self.waiting.len();
+        while let Some(first) = self.waiting.first_entry() {
+            if now < self.pace.next_start() || (first.key().needs_place && self.running >= max_concurrent) {
+                break;
+            }
+            let (rank, waiter) = first.remove_entry();
+            self.pace.start_attempt(now, waiter.was_held_up);
+            self.running += u32::from(rank.needs_place);
+            self.admitted.insert(rank);
+            self.to_wake.extend(waiter.waker);
+        }
+        if self.waiting.len() < before {
+            self.wake_first();
+        }
+    }
+
+    /// The first in line keeps the time for all.
+    fn wake_first(&mut self) {
+        if let Some(first) = self.waiting.values_mut().next() {
+            first.is_woken = true;
+            self.to_wake.extend(first.waker.take());
+        }
+    }
+
+    fn free_place(&mut self, rank: Rank) {
+        self.running -= u32::from(rank.needs_place);
+        self.wake_first();
+    }
+}
+
+/// A call's stay in the line. Dropping it leaves the line.
+pub(super) struct InLine {
+    line: Line,
+    rank: Rank,
+    max_concurrent: u32,
+}
+
+/// Why a call is still in line.
+pub(super) struct NotYet {
+    pub(super) next_start: Duration,
+    pub(super) is_first: bool,
+}
+
+impl InLine {
+    pub(super) fn take_place(&self, now: Duration) -> Result<Place, NotYet> {
+        let pauses = self.line.change(|state| {
+            state.admit_those_due(now, self.max_concurrent);
+            if state.admitted.remove(&self.rank) {
+                return Ok(state.pace.pauses());
+            }
+            let next_start = state.pace.next_start();
+            if let Some(waiter) = state.waiting.get_mut(&self.rank) {
+                (waiter.is_woken, waiter.was_held_up) = (false, waiter.was_held_up || now < next_start);
+            }
+            Err(NotYet { next_start, is_first: state.waiting.keys().next() == Some(&self.rank) })
+        })?;
+        Ok(Place { line: self.line.clone(), rank: self.rank, pauses })
+    }
+
+    /// Ready when it is time to look at the line again.
+    pub(super) fn poll_woken(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut waker = Some(cx.waker().clone());
+        self.line.change(|state| match state.waiting.get_mut(&self.rank) {
+            Some(waiter) if !waiter.is_woken => {
+                mem::swap(&mut waiter.waker, &mut waker);
+                Poll::Pending
+            }
+            _ => Poll::Ready(()),
+        })
+    }
+}
+
+impl Drop for InLine {
+    fn drop(&mut self) {
+        let _dropped_after_the_lock = self.line.change(|state| {
+            if state.admitted.remove(&self.rank) {
+                state.free_place(self.rank);
+            }
+            let was_first = state.waiting.keys().next() == Some(&self.rank);
+            let waiter = state.waiting.remove(&self.rank);
+            if was_first {
+                state.wake_first();
+            }
+            waiter
+        });
+    }
+}
+
+/// The leave to make one attempt. Dropping it makes room for the next.
+pub(crate) struct Place {
+    line: Line,
+    rank: Rank,
+    pauses: u64,
+}
+
+impl Place {
+    /// Ends the attempt, whose service has asked all callers to wait for `hint`, if there is one.
+    pub(crate) fn end(self, now: Duration, hint: Option<Duration>) {
+        self.line.change(|state| match hint {
+            Some(hint) => state.pace.pause(now, hint, self.pauses),
+            None => state.pace.count_taken(),
+        });
+    }
+
+    /// Until [`Self::leave`], the calls that this thread makes through the same throttle share this place.
+    pub(crate) fn enter(&self) {
+        let _thread_is_ending = INSIDE.try_with(|inside| inside.borrow_mut().push(self.line.address()));
+    }
+
+    #[allow(clippy::unused_self, reason = "it is the other half of `enter`")]
+    pub(crate) fn leave(&self) {
+        let _thread_is_ending = INSIDE.try_with(|inside| inside.borrow_mut().pop());
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.line.change(|state| state.free_place(self.rank));
+    }
+}

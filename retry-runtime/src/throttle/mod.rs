@@ -1,0 +1,9 @@
+//! A pause that all callers of a service share, and a limit on their attempts at once.
+
+mod handle;
+mod line;
+mod pace;
+mod ticket;
+
+pub use self::handle::{Throttle, ThrottleBuilder};
+pub(crate) use self::{line::Place, ticket::Ticket};
