@@ -129,6 +129,7 @@ async fn a_call_that_has_run_ends_with_its_own_error() {
 }
 
 #[test]
+#[cfg_attr(default_build, ignore = "a parked thread does not move the stand-in for the clock")]
 fn sync_calls_wait_too() {
     let (throttle, clock) = (Throttle::default(), VirtualClock::new());
     clock.run(|| {
@@ -256,4 +257,13 @@ async fn a_hundred_thousand_waiting_calls_are_each_polled_a_few_times() {
 fn a_template_needs_a_conversion() {
     let error = RetryTemplate::builder().throttle(Throttle::default()).build().unwrap_err();
     assert!(error.to_string().contains("`throttle` can end a call with a `RetryError`"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_can_have_the_place_of_a_retry_that_was_stopped() {
+    let (throttle, stop) = (one_at_a_time(), StopSignal::new());
+    let template = RetryTemplate::for_errors::<Fault>().throttle(throttle.clone()).stop(stop.clone()).build().unwrap();
+    let call = template.call().recover_on_stop(true).before_retry(|_| stop.stop());
+    let waited = call.execute_async_or_recover(|_| async { Err(Fault::Busy) }, |_, _| wait_at(&throttle)).await;
+    assert_eq!(waited, Ok(ms(0)));
 }

@@ -91,6 +91,8 @@ impl State<'_> {
 
     fn note_reason(&mut self, reason: StopReason) {
         self.context.stop_reason = Some(reason);
+        // A fallback may need the place that the call has been given and will not use.
+        self.ticket = None;
         match reason {
             StopReason::InDoubt => self.unknown = Some(Unknown::InDoubt),
             StopReason::InProgress => self.unknown = self.unknown.max(Some(Unknown::InProgress)),
