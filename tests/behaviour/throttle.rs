@@ -267,3 +267,22 @@ async fn a_fallback_can_have_the_place_of_a_retry_that_was_stopped() {
     let waited = call.execute_async_or_recover(|_| async { Err(Fault::Busy) }, |_, _| wait_at(&throttle)).await;
     assert_eq!(waited, Ok(ms(0)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_attempt_starts_in_a_place_that_is_freed_as_the_timeout_ends() {
+    let (template, service) = (RetryTemplate::for_errors::<Fault>().throttle(one_at_a_time()), Flaky::failing(0));
+    let template = template.timeout(secs(5)).attempt_timeout(secs(5)).build().unwrap();
+    let (first, second) =
+        (template.execute_async(pending::<Result<(), _>>), template.execute_async(|| service.call_async()));
+    assert_eq!(tokio::join!(biased; first, second), (Err(RetryError::AttemptTimedOut.into()), Err(THROTTLED)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_long_pauses_do_not_shut_out_a_service_that_is_back() {
+    let throttle = Throttle::default();
+    for _ in 0..2 {
+        be_told_to_wait(&throttle, secs(59)).await.unwrap_err();
+        assert_eq!(wait_at(&throttle).await, Ok(secs(59)));
+    }
+    assert_eq!(wait_at(&throttle).await, Ok(secs(2)));
+}

@@ -63,6 +63,7 @@ pub struct Assessment<'e> {
     timed_out: bool,
     class: ErrorClass,
     may_have_run: bool,
+    least_wait: Option<Duration>,
     include: ListAnswer,
     exclude: ListAnswer,
     in_doubt: ListAnswer,
@@ -124,6 +125,7 @@ impl<'e> Assessment<'e> {
             timed_out,
             class: ErrorClass::Retryable,
             may_have_run: false,
+            least_wait: None,
             include: ListAnswer::INHERITED,
             exclude: ListAnswer::INHERITED,
             in_doubt: ListAnswer::INHERITED,
@@ -174,6 +176,11 @@ impl<'e> Assessment<'e> {
         Self { may_have_run, ..self }
     }
 
+    #[inline]
+    pub(crate) fn least_wait(self, least_wait: Option<Duration>) -> Self {
+        Self { least_wait, ..self }
+    }
+
     /// `when` tests only the body's errors, so an attempt that timed out passes.
     #[inline]
     pub fn when<E>(self, subject: Subject<'_, E>, test: impl FnOnce(&E) -> bool) -> Self {
@@ -209,7 +216,7 @@ impl<'e> Assessment<'e> {
         } else {
             self.trip_on.matches.filter(|_| !self.trip_on.inherits).map(|_| false)
         };
-        let retry_after = self.retry_after.flatten();
+        let retry_after = self.retry_after.flatten().max(self.least_wait);
         let mut failure = Failure {
             text,
             view,

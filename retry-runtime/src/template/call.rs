@@ -145,6 +145,13 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         self
     }
 
+    /// Reads the shortest wait that the server asks for from an error. The template's `retry_after` holds if that is longer.
+    /// It pauses the throttle even if this error is not retried.
+    pub fn retry_after(mut self, hint: impl Fn(&E) -> Option<Duration> + Send + Sync + 'a) -> Self {
+        self.hooks.least_wait = Some(Box::new(hint));
+        self
+    }
+
     /// Makes one attempt, and counts it under `key` in the template. `map_error`, often `E::from`,
     /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt, and the [`RetryError::InProgress`] of
     /// a call that comes while that is running.

@@ -33,6 +33,7 @@ pub(super) struct CallHooks<'a, T, E> {
     /// Set if the template's `in_doubt` is taken back.
     pub(super) drops_in_doubt: bool,
     pub(super) may_have_run: Option<Callback<'a, E, bool>>,
+    pub(super) least_wait: Option<Callback<'a, E, Option<Duration>>>,
     pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
     pub(super) conversions: Conversions<'a, E>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
@@ -48,6 +49,7 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             in_doubt: None,
             drops_in_doubt: false,
             may_have_run: None,
+            least_wait: None,
             classify: None,
             conversions: Conversions {
                 of_breaker: None,
@@ -96,7 +98,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         if let Some(test) = &self.may_have_run {
             assessment = assessment.may_have_run(subject.timed_out() || test(error));
         }
-        template.verdict(assessment, subject)
+        template.verdict(assessment.least_wait(self.least_wait.as_ref().and_then(|hint| hint(error))), subject)
     }
 
     /// The error for an `in_doubt` of this call's that could miss an error, if there is a way to make one. Without that,

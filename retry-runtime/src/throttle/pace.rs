@@ -7,6 +7,8 @@ use std::time::Duration;
 
 /// Attempts each second after a pause, if nothing more is known.
 const FIRST_RATE: f64 = 10.0;
+/// Two long pauses of a service that was only down must not shut callers out once it is back.
+const LOWEST_RATE: f64 = 0.5;
 /// The share of a limit at which the rate starts again.
 const MARGIN: f64 = 0.9;
 /// The rate stays near a limit for eight times the pause, within these bounds, and gains half in that time.
@@ -79,7 +81,7 @@ impl Pace {
         self.taken = self.taken.saturating_add(1);
         let is_steady = matches!(self.phase, Phase::Steady { lasts, .. } if self.span < lasts);
         if let Some(rate) = self.rate().filter(|_| !is_steady) {
-            self.phase = Phase::Rising { rate: rate + rate.min(1.0) };
+            self.phase = Phase::Rising { rate: rate + 1.0 };
         }
     }
 
@@ -100,7 +102,10 @@ impl Pace {
     fn resume(&mut self, hint: Duration, was_paced: bool) {
         let rate = f64::from(self.taken) / self.span.max(hint).as_secs_f64();
         self.enter(if was_paced && self.taken > 0 {
-            Phase::Steady { base: MARGIN * rate, lasts: hint.saturating_mul(8).clamp(STEADY_FOR.0, STEADY_FOR.1) }
+            Phase::Steady {
+                base: (MARGIN * rate).max(LOWEST_RATE),
+                lasts: hint.saturating_mul(8).clamp(STEADY_FOR.0, STEADY_FOR.1),
+            }
         } else {
             Phase::Rising { rate: rate.max(FIRST_RATE) }
         });

@@ -77,6 +77,9 @@ impl Ticket {
                 None => sleep_unless(clock, nap, woken).await,
             }
             now = clock.now();
+            if now >= ends {
+                return None;
+            }
         }
     }
 }

@@ -10,10 +10,13 @@ use std::{
 
 use bytes::Bytes;
 use http_body::Body as _;
-use http_body_util::{BodyExt, Full};
+use http_body_util::Full;
 
-use super::{failure::Failure, message::Response};
-use crate::body::{Body, BoxError, lock};
+use super::{
+    failure::Failure,
+    message::{Response, failing},
+};
+use crate::body::{Body, lock};
 
 /// The most bytes of a failed response's body that are kept through a wait.
 const KEPT_BYTES: usize = 64 * 1024;
@@ -75,9 +78,9 @@ fn what_has_come(mut body: Body) -> Body {
                 kept.extend_from_slice(&frame.into_data().unwrap_or_default());
             }
             _ => {
-                let why =
-                    BoxError::from("the body was dropped to free its connection, for a retry that then did not follow");
-                return Body::new(Body::default().with_trailers(std::future::ready(Some(Err(why)))));
+                return failing(
+                    "the body was dropped to free its connection, for a retry that then did not follow".into(),
+                );
             }
         }
     }

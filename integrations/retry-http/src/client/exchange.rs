@@ -203,7 +203,7 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
         options: CallOptions,
     ) -> RetryCall<'a, T, Failure, Kind> {
         let label = label(self.head.method(), self.is_grpc, self.head.authority());
-        let mut call = call.default_label(label).throttle(self.throttle(), Failure::from);
+        let mut call = call.default_label(label).throttle(self.throttle(), Failure::from).retry_after(Failure::pause);
         if !self.rules().is_safe {
             // The class says which failures are in doubt. This adds an attempt that is dropped.
             call = call.in_doubt(Matcher::from_fn(|_| false));

@@ -5,6 +5,7 @@ use std::{
     error::Error,
     fmt, mem,
     sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::Duration,
 };
 
 use http::StatusCode;
@@ -36,6 +37,8 @@ struct Parts {
     what: Arc<What>,
     /// It is `None` for an error of the runtime or of a hook.
     class: Option<ErrorClass>,
+    /// The wait that the server asks of all requests, whether or not this one is retried.
+    pause: Option<Duration>,
     /// Why it is not retried, where the log's `reason` does not say enough.
     remark: OnceLock<&'static str>,
 }
@@ -71,11 +74,25 @@ impl Failure {
     }
 
     fn new(what: What, class: Option<ErrorClass>) -> Self {
-        Self(Box::new(Parts { what: Arc::new(what), class, remark: OnceLock::new() }))
+        Self(Box::new(Parts { what: Arc::new(what), class, pause: None, remark: OnceLock::new() }))
+    }
+
+    pub(super) fn with_pause(mut self, pause: Option<Duration>) -> Self {
+        self.0.pause = pause;
+        self
+    }
+
+    pub(super) fn pause(&self) -> Option<Duration> {
+        self.0.pause
     }
 
     pub(super) fn share(&self) -> Self {
-        Self(Box::new(Parts { what: Arc::clone(&self.0.what), class: self.0.class, remark: OnceLock::new() }))
+        Self(Box::new(Parts {
+            what: Arc::clone(&self.0.what),
+            class: self.0.class,
+            pause: None,
+            remark: OnceLock::new(),
+        }))
     }
 
     pub(super) fn map_response<R: Any + Send>(&self, map: impl FnOnce(R) -> R) {

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::{
-    HeaderMap,
+    HeaderMap, StatusCode,
     header::{DATE, RETRY_AFTER},
 };
 use retry_runtime::parse_retry_after;
@@ -18,14 +18,19 @@ pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
     text(headers, SHOULD_RETRY).or_else(|| text(headers, "stripe-should-retry"))?.to_ascii_lowercase().parse().ok()
 }
 
-/// The wait that the server asks for. `retry-after-ms` comes first, since it is the more exact.
-pub(super) fn least_wait(headers: &HeaderMap) -> Option<Duration> {
+pub(super) fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
+    let may_be_rate_limit = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN);
+    retry_after(headers).or_else(|| until_quota_resets(headers).filter(|_| may_be_rate_limit))
+}
+
+/// `retry-after-ms` comes first, since it is the more exact.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let in_millis = seconds(headers, "retry-after-ms").map(|wait| wait / 1000);
     in_millis.or_else(|| parse_retry_after(text(headers, RETRY_AFTER)?))
 }
 
 /// The wait until a quota that is used up starts again. Servers give that as a wait, or as a date in seconds or milliseconds.
-pub(super) fn until_quota_resets(headers: &HeaderMap) -> Option<Duration> {
+fn until_quota_resets(headers: &HeaderMap) -> Option<Duration> {
     let is_used_up = seconds(headers, "x-ratelimit-remaining")?.is_zero();
     let reset = seconds(headers, "x-ratelimit-reset").filter(|_| is_used_up)?;
     if reset < SMALLEST_DATE {

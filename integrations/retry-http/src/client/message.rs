@@ -1,8 +1,12 @@
 //! Requests and responses, whether they are reqwest's or the `http` crate's.
 
 use http::{Extensions, HeaderMap, HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
+use http_body_util::BodyExt;
 
-use crate::{body::Body, names::IDEMPOTENCY_KEY};
+use crate::{
+    body::{Body, BoxError},
+    names::IDEMPOTENCY_KEY,
+};
 
 /// Marks one request as safe to repeat, whatever its method. Put it in the request's extensions.
 ///
@@ -122,6 +126,10 @@ pub(super) trait Response<H>: Send + 'static {
     fn redirected_to(&self, request: &H) -> Option<&str>;
     fn into_body(self) -> Body;
     fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self;
+}
+
+pub(super) fn failing(error: BoxError) -> Body {
+    Body::new(Body::default().with_trailers(std::future::ready(Some(Err(error)))))
 }
 
 /// A header's value, if it is text.

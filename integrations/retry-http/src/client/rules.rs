@@ -8,7 +8,7 @@ use retry_runtime::ErrorClass;
 use super::{
     failure::Failure,
     grpc::{self, Pushback},
-    hints::{least_wait, should_retry, until_quota_resets},
+    hints::{should_retry, wait_asked_for},
     message::Response,
 };
 use crate::{
@@ -62,10 +62,10 @@ impl Rules<'_> {
                 self.class_of_status(status, headers, self.hides_redirects || response.redirected_to(request).is_some())
             }
         };
-        match class {
-            Some(class) => Err(Failure::of_response(response, status, grpc_code, class)),
-            None => Ok(response),
-        }
+        let Some(class) = class else { return Ok(response) };
+        let pause =
+            wait_asked_for(status, headers).filter(|_| self.grpc_codes.is_none() && status != StatusCode::CONFLICT);
+        Err(Failure::of_response(response, status, grpc_code, class).with_pause(pause))
     }
 
     pub(super) fn failure(self, error: BoxError) -> Failure {
@@ -91,9 +91,10 @@ impl Rules<'_> {
     }
 
     fn class_of_status(self, status: StatusCode, headers: &HeaderMap, was_redirected: bool) -> Option<ErrorClass> {
-        let may_be_rate_limit = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN);
-        let hint = least_wait(headers).or_else(|| until_quota_resets(headers).filter(|_| may_be_rate_limit));
-        let retry = hint.map_or(ErrorClass::Retryable, ErrorClass::RetryAfter);
+        let hint = wait_asked_for(status, headers);
+        let class_of_hint =
+            if status == StatusCode::CONFLICT { ErrorClass::InProgress } else { ErrorClass::RetryAfter };
+        let retry = hint.map_or(ErrorClass::Retryable, class_of_hint);
         // After a redirect, the answer says nothing of what the first request has done.
         let retry_unless_redirected = if was_redirected { self.if_safe(retry) } else { retry };
         let is_keyed = self.has_key && self.is_safe;

@@ -10,7 +10,7 @@ use retry_runtime::RetryError;
 
 use super::{
     exchange::{Exchange, Sender},
-    message::{BareHead, Head, Response},
+    message::{BareHead, Head, Response, failing},
     policy::HttpRetry,
     request_body::Copies,
     resume::Resumable,
@@ -46,7 +46,7 @@ pub trait SendRetrying: Sealed {
     ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static;
 
     /// As [`send_retrying`](Self::send_retrying), but each attempt reads the whole body. So a reply that breaks off is retried
-    /// as a lost one is, and reading the response that you get cannot fail on the network.
+    /// as a lost one is, and reading a response with a status under 400 cannot fail on the network.
     ///
     /// # Errors
     ///
@@ -100,7 +100,14 @@ impl SendRetrying for RequestBuilder {
 
 async fn read_whole(mut response: reqwest::Response, limit: usize) -> Result<reqwest::Response, BoxError> {
     let mut whole = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
+    loop {
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => break,
+            // The head of a failure says more than the break does, such as how long to wait.
+            Err(error) if response.status().as_u16() >= 400 => return Ok(response.map_body(|_| failing(error.into()))),
+            Err(error) => return Err(error.into()),
+        };
         if chunk.len() > limit - whole.len() {
             return Err(Error::TooLarge { limit }.into());
         }

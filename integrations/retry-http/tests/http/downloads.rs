@@ -343,3 +343,12 @@ async fn a_fetch_is_retried_whole_if_that_is_safe_and_has_a_limit() {
     assert!(matches!(fetch("POST", HttpRetry::default()).await, (Err(Error::Reqwest(_)), 1)));
     assert!(matches!(fetch("GET", policy(at_once()).fetch_limit(9)).await, (Err(Error::TooLarge { limit: 9 }), 2)));
 }
+
+#[tokio::test]
+async fn a_fetch_goes_by_the_head_of_a_failure_whose_body_breaks_off() {
+    let server = RawServer::start([Reply::raw("429|retry-after: 3600|content-length: 9", "slow")]).await;
+    let response =
+        reqwest_client().build().unwrap().get(&server.url).fetch_retrying(&HttpRetry::default()).await.unwrap();
+    assert_eq!((response.status().as_u16(), server.count()), (429, 1));
+    assert!(response.text().await.is_err());
+}

@@ -123,3 +123,27 @@ async fn a_request_that_misses_its_turn_ends_with_its_last_response() {
     let (response, _) = tokio::join!(biased; down.send(&policy, "GET"), limited.send(&policy, "GET"));
     assert_eq!(response.unwrap().collect().await.unwrap().to_bytes(), "answer 1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hint_pauses_the_others_even_if_its_own_request_is_not_retried() {
+    for (answer, wait) in [("503", 5000), ("429|x-should-retry: false", 5000), ("409|x-should-retry: true", 0)] {
+        let (policy, service) =
+            (policy(at_once().max_attempts(1)), Scripted::new(&[&format!("{answer}|retry-after: 5"), "200"]));
+        service.send(&policy, "POST").await.unwrap();
+        service.send(&policy, "GET").await.unwrap();
+        assert_eq!(service.times(), [0, wait], "{answer}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_holds_nothing_of_the_service_below() {
+    let inner = service_fn(|request: http::Request<String>| async move {
+        let status = if request.uri().host() == Some("shop.test") { 429 } else { 200 };
+        Response::builder().status(status).header("retry-after", 30).body(String::new())
+    });
+    let service = policy(at_once().max_attempts(1)).layer().layer(tower::limit::ConcurrencyLimit::new(inner, 1));
+    let (send, began) = (|line| service.clone().oneshot(request(line)), Instant::now());
+    send("GET").await.unwrap();
+    let other = async { send("GET http://other.test/").await.map(|_| began.elapsed()) };
+    assert_eq!(tokio::join!(biased; send("GET"), other).1.unwrap(), ms(0));
+}

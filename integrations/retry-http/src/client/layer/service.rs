@@ -1,9 +1,14 @@
 //! The layer and its service.
 
 use std::{
+    future::poll_fn,
     marker::PhantomData,
     mem,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    pin::pin,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     task::{Context, Poll},
 };
 
@@ -13,7 +18,7 @@ use tower::{Layer, Service, ServiceExt, util::Either};
 
 use super::{body::ResponseBody, future::ResponseFuture};
 use crate::{
-    body::{Body, BoxError},
+    body::{Body, BoxError, lock},
     client::{
         exchange::{Exchange, Sender},
         message::marked_safety,
@@ -97,14 +102,14 @@ where
         let exchange = Exchange::new(&self.policy, request.map(drop), bodies, sender);
 
         // The first attempt gets the service that has been made ready, with whatever that has reserved.
-        let spare = self.inner.clone();
-        let (mut service, mut is_ready) = (mem::replace(&mut self.inner, spare), true);
+        let (spare, service) = (self.inner.clone(), self.inner.clone());
+        let ready = Arc::new(Mutex::new(Some(mem::replace(&mut self.inner, spare))));
+        let reserved = Arc::clone(&ready);
         let mut transport = move |head: Request<()>, body| {
-            let request = head.map(|()| body);
-            let sending = if mem::take(&mut is_ready) {
-                Either::Left(service.call(request))
-            } else {
-                Either::Right(Box::pin(service.clone().oneshot(request)))
+            let (request, ready) = (head.map(|()| body), lock(&ready).take());
+            let sending = match ready {
+                Some(mut ready) => Either::Left(ready.call(request)),
+                None => Either::Right(Box::pin(service.clone().oneshot(request))),
             };
             async move {
                 let sent = match sending {
@@ -115,7 +120,16 @@ where
             }
         };
         let call = Box::pin(async move {
-            let response = exchange.send(&mut transport).await;
+            let response = {
+                let mut sending = pin!(exchange.send(&mut transport));
+                poll_fn(|cx| {
+                    let polled = sending.as_mut().poll(cx);
+                    // A request that waits for its turn must not hold what those ahead of it need.
+                    *lock(&reserved) = None;
+                    polled
+                })
+                .await
+            };
             #[cfg(feature = "grpc")]
             let response = response.map_err(|error| if exchange.is_grpc { as_status(error) } else { error });
             let (response, resumption) = response?;
