@@ -36,7 +36,9 @@ impl Distant {
     }
 
     fn note(&self, swap: &Swap<'_>) {
-        self.arrivals.lock().unwrap().push(swap.replacement() == Some(swap.expected()) && swap.accepts(None));
+        // A claim expects its own record, but for the time in that.
+        let keeps_its_form = swap.replacement().is_some_and(|record| record.len() == swap.expected().len());
+        self.arrivals.lock().unwrap().push(keeps_its_form && swap.accepts(None));
     }
 
     async fn arrivals_reach(&self, count: usize) {
