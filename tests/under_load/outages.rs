@@ -139,7 +139,10 @@ fn flush_tells_of_saves_that_outlast_their_lease() {
         server.kill();
         assert_eq!(running.finish().await, []);
         let error = store.flush().unwrap_err();
-        assert_eq!(error.to_string(), "10 of the pending saves had to be given up, so those keys can run again");
+        assert_eq!(
+            error.to_string(),
+            "10 of the pending saves had to be given up, so those keys are in doubt or can run again"
+        );
         assert_eq!(store.flush(), Ok(()), "nothing is pending any more");
     });
 }
