@@ -22,23 +22,21 @@ const KEYS: usize = 10_000;
 /// After the pause they are let in gradually, oldest first, at a pace that is learned from what the service takes.
 ///
 /// ```
-/// use retry_runtime::{RetryError, Throttle, retryable};
-/// use std::{sync::LazyLock, time::Duration};
+/// use retry_runtime::{Throttle, retryable};
+/// use std::{io, sync::LazyLock, time::Duration};
 ///
-/// #[derive(Debug, thiserror::Error)]
-/// enum ApiError {
-///     #[error("slow down")]
-///     SlowDown(Duration),
-///     #[error("{0}")]
-///     Retry(#[from] RetryError),
+/// static DATABASE: LazyLock<Throttle> = LazyLock::new(Throttle::default);
+///
+/// fn wait(error: &io::Error) -> Option<Duration> {
+///     (error.kind() == io::ErrorKind::ResourceBusy).then_some(Duration::from_secs(1))
 /// }
 ///
-/// static API: LazyLock<Throttle> = LazyLock::new(Throttle::default);
-///
-/// #[retryable(throttle = API, retry_after = |error| if let ApiError::SlowDown(wait) = error { Some(*wait) } else { None })]
-/// async fn price(item: u32) -> Result<u32, ApiError> {
+/// #[retryable(throttle = DATABASE, retry_after = wait)]
+/// fn price(item: u32) -> io::Result<u32> {
 ///     Ok(item * 100)
 /// }
+///
+/// assert_eq!(price(2).unwrap(), 200);
 /// ```
 #[derive(Clone, Debug)]
 pub struct Throttle {
