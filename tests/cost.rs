@@ -175,3 +175,24 @@ fn a_future_has_no_room_for_a_result_beside_its_running_body() {
     let size = size_of_val(&large(&RetryTemplate::default()));
     assert!((LARGE..2 * LARGE).contains(&size), "{size}");
 }
+
+#[test]
+fn calls_that_wait_at_a_throttle_take_memory_in_proportion() {
+    #[retryable(throttle = throttle)]
+    async fn hang(throttle: &retry_runtime::Throttle) -> Outcome {
+        std::future::pending().await
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let _entered = runtime.enter();
+    let [few, many] = [1000_u64, 100_000].map(|count| {
+        let throttle = retry_runtime::Throttle::builder().max_concurrent(1).build().unwrap();
+        let used = measure(|| {
+            let mut calls: Vec<_> = (0..count).map(|_| Box::pin(hang(&throttle))).collect();
+            assert!(
+                calls.iter_mut().all(|call| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending())
+            );
+        });
+        used.bytes_max / count
+    });
+    assert!(many <= few + few / 4 && many < 2000, "{few} and {many} bytes for each call");
+}

@@ -13,7 +13,7 @@ type Cause = dyn Error + 'static;
 ///
 /// It takes any error with reqwest's, hyper's or `io`'s among its causes, `anyhow::Error` and `Box<dyn Error>` included.
 /// A bad certificate, URL or redirect is not transient, and neither is an `io::Error` such as `NotFound`. It
-/// reads reqwest's timeouts and statuses under the `reqwest` feature, and tonic's `Unavailable` under `grpc`.
+/// reads reqwest's timeouts and statuses under the `reqwest` feature, ureq's under `ureq`, and tonic's `Unavailable` under `grpc`.
 ///
 /// **It cannot see into a variant with `#[error(transparent)]`,** which hides reqwest's error, and so is false for a
 /// status or a timeout there. Give the variant a message of its own, or match on it and pass in the error that it holds.
@@ -33,7 +33,7 @@ pub fn is_transient<Shape>(error: &(impl AsError<Shape> + ?Sized)) -> bool {
     is_transient_cause(error.error_with_causes())
 }
 
-#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[cfg(any(feature = "reqwest", feature = "tower", feature = "ureq"))]
 pub(crate) fn is_transient_status(status: http::StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429) || (status.is_server_error() && !matches!(status.as_u16(), 501 | 505 | 511))
 }
@@ -54,6 +54,10 @@ fn hidden_in(error: &Cause) -> Option<&Cause> {
     if let Some(inner) = error.downcast_ref().and_then(h2::Error::get_io) {
         return Some(inner);
     }
+    #[cfg(feature = "ureq")]
+    if let Some(ureq::Error::Io(inner)) = error.downcast_ref() {
+        return Some(inner);
+    }
     Some(error.downcast_ref::<io::Error>()?.get_ref()?)
 }
 
@@ -71,6 +75,16 @@ fn speaks_for_retry(cause: &Cause, is_connecting: bool) -> Option<bool> {
             Some(status) => Some(is_transient_status(status)),
             None if error.is_builder() || error.is_redirect() => Some(false),
             None => (error.is_timeout() || error.is_dns()).then_some(true),
+        };
+    }
+    #[cfg(feature = "ureq")]
+    if let Some(error) = cause.downcast_ref::<ureq::Error>() {
+        use ureq::Error::{ConnectionFailed, HostNotFound, Io, StatusCode, Timeout};
+        return match error {
+            StatusCode(status) => Some(http::StatusCode::from_u16(*status).is_ok_and(is_transient_status)),
+            // ureq passes on std's error for a failed lookup, which has no kind of its own.
+            Io(error) => error.to_string().starts_with("failed to lookup address").then_some(true),
+            other => Some(matches!(other, Timeout(_) | HostNotFound | ConnectionFailed)),
         };
     }
     #[cfg(feature = "tower")]
@@ -96,6 +110,17 @@ fn speaks_for_retry(cause: &Cause, is_connecting: bool) -> Option<bool> {
     }
     let is_timeout = matches!(cause.downcast_ref(), Some(RetryError::AttemptTimedOut));
     (is_timeout || cause.is::<tokio::time::error::Elapsed>()).then_some(true)
+}
+
+/// Whether one of reqwest's own timers has ended the request, and not the system's.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[cfg_attr(not(feature = "reqwest"), allow(unused_variables))]
+pub(crate) fn is_timeout_of_reqwest(error: &Cause) -> bool {
+    #[cfg(feature = "reqwest")]
+    return error.downcast_ref().is_some_and(reqwest::Error::is_timeout)
+        && !chain(error).any(Cause::is::<hyper::Error>);
+    #[cfg(not(feature = "reqwest"))]
+    false
 }
 
 /// Whether a proxy has not opened the tunnel, for any reason but a password. hyper-util does not export that error's type.

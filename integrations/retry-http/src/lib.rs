@@ -18,6 +18,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `reqwest` | `SendRetrying`, for reqwest's `RequestBuilder` |
+//! | `blocking` | the same in `blocking`, for `reqwest::blocking` |
+//! | `ureq` | ureq's errors to `is_transient` |
 //! | `reqwest-middleware` | `HttpRetry` as a `Middleware` |
 //! | `tower` | `HttpRetry::layer`, for hyper's client and other services |
 //! | `grpc` | the same for tonic's `Channel`, and `HttpRetry::grpc_methods` |
@@ -39,6 +41,8 @@ mod server;
 #[cfg(feature = "server")]
 pub use crate::body::Body;
 pub use crate::causes::is_transient;
+#[cfg(feature = "blocking")]
+pub use crate::client::blocking;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub use crate::client::{Attempts, Failure, HttpRetry, Idempotent, NotIdempotent};
 #[cfg(feature = "reqwest")]

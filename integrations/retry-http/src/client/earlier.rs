@@ -29,15 +29,21 @@ pub(super) struct Earlier {
     /// The latest failure of a write that may have had its effect all the same.
     may_have_run: Mutex<Option<Failure>>,
     has_used_free_resend: AtomicBool,
+    has_been_resent_by_client: AtomicBool,
 }
 
 impl Earlier {
     pub(super) fn new<H, R: Response<H>>() -> Self {
+        Self::releasing(|failure| failure.map_response(|response: R| response.map_body(what_has_come)))
+    }
+
+    pub(super) fn releasing(release: fn(&Failure)) -> Self {
         Self {
             unreleased: Mutex::default(),
-            release: |failure| failure.map_response(|response: R| response.map_body(what_has_come)),
+            release,
             may_have_run: Mutex::default(),
             has_used_free_resend: AtomicBool::new(false),
+            has_been_resent_by_client: AtomicBool::new(false),
         }
     }
 
@@ -65,6 +71,16 @@ impl Earlier {
     /// A request that never left is sent again at once, and not counted, but only one time.
     pub(super) fn take_free_resend(&self) -> bool {
         !self.has_used_free_resend.swap(true, Relaxed)
+    }
+
+    /// The client's own tries count as the free one. Later attempts give it a stream, which it can send only once.
+    pub(super) fn note_resent_by_client(&self) {
+        self.has_used_free_resend.store(true, Relaxed);
+        self.has_been_resent_by_client.store(true, Relaxed);
+    }
+
+    pub(super) fn has_been_resent_by_client(&self) -> bool {
+        self.has_been_resent_by_client.load(Relaxed)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Requests and responses, whether they are reqwest's or the `http` crate's.
 
+use std::time::Duration;
+
 use http::{Extensions, HeaderMap, HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
 
@@ -29,7 +31,7 @@ use crate::{
 pub struct Idempotent;
 
 /// Marks one request as not safe to repeat, whatever its method and its other marks, such as a GET that sends an email. Put it in
-/// the request's extensions, for the tower layer or the middleware.
+/// the request's extensions.
 ///
 /// ```
 /// use retry_http::{Attempts, HttpRetry, NotIdempotent};
@@ -48,7 +50,6 @@ pub struct Idempotent;
 pub struct NotIdempotent;
 
 /// Whether a request is safe to repeat, if its extensions say.
-#[cfg(any(feature = "reqwest-middleware", feature = "tower"))]
 pub(super) fn marked_safety(extensions: &Extensions) -> Option<bool> {
     extensions.get::<NotIdempotent>().map(|_| false).or_else(|| extensions.get::<Idempotent>().map(|_| true))
 }
@@ -116,14 +117,23 @@ pub(super) trait Head {
 /// A request whose body has been taken, so that each attempt can have a copy.
 pub(super) trait BareHead: Head + Send + Sync {
     fn duplicate(&self) -> Self;
+
+    /// The time that its client gives the whole request and response, if the request itself says.
+    fn time_limit(&mut self) -> Option<&mut Duration> {
+        None
+    }
 }
 
-pub(super) trait Response<H>: Send + 'static {
+/// What a response has before its body.
+pub(super) trait ResponseHead<H>: Send + 'static {
     fn status(&self) -> StatusCode;
     fn headers(&self) -> &HeaderMap;
     fn extensions_mut(&mut self) -> &mut Extensions;
     /// The URL that has answered, if the client has followed a redirect from `request`.
     fn redirected_to(&self, request: &H) -> Option<&str>;
+}
+
+pub(super) trait Response<H>: ResponseHead<H> {
     fn into_body(self) -> Body;
     fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self;
 }

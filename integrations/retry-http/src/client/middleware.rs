@@ -6,7 +6,6 @@ use http::Extensions;
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::{
-    exchange::Sender,
     message::marked_safety,
     policy::HttpRetry,
     send_retrying::{exchange, with_body},
@@ -23,8 +22,7 @@ impl Middleware for HttpRetry {
         extensions: &'extensions mut Extensions,
         next: Next<'next>,
     ) -> Pin<Box<dyn Future<Output = Result<reqwest::Response, Error>> + Send + 'f>> {
-        let sender = Sender { marked_safety: marked_safety(extensions), ..Sender::default() };
-        let exchange = exchange(self, request, sender);
+        let exchange = exchange(self, request, marked_safety(extensions));
         Box::pin(async move {
             // Hedges run at once, so each attempt works on a copy, and hands that back when it ends.
             let shared = Mutex::new(extensions);

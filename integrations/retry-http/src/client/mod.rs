@@ -13,12 +13,15 @@ mod rules;
 mod earlier;
 mod exchange;
 mod kinds;
+mod outgoing;
 mod policy;
 mod replay;
 mod request_body;
 mod resume;
 
 // The ways in.
+#[cfg(feature = "blocking")]
+pub mod blocking;
 #[cfg(feature = "tower")]
 mod layer;
 #[cfg(feature = "reqwest-middleware")]

@@ -51,7 +51,7 @@ pub(super) fn host_in(authority: &str) -> Cow<'_, str> {
     }
 }
 
-pub(super) fn label(method: &Method, is_grpc: bool, authority: Option<&str>) -> String {
+pub(super) fn label(method: &Method, is_grpc: bool, host: Option<&str>) -> String {
     // A proxy's peer can make up any number of methods, and each label is a series of metrics.
     let is_standard = method.is_idempotent() || matches!(*method, Method::POST | Method::PATCH | Method::CONNECT);
     let method = match method.as_str() {
@@ -59,5 +59,5 @@ pub(super) fn label(method: &Method, is_grpc: bool, authority: Option<&str>) -> 
         name if is_standard => name,
         _ => "OTHER",
     };
-    authority.map_or_else(|| method.to_owned(), |authority| [method, " ", &host_in(authority)].concat())
+    host.map_or_else(|| method.to_owned(), |host| [method, " ", host].concat())
 }

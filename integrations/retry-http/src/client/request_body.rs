@@ -29,6 +29,16 @@ pub trait RequestBody: http_body::Body + Sized + Send + 'static {
     fn empty() -> Self;
     #[doc(hidden)]
     fn into_copies(self, replay_limit: usize) -> Copies<Self>;
+
+    /// Whether its client sends a body in memory again by itself, when an HTTP/2 server refuses the stream.
+    #[doc(hidden)]
+    const IS_RESENT_BY_CLIENT: bool = false;
+    /// The same contents, in a form that its client cannot copy.
+    #[doc(hidden)]
+    #[must_use]
+    fn into_stream(self) -> Self {
+        self
+    }
 }
 
 /// The contents of a body, and the function that makes one of them.
@@ -104,6 +114,21 @@ request_bodies! {
     tonic::body::Body => |body, limit| streamed(body, limit, Self::new);
     #[cfg(feature = "server")]
     axum_core::body::Body => |body, limit| streamed(body, limit, Self::new);
-    #[cfg(feature = "reqwest")]
-    reqwest::Body => |body, limit| if body.as_bytes().is_some() { in_memory(body) } else { streamed(body, limit, Self::wrap) };
+}
+
+#[cfg(feature = "reqwest")]
+impl RequestBody for reqwest::Body {
+    const IS_RESENT_BY_CLIENT: bool = true;
+
+    fn empty() -> Self {
+        Self::default()
+    }
+
+    fn into_copies(self, replay_limit: usize) -> Copies<Self> {
+        if self.as_bytes().is_some() { in_memory(self) } else { streamed(self, replay_limit, Self::wrap) }
+    }
+
+    fn into_stream(self) -> Self {
+        Self::wrap(self)
+    }
 }

@@ -16,21 +16,24 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use retry_runtime::{ErrorClass, RetryContext};
+use tokio::time::Instant;
 
 use super::{
     earlier::Earlier,
-    exchange::{CallOptions, Exchange, Resumption},
+    exchange::{Exchange, Resumption},
     failure::Failure,
     message::{BareHead, Response},
+    outgoing::CallOptions,
     ranges::Download,
     request_body::RequestBody,
 };
 use crate::{
     body::{Body, BoxError, BoxFuture, PolledFrame},
-    causes::is_transient_cause,
+    causes::{is_timeout_of_reqwest, is_transient_cause},
 };
 
 type SharedError = Arc<dyn Error + Send + Sync>;
+type NextFrame = Option<Result<Frame<Bytes>, BoxError>>;
 type Asking = BoxFuture<Result<Rest, BoxError>>;
 
 /// All that is needed to ask for the rest of one response.
@@ -40,6 +43,8 @@ pub(super) struct Resumable<H, B> {
     /// Where a redirect has led. A validator says nothing of any other URL.
     redirected_to: Option<String>,
     download: Download,
+    /// When its head came.
+    began: Instant,
 }
 
 /// A response that carries on a download, and whose first bytes have come.
@@ -52,8 +57,8 @@ struct Rest {
 impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
     pub(super) fn new(exchange: Exchange<H, B>, resumption: Resumption, response: &impl Response<H>) -> Self {
         let Resumption { download, context } = resumption;
-        let redirected_to = response.redirected_to(&exchange.head).map(str::to_owned);
-        Self { exchange, context, redirected_to, download }
+        let redirected_to = response.redirected_to(&exchange.request.head).map(str::to_owned);
+        Self { exchange, context, redirected_to, download, began: Instant::now() }
     }
 
     /// Wraps the `body` of that response. Requests for the rest go through clones of `transport`.
@@ -67,7 +72,7 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
             let (this, transport) = (Arc::clone(&this), transport.clone());
             Box::pin(async move { this.ask_for_rest(&download, broke, transport).await })
         };
-        Body::new(Resuming { download, state: State::Reading(body), ask: Box::new(ask) })
+        Body::new(Resuming { download, state: State::Reading(body), ask: Box::new(ask), silences: Silences::default() })
     }
 
     /// `broke` is `None` if the last response was complete, but had only a part of the rest.
@@ -82,7 +87,9 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         F: Future<Output = Result<R, BoxError>>,
     {
         let (exchange, broke_off) = (&self.exchange, broke.as_ref());
-        let timeout = self.context.remaining();
+        let left_of = |limit: &Duration| limit.saturating_sub(self.began.elapsed());
+        let own_limit = exchange.request.head.duplicate().time_limit().map(|limit| left_of(limit));
+        let timeout = self.context.remaining().into_iter().chain(own_limit).min();
         if timeout == Some(Duration::ZERO) {
             return Err(Box::new(BrokenOff { why: Some("the `timeout` is over".to_owned()), cause: broke }));
         }
@@ -93,13 +100,16 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
                 }
                 Err(Arc::clone(error))
             } else {
-                let mut head = exchange.head.duplicate();
+                let mut head = exchange.request.head.duplicate();
                 download.ask_for_rest(head.headers_mut());
+                if let Some(limit) = head.time_limit() {
+                    *limit = left_of(limit);
+                }
                 Ok(transport(head, exchange.bodies.next()))
             };
             async move {
                 let sent = sent.map_err(failure_of_break)?;
-                let response = exchange.rules().judge(&exchange.head, sent.await)?;
+                let response = exchange.request.rules().judge(&exchange.request.head, sent.await)?;
                 self.read_first_bytes(download, response).await
             }
         };
@@ -113,7 +123,7 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
 
     async fn read_first_bytes(&self, download: &Download, response: impl Response<H>) -> Result<Rest, Failure> {
         let refuse = Failure::of_refusal;
-        if response.redirected_to(&self.exchange.head) != self.redirected_to.as_deref() {
+        if response.redirected_to(&self.exchange.request.head) != self.redirected_to.as_deref() {
             return Err(refuse("the request for the rest has been led to another URL"));
         }
         let mut download = download.continued_by(response.status(), response.headers()).map_err(refuse)?;
@@ -123,7 +133,7 @@ impl<H: BareHead + 'static, B: RequestBody> Resumable<H, B> {
         let mut body = response.into_body();
         loop {
             let frame = body.frame().await.unwrap_or_else(|| Err(ended_early()));
-            let frame = frame.map_err(|error| self.exchange.rules().failure(error))?;
+            let frame = frame.map_err(|error| self.exchange.request.rules().failure(error))?;
             let mut first = frame.into_data().unwrap_or_default();
             download.skip_overlap(&mut first);
             if !first.is_empty() {
@@ -147,6 +157,30 @@ struct Resuming {
     download: Download,
     state: State,
     ask: Box<dyn FnMut(Download, Option<SharedError>) -> Asking + Send>,
+    silences: Silences,
+}
+
+/// reqwest has one error for its `timeout` and its `read_timeout`. Only the second follows the longest silence so far.
+#[derive(Default)]
+struct Silences {
+    since: Option<Instant>,
+    longest: Duration,
+}
+
+impl Silences {
+    /// Polls `body`, and says whether what came has ended the longest silence.
+    fn poll(&mut self, body: &mut Body, cx: &mut Context<'_>) -> Poll<(NextFrame, bool)> {
+        let Poll::Ready(next) = body.poll_next(cx) else {
+            self.since.get_or_insert_with(Instant::now);
+            return Poll::Pending;
+        };
+        let silence = self.since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        let is_longest = silence > self.longest;
+        if matches!(next, Some(Ok(_))) {
+            self.longest = self.longest.max(silence);
+        }
+        Poll::Ready((next, is_longest))
+    }
 }
 
 enum State {
@@ -166,8 +200,8 @@ impl Resuming {
                     return Poll::Ready(Some(Ok(Frame::data(first))));
                 }
                 State::Reading(body) if !self.download.can_go_on() => return body.poll_next(cx),
-                State::Reading(body) => match ready!(body.poll_next(cx)) {
-                    Some(Ok(frame)) => {
+                State::Reading(body) => match ready!(self.silences.poll(body, cx)) {
+                    (Some(Ok(frame)), _) => {
                         let counted = self.download.advance(frame.data_ref().map_or(0, Bytes::len));
                         counted.map_err(|why| BrokenOff { why: Some(why.to_owned()), cause: None })?;
                         // Trailers come last, so those of a response with only a part of the rest are left out.
@@ -177,11 +211,14 @@ impl Resuming {
                         continue;
                     }
                     _ if self.download.bytes_left() == Some(0) => return Poll::Ready(None),
-                    None if self.download.bytes_left().is_none() => return Poll::Ready(None),
+                    (None, _) if self.download.bytes_left().is_none() => return Poll::Ready(None),
                     _ if self.download.is_response_complete() => None,
-                    None => Some(ended_early()),
-                    Some(Err(error)) if is_transient_cause(&*error) => Some(error),
-                    Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                    (None, _) => Some(ended_early()),
+                    (Some(Err(error)), false) if is_timeout_of_reqwest(&*error) => {
+                        return Poll::Ready(Some(Err(error)));
+                    }
+                    (Some(Err(error)), _) if is_transient_cause(&*error) => Some(error),
+                    (Some(Err(error)), _) => return Poll::Ready(Some(Err(error))),
                 },
             };
             self.state = State::Asking((self.ask)(self.download.clone(), broke.map(Arc::from)));

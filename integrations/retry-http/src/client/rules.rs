@@ -9,7 +9,7 @@ use super::{
     failure::Failure,
     grpc::{self, Pushback},
     hints::{should_retry, wait_asked_for},
-    message::Response,
+    message::ResponseHead,
 };
 use crate::{
     body::BoxError,
@@ -51,7 +51,7 @@ impl CodeSet {
 
 impl Rules<'_> {
     /// Turns what the client has given into the outcome of an attempt. A status that no retry would mend is a success.
-    pub(super) fn judge<H, R: Response<H>>(self, request: &H, sent: Result<R, BoxError>) -> Result<R, Failure> {
+    pub(super) fn judge<H, R: ResponseHead<H>>(self, request: &H, sent: Result<R, BoxError>) -> Result<R, Failure> {
         let response = sent.map_err(|error| self.failure(error))?;
         let (status, headers) = (response.status(), response.headers());
         let grpc_code = self.grpc_codes.and_then(|_| grpc::failed_with(status, headers));
@@ -172,7 +172,7 @@ fn is_hypers_own(error: &(dyn Error + 'static)) -> bool {
 }
 
 /// Whether an HTTP/2 server has said that it did not start on the request.
-fn is_refused_stream(cause: &(dyn Error + 'static)) -> bool {
+pub(super) fn is_refused_stream(cause: &(dyn Error + 'static)) -> bool {
     cause.downcast_ref::<h2::Error>().filter(|error| error.is_remote()).is_some_and(|error| {
         let harmless = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
         error.reason() == Some(harmless)

@@ -1,6 +1,6 @@
 //! The way in for reqwest.
 
-use std::{error::Error as StdError, fmt, mem};
+use std::{error::Error as StdError, fmt, mem, time::Duration};
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, StatusCode};
@@ -9,8 +9,9 @@ use reqwest::{Request, RequestBuilder, ResponseBuilderExt, Url};
 use retry_runtime::RetryError;
 
 use super::{
-    exchange::{Exchange, Sender},
-    message::{BareHead, Head, Response, failing},
+    exchange::Exchange,
+    message::{BareHead, Head, Response, ResponseHead, failing, marked_safety},
+    outgoing::{Outgoing, Sender},
     policy::HttpRetry,
     request_body::Copies,
     resume::Resumable,
@@ -67,7 +68,7 @@ impl SendRetrying for RequestBuilder {
         policy: &HttpRetry,
     ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
         let (client, request) = self.build_split();
-        let exchange = request.map(|request| exchange(policy, request, Sender::default()));
+        let exchange = request.map(|request| exchange(policy, request, None));
         let transport = move |head, body| {
             let sent = client.execute(with_body(head, body));
             async { sent.await.map_err(BoxError::from) }
@@ -89,7 +90,7 @@ impl SendRetrying for RequestBuilder {
         policy: &HttpRetry,
     ) -> impl Future<Output = Result<reqwest::Response, Error>> + Send + 'static {
         let ((client, request), limit) = (self.build_split(), policy.0.fetch_limit);
-        let exchange = request.map(|request| exchange(policy, request, Sender::default()));
+        let exchange = request.map(|request| exchange(policy, request, None));
         let transport = move |head, body| {
             let sent = client.execute(with_body(head, body));
             async move { read_whole(sent.await?, limit).await }
@@ -116,10 +117,17 @@ async fn read_whole(mut response: reqwest::Response, limit: usize) -> Result<req
     Ok(response.map_body(|_| Body::new(Full::new(Bytes::from(whole)))))
 }
 
-pub(super) fn exchange(policy: &HttpRetry, mut request: Request, sender: Sender) -> Exchange<Request, reqwest::Body> {
+pub(super) fn exchange(
+    policy: &HttpRetry,
+    mut request: Request,
+    is_safe: Option<bool>,
+) -> Exchange<Request, reqwest::Body> {
     let limit = policy.0.replay_limit;
     let bodies = request.body_mut().take().map_or(Copies::Empty, |mut body| Copies::take(&mut body, limit));
-    Exchange::new(policy, request, bodies, sender)
+    // reqwest shows a request's extensions only through this conversion.
+    let own_mark = || marked_safety(http::Request::try_from(request.duplicate()).ok()?.extensions());
+    let sender = Sender { marked_safety: is_safe.or_else(own_mark), service: None };
+    Exchange { request: Outgoing::new(policy, request, sender), bodies }
 }
 
 pub(super) fn with_body(mut head: Request, body: reqwest::Body) -> Request {
@@ -166,7 +174,7 @@ impl Error {
         }
     }
 
-    fn unboxed(error: BoxError) -> Self {
+    pub(super) fn unboxed(error: BoxError) -> Self {
         let known = error.downcast().map(|error| <Self as From<reqwest::Error>>::from(*error));
         let known = known.or_else(|error| error.downcast().map(|error| Self::Retry(*error)));
         known.or_else(|error| error.downcast().map(|error| *error)).unwrap_or_else(Self::Hook)
@@ -240,9 +248,13 @@ impl BareHead for Request {
     fn duplicate(&self) -> Self {
         self.try_clone().expect("a head has no body, which is all that can fail to be cloned")
     }
+
+    fn time_limit(&mut self) -> Option<&mut Duration> {
+        self.timeout_mut().as_mut()
+    }
 }
 
-impl Response<Request> for reqwest::Response {
+impl ResponseHead<Request> for reqwest::Response {
     fn status(&self) -> StatusCode {
         self.status()
     }
@@ -256,12 +268,19 @@ impl Response<Request> for reqwest::Response {
     }
 
     fn redirected_to(&self, request: &Request) -> Option<&str> {
-        fn without_fragment(url: &Url) -> Option<&str> {
-            url.as_str().split('#').next()
-        }
-        without_fragment(self.url()).filter(|url| Some(*url) != without_fragment(request.url()))
+        redirection(request.url(), self.url())
     }
+}
 
+/// The URL that has answered, if it is not the one that was asked.
+pub(super) fn redirection<'a>(asked: &Url, answered: &'a Url) -> Option<&'a str> {
+    fn without_fragment(url: &Url) -> Option<&str> {
+        url.as_str().split('#').next()
+    }
+    without_fragment(answered).filter(|url| Some(*url) != without_fragment(asked))
+}
+
+impl Response<Request> for reqwest::Response {
     fn into_body(self) -> Body {
         Body::new(reqwest::Body::from(self))
     }

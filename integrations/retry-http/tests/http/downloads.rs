@@ -352,3 +352,24 @@ async fn a_fetch_goes_by_the_head_of_a_failure_whose_body_breaks_off() {
     assert_eq!((response.status().as_u16(), server.count()), (429, 1));
     assert!(response.text().await.is_err());
 }
+
+#[tokio::test]
+async fn reqwests_total_timeout_ends_a_download_that_drips_or_keeps_breaking() {
+    let drip = || async {
+        let pauses = futures_util::stream::iter([300].into_iter().chain(vec![10; 10_000]));
+        let bytes = futures_util::StreamExt::then(pauses, async |pause| {
+            tokio::time::sleep(ms(pause)).await;
+            std::io::Result::Ok("x")
+        });
+        ([("etag", "\"v1\""), ("content-length", "10001")], axum::body::Body::from_stream(bytes))
+    };
+    let url = crate::support::serve(axum::Router::new().fallback(drip)).await;
+    let request = reqwest_client().timeout(ms(1000)).build().unwrap().get(url);
+    let error = request.send_retrying(&HttpRetry::default()).await.unwrap().bytes().await.unwrap_err();
+    assert!(error.is_timeout() && !full_text(&error).contains("resumed"), "{error:?}");
+
+    let server = RawServer::start([start(TAG), part(4, 6).then(End::Stall), part(6, 10)]).await;
+    let request = reqwest_client().build().unwrap().get(&server.url).timeout(ms(1000));
+    let error = request.send_retrying(&policy(at_once())).await.unwrap().bytes().await.unwrap_err();
+    assert!(error.is_timeout() && server.count() == 2, "{error:?}");
+}

@@ -1,5 +1,6 @@
 //! retry-http through its public API: its rules on virtual time, and its clients and layers on loopback.
 
+mod blocking;
 mod chain;
 mod doubt;
 mod downloads;

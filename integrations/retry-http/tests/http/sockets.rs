@@ -161,3 +161,13 @@ async fn later_middleware_runs_for_each_attempt_and_keeps_its_extensions() {
     client.build().post(&server.url).with_extension(Idempotent).send().await.unwrap();
     assert_eq!(*numbering.0.lock().unwrap(), [1, 2, 3]);
 }
+
+#[tokio::test]
+async fn send_retrying_heeds_the_marks_of_a_request_that_came_from_the_http_crate() {
+    let server = RawServer::start([Reply::whole("503", "")]).await;
+    let invite = http::Request::get(&server.url).extension(retry_http::NotIdempotent).body("").unwrap();
+    let client = crate::support::reqwest_client().build().unwrap();
+    let request = reqwest::RequestBuilder::from_parts(client, invite.try_into().unwrap());
+    retry_http::SendRetrying::send_retrying(request, &policy(at_once())).await.unwrap();
+    assert_eq!(server.count(), 1);
+}

@@ -13,13 +13,13 @@ use hyper_util::{
     },
     rt::TokioExecutor,
 };
-use retry_http::HttpRetry;
+use retry_http::{HttpRetry, SendRetrying};
 use retry_runtime::CircuitBreaker;
 use tonic::{Code, transport::Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::{Layer, ServiceExt};
 
-use crate::support::{End, RawServer, Reply, at_once, closed_port, ms, policy, request};
+use crate::support::{End, RawServer, Reply, at_once, closed_port, ms, policy, request, reqwest_client};
 
 #[tokio::test]
 async fn a_tunnel_that_is_refused_is_tried_again_and_once_for_free() {
@@ -34,8 +34,8 @@ async fn a_tunnel_that_is_refused_is_tried_again_and_once_for_free() {
     }
 }
 
-/// Calls a server that resets each stream for `reason`, or with none never answers. Gives the codes, and the streams.
-async fn two_calls(policy: &HttpRetry, reason: Option<Reason>) -> ([Code; 2], u32) {
+/// A server that resets each stream for `reason`, or with none never answers. Gives its URL, and its count of streams.
+fn resetting(reason: Option<Reason>) -> (String, Arc<AtomicU32>) {
     let ((socket, url), streams) = (closed_port(), Arc::new(AtomicU32::new(0)));
     let (listener, counter) = (socket.listen(8).unwrap(), Arc::clone(&streams));
     tokio::spawn(async move {
@@ -47,6 +47,22 @@ async fn two_calls(policy: &HttpRetry, reason: Option<Reason>) -> ([Code; 2], u3
             held.push((request, respond));
         }
     });
+    (url, streams)
+}
+
+#[tokio::test]
+async fn reqwests_own_tries_of_a_refused_stream_are_made_only_once() {
+    for body in ["", "file"] {
+        let (url, streams) = resetting(Some(Reason::REFUSED_STREAM));
+        let request = reqwest_client().http2_prior_knowledge().build().unwrap().put(url).body(body);
+        request.send_retrying(&policy(at_once())).await.unwrap_err();
+        assert_eq!(streams.load(SeqCst), 3 + 1 + 1, "{body}");
+    }
+}
+
+/// Gives the codes, and the streams.
+async fn two_calls(policy: &HttpRetry, reason: Option<Reason>) -> ([Code; 2], u32) {
+    let (url, streams) = resetting(reason);
     let endpoint = Endpoint::from_shared(url).unwrap().timeout(ms(if reason.is_some() { 30_000 } else { 500 }));
     let mut client = HealthClient::new(policy.layer().layer(endpoint.connect().await.unwrap()));
     let mut call = async || client.check(HealthCheckRequest::default()).await.unwrap_err().code();

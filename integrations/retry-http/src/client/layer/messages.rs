@@ -4,7 +4,7 @@ use http::{Extensions, HeaderMap, Method, Request, StatusCode, uri::Authority};
 
 use crate::{
     body::Body,
-    client::message::{BareHead, Head, Response},
+    client::message::{BareHead, Head, Response, ResponseHead},
 };
 
 impl<B> Head for Request<B> {
@@ -35,7 +35,7 @@ impl BareHead for Request<()> {
     }
 }
 
-impl Response<Request<()>> for http::Response<Body> {
+impl ResponseHead<Request<()>> for http::Response<Body> {
     fn status(&self) -> StatusCode {
         self.status()
     }
@@ -51,7 +51,9 @@ impl Response<Request<()>> for http::Response<Body> {
     fn redirected_to(&self, _: &Request<()>) -> Option<&str> {
         None
     }
+}
 
+impl Response<Request<()>> for http::Response<Body> {
     fn into_body(self) -> Body {
         self.into_body()
     }

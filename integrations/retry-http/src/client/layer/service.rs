@@ -20,8 +20,9 @@ use super::{body::ResponseBody, future::ResponseFuture};
 use crate::{
     body::{Body, BoxError, lock},
     client::{
-        exchange::{Exchange, Sender},
+        exchange::Exchange,
         message::marked_safety,
+        outgoing::{Outgoing, Sender},
         policy::HttpRetry,
         request_body::{Copies, RequestBody},
         resume::Resumable,
@@ -99,7 +100,7 @@ where
     fn call(&mut self, mut request: Request<B>) -> Self::Future {
         let bodies = Copies::take(request.body_mut(), self.policy.0.replay_limit);
         let sender = Sender { marked_safety: marked_safety(request.extensions()), service: Some(self.number) };
-        let exchange = Exchange::new(&self.policy, request.map(drop), bodies, sender);
+        let exchange = Exchange { request: Outgoing::new(&self.policy, request.map(drop), sender), bodies };
 
         // The first attempt gets the service that has been made ready, with whatever that has reserved.
         let (spare, service) = (self.inner.clone(), self.inner.clone());
@@ -131,7 +132,7 @@ where
                 .await
             };
             #[cfg(feature = "grpc")]
-            let response = response.map_err(|error| if exchange.is_grpc { as_status(error) } else { error });
+            let response = response.map_err(|error| if exchange.request.is_grpc { as_status(error) } else { error });
             let (response, resumption) = response?;
             let Some(resumption) = resumption else { return Ok(response) };
             let resumable = Resumable::new(exchange, *resumption, &response);

@@ -1,0 +1,89 @@
+//! Clients that block: `reqwest::blocking`, and ureq.
+
+use std::io;
+
+use reqwest::blocking::{Body, Client, RequestBuilder};
+use retry_http::{Attempts, Error, HttpRetry, blocking::SendRetrying};
+use retry_runtime::{RetryError, retryable};
+use tokio::task::spawn_blocking;
+
+use crate::support::{End, RawServer, Reply, at_once, ms, policy};
+
+/// Gives the status and the count of attempts.
+async fn send(
+    server: &RawServer,
+    policy: HttpRetry,
+    request: fn(&Client, &str) -> RequestBuilder,
+) -> Result<(u16, u32), Error> {
+    let url = server.url.clone();
+    let sending = spawn_blocking(move || {
+        let response = request(&Client::builder().no_proxy().build()?, &url).send_retrying(&policy)?;
+        Ok((response.status().as_u16(), Attempts::of(response.extensions()).count()))
+    });
+    sending.await.unwrap()
+}
+
+async fn flaky() -> RawServer {
+    RawServer::start([Reply::whole("503", ""), Reply::nothing(End::Reset), Reply::whole("200", "tea")]).await
+}
+
+#[tokio::test]
+async fn only_what_is_safe_is_sent_again_and_with_the_same_body_and_key() {
+    assert_eq!(send(&flaky().await, HttpRetry::default(), |client, url| client.get(url)).await.unwrap(), (200, 3));
+    let order = |client: &Client, url: &str| client.post(url).body("order");
+    assert_eq!(send(&flaky().await, HttpRetry::default(), order).await.unwrap(), (503, 1));
+
+    let server = flaky().await;
+    assert_eq!(send(&server, policy(at_once()).idempotency_keys(true), order).await.unwrap(), (200, 3));
+    let keys = server.headers("idempotency-key");
+    assert!(keys.iter().all(|key| *key == keys[0] && key != "-") && server.bodies() == [b"order"; 3], "{keys:?}");
+}
+
+#[tokio::test]
+async fn a_reader_is_sent_once_and_an_attempt_timeout_is_refused() {
+    let (server, upload) = (flaky().await, |client: &Client, url: &str| client.put(url).body(Body::new(&b"file"[..])));
+    assert_eq!(send(&server, policy(at_once()), upload).await.unwrap(), (503, 1));
+    let refused = send(&server, policy(at_once().attempt_timeout(ms(1000))), upload).await;
+    assert!(matches!(refused, Err(Error::Retry(RetryError::Config(_)))), "{refused:?}");
+    assert_eq!(server.bodies(), [b"file"]);
+}
+
+#[retryable(when = retry_http::is_transient, backoff(delay = 0))]
+fn read(url: &str, how: &str) -> anyhow::Result<()> {
+    let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).timeout_global(Some(ms(300))).build());
+    let client = Client::builder().no_proxy().timeout(ms(300)).build()?;
+    match how {
+        "ureq" => drop(agent.get(url).call()?.body_mut().read_to_string()?),
+        "ureq's reader" => drop(io::copy(&mut agent.get(url).call()?.body_mut().as_reader(), &mut io::sink())?),
+        "reqwest" => drop(client.get(url).send()?.error_for_status()?.text()?),
+        _ => drop(io::copy(&mut client.get(url).send()?.error_for_status()?, &mut io::sink())?),
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn is_transient_knows_their_errors() {
+    let cut = Reply::raw("200|content-length: 100", "abc");
+    let cases = [
+        (Reply::whole("503", ""), 3),
+        (Reply::whole("429", ""), 3),
+        (Reply::whole("404", ""), 1),
+        (Reply::bytes("not HTTP\r\n\r\n", End::Close), 1),
+        (Reply::nothing(End::Close), 3),
+        (Reply::nothing(End::Stall), 3),
+        (cut.clone(), 3),
+        (cut.then(End::Stall), 3),
+        (Reply::raw("200|transfer-encoding: chunked", "3\r\nabc\r\n"), 3),
+    ];
+    let mut runs = tokio::task::JoinSet::new();
+    for (number, (reply, expected)) in cases.into_iter().enumerate() {
+        for how in ["ureq", "ureq's reader", "reqwest", "reqwest's reader"] {
+            let server = RawServer::start([reply.clone()]).await;
+            runs.spawn_blocking(move || {
+                let error = read(&server.url, how).unwrap_err();
+                assert_eq!(server.count(), expected, "case {number} with {how}: {error:?}");
+            });
+        }
+    }
+    runs.join_all().await;
+}
