@@ -59,3 +59,5 @@ impl Claim {
 
     pub(crate) fn end_in_doubt(&mut self) {}
 }
+
+pub(crate) fn set_under_transaction(_: bool) {}

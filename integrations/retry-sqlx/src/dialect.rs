@@ -1,5 +1,8 @@
 //! What differs between the databases. Each statement is a constant, and keys and records are only ever bound to it.
 
+use std::sync::Arc;
+
+use retry_runtime::idempotency::Swapped;
 use sqlx::{Database, Pool};
 
 /// A database that a [`SqlStore`](crate::SqlStore) can use: `Postgres` or `Sqlite`, each under its feature. This trait
@@ -15,6 +18,18 @@ pub enum Value<'a> {
     Millis(i64),
 }
 
+/// A swap that can be handed to another task.
+pub struct OwnedSwap {
+    pub(crate) key: String,
+    pub(crate) expected: Vec<u8>,
+    pub(crate) accepts_absent: bool,
+    pub(crate) replacement: Option<Vec<u8>>,
+    pub(crate) millis: i64,
+}
+
+/// While this lives, a body cannot commit its transaction.
+pub type CommitGuard = Option<Arc<()>>;
+
 /// The statements, whose parameters are the key, a record, its lifetime, and the record that is expected.
 pub struct Statements {
     pub(crate) schema: &'static str,
@@ -25,6 +40,8 @@ pub struct Statements {
     pub(crate) begin: &'static str,
     /// Takes the key and a lifetime. If the key is free, writes an empty record under it and gives a row: a [`Session`].
     pub(crate) claim: &'static str,
+    /// Undoes what the body has done to the session, as far as `complete` needs that, and lets the transaction commit.
+    pub(crate) after_body: Option<&'static str>,
     /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,
@@ -41,11 +58,11 @@ pub struct Statements {
 
 /// Makes the statements that differ only in how they say "now" and "`$3` after now".
 ///
-/// An empty record counts as absent. It is a claim that a body has committed by itself.
+/// An empty record counts as absent. It is a claim that a body has committed by itself, which version 0.1 let it do.
 macro_rules! statements {
-    (now: $now:literal, expiry: $expiry:literal, $($name:ident: $own:expr,)*) => {
+    (now: $now:literal, expiry: $expiry:literal, is_replicated: $is_replicated:literal, $($name:ident: $own:expr,)*) => {
         $crate::dialect::Statements {
-            read: concat!("select record from retry_records where key = $1 and length(record) > 0 and expires_at > ", $now),
+            read: concat!("select record from retry_records where key = $1 and length(record) > 0 and expires_at > ", $now, " and ", $is_replicated),
             scan: concat!(
                 "select key, substr(record, 1, $3), expires_at > ", $now,
                 " from retry_records where key > $1 and key < $2 order by key limit $4",
@@ -81,6 +98,21 @@ pub trait Driver: Database {
     /// Whether only one transaction can write at a time.
     const HAS_ONE_WRITER: bool;
 
+    /// Whether a connection from outside `pool` reaches the same database.
+    fn is_shared(pool: &Pool<Self>) -> bool;
+
+    /// Whether a pooler could give the next statement's two exchanges to different sessions.
+    fn may_change_session(connection: &Self::Connection) -> bool;
+
+    /// Keeps the body from committing, unless `begin` has seen to that.
+    fn forbid_commit(connection: &mut Self::Connection) -> impl Future<Output = sqlx::Result<CommitGuard>> + Send;
+
+    /// Makes swaps with different keys in one commit. `None` is for one that must be made by itself.
+    fn swap_all(
+        connection: &mut Self::Connection,
+        swaps: &[Arc<OwnedSwap>],
+    ) -> impl Future<Output = sqlx::Result<Vec<Option<Swapped>>>> + Send;
+
     /// Gives the number of rows that have changed.
     fn change(
         connection: &mut Self::Connection,
@@ -112,7 +144,11 @@ pub trait Driver: Database {
     ) -> impl Future<Output = sqlx::Result<()>> + Send;
 
     /// Ends a transaction whose own connection does not answer.
-    fn terminate(pool: &Pool<Self>, session: &Session) -> impl Future<Output = sqlx::Result<()>> + Send;
+    fn terminate(
+        pool: &Pool<Self>,
+        session: &Session,
+        has_sent_commit: bool,
+    ) -> impl Future<Output = sqlx::Result<()>> + Send;
 }
 
 /// The methods of [`Driver`] that read the same for every database.
@@ -134,7 +170,7 @@ macro_rules! driver_methods {
         }
 
         async fn read(connection: &mut Self::Connection, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
-            sqlx::query_scalar(Self::SQL.read).bind(key.as_bytes()).fetch_optional(connection).await
+            Ok(sqlx::query_scalar(Self::SQL.read).bind(key.as_bytes()).fetch_all(connection).await?.pop())
         }
 
         async fn scan(

@@ -29,18 +29,26 @@
 mod dialect;
 mod errors;
 mod holders;
+mod lane;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod schema;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+mod swap;
 mod table;
+mod termination;
 mod transaction;
 
 #[cfg(feature = "postgres")]
 pub use crate::postgres::Isolation;
-pub use crate::{dialect::Dialect, errors::is_transient, store::SqlStore, transaction::SqlTransaction};
+pub use crate::{
+    dialect::Dialect,
+    errors::{is_connection_lost, is_transient},
+    store::SqlStore,
+    transaction::SqlTransaction,
+};
 
 // The guide's samples use other crates, so the workspace's tests run them.
 #[cfg(all(doc, not(doctest)))]

@@ -3,6 +3,7 @@
 use crate::{
     dialect::{Dialect, Value},
     store::SqlStore,
+    swap::on_one_session,
 };
 
 const VERSION: i64 = 1;
@@ -17,9 +18,11 @@ impl<DB: Dialect> SqlStore<DB> {
     /// If the database fails, or its tables are of a later version than this release knows.
     pub async fn migrate(&self) -> sqlx::Result<()> {
         // Tables that exist need neither a lock nor the right to create any.
-        if is_migrated::<DB>(&mut *self.table.pool.acquire().await?).await? {
+        let mut connection = self.table.pool.acquire().await?;
+        if on_one_session!(&mut connection, |session| is_migrated::<DB>(session))? {
             return Ok(());
         }
+        drop(connection);
         let _turn = self.table.turn().await?;
         let mut transaction = self.table.pool.begin_with(DB::SQL.begin_migration).await?;
         if !is_migrated::<DB>(&mut transaction).await? {
@@ -39,7 +42,8 @@ impl<DB: Dialect> SqlStore<DB> {
         loop {
             let _turn = self.table.turn().await?;
             let mut connection = self.table.pool.acquire().await?;
-            let deleted = DB::change(&mut connection, DB::SQL.purge, &[Value::Number(PURGED_AT_ONCE.into())]).await?;
+            let limit = [Value::Number(PURGED_AT_ONCE.into())];
+            let deleted = on_one_session!(&mut connection, |session| DB::change(session, DB::SQL.purge, &limit))?;
             total += deleted;
             if deleted < PURGED_AT_ONCE.into() {
                 return Ok(total);

@@ -1,36 +1,57 @@
 //! The table of records, with its compare-and-swap for calls without `transaction`, and its listing.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use retry_runtime::{
     StoreError,
     idempotency::{AsyncIdempotencyStore, Page, Swap, Swapped},
 };
 use sqlx::Pool;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::timeout,
+};
 
 use crate::{
-    dialect::{
-        Dialect,
-        Value::{Bytes, Millis},
-    },
-    errors::{is_serialization_failure, store_error},
+    dialect::{Dialect, OwnedSwap},
+    errors::{READ_ONLY, has_code, is_serialization_failure, store_error},
+    lane::Lane,
+    swap::on_one_session,
 };
 
 /// Expired rows count too, so that a page takes the same short time however many of those there are.
 const ROWS_PER_PAGE: u16 = 1000;
+/// The runtime cuts a swap off after 5 s. One that has waited for this long is refused, so that those which start can finish.
+const LONGEST_WAIT: Duration = Duration::from_millis(3500);
 
 pub(crate) struct Table<DB: Dialect> {
     pub(crate) pool: Pool<DB>,
-    writers: Arc<Mutex<()>>,
+    lanes: Arc<OnceLock<Option<Lanes<DB>>>>,
+    /// The writers of a database that has one at a time queue at the first lock. A lane takes only the second.
+    writers: [Arc<Mutex<()>>; 2],
+}
+
+/// Large results must not hold up renewals.
+struct Lanes<DB: Dialect> {
+    renewals: Lane<DB>,
+    saves: Lane<DB>,
 }
 
 /// A turn to write to a database that has one writer at a time.
-pub(crate) type Turn = Option<OwnedMutexGuard<()>>;
+pub(crate) type Turn = Option<[OwnedMutexGuard<()>; 2]>;
 
 impl<DB: Dialect> Table<DB> {
     pub(crate) fn new(pool: Pool<DB>) -> Self {
-        Self { pool, writers: Arc::default() }
+        Self { pool, lanes: Arc::default(), writers: Default::default() }
+    }
+
+    /// It is `None` for a database that only the pool's own connections can reach. A file may not exist before the first swap.
+    fn lanes(&self) -> Option<&Lanes<DB>> {
+        let new = || Lanes { renewals: Lane::default(), saves: Lane::default() };
+        self.lanes.get_or_init(|| DB::is_shared(&self.pool).then(new)).as_ref()
     }
 
     /// SQLite's own wait polls, is not fair, and keeps a connection. So this process's writers queue here first.
@@ -38,34 +59,68 @@ impl<DB: Dialect> Table<DB> {
         if !DB::HAS_ONE_WRITER {
             return Ok(None);
         }
-        self.within_pool_timeout(Arc::clone(&self.writers).lock_owned()).await.map(Some)
+        let [line, writer] = self.writers.clone();
+        self.within_pool_timeout(async { Some([line.lock_owned().await, writer.lock_owned().await]) }).await
     }
 
     pub(crate) async fn within_pool_timeout<T>(&self, waiting: impl Future<Output = T>) -> sqlx::Result<T> {
-        tokio::time::timeout(self.pool.options().get_acquire_timeout(), waiting)
-            .await
-            .or(Err(sqlx::Error::PoolTimedOut))
+        timeout(self.pool.options().get_acquire_timeout(), waiting).await.or(Err(sqlx::Error::PoolTimedOut))
+    }
+
+    pub(crate) async fn read(&self, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
+        let mut connection = self.pool.acquire().await?;
+        on_one_session!(&mut connection, |session| DB::read(session, key))
+    }
+
+    /// After a failover, each of the pool's connections may be one that is read-only, and is dropped for that.
+    async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+        for _ in 0..self.pool.size() {
+            match self.swap_on_any_connection(swap).await {
+                Err(error) if has_code(&error, READ_ONLY) => {}
+                answer => return answer,
+            }
+        }
+        self.swap_on_any_connection(swap).await
+    }
+
+    async fn swap_on_any_connection(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+        let admitted = async {
+            if let Some(lanes) = self.lanes() {
+                lanes.renewals.ensure_open(&self.pool).await?;
+                lanes.saves.ensure_open(&self.pool).await?;
+            }
+            Ok((self.turn().await?, self.pool.acquire().await?))
+        };
+        let (_turn, mut connection) =
+            timeout(LONGEST_WAIT, admitted).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?;
+        // Each further round means that another swap of this key has been made, and the runtime limits the time.
+        loop {
+            match on_one_session!(&mut connection, |session| swap.try_on::<DB>(session)) {
+                Ok(Some(swapped)) => return Ok(swapped),
+                Err(error) if !is_serialization_failure(&error) => return Err(error),
+                Ok(None) | Err(_) => {}
+            }
+        }
     }
 }
 
 impl<DB: Dialect> Clone for Table<DB> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), writers: Arc::clone(&self.writers) }
+        Self { pool: self.pool.clone(), lanes: Arc::clone(&self.lanes), writers: self.writers.clone() }
     }
 }
 
 impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
-        let _turn = self.turn().await.map_err(store_error)?;
-        let mut connection = self.pool.acquire().await.map_err(store_error)?;
-        // Each further round means that another swap of this key has been made, and the runtime limits the time.
-        loop {
-            match try_swap::<DB>(&mut connection, swap).await {
-                Ok(Some(swapped)) => return Ok(swapped),
-                Err(error) if !is_serialization_failure(&error) => return Err(store_error(error)),
-                Ok(None) | Err(_) => {}
+        let owned = Arc::new(OwnedSwap::from(swap));
+        if let Some(lanes) = self.lanes().filter(|_| swap.renews_lease() || swap.ends_lease()) {
+            let lane = if swap.renews_lease() { &lanes.renewals } else { &lanes.saves };
+            let writer = DB::HAS_ONE_WRITER.then_some(&*self.writers[1]);
+            if let Some(swapped) = lane.swap(&owned, &self.pool, writer).await? {
+                return Ok(swapped);
             }
         }
+        self.swap_in_pool(&owned).await.map_err(store_error)
     }
 
     async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {
@@ -74,36 +129,13 @@ impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
         let between = [cursor.unwrap_or(prefix).as_bytes(), &end];
         let record_bytes = Page::RECORD_BYTES.try_into().unwrap_or(i32::MAX);
         let mut connection = self.pool.acquire().await.map_err(store_error)?;
-        let rows = DB::scan(&mut connection, between, record_bytes, ROWS_PER_PAGE.into()).await.map_err(store_error)?;
+        let rows =
+            on_one_session!(&mut connection, |session| DB::scan(session, between, record_bytes, ROWS_PER_PAGE.into()));
+        let rows = rows.map_err(store_error)?;
         let text = |key: &[u8]| String::from_utf8_lossy(key).into_owned();
         let next = rows.last().filter(|_| rows.len() == usize::from(ROWS_PER_PAGE)).map(|(key, ..)| text(key));
         let live =
             rows.into_iter().filter_map(|(key, record, is_live)| Some((text(&key), record.filter(|_| is_live)?)));
         Ok(Page::new(live.collect(), next))
     }
-}
-
-/// Gives `None` if the record has changed between the write and the read that explains its refusal.
-async fn try_swap<DB: Dialect>(connection: &mut DB::Connection, swap: &Swap<'_>) -> sqlx::Result<Option<Swapped>> {
-    let (key, expected) = (Bytes(swap.key().as_bytes()), Bytes(swap.expected()));
-    let changed = if let Some(record) = swap.replacement() {
-        let sql = if swap.accepts(None) { DB::SQL.write_if_absent_or_expected } else { DB::SQL.write_if_expected };
-        DB::change(connection, sql, &[key, Bytes(record), Millis(millis(swap.ttl())), expected]).await?
-    } else {
-        DB::change(connection, DB::SQL.delete_if_expected, &[key, expected]).await?
-    };
-    if changed > 0 {
-        return Ok(Some(Swapped::Done));
-    }
-    let current = DB::read(connection, swap.key()).await?;
-    if !swap.accepts(current.as_deref()) {
-        return Ok(Some(Swapped::Refused(current)));
-    }
-    let has_nothing_to_delete = current.is_none() && swap.replacement().is_none();
-    Ok(has_nothing_to_delete.then_some(Swapped::Done))
-}
-
-/// It is rounded up, so that no record ends early.
-pub(crate) fn millis(ttl: Duration) -> i64 {
-    ttl.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX)
 }

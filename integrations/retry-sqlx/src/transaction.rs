@@ -12,19 +12,19 @@ use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
 use crate::{
     dialect::{
-        Dialect, Session,
+        CommitGuard, Dialect, Session,
         Value::{Bytes, Millis},
     },
-    errors::{is_refusal, is_serialization_failure, with_advice},
+    errors::{has_code, is_refusal, is_serialization_failure, with_advice},
     holders::{Hold, Holder},
     store::SqlStore,
+    swap::{leave_if_read_only, millis},
     table::Turn,
-    table::millis,
+    termination::terminate,
 };
 
 /// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
 const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
-const TIME_TO_TERMINATE: Duration = Duration::from_secs(5);
 /// A claim lasts `ttl` plus `ttl / HEADROOM`. A transaction that ends within that extra time leaves the expiry as it is, and
 /// PostgreSQL then writes the record with no new index entries.
 const HEADROOM: i64 = 100;
@@ -55,6 +55,7 @@ pub struct SqlTransaction<DB: Dialect> {
     transaction: Option<Transaction<'static, DB>>,
     /// It is `None` once the transaction is known to have ended.
     claim: Option<Claim<DB>>,
+    commit_guard: CommitGuard,
 }
 
 /// What a transaction has to give back when it ends.
@@ -76,21 +77,31 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
         let mut hold = None;
         if DB::HAS_ONE_WRITER {
             // Neither a replay nor a duplicate should queue behind the writers.
-            if let Some(record) = self.read(key).await.map_err(with_advice)? {
+            if let Some(record) = self.table.read(key).await.map_err(with_advice)? {
                 return Ok(Begun::Recorded(record));
             }
             let Some(first) = self.holders.hold(key) else { return self.found_under(key).await };
             hold = Some(first);
         }
         let lifetime = millis(ttl).saturating_add(millis(ttl) / HEADROOM);
-        let turn = self.table.turn().await?;
+        let (turn, mut stale_sessions) = (self.table.turn().await?, self.table.pool.size());
         loop {
             let mut transaction = self.table.pool.begin_with(self.begin).await?;
             let claimed = DB::claim(&mut transaction, key, lifetime).await;
             if let Ok(Some(session)) = claimed {
+                let commit_guard = DB::forbid_commit(&mut transaction).await?;
                 let hold = hold.or_else(|| self.holders.hold(key));
                 let claim = Claim { pool: self.table.pool.clone(), session, hold, _turn: turn };
-                return Ok(Begun::Holding(SqlTransaction { transaction: Some(transaction), claim: Some(claim) }));
+                return Ok(Begun::Holding(SqlTransaction {
+                    transaction: Some(transaction),
+                    claim: Some(claim),
+                    commit_guard,
+                }));
+            }
+            // After a failover, each of the pool's connections may be one to leave.
+            if leave_if_read_only::<DB>(&mut transaction, claimed.as_ref().err()).await && stale_sessions > 0 {
+                stale_sessions -= 1;
+                continue;
             }
             let rolled_back = transaction.rollback().await;
             // That failure means that the key's row has changed since the snapshot was taken, so another is needed.
@@ -132,13 +143,9 @@ impl<DB: Dialect> SqlStore<DB> {
         }
     }
 
-    async fn read(&self, key: &str) -> sqlx::Result<Option<Vec<u8>>> {
-        DB::read(&mut *self.table.pool.acquire().await?, key).await
-    }
-
     /// What stands in the way of a key that could not be claimed.
     async fn found_under(&self, key: &str) -> sqlx::Result<Begun<SqlTransaction<DB>>> {
-        Ok(self.read(key).await?.map_or(Begun::HeldElsewhere, Begun::Recorded))
+        Ok(self.table.read(key).await?.map_or(Begun::HeldElsewhere, Begun::Recorded))
     }
 }
 
@@ -147,6 +154,13 @@ impl<DB: Dialect> SqlTransaction<DB> {
         let (Some(transaction), Some(Claim { session: (_, name), .. })) = (&mut self.transaction, &self.claim) else {
             return Err(CommitError::EndedEarly);
         };
+        self.commit_guard = None;
+        if let Some(after_body) = DB::SQL.after_body {
+            // The cursor that it closes has gone with the transaction.
+            let has_ended = |error: &sqlx::Error| has_code(error, "34000");
+            let failure = |error| if has_ended(&error) { CommitError::EndedEarly } else { CommitError::Failed(error) };
+            DB::run_script(transaction, after_body).await.map_err(failure)?;
+        }
         let values = [Bytes(key.as_bytes()), Bytes(record), Millis(millis(ttl)), Bytes(name)];
         if DB::change(transaction, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
             return Err(CommitError::EndedEarly);
@@ -165,16 +179,17 @@ impl<DB: Dialect> SqlTransaction<DB> {
     /// Ends the transaction in a task of its own, unless it is over.
     fn start_ending(&mut self) -> Option<JoinHandle<()>> {
         let (claim, transaction) = (self.claim.take()?, self.transaction.take());
+        self.commit_guard = None;
         claim.hold.iter().for_each(Hold::start_ending);
         Some(Handle::try_current().ok()?.spawn(async move {
             let limit = if DB::HAS_ONE_WRITER { Duration::MAX } else { TIME_TO_ROLL_BACK };
+            let has_sent_commit = transaction.is_none();
             let is_over = match transaction {
                 Some(transaction) => matches!(timeout(limit, transaction.rollback()).await, Ok(Ok(()))),
                 None => false,
             };
             if !is_over {
-                // If the server cannot be reached, it ends the transaction once it misses the connection.
-                let _unreachable = timeout(TIME_TO_TERMINATE, DB::terminate(&claim.pool, &claim.session)).await;
+                terminate(claim.pool.clone(), claim.session.clone(), has_sent_commit).await;
             }
             drop(claim);
         }))

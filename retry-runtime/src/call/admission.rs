@@ -103,6 +103,7 @@ impl<'a> State<'a> {
         Attempt(MaybeBox::new(AttemptState {
             number: self.attempts,
             is_hedge,
+            is_under_transaction: options.transaction.is_some(),
             permit,
             place,
             deadline: attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends)),

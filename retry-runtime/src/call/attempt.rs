@@ -14,6 +14,7 @@ use crate::{
     doubt::{Mark, Reports},
     error::RetryError,
     guard::{self, Guard},
+    idempotency::set_under_transaction,
     matching::Subject,
     observe::ProgressMark,
     throttle::Place,
@@ -30,6 +31,7 @@ pub struct Attempt<'a>(pub(super) MaybeBox<AttemptState<'a>>);
 pub(super) struct AttemptState<'a> {
     pub(super) number: u32,
     pub(super) is_hedge: bool,
+    pub(super) is_under_transaction: bool,
     pub(super) permit: Option<Permit<'a>>,
     pub(super) place: Option<Place>,
     pub(super) deadline: Option<Deadline>,
@@ -122,6 +124,7 @@ impl<'a> Attempt<'a> {
     #[inline]
     pub fn subject<'e, E>(&self, error: &'e E) -> Subject<'e, E> {
         static TIMED_OUT: RetryError = RetryError::AttemptTimedOut;
+        set_under_transaction(self.0.get().is_some_and(|state| state.is_under_transaction));
         Subject { error, runtime_error: self.0.get().is_some_and(AttemptState::timed_out).then_some(&TIMED_OUT) }
     }
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     breaker::{Permit, Snapshot},
     error::RetryError,
-    idempotency::Codec,
+    idempotency::{Codec, set_under_transaction},
     observe::{RetryContext, telemetry},
     platform,
     time::Pause,
@@ -183,6 +183,7 @@ impl<'a> Call<'a> {
             attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));
         }
         let decision = self.state().record_outcome(attempt, &verdict);
+        set_under_transaction(false);
         self.is_under_way = matches!(decision, Decision::Retry(_));
         decision
     }

@@ -58,7 +58,7 @@ async fn poll_key(
 ) -> Result<Acquired, RetryError> {
     request.settings.check()?;
     let lease = Arc::new(Lease::new(request, is_lasting).map_err(RetryError::Store)?);
-    let max_wait = request.settings.wait().min(time_left.unwrap_or(Duration::MAX));
+    let max_wait = request.wait().min(time_left.unwrap_or(Duration::MAX));
     // A call with neither a `timeout` nor a `wait` has no use for the time.
     let started = if time_left.is_none() && max_wait.is_zero() { Duration::ZERO } else { clock.now() };
     let left_of = |limit: Duration| limit.saturating_sub(clock.now().saturating_sub(started));
@@ -73,7 +73,7 @@ async fn poll_key(
             Claimed::Ours(claim) if !is_too_late() => return Ok(Acquired::Claimed(claim)),
             Claimed::Ours(_) | Claimed::TooLate if has_waited => return Err(RetryError::InProgress),
             Claimed::Ours(_) | Claimed::TooLate => return Err(RetryError::Store(timeout_ended())),
-            Claimed::Taken(record) => match result_in(&record, &lease.owner, request.settings.name(), clock) {
+            Claimed::Taken(record) => match result_in(&record, &lease.owner, request, clock) {
                 Err(RetryError::InProgress) => {}
                 answer => return answer.map(Acquired::Stored),
             },
@@ -91,12 +91,14 @@ async fn poll_key(
 pub(super) fn result_in(
     record: &[u8],
     owner: &Owner,
-    name: &str,
+    request: &KeyedRequest,
     clock: &Clock,
 ) -> Result<StoredResult<Vec<u8>>, RetryError> {
     let (holder, state) = record::read(record).map_err(RetryError::Store)?;
     // A record from before the function had a fingerprint has none to compare.
-    if holder.fingerprint.zip(owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours) {
+    if holder.fingerprint.zip(owner.fingerprint).is_some_and(|(theirs, ours)| theirs != ours)
+        && holder.fingerprint != request.former_fingerprint
+    {
         return Err(RetryError::KeyReused);
     }
     match state {
@@ -105,7 +107,7 @@ pub(super) fn result_in(
         }
         State::RunningUntil { .. } if state.age_of_doubt(clock).is_some() => {
             // Its holder cannot say so.
-            telemetry::key_in_doubt(name, "its lease has run out");
+            telemetry::key_in_doubt(request.settings.name(), "its lease has run out");
             Err(RetryError::InDoubt)
         }
         State::Running | State::RunningUntil { .. } => Err(RetryError::InProgress),

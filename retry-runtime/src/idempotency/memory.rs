@@ -52,7 +52,7 @@ impl MemoryStore {
     }
 
     /// An empty store that takes no new key once it has this many records or bytes. A call that
-    /// already holds its key can always save its result.
+    /// already holds its key can always save its result, so the bytes can pass the limit by 1 MiB for each call that is running.
     #[must_use]
     pub fn with_limits(max_records: usize, max_bytes: usize) -> Self {
         let limit = Size { records: max_records, bytes: max_bytes };

@@ -28,6 +28,7 @@ mod lease;
 mod request;
 #[allow(missing_docs, clippy::missing_errors_doc, reason = "reached only through `__private`")]
 pub(crate) mod transaction;
+mod under_transaction;
 
 // The stores, and how they are reached.
 mod adapter;
@@ -72,10 +73,12 @@ pub use self::{
     swap::{Swap, Swapped},
     transaction_guard::TransactionGuard,
     transactional_store::{Begun, CommitError, TransactionalStore},
+    under_transaction::is_under_transaction,
 };
 pub(crate) use self::{
     claim::{Acquired, Claim, acquire},
     codec::Codec,
     request::Idempotent,
     transaction::{KeyVerdict, TransactionLog, Transactional},
+    under_transaction::set_under_transaction,
 };

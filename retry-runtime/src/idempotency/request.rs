@@ -1,6 +1,6 @@
 //! The settings of `idempotent(..)`, and one call's key.
 
-use std::{borrow::Cow, cell::Cell, fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, cell::Cell, fmt, hash::Hash, sync::Arc, time::Duration};
 
 use rand::{TryRng, rngs::SysRng};
 use retry_options::Given;
@@ -15,7 +15,7 @@ use super::{
     store::{Backend, Store},
 };
 use crate::{
-    digest::Digester,
+    digest::{Digest, Digester},
     error::{ConfigError, RetryError, StoreError},
     validation::validate,
 };
@@ -46,7 +46,7 @@ struct Inner {
     store: Store,
     ttl: Duration,
     lease: Duration,
-    wait: Duration,
+    wait: Option<Duration>,
 }
 
 impl Idempotency {
@@ -61,7 +61,7 @@ impl Idempotency {
             store: None,
             ttl: Duration::from_secs(24 * 3600),
             lease: Duration::from_secs(30),
-            wait: Duration::ZERO,
+            wait: None,
         }
     }
 
@@ -72,7 +72,15 @@ impl Idempotency {
     }
 
     pub(crate) fn request_by_ref<Shape>(&self, key: &(impl IdempotencyKey<Shape> + ?Sized)) -> KeyedRequest {
-        KeyedRequest { settings: self.clone(), key: key::text(key), fingerprint: None }
+        KeyedRequest {
+            settings: self.clone(),
+            key: key::text(key),
+            fingerprint: None,
+            former_fingerprint: None,
+            caller: None,
+            default_wait: Duration::ZERO,
+            doubt_expires: false,
+        }
     }
 
     /// Refuses a `ttl` or a `lease` that an attribute's expression has given. The builder has checked any other.
@@ -100,10 +108,6 @@ impl Idempotency {
     pub(super) fn lease(&self) -> Duration {
         self.inner.lease
     }
-
-    pub(super) fn wait(&self) -> Duration {
-        self.inner.wait
-    }
 }
 
 /// Builds an [`Idempotency`].
@@ -123,7 +127,7 @@ pub struct IdempotencyBuilder {
     store: Option<Store>,
     ttl: Duration,
     lease: Duration,
-    wait: Duration,
+    wait: Option<Duration>,
 }
 
 impl IdempotencyBuilder {
@@ -147,7 +151,7 @@ impl IdempotencyBuilder {
 
     /// How long to wait for the result of a call that holds the key: not at all by default.
     pub fn wait(mut self, wait: Duration) -> Self {
-        self.wait = wait;
+        self.wait = Some(wait);
         self
     }
 
@@ -189,6 +193,10 @@ pub struct KeyedRequest {
     pub(super) settings: Idempotency,
     pub(super) key: Result<String, StoreError>,
     pub(super) fingerprint: Option<Result<Fingerprint, StoreError>>,
+    pub(super) former_fingerprint: Option<Fingerprint>,
+    pub(super) caller: Option<Digest>,
+    default_wait: Duration,
+    pub(super) doubt_expires: bool,
 }
 
 impl KeyedRequest {
@@ -198,6 +206,35 @@ impl KeyedRequest {
     pub fn fingerprint(mut self, request: &(impl Serialize + ?Sized)) -> Self {
         self.fingerprint = Some(fingerprint::of(request));
         self
+    }
+
+    /// The fingerprint that an earlier deployment gave this request. A record with that is replayed too.
+    pub fn former_fingerprint(mut self, request: &(impl Serialize + ?Sized)) -> Self {
+        self.former_fingerprint = fingerprint::of(request).ok();
+        self
+    }
+
+    /// Who is asking. A [`MemoryStore`] takes no new key from a caller who has four times the room that is left.
+    pub fn caller(mut self, caller: impl Hash) -> Self {
+        self.caller = Some(Digester::shared().digest(&(self.settings.name(), caller)));
+        self
+    }
+
+    /// How long to wait for a call that holds the key, if the settings have no [`wait`](IdempotencyBuilder::wait).
+    pub fn default_wait(mut self, wait: Duration) -> Self {
+        self.default_wait = wait;
+        self
+    }
+
+    /// Has a doubt last for the `ttl`, as a result does, where otherwise it lasts until it is settled. That is for keys which
+    /// clients make up, and send again only for a while.
+    pub fn doubt_expires(mut self, expires: bool) -> Self {
+        self.doubt_expires = expires;
+        self
+    }
+
+    pub(super) fn wait(&self) -> Duration {
+        self.settings.inner.wait.unwrap_or(self.default_wait)
     }
 
     /// The key in the store, and a new owner for its record.

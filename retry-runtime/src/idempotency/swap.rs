@@ -57,6 +57,8 @@ pub struct Swap<'a> {
     pub(super) ttl: Duration,
     /// The caller's clock, by which the memory store's records expire.
     pub(super) now: Duration,
+    /// Whose share of a memory store the record counts toward.
+    pub(super) caller: Option<Digest>,
     /// Set when the replacement is a claim that gets no renewals.
     pub(super) holder: Option<&'a Arc<Liveness>>,
     /// It travels with the swap, so that it holds behind a user's store that wraps one of ours.
@@ -88,6 +90,7 @@ impl<'a> Swap<'a> {
             replacement: Some(&[]),
             ttl: Duration::ZERO,
             now,
+            caller: None,
             holder: None,
             priority: Priority::Newcomer,
         }
@@ -142,6 +145,18 @@ impl Swap<'_> {
     #[must_use]
     pub fn ttl(&self) -> Duration {
         self.ttl.clamp(Duration::from_millis(1), LONGEST_TIME)
+    }
+
+    /// Whether it renews a running call's lease. If that waits too long, the call loses its key.
+    #[must_use]
+    pub fn renews_lease(&self) -> bool {
+        matches!(self.priority, Priority::Renewal { .. })
+    }
+
+    /// Whether it saves a call's result, or frees its key. Any swap that neither renews nor ends a lease is safe to refuse.
+    #[must_use]
+    pub fn ends_lease(&self) -> bool {
+        matches!(self.priority, Priority::Save { .. })
     }
 
     /// Counts the swap as made if the key holds its replacement already, as it does when only a reply was lost.

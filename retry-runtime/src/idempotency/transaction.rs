@@ -155,7 +155,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         };
         let decode = |result: StoredResult<Vec<u8>>| (self.codec.decode)(result.as_slice());
         Err(
-            match result_in(&record, &owner, self.request.settings.name(), &context.clock)
+            match result_in(&record, &owner, self.request, &context.clock)
                 .and_then(|result| decode(result).map_err(RetryError::Store))
             {
                 Ok(value) => {
@@ -192,9 +192,9 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         match committed {
             Ok(()) => Ok(Ok(value)),
             Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err(convert(error))),
-            Err(CommitError::EndedEarly) => Err(self.refuse_to_save(
-                "the body has ended its transaction, or has ignored an error that did; its later writes may have committed",
-            )),
+            Err(CommitError::EndedEarly) => {
+                Err(self.refuse_to_save("the body has ended its transaction, or has ignored an error that did"))
+            }
         }
     }
 
@@ -248,7 +248,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     fn wait_or_refuse(&self, context: &RetryContext, polling: Option<Polling>) -> RetryError {
         let Polling { until, pause } = polling.unwrap_or_else(|| {
             let least_wait = if context.attempt() > 1 { WAIT_OF_A_RETRY } else { Duration::ZERO };
-            let until = self.request.settings.wait().max(context.elapsed().saturating_add(least_wait));
+            let until = self.request.wait().max(context.elapsed().saturating_add(least_wait));
             Polling { until, pause: FIRST_POLL }
         });
         let left = until.saturating_sub(context.elapsed()).min(context.remaining().unwrap_or(Duration::MAX));

@@ -27,22 +27,38 @@ fn as_shop(server: &Server, rules: &str, database: u32) -> RedisStore {
     store_at(&format!("redis://shop:sesame@127.0.0.1:{}/{database}", server.port))
 }
 
-const HINTED: &str = "~retry:* +evalsha +script|load +get +set +del +select";
+const HINTED: &str = "~retry:* +evalsha +eval +get +set +del +info +select";
 
 #[test]
 fn the_permissions_in_the_hint_are_enough_and_each_missing_one_is_said_to_be() {
     let server = Server::start();
-    let hint = "it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on keys with the store's prefix, and SELECT for a database other than 0";
+    let hint = "it needs EVALSHA, EVAL, GET, SET and DEL on keys with the store's prefix, and SELECT for a database other than 0";
     for lacking in ["-evalsha", "-get", "-set", "-select", "resetkeys ~other:*"] {
         assert_refused(&as_shop(&server, &format!("{HINTED} {lacking}"), 1), StoreErrorKind::Denied, hint);
     }
     assert_refused(
-        &as_shop(&server, &format!("{HINTED} -script"), 1),
+        &as_shop(&server, &format!("{HINTED} -eval"), 1),
         StoreErrorKind::Denied,
         "permission for SCRIPT LOAD",
     );
     assert_refused(&as_shop(&server, HINTED, 2).with_min_replicas(1), StoreErrorKind::Denied, "permission for WAIT");
+    assert_refused(&as_shop(&server, &format!("{HINTED} -info"), 1), StoreErrorKind::Misconfigured, "`+info`");
     assert_eq!(pay(&as_shop(&server, HINTED, 1)), Ok(1));
+    assert_eq!(pay(&as_shop(&server, &format!("{HINTED} -eval +script|load"), 1)), Ok(1));
+}
+
+#[test]
+fn a_server_that_may_evict_or_will_not_say_is_refused_until_that_is_mended_or_allowed() {
+    let server = Server::with("maxmemory 30mb\nmaxmemory-policy volatile-lru");
+    let store = server.store();
+    assert_refused(&store, StoreErrorKind::Misconfigured, "set its `maxmemory-policy` to `noeviction`");
+    assert_eq!((server.command(&["DBSIZE"]), pay(&store.clone().allow_eviction())), (0, Ok(1)));
+    server.command::<()>(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
+    assert_eq!((pay(&store), pay(&Server::with("maxmemory-policy allkeys-lru").store())), (Ok(1), Ok(1)));
+
+    let like_a_proxy = Server::with("rename-command INFO \"\"\nrename-command SCRIPT \"\"");
+    assert_refused(&like_a_proxy.store(), StoreErrorKind::Misconfigured, "will not tell its `maxmemory-policy`");
+    assert_eq!(pay(&like_a_proxy.store().allow_eviction()), Ok(1));
 }
 
 #[test]

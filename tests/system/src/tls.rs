@@ -1,6 +1,6 @@
 //! A server that takes only TLS and wants a password, through the `redis` crate's sync TLS features.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use redis::{Client, TlsCertificates};
 use retry_runtime::{StoreErrorKind, idempotency::RedisStore};
@@ -12,9 +12,10 @@ use crate::{
     shop::{Store, never, pay, pay_async, store_error},
 };
 
-/// A certificate authority, and the certificate that it has given 127.0.0.1.
+/// A certificate authority, and the certificate that it has given one host.
 struct Authority {
     certificate: String,
+    issuer: Arc<rcgen::CertifiedIssuer<'static, rcgen::KeyPair>>,
     files: tempfile::TempDir,
 }
 
@@ -23,15 +24,22 @@ impl Authority {
         let mut authority = rcgen::CertificateParams::default();
         authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
         authority.distinguished_name.push(rcgen::DnType::CommonName, "the test's authority");
-        let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+        let issuer = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+        Self::issuing(issuer.into(), "127.0.0.1")
+    }
+
+    fn also_for(&self, host: &str) -> Self {
+        Self::issuing(self.issuer.clone(), host)
+    }
+
+    fn issuing(issuer: Arc<rcgen::CertifiedIssuer<'static, rcgen::KeyPair>>, host: &str) -> Self {
         let key = rcgen::KeyPair::generate().unwrap();
-        let server =
-            rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+        let server = rcgen::CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &issuer).unwrap();
         let files = tempfile::tempdir().unwrap();
-        for (name, content) in [("ca", authority.pem()), ("cert", server.pem()), ("key", key.serialize_pem())] {
+        for (name, content) in [("ca", issuer.pem()), ("cert", server.pem()), ("key", key.serialize_pem())] {
             std::fs::write(files.path().join(name), content).unwrap();
         }
-        Self { certificate: authority.pem(), files }
+        Self { certificate: issuer.pem(), issuer, files }
     }
 
     /// The server, and its port for TLS. The other port is for the test's own commands.
@@ -127,4 +135,34 @@ fn so_is_the_node_that_a_cluster_names() {
     assert_works(
         RedisStore::cluster([authority.client(&format!("rediss://shop:open-sesame@127.0.0.1:{port}"))]).unwrap(),
     );
+}
+
+#[test]
+fn a_cluster_that_announces_addresses_is_reached_by_the_name_in_its_certificate() {
+    let _turn = take_turn();
+    let (by_name, settings) =
+        (Authority::new().also_for("localhost"), "cluster-enabled yes\ntls-cluster yes\ncluster-announce-ip 127.0.0.1");
+    // The first node is known by the name of the seed, and the second by the one that it announces.
+    for (seed, announced) in [("localhost", ""), ("127.0.0.1", "cluster-announce-hostname localhost")] {
+        let (node, port) = by_name.start(&format!("{settings}\n{announced}"));
+        node.command::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+        wait_until("the cluster is up", || node.command::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok"));
+        // For that, the seed is another node, whose certificate is for its address.
+        let mut seed_port = port;
+        let by_address = (!announced.is_empty()).then(|| by_name.also_for(seed).start(settings));
+        if let Some((informant, port)) = &by_address {
+            informant.command::<()>(&[
+                "CLUSTER",
+                "MEET",
+                "127.0.0.1",
+                &seed_port.to_string(),
+                &(seed_port + 10_000).to_string(),
+            ]);
+            wait_until("they have met", || {
+                format!("{:?}", informant.command::<redis::Value>(&["CLUSTER", "SLOTS"])).contains("localhost")
+            });
+            seed_port = *port;
+        }
+        assert_works(RedisStore::cluster([by_name.client(&format!("rediss://{seed}:{seed_port}"))]).unwrap());
+    }
 }

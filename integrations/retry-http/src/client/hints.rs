@@ -9,13 +9,13 @@ use http::{
 use retry_runtime::parse_retry_after;
 
 use super::message::text;
-use crate::names::SHOULD_RETRY;
+use crate::names::{SHOULD_RETRY, STRIPE_SHOULD_RETRY};
 
 /// No wait is this many seconds long, and each date since 2001 is more.
 const SMALLEST_DATE: Duration = Duration::from_secs(1_000_000_000);
 
 pub(super) fn should_retry(headers: &HeaderMap) -> Option<bool> {
-    text(headers, SHOULD_RETRY).or_else(|| text(headers, "stripe-should-retry"))?.to_ascii_lowercase().parse().ok()
+    text(headers, SHOULD_RETRY).or_else(|| text(headers, STRIPE_SHOULD_RETRY))?.to_ascii_lowercase().parse().ok()
 }
 
 pub(super) fn wait_asked_for(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {

@@ -113,7 +113,7 @@ request_bodies! {
     #[cfg(feature = "grpc")]
     tonic::body::Body => |body, limit| streamed(body, limit, Self::new);
     #[cfg(feature = "server")]
-    axum_core::body::Body => |body, limit| streamed(body, limit, Self::new);
+    axum::body::Body => |body, limit| streamed(body, limit, Self::new);
 }
 
 #[cfg(feature = "reqwest")]

@@ -1,61 +1,41 @@
-//! Running a handler once for each `Idempotency-Key`.
+//! The layer that runs a handler once for each `Idempotency-Key`.
 
 use std::{
     fmt, mem,
-    panic::resume_unwind,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     task::{Context, Poll},
-    thread,
+    time::Duration,
 };
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, request::Parts};
-use retry_runtime::{
-    RetryError, RetryTemplate,
-    idempotency::{Idempotency, KeyedRequest, Store},
-};
+use retry_runtime::idempotency::{Idempotency, KeyedRequest, Store};
 use sha2::{Digest, Sha256};
 use tower::{Layer, Service};
 
 use super::{
+    abandoned::{Abandoned, RunToEnd},
     buffered::{Buffered, Rest},
     key,
-    problem::Problem,
-    run_to_end::{RunToEnd, catching_panics},
-    stored::{LONGEST_BODY, Stored},
+    once::{Answer, run_once},
+    problem::{Problem, Wording},
 };
 use crate::{
-    body::{Body, BoxError, BoxFuture, lock},
-    names::SHOULD_RETRY,
+    body::{Body, BoxError, BoxFuture},
+    names::{SHOULD_RETRY, STRIPE_SHOULD_RETRY},
 };
 
-/// Put this in a response's extensions to say that the handler has done nothing. The key is then free for another try.
-///
-/// ```
-/// use axum::{Extension, http::StatusCode, response::IntoResponse};
-/// use retry_http::NotExecuted;
-///
-/// let response = (StatusCode::SERVICE_UNAVAILABLE, Extension(NotExecuted), "closed for stocktaking").into_response();
-/// assert!(response.extensions().get::<NotExecuted>().is_some());
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct NotExecuted;
+/// Real clients give up after 2 s of 409s, so a duplicate waits for the first.
+const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 
 /// Runs the first request with each `Idempotency-Key`, and replays its response to those that follow.
 ///
-/// The handler runs to its end even if the client hangs up. A replay has its status, its headers but `Set-Cookie`, its
-/// body, and `Idempotent-Replayed: true`. A 429 and a response marked [`NotExecuted`] free the key. A 5xx is kept, since
-/// the work may have happened. GET, HEAD, OPTIONS and TRACE pass through.
-///
-/// | Status | When |
-/// |---|---|
-/// | 400 | the key is not 1 to 255 printable ASCII characters, or is missing and [required](Self::require_key) |
-/// | 401 | there is a key, and `caller` gives `None` |
-/// | 409, with `Retry-After` | the first request is still running |
-/// | 413 | the body is over [`max_body`](Self::max_body) |
-/// | 422 | the key was used with another method, path, query or body |
-/// | 500 | the first request panicked or failed, or its response was over 1,000,000 bytes |
-/// | 503, with `Retry-After` | the store is down |
+/// The handler runs on even if the client hangs up. A replay has its status, its headers but `Set-Cookie`, its
+/// body, and `Idempotent-Replayed: true`. [The guide](crate::docs#idempotent-endpoints) says which responses free the key, and what the
+/// layer answers itself.
 ///
 /// ```
 /// use axum::{Router, body::Body, http::Request, routing::post};
@@ -88,7 +68,10 @@ pub struct IdempotencyLayer {
     settings: Option<Idempotency>,
     caller: Arc<Caller>,
     requires_key: bool,
+    is_repeatable: bool,
     max_body: usize,
+    abandoned: Abandoned,
+    wording: Wording,
 }
 
 type Caller = dyn Fn(&Parts) -> Option<String> + Send + Sync;
@@ -116,7 +99,15 @@ impl IdempotencyLayer {
     }
 
     fn of(settings: Option<Idempotency>, caller: Arc<Caller>) -> Self {
-        Self { settings, caller, requires_key: false, max_body: 1 << 20 }
+        Self {
+            settings,
+            caller,
+            requires_key: false,
+            is_repeatable: false,
+            max_body: 1 << 20,
+            abandoned: Abandoned::default(),
+            wording: Wording::default(),
+        }
     }
 
     /// Refuses a request with no key, where by default it passes through.
@@ -131,8 +122,49 @@ impl IdempotencyLayer {
         self
     }
 
-    /// `None` for a request that passes through.
-    fn key_of(&self, head: &Parts) -> Result<Option<KeyedRequest>, Problem> {
+    /// Lets a key run again if its handler has panicked, failed or died with its process. By default it gets a 500 until its `ttl` ends.
+    pub fn repeatable(mut self, is_repeatable: bool) -> Self {
+        self.is_repeatable = is_repeatable;
+        self
+    }
+
+    /// While this many handlers are running whose client has gone, a request with a key gets a 503. So does one from a caller who
+    /// has half of them. It is 512 by default.
+    pub fn max_abandoned(mut self, handlers: usize) -> Self {
+        self.abandoned.max = handlers;
+        self
+    }
+
+    /// How long a handler runs on after its client has gone: 5 minutes by default. It is then dropped, as if it had died.
+    pub fn abandoned_timeout(mut self, timeout: Duration) -> Self {
+        self.abandoned.timeout = timeout;
+        self
+    }
+
+    /// The `WWW-Authenticate` of the layer's own 401: `Bearer` by default.
+    pub fn challenge(mut self, challenge: HeaderValue) -> Self {
+        self.wording.challenge = challenge;
+        self
+    }
+
+    /// Makes the body of each of the layer's own errors, from its status and a sentence. By default it is `application/problem+json`.
+    ///
+    /// ```
+    /// # let once = retry_http::IdempotencyLayer::new(retry_runtime::idempotency::MemoryStore::new(), "orders", |_| None);
+    /// let json = http::HeaderValue::from_static("application/json");
+    /// let once = once.error_body(json, |_status, message| serde_json::json!({ "error": { "message": message } }).to_string());
+    /// ```
+    pub fn error_body(
+        mut self,
+        content_type: HeaderValue,
+        body: impl Fn(StatusCode, &str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        (self.wording.content_type, self.wording.body) = (content_type, Arc::new(body));
+        self
+    }
+
+    /// The request's key, and the hash of its caller. `None` is for a request that passes through.
+    fn key_of(&self, head: &Parts) -> Result<Option<(KeyedRequest, String)>, Problem> {
         if head.method.is_safe() {
             return Ok(None);
         }
@@ -141,7 +173,45 @@ impl IdempotencyLayer {
         };
         let settings = self.settings.as_ref().ok_or(Problem::InvalidName)?;
         let caller = (self.caller)(head).filter(|caller| !caller.is_empty()).ok_or(Problem::UnknownCaller)?;
-        Ok(Some(settings.request((hex::encode(Sha256::digest(caller)), key))))
+        let caller = hex::encode(Sha256::digest(caller));
+        let key = settings.request((&caller, key)).caller(&caller).default_wait(DEFAULT_WAIT).doubt_expires(true);
+        Ok(Some((key, caller)))
+    }
+
+    /// Answers a request that has a key. `handle` starts the handler.
+    async fn answer<E: Send + 'static, Handling: Future<Output = Result<Response<Body>, E>> + Send>(
+        &self,
+        (key, caller): (KeyedRequest, String),
+        (head, body): (Parts, Body),
+        handle: impl FnOnce(Parts, Bytes) -> Handling + Send + 'static,
+    ) -> Answer<E> {
+        let body = match Buffered::read(body, self.max_body).await {
+            Buffered { data, rest: Rest::Complete(_) } => data,
+            Buffered { rest: Rest::TooLarge(..), .. } => return Answer::Refused(Problem::TooLarge),
+            Buffered { rest: Rest::Failed(_), .. } => return Answer::Refused(Problem::UnreadableBody),
+        };
+        if !self.abandoned.has_room_for(&caller) {
+            return Answer::Refused(Problem::TooManyAbandoned);
+        }
+        let (key, has_begun) = (key::with_fingerprint(key, &head, &body), Arc::new(AtomicBool::new(false)));
+        let mark = Arc::clone(&has_begun);
+        let handling = async move {
+            mark.store(true, SeqCst);
+            handle(head, body).await
+        };
+        RunToEnd::new(run_once(key, self.is_repeatable, handling), has_begun, self.abandoned.clone(), caller).await
+    }
+
+    fn respond<E>(&self, answer: Answer<E>) -> Result<Response<Body>, E> {
+        let mut response = match answer {
+            Answer::Own(outcome) => outcome?,
+            Answer::Replay(stored) => stored.replay(&self.wording),
+            Answer::Refused(problem) => problem.response(&self.wording),
+        };
+        if let Some(should_retry) = response.headers().get(SHOULD_RETRY).cloned() {
+            response.headers_mut().insert(STRIPE_SHOULD_RETRY, should_retry);
+        }
+        Ok(response)
     }
 }
 
@@ -155,7 +225,7 @@ impl<S> Layer<S> for IdempotencyLayer {
     type Service = IdempotencyService<S>;
 
     fn layer(&self, inner: S) -> IdempotencyService<S> {
-        IdempotencyService { inner, layer: self.clone() }
+        IdempotencyService { inner, layer: Arc::new(self.clone()) }
     }
 }
 
@@ -163,7 +233,7 @@ impl<S> Layer<S> for IdempotencyLayer {
 #[derive(Clone, Debug)]
 pub struct IdempotencyService<S> {
     inner: S,
-    layer: IdempotencyLayer,
+    layer: Arc<IdempotencyLayer>,
 }
 
 impl<S, B, ResponseBody> Service<Request<B>> for IdempotencyService<S>
@@ -184,7 +254,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let (key, max_body) = (self.layer.key_of(&head), self.layer.max_body);
+        let (key, layer) = (self.layer.key_of(&head), Arc::clone(&self.layer));
         let clone = self.inner.clone();
         let mut ready = mem::replace(&mut self.inner, clone);
         let handle = move |head, body| async move {
@@ -192,82 +262,14 @@ where
             Ok(handling.await?.map(Body::new))
         };
         Box::pin(async move {
-            let key = match key {
-                Ok(Some(key)) => key,
+            let answer = match key {
+                Ok(Some(key)) => {
+                    layer.answer(key, (head, Body::new(body)), |head, body| handle(head, B::from(body))).await
+                }
                 Ok(None) => return handle(head, body).await,
-                Err(problem) => return Ok(problem.response()),
+                Err(problem) => Answer::Refused(problem),
             };
-            let body = match Buffered::read(Body::new(body), max_body).await {
-                Buffered { data, rest: Rest::Complete(_) } => data,
-                Buffered { rest: Rest::TooLarge(..), .. } => return Ok(Problem::TooLarge.response()),
-                Buffered { rest: Rest::Failed(_), .. } => return Ok(Problem::UnreadableBody.response()),
-            };
-            let digest = hex::encode(Sha256::digest(&body));
-            let key = key.fingerprint(&(head.method.as_str(), head.uri.path(), head.uri.query(), digest));
-            RunToEnd::new(run_once(key, handle(head, B::from(body)))).await
+            layer.respond(answer)
         })
     }
-}
-
-/// Why a key has no result.
-#[derive(Debug)]
-enum NoResult {
-    NotExecuted,
-    Refused(RetryError),
-}
-
-/// Awaits `handling` if the key is new, and otherwise answers from the store.
-async fn run_once<E>(
-    key: KeyedRequest,
-    handling: impl Future<Output = Result<Response<Body>, E>>,
-) -> Result<Response<Body>, E> {
-    static ONE_ATTEMPT: LazyLock<RetryTemplate> = LazyLock::new(|| {
-        RetryTemplate::builder()
-            .max_attempts(1)
-            .repeatable(true)
-            .label("IdempotencyLayer")
-            .build()
-            .expect("these settings are valid")
-    });
-
-    let (mut handling, own_outcome) = (Some(handling), Mutex::new(None));
-    let attempt = |_| {
-        let (handling, own_outcome) = (handling.take(), &own_outcome);
-        async move {
-            let (stored, outcome) = run_handler(handling.ok_or(NoResult::NotExecuted)?).await;
-            *lock(own_outcome) = Some(outcome);
-            stored.ok_or(NoResult::NotExecuted)
-        }
-    };
-    let result = ONE_ATTEMPT.call().idempotent(key, NoResult::Refused).execute_async(attempt).await;
-    let own_outcome = lock(&own_outcome).take();
-    match (own_outcome, result) {
-        (Some(outcome), _) => outcome.unwrap_or_else(|panic| resume_unwind(panic)),
-        (None, Ok(stored)) => Ok(stored.replay()),
-        (None, Err(NoResult::Refused(error))) => Ok(Problem::of(&error).response()),
-        (None, Err(NoResult::NotExecuted)) => Ok(Problem::StoreDown.response()),
-    }
-}
-
-/// Gives what to store, or `None` to free the key; and the outcome for the request that ran.
-async fn run_handler<E>(
-    handling: impl Future<Output = Result<Response<Body>, E>>,
-) -> (Option<Stored>, thread::Result<Result<Response<Body>, E>>) {
-    let mut stored = Some(Stored::Lost);
-    let outcome = catching_panics(async {
-        let (mut head, body) = handling.await?.into_parts();
-        if head.status == StatusCode::TOO_MANY_REQUESTS || head.extensions.get::<NotExecuted>().is_some() {
-            stored = None;
-            return Ok(Response::from_parts(head, body));
-        }
-        if head.status.is_server_error() {
-            // A retry would only get this again.
-            head.headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
-        }
-        let response = Response::from_parts(head, Buffered::read(body, LONGEST_BODY).await);
-        stored = Some(Stored::of(&response));
-        Ok(response.map(Body::new))
-    })
-    .await;
-    (stored, outcome)
 }

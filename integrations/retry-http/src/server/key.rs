@@ -1,6 +1,9 @@
-//! Reading the `Idempotency-Key` header.
+//! Reading the `Idempotency-Key` header, and what makes two requests the same.
 
-use http::HeaderMap;
+use axum::extract::OriginalUri;
+use http::{HeaderMap, header::CONTENT_TYPE, request::Parts};
+use retry_runtime::idempotency::KeyedRequest;
+use sha2::{Digest, Sha256};
 
 use super::problem::Problem;
 use crate::names::IDEMPOTENCY_KEY;
@@ -29,4 +32,18 @@ fn unquote(rest: &str) -> Option<String> {
             character => key.push(character),
         }
     }
+}
+
+/// Stored responses have these fingerprints, so neither may ever change. Version 1 of those has the shorter.
+pub(super) fn with_fingerprint(key: KeyedRequest, head: &Parts, body: &[u8]) -> KeyedRequest {
+    let (method, digest) = (head.method.as_str(), hex::encode(Sha256::digest(body)));
+    let whole = head.extensions.get::<OriginalUri>().map_or(&head.uri, |original| &original.0);
+    let content_type = head.headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let media_type = content_type.unwrap_or_default().split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+    key.fingerprint(&(method, whole.path(), whole.query(), &digest, media_type)).former_fingerprint(&(
+        method,
+        head.uri.path(),
+        head.uri.query(),
+        &digest,
+    ))
 }

@@ -1,14 +1,16 @@
 //! The server's side: two tower layers.
 
+mod abandoned;
 mod buffered;
 mod guard;
 mod idempotency;
 mod key;
+mod once;
 mod problem;
-mod run_to_end;
 mod stored;
 
 pub use self::{
     guard::{GuardLayer, GuardService},
-    idempotency::{IdempotencyLayer, IdempotencyService, NotExecuted},
+    idempotency::{IdempotencyLayer, IdempotencyService},
+    once::NotExecuted,
 };

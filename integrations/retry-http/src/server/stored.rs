@@ -10,7 +10,7 @@ use serde_bytes::ByteBuf;
 
 use super::{
     buffered::{Buffered, Rest},
-    problem::Problem,
+    problem::{Problem, Wording},
 };
 use crate::body::Body;
 
@@ -47,8 +47,8 @@ impl Stored {
         }
     }
 
-    pub(super) fn replay(self) -> Response<Body> {
-        let mut response = self.into_response().unwrap_or_else(|| Problem::ResponseLost.response());
+    pub(super) fn replay(self, wording: &Wording) -> Response<Body> {
+        let mut response = self.into_response().unwrap_or_else(|| Problem::ResponseLost.response(wording));
         response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));
         response
     }

@@ -29,11 +29,11 @@ use tower::{Layer, ServiceExt};
 
 use crate::support::{Client, at_once, eventually, policy, request, serve};
 
-struct Shop {
-    started: AtomicU32,
-    finished: AtomicU32,
+pub struct Shop {
+    pub started: AtomicU32,
+    pub finished: AtomicU32,
     /// `/slow` takes one of these.
-    go: Semaphore,
+    pub go: Semaphore,
 }
 
 async fn handle(State(shop): State<Arc<Shop>>, Path(what): Path<String>, body: Bytes) -> Response {
@@ -43,6 +43,7 @@ async fn handle(State(shop): State<Arc<Shop>>, Path(what): Path<String>, body: B
         "panic" => panic!("the handler has a bug"),
         "slow" => shop.go.acquire().await.map(|_| receipt).unwrap().into_response(),
         "skip" => (StatusCode::SERVICE_UNAVAILABLE, Extension(NotExecuted), receipt).into_response(),
+        "again" => (StatusCode::INTERNAL_SERVER_ERROR, [("x-should-retry", "true")], receipt).into_response(),
         "largest" => Body::from_stream(stream::iter(pieces(1000))).into_response(),
         "huge" => Body::from_stream(stream::iter(pieces(3000))).into_response(),
         "broken" => Body::from_stream(stream::iter(pieces(1).chain([Err(io::Error::other("gone"))]))).into_response(),
@@ -59,12 +60,12 @@ async fn handle(State(shop): State<Arc<Shop>>, Path(what): Path<String>, body: B
     response
 }
 
-fn caller(request: &Parts) -> Option<String> {
+pub fn caller(request: &Parts) -> Option<String> {
     let name = request.headers.get("caller").map_or("alice", |name| name.to_str().unwrap());
     (name != "nobody").then(|| name.to_owned())
 }
 
-fn layer() -> IdempotencyLayer {
+pub fn layer() -> IdempotencyLayer {
     IdempotencyLayer::new(MemoryStore::new(), "orders", caller)
 }
 
@@ -72,16 +73,16 @@ fn layer_on(store: impl Into<Store>) -> IdempotencyLayer {
     IdempotencyLayer::with_settings(Idempotency::builder("orders").store(store).build().unwrap(), caller)
 }
 
-fn shop(layer: IdempotencyLayer) -> (Router, Arc<Shop>) {
+pub fn shop(layer: IdempotencyLayer) -> (Router, Arc<Shop>) {
     let shop = Arc::new(Shop { started: 0.into(), finished: 0.into(), go: Semaphore::new(0) });
     (Router::new().route("/{what}", any(handle)).with_state(Arc::clone(&shop)).layer(layer), shop)
 }
 
-fn keyed(target: &str) -> String {
+pub fn keyed(target: &str) -> String {
     format!("POST {target}|idempotency-key: a")
 }
 
-async fn send(app: &Router, line: &str, body: impl Into<Body>) -> Response {
+pub async fn send(app: &Router, line: &str, body: impl Into<Body>) -> Response {
     app.clone().oneshot(request(line).map(|_| body.into())).await.unwrap()
 }
 
@@ -93,7 +94,7 @@ async fn summary(response: Response) -> String {
     format!("{status}{replayed}: {}", String::from_utf8_lossy(&response.collect().await.unwrap().to_bytes()))
 }
 
-async fn ask(app: &Router, line: &str) -> String {
+pub async fn ask(app: &Router, line: &str) -> String {
     summary(send(app, line, "").await).await
 }
 
@@ -122,12 +123,23 @@ async fn which_responses_are_kept() {
     for (target, second) in [
         ("/400", "400 replayed: run 1"),
         ("/500", "500 replayed: run 1"),
+        ("/408", "408 replayed: run 1"),
+        ("/401", "401: run 2"),
+        ("/403", "403: run 2"),
+        ("/405", "405: run 2"),
+        ("/413", "413: run 2"),
+        ("/415", "415: run 2"),
         ("/429", "429: run 2"),
+        ("/again", "500: run 2"),
         ("/skip", "503: run 2"),
     ] {
         let (app, _) = shop(layer());
         let first = send(&app, &keyed(target), "").await;
-        assert_eq!(first.headers().contains_key("x-should-retry"), target == "/500");
+        let expected =
+            if target == "/again" { Some("true") } else { matches!(target, "/500" | "/408").then_some("false") };
+        for name in ["x-should-retry", "stripe-should-retry"] {
+            assert_eq!(first.headers().get(name).map(|value| value.to_str().unwrap()), expected, "{target}");
+        }
         assert_eq!(ask(&app, &keyed(target)).await, format!("{second} of 0 bytes"));
     }
 }
@@ -155,6 +167,7 @@ async fn the_same_key_for_another_request_is_refused() {
         ("POST /200?y", "order"),
         ("POST /200", "order"),
         ("POST /200?x", "other"),
+        ("POST /200?x|content-type: text/csv", "order"),
     ];
     for (line, body) in others {
         let response = send(&app, &format!("{line}|idempotency-key: a"), body).await;
@@ -230,7 +243,8 @@ async fn an_error_of_the_inner_service_is_passed_on_and_not_run_again() {
 
 #[tokio::test]
 async fn the_handler_finishes_after_its_client_has_hung_up_and_our_client_waits_for_that() {
-    let (app, shop) = shop(layer());
+    let impatient = Idempotency::builder("orders").store(MemoryStore::new()).wait(std::time::Duration::ZERO);
+    let (app, shop) = shop(IdempotencyLayer::with_settings(impatient.build().unwrap(), caller));
     let (for_server, url) = (app.clone(), serve(app).await);
     let mut socket = tokio::net::TcpStream::connect(&url["http://".len()..]).await.unwrap();
     socket.write_all(b"POST /slow HTTP/1.1\r\nhost: shop\r\nidempotency-key: a\r\n\r\n").await.unwrap();
@@ -277,7 +291,7 @@ async fn without_a_store_or_a_valid_name_nothing_runs() {
     }
 }
 
-/// The file has the records of a release, and is never edited.
+/// The files have the records of the releases, and are never edited.
 #[tokio::test]
 async fn stored_responses_are_read_and_written_as_before() {
     #[derive(Clone, Default)]
@@ -295,14 +309,17 @@ async fn stored_responses_are_read_and_written_as_before() {
     }
     // The bytes from 2 to 18 are the owner's random token.
     let without_owner = |record: &[u8]| [&record[..2], &record[18..]].concat();
-    let lines: Vec<Vec<_>> = include_str!("responses_v1.tsv").lines().map(|line| line.split('\t').collect()).collect();
-    assert_eq!(lines.len(), 3);
-    for line in lines {
+    let lines: Vec<_> =
+        include_str!("responses_v1.tsv").lines().chain(include_str!("responses_v2.tsv").lines()).collect();
+    assert_eq!(lines.len(), 6);
+    for (number, line) in lines.into_iter().enumerate() {
+        let line: Vec<_> = line.split('\t').collect();
         let [target, replay, key, record] = line[..] else { panic!("{line:?}") };
         let (old, new, record) = (Table::default(), Table::default(), hex::decode(record).unwrap());
         old.0.lock().unwrap().insert(key.to_owned(), record.clone());
         assert!(ask(&shop(layer_on(Store::new(old))).0, &keyed(target)).await.starts_with(replay), "{target}");
         send(&shop(layer_on(Store::new(new.clone()))).0, &keyed(target), "").await;
-        assert_eq!(without_owner(&new.0.lock().unwrap()[key]), without_owner(&record), "{target}");
+        let written = new.0.lock().unwrap()[key].clone();
+        assert_eq!(without_owner(&written) == without_owner(&record), number >= 3, "{target}");
     }
 }

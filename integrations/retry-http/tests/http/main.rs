@@ -2,6 +2,7 @@
 
 mod blocking;
 mod chain;
+mod deployed_endpoints;
 mod doubt;
 mod downloads;
 mod errors;

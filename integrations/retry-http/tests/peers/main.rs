@@ -6,6 +6,7 @@ mod orders;
 mod proxy;
 #[path = "../../../../tests/support/server.rs"]
 mod server;
+mod shutdown;
 
 use std::process::Child;
 

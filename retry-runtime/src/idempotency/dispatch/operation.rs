@@ -9,6 +9,7 @@ use std::{
 };
 
 use crate::{
+    digest::Digest,
     idempotency::swap::{Priority, Swap},
     sync::lock,
 };
@@ -20,6 +21,7 @@ pub(in crate::idempotency) struct Operation {
     accepts_absent: bool,
     replacement: Option<Vec<u8>>,
     ttl: Duration,
+    caller: Option<Digest>,
     priority: Priority,
     /// When it was made, in real time and by its caller's clock.
     made: (Instant, Duration),
@@ -36,6 +38,7 @@ impl Operation {
             accepts_absent: swap.accepts_absent,
             replacement: swap.replacement.map(<[u8]>::to_vec),
             ttl: swap.ttl,
+            caller: swap.caller,
             priority: swap.priority,
             made: (now, swap.now),
             last_sent: Mutex::new(now),
@@ -54,6 +57,7 @@ impl Operation {
             replacement: self.replacement.as_deref(),
             ttl: self.ttl,
             now: self.made.1.saturating_add(waited),
+            caller: self.caller,
             holder: None,
             priority: self.priority,
         }

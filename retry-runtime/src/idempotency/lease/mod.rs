@@ -42,6 +42,9 @@ pub(super) struct Lease {
     digest: Option<Digest>,
     /// Whether the claim outlasts its lease, and is a doubt from then on. Otherwise it expires, and the key can run again.
     pub(super) is_lasting: bool,
+    /// How long the store keeps a lasting claim, or a doubt.
+    doubt_lasts: Duration,
+    caller: Option<Digest>,
     /// The latest record that says this call is running, as far as the store has confirmed any.
     claim: Mutex<Vec<u8>>,
     /// It stands in for renewals if the store is in this process.
@@ -81,6 +84,12 @@ impl Lease {
             digest: settings.is_in_memory().then(|| digest_of(&key)),
             liveness: (settings.is_in_memory() && !is_lasting).then(|| Arc::new(Liveness::new(settings.lease()))),
             claim: Mutex::new(claim_of(&owner, &settings, is_lasting)),
+            doubt_lasts: if request.doubt_expires {
+                settings.ttl().saturating_add(settings.lease())
+            } else {
+                LONGEST_TIME
+            },
+            caller: request.caller,
             settings,
             owner,
             key,
@@ -110,10 +119,13 @@ impl Lease {
             replacement,
             ttl: match write {
                 Write::Claim | Write::Renewal if !self.is_lasting => self.length(),
-                Write::Claim | Write::Renewal | Write::Doubt => LONGEST_TIME,
+                // Nothing renews a claim in this process, whose holder always ends it.
+                Write::Claim | Write::Renewal if self.settings.is_in_memory() => LONGEST_TIME,
+                Write::Claim | Write::Renewal | Write::Doubt => self.doubt_lasts,
                 Write::Result | Write::Release => self.settings.ttl(),
             },
             now,
+            caller: self.caller,
             holder: self.liveness.as_ref().filter(|_| is_claim),
             priority: self.confirmed_end().map_or(Priority::Newcomer, priority),
         }

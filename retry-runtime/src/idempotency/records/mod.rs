@@ -2,6 +2,7 @@
 
 mod rooms;
 mod shard;
+mod shares;
 mod table;
 mod usage;
 

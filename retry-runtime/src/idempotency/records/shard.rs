@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::rooms::Room;
+use super::{rooms::Room, shares::Charge};
 use crate::{
     digest::{Digest, DigestMap},
     idempotency::{liveness::Liveness, swap::Swap},
@@ -31,9 +31,10 @@ const SPARE_EXPIRIES: usize = 64;
 
 pub(super) struct Entry {
     pub(super) record: Box<[u8]>,
-    /// The bytes of the key and the record.
+    /// The bytes of the key and the record, as far as they count toward the limits.
     pub(super) bytes: usize,
     pub(super) room: Option<Arc<Room>>,
+    pub(super) charge: Option<Box<Charge>>,
     /// When the record expires. For a claim, it is when to ask `holder` whether the claim still stands.
     pub(super) expires: Duration,
     /// For a claim, whether its holder lives.
@@ -43,7 +44,7 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(swap: &Swap<'_>, record: &[u8], room: Option<Arc<Room>>) -> Self {
         let (bytes, expires) = (swap.key.len() + record.len(), swap.now.saturating_add(swap.ttl()));
-        Self { record: record.into(), bytes, room, expires, holder: swap.holder.cloned() }
+        Self { record: record.into(), bytes, room, charge: None, expires, holder: swap.holder.cloned() }
     }
 
     pub(super) fn is_live(&self, now: Duration) -> bool {

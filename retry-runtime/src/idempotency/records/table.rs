@@ -12,6 +12,7 @@ use std::{
 use super::{
     rooms::{Room, Rooms},
     shard::{Entry, Shard},
+    shares::Shares,
     usage::{Size, Usage},
 };
 use crate::{
@@ -43,14 +44,18 @@ pub(in crate::idempotency) struct Records {
     shards: Box<[Mutex<Shard>]>,
     total: Arc<Usage>,
     rooms: Option<Arc<Rooms>>,
+    shares: Shares,
     /// No record expires before this, in milliseconds. During a sweep, that holds only for the shards swept so far.
     next_expiry: AtomicU64,
     sweeping: Mutex<()>,
     pub(in crate::idempotency) holders: Arc<Pending>,
 }
 
-/// Says that a new key has not been taken.
-struct NoRoom;
+/// Why a new key has not been taken.
+enum NoRoom {
+    InStore,
+    ForCaller,
+}
 
 impl Records {
     pub(in crate::idempotency) fn within(limit: Size) -> Self {
@@ -58,6 +63,7 @@ impl Records {
             shards: iter::repeat_with(Mutex::default).take(SHARDS).collect(),
             total: Arc::new(Usage::within(limit)),
             rooms: None,
+            shares: Shares::default(),
             next_expiry: u64::MAX.into(),
             sweeping: Mutex::default(),
             holders: Arc::default(),
@@ -79,9 +85,9 @@ impl Records {
         loop {
             match self.try_swap(key, swap) {
                 Ok(swapped) => return Ok(swapped),
-                Err(NoRoom) if self.sweep(swap.now) => {}
+                Err(_) if self.sweep(swap.now) => {}
                 // Another thread's sweep may have made room.
-                Err(NoRoom) => return self.try_swap(key, swap).map_err(|NoRoom| full()),
+                Err(_) => return self.try_swap(key, swap).map_err(|lack| full(&lack)),
             }
         }
     }
@@ -106,7 +112,13 @@ impl Records {
         let entry = match (current, swap.replacement) {
             // A call that holds its key can always save its result.
             (Some(earlier), Some(record)) => {
-                let entry = Entry::new(swap, record, earlier.room.take());
+                let mut entry = Entry::new(swap, record, earlier.room.take());
+                entry.charge = earlier.charge.take();
+                // Results that take their caller past its share do not count against the others.
+                let left = self.left(entry.room.as_deref());
+                if entry.charge.as_mut().is_some_and(|charge| self.shares.resize(charge, entry.bytes, left)) {
+                    entry.bytes = entry.bytes.min(earlier.bytes);
+                }
                 self.usages(entry.room.as_deref()).for_each(|usage| usage.resize(earlier.bytes, entry.bytes));
                 entry
             }
@@ -114,7 +126,7 @@ impl Records {
                 has_entry.then(|| shard.remove(key)).flatten().inspect(|earlier| self.release(earlier));
                 let Some(record) = record else { return Ok(Swapped::Done) };
                 let room = self.rooms.as_ref().map(|rooms| rooms.named(key::name_in(swap.key)));
-                self.admit(Entry::new(swap, record, room))?
+                self.admit(Entry::new(swap, record, room), swap.caller)?
             }
         };
         let crowded = self.usages(entry.room.as_deref()).any(Usage::is_warning_due).then(|| entry.room.clone());
@@ -133,20 +145,34 @@ impl Records {
         room.map(|room| &room.usage).into_iter().chain([&*self.total])
     }
 
-    fn admit(&self, entry: Entry) -> Result<Entry, NoRoom> {
+    /// What is left under the nearest of those limits.
+    fn left(&self, room: Option<&Room>) -> Size {
+        let nearer = |a: Size, b: Size| Size { records: a.records.min(b.records), bytes: a.bytes.min(b.bytes) };
+        self.usages(room).map(Usage::left).reduce(nearer).unwrap_or_default()
+    }
+
+    fn admit(&self, mut entry: Entry, caller: Option<Digest>) -> Result<Entry, NoRoom> {
         let (size, room) = (Size { records: 1, bytes: entry.bytes }, entry.room.as_deref());
+        let share = caller.map(|caller| (caller, self.left(room)));
         if room.is_some_and(|room| !room.usage.try_add(size)) {
-            return Err(NoRoom);
+            return Err(NoRoom::InStore);
         }
         if !self.total.try_add(size) {
             room.inspect(|room| room.usage.subtract(size));
-            return Err(NoRoom);
+            return Err(NoRoom::InStore);
+        }
+        let Some((caller, left)) = share else { return Ok(entry) };
+        entry.charge = self.shares.try_add(caller, entry.bytes, left);
+        if entry.charge.is_none() {
+            self.release(&entry);
+            return Err(NoRoom::ForCaller);
         }
         Ok(entry)
     }
 
     fn release(&self, entry: &Entry) {
         self.usages(entry.room.as_deref()).for_each(|usage| usage.subtract(Size { records: 1, bytes: entry.bytes }));
+        entry.charge.as_ref().inspect(|charge| self.shares.subtract(charge));
     }
 
     /// Logs that a limit is nearly reached, unless that is only by records which have expired.
@@ -195,6 +221,10 @@ fn millis(time: Duration) -> u64 {
     time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-fn full() -> StoreError {
-    StoreError::of(StoreErrorKind::Full, "the memory store is full; give it higher limits, or the keys a shorter `ttl`")
+fn full(lack: &NoRoom) -> StoreError {
+    let what = match lack {
+        NoRoom::InStore => "the memory store is full",
+        NoRoom::ForCaller => "this caller's share of the memory store is full",
+    };
+    StoreError::of(StoreErrorKind::Full, format_args!("{what}; give it higher limits, or the keys a shorter `ttl`"))
 }

@@ -7,7 +7,7 @@ const WARNING_PERCENT: u128 = 80;
 const CALM_PERCENT: u128 = 70;
 
 /// An amount of records, and of the bytes in them and their keys.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(in crate::idempotency) struct Size {
     pub(in crate::idempotency) records: usize,
     pub(in crate::idempotency) bytes: usize,
@@ -42,6 +42,11 @@ impl Usage {
             self.subtract(size);
         }
         !is_full
+    }
+
+    pub(super) fn left(&self) -> Size {
+        let (limit, used) = (self.limit, self.size());
+        Size { records: limit.records.saturating_sub(used.records), bytes: limit.bytes.saturating_sub(used.bytes) }
     }
 
     /// Gives the size before.

@@ -12,6 +12,7 @@ use redis::{Connection, RedisResult, Value};
 
 use super::{
     errors::{self, redis_error},
+    eviction::Assurance,
     script::{Commands, command},
 };
 use crate::{
@@ -26,6 +27,8 @@ pub(super) struct Request {
     pub(super) commands: Commands,
     /// How many replicas must have what the commands write.
     pub(super) min_replicas: u32,
+    /// Whether it is refused by a server that may evict keys.
+    pub(super) forbids_eviction: bool,
     /// The swap that the commands make, if they make one.
     pub(super) operation: Option<Arc<Operation>>,
     pub(super) limit: TimeLimit,
@@ -73,7 +76,10 @@ impl Batch {
     }
 
     /// Sends every request that is still wanted, and reads the replies. After an error the connection is unusable.
-    pub(super) fn exchange(&mut self, connection: &mut Connection) -> RedisResult<()> {
+    pub(super) fn exchange(&mut self, connection: &mut Connection, assurance: &Assurance) -> RedisResult<()> {
+        if self.members.iter().any(|member| member.request.forbids_eviction) && !assurance.is_current() {
+            self.ask_about_eviction(connection, assurance)?;
+        }
         self.members.retain(Queued::commit_to_sending);
         let Some(min_replicas) = self.members.iter().map(|member| member.request.min_replicas).max() else {
             return Ok(());
@@ -85,10 +91,27 @@ impl Batch {
             let patience = (self.limit.left() / 2).as_millis().max(1).to_string();
             command("WAIT", (min_replicas, patience)).write_packed_command(&mut packed);
         }
-        connection.set_write_timeout(Some(self.limit.left()))?;
-        connection.send_packed_command(&packed)?;
-        connection.set_read_timeout(Some(self.limit.left()))?;
+        self.write(connection, &packed)?;
         if min_replicas > 0 { self.read_confirmed(connection) } else { self.read_as_they_come(connection) }
+    }
+
+    /// Refuses the members that forbid eviction, unless the server says that it has none.
+    fn ask_about_eviction(&mut self, connection: &mut Connection, assurance: &Assurance) -> RedisResult<()> {
+        self.write(connection, &command("INFO", "memory").get_packed_command())?;
+        if let Err(error) = assurance.renew(&self.read(connection, 1)?[0]) {
+            let refused: VecDeque<_>;
+            (refused, self.members) = self.members.drain(..).partition(|member| member.request.forbids_eviction);
+            for member in refused {
+                member.answer(Err(error.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, connection: &mut Connection, packed: &[u8]) -> RedisResult<()> {
+        connection.set_write_timeout(Some(self.limit.left()))?;
+        connection.send_packed_command(packed)?;
+        connection.set_read_timeout(Some(self.limit.left()))
     }
 
     /// Large replies may not all arrive in time, so none waits for the rest. Only the last is left to [`Self::deliver`].

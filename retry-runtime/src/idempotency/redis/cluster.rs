@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -52,6 +53,8 @@ impl ClusterSettings {
 
 pub(super) struct Cluster {
     seeds: Vec<Arc<Node>>,
+    /// The hosts of the seeds that are names.
+    seed_names: Arc<[String]>,
     nodes: Nodes,
     next_informant: AtomicUsize,
 }
@@ -90,6 +93,13 @@ impl Cluster {
     pub(super) fn new(settings: &ClusterSettings, dispatcher: &Arc<Dispatcher>) -> Self {
         Self {
             seeds: settings.seeds.iter().map(|seed| Node::new(seed.clone(), dispatcher)).collect(),
+            seed_names: settings
+                .seeds
+                .iter()
+                .filter_map(host_of)
+                .filter(|host| host.parse::<IpAddr>().is_err())
+                .map(str::to_owned)
+                .collect(),
             nodes: Nodes::new(settings.first.clone(), dispatcher),
             next_informant: AtomicUsize::new(0),
         }
@@ -99,21 +109,26 @@ impl Cluster {
     pub(super) fn redirected_to(&self, sender: &Node, error: &ServerError) -> Option<Arc<Node>> {
         let (_slot, address) = error.details().filter(|_| matches!(error.code(), "MOVED" | "ASK"))?.split_once(' ')?;
         let (host, port) = address.rsplit_once(':')?;
-        self.named_by(sender, host, port.parse().ok()?)
+        self.named_by(sender, host, port.parse().ok()?, None)
     }
 
     /// An empty host is the informant's own, and `?` is one that it does not know.
-    fn named_by(&self, informant: &Node, host: &str, port: u16) -> Option<Arc<Node>> {
+    fn named_by(&self, informant: &Node, host: &str, port: u16, name: Option<String>) -> Option<Arc<Node>> {
         let host = if host.is_empty() { host_of(informant.info())? } else { host };
-        (host != "?").then(|| self.nodes.at((host.to_owned(), port)))
+        let node = (host != "?").then(|| self.nodes.at((host.to_owned(), port)))?;
+        node.tls_names.learn(name, &self.seed_names);
+        Some(node)
     }
 
     fn read_range(&self, informant: &Node, range: &Value) -> Option<(u16, (u16, Arc<Node>))> {
         let [first, last, primary, ..] = range.as_sequence()? else { return None };
-        let [host, port, ..] = primary.as_sequence()? else { return None };
+        let [host, port, rest @ ..] = primary.as_sequence()? else { return None };
+        // Since Redis 7, the node's id is followed by a map that may have its name.
+        let details = rest.get(1).and_then(|map| from_redis_value_ref::<BTreeMap<String, String>>(map).ok());
+        let name = details.and_then(|mut details| details.remove("hostname")).filter(|name| !name.is_empty());
         let number = |value| from_redis_value_ref::<u16>(value).ok();
         let host = from_redis_value_ref::<Option<String>>(host).ok()?.unwrap_or_default();
-        Some((number(first)?, (number(last)?, self.named_by(informant, &host, number(port)?)?)))
+        Some((number(first)?, (number(last)?, self.named_by(informant, &host, number(port)?, name)?)))
     }
 }
 

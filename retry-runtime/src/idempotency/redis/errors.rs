@@ -7,7 +7,7 @@ use redis::{ErrorKind, RedisError, ServerError};
 
 use crate::error::{StoreError, StoreErrorKind};
 
-const PERMISSIONS: &str = "the user lacks a permission; it needs EVALSHA, SCRIPT LOAD, GET, SET and DEL on \
+const PERMISSIONS: &str = "the user lacks a permission; it needs EVALSHA, EVAL, GET, SET and DEL on \
                            keys with the store's prefix, and SELECT for a database other than 0; see `ACL LOG`";
 
 pub(super) fn redis_error(kind: StoreErrorKind, cause: impl Display) -> StoreError {

@@ -11,7 +11,7 @@ use super::{
     node::{self, Node},
     router::{Deployment, Router},
     scan,
-    script::{self, Preamble, Verdict},
+    script::{self, Delivery, Preamble, Verdict},
 };
 use crate::{
     error::StoreErrorKind,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A try can need the script and a redirection on each of several nodes. More than this is a loop.
-const MAX_SENDS: usize = 8;
+const MAX_SENDS: usize = 10;
 
 /// The threads and connections of a store and its clones in one process.
 pub(super) struct Connections {
@@ -44,6 +44,7 @@ pub(super) struct Settings {
     pub(super) prefix: Arc<str>,
     pub(super) timeout: Duration,
     pub(super) min_replicas: u32,
+    pub(super) allows_eviction: bool,
 }
 
 pub(super) struct RedisLink {
@@ -103,22 +104,27 @@ impl RedisLink {
         let (router, swap) = (&self.connections.router, operation.swap());
         // A release that is lost only keeps its key blocked for a lease, so it waits for no replica.
         let min_replicas = swap.replacement().map_or(0, |_| self.settings.min_replicas);
+        // A call that holds its key may still renew and save.
+        let forbids_eviction = !(self.settings.allows_eviction || swap.renews_lease() || swap.ends_lease());
         let mut preamble = Preamble::default();
         for _ in 0..MAX_SENDS {
             let commands = script::commands(key, &swap, preamble);
-            let request = Request { commands, min_replicas, operation: Some(Arc::clone(operation)), limit };
+            let request =
+                Request { commands, min_replicas, forbids_eviction, operation: Some(Arc::clone(operation)), limit };
             let error = match script::read(node.send(request).await?, preamble)? {
                 Verdict::Answered(swapped) => return Ok(swapped),
                 Verdict::Failed(error) => error,
             };
-            if error.code() == "NOSCRIPT" {
-                preamble.load = true;
-                continue;
-            }
-            node = router.redirected_to(&node, &error).ok_or_else(|| errors::of_reply(&error))?;
-            preamble = Preamble { load: false, asking: error.code() == "ASK" };
-            if !preamble.asking {
-                router.suspect(self.settings.timeout);
+            match (error.code(), preamble.script) {
+                ("NOSCRIPT", _) => preamble.script = Delivery::Inline,
+                ("NOPERM", Delivery::Inline) => preamble.script = Delivery::Loaded,
+                (code, _) => {
+                    node = router.redirected_to(&node, &error).ok_or_else(|| errors::of_reply(&error))?;
+                    preamble = Preamble { script: Delivery::Cached, asking: code == "ASK" };
+                    if !preamble.asking {
+                        router.suspect(self.settings.timeout);
+                    }
+                }
             }
         }
         Err(redis_error(StoreErrorKind::Unavailable, "the servers keep redirecting the key, or losing the script"))

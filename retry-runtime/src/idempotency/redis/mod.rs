@@ -4,6 +4,7 @@ mod batch;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod errors;
+mod eviction;
 mod link;
 mod node;
 mod router;
@@ -12,6 +13,7 @@ mod script;
 #[cfg(feature = "redis-sentinel")]
 mod sentinel;
 mod store;
+mod tls_names;
 #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
 mod topology;
 

@@ -18,6 +18,8 @@ use redis::{Client, Connection, ConnectionInfo, RedisResult, io::tcp::socket2::T
 use super::{
     batch::{Batch, Queued, Replies, Request, TimeLimit},
     errors,
+    eviction::Assurance,
+    tls_names::TlsNames,
 };
 use crate::{
     error::StoreError,
@@ -46,6 +48,8 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 pub(super) struct Node {
     info: ConnectionInfo,
     pub(super) gate: Arc<Gate>,
+    pub(super) tls_names: TlsNames,
+    assurance: Assurance,
     dispatcher: Arc<Dispatcher>,
     state: Mutex<State>,
 }
@@ -75,7 +79,14 @@ impl Node {
             tcp = tcp.set_keepalive(TcpKeepalive::new().with_time(KEEPALIVE));
         }
         let (info, dispatcher) = (info.set_tcp_settings(tcp), Arc::clone(dispatcher));
-        Arc::new(Self { info, gate: Gate::new(GATE_WIDTH), dispatcher, state: Mutex::default() })
+        Arc::new(Self {
+            info,
+            gate: Gate::new(GATE_WIDTH),
+            tls_names: TlsNames::default(),
+            assurance: Assurance::default(),
+            dispatcher,
+            state: Mutex::default(),
+        })
     }
 
     pub(super) fn info(&self) -> &ConnectionInfo {
@@ -126,9 +137,9 @@ impl Node {
     }
 
     fn connect(self: &Arc<Self>, limit: TimeLimit) {
-        let connected = guarded(limit, || {
-            Client::open(self.info.clone())?.get_connection_with_timeout(limit.timeout.max(HANDSHAKE_TIMEOUT))
-        });
+        let connect = |info| Client::open(info)?.get_connection_with_timeout(limit.timeout.max(HANDSHAKE_TIMEOUT));
+        let by_name = || self.tls_names.of(&self.info).and_then(|named| connect(named).ok());
+        let connected = guarded(limit, || by_name().map_or_else(|| connect(self.info.clone()), Ok));
         let mut state = lock(&self.state);
         if let Some(position) = state.handshakes.iter().position(|deadline| *deadline == limit.deadline) {
             state.handshakes.swap_remove(position);
@@ -151,7 +162,7 @@ impl Node {
     /// Sends batches for as long as there are requests and an idle connection.
     fn send_batches(self: &Arc<Self>) {
         while let Some((mut batch, mut connection)) = self.take_batch() {
-            let exchanged = guarded(batch.limit, || batch.exchange(&mut connection));
+            let exchanged = guarded(batch.limit, || batch.exchange(&mut connection, &self.assurance));
             // The connection is back before any caller goes on, so that its next request finds it.
             let mut state = lock(&self.state);
             state.busy -= 1;

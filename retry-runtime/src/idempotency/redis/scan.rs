@@ -30,7 +30,8 @@ pub(super) async fn page(
     let addresses = primaries.iter().map(|node| node.info().addr().to_string()).collect::<Vec<_>>().join(" ");
     let (place, position) = cursor.map_or(Some((0, 0)), |cursor| read_cursor(cursor, &addresses)).ok_or_else(moved)?;
     let node = primaries.get(place).ok_or_else(moved)?;
-    let send = |commands| node.send(Request { commands, min_replicas: 0, operation: None, limit });
+    let send =
+        |commands| node.send(Request { commands, min_replicas: 0, forbids_eviction: false, operation: None, limit });
 
     let pattern = escaped(&[own_prefix, prefix].concat()) + "*";
     let scan = command("SCAN", (position, "MATCH", pattern, "COUNT", KEYS_PER_PAGE));

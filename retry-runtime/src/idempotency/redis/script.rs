@@ -24,10 +24,21 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 /// What must be sent before the script, as an earlier reply has shown.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Preamble {
-    /// The server does not have the script.
-    pub(super) load: bool,
+    pub(super) script: Delivery,
     /// The key's slot is moving to this node of a cluster.
     pub(super) asking: bool,
+}
+
+/// How the script reaches the server.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Delivery {
+    /// The server has it, and is sent its hash.
+    #[default]
+    Cached,
+    /// By `EVAL`, which a proxy passes to the key's own server.
+    Inline,
+    /// By `SCRIPT LOAD`, for a user who may not run `EVAL`.
+    Loaded,
 }
 
 /// Commands as bytes for the wire.
@@ -59,8 +70,9 @@ pub(super) fn commands(key: &str, swap: &Swap<'_>, preamble: Preamble) -> Comman
     let lifetime = swap.replacement().map_or(0, |_| u64::try_from(swap.ttl().as_millis()).unwrap_or(u64::MAX));
     let (expected, replacement) = (swap.expected(), swap.replacement().unwrap_or_default());
     let mut run = redis::Cmd::with_capacity(8, OTHER_BYTES + key.len() + expected.len() + replacement.len());
-    run.arg(("EVALSHA", SCRIPT.get_hash(), 1, key, expected, swap.accepts(None), replacement, lifetime));
-    let load = preamble.load.then(|| command("SCRIPT", ("LOAD", SOURCE)));
+    run.arg(if preamble.script == Delivery::Inline { ("EVAL", SOURCE) } else { ("EVALSHA", SCRIPT.get_hash()) });
+    run.arg((1, key, expected, swap.accepts(None), replacement, lifetime));
+    let load = (preamble.script == Delivery::Loaded).then(|| command("SCRIPT", ("LOAD", SOURCE)));
     let asking = preamble.asking.then(|| redis::cmd("ASKING"));
     Commands::of([load, asking, Some(run)].into_iter().flatten())
 }
@@ -73,7 +85,7 @@ pub(super) enum Verdict {
 
 pub(super) fn read(mut replies: Vec<Value>, preamble: Preamble) -> Result<Verdict, StoreError> {
     let last = replies.pop();
-    let names = [preamble.load.then_some("SCRIPT LOAD"), preamble.asking.then_some("ASKING")];
+    let names = [(preamble.script == Delivery::Loaded).then_some("SCRIPT LOAD"), preamble.asking.then_some("ASKING")];
     for (name, reply) in names.into_iter().flatten().zip(&replies) {
         if let Value::ServerError(error) = reply {
             return Err(errors::of_command(name, error));

@@ -38,8 +38,8 @@ use crate::{
 /// It needs the feature `redis`, or `redis-sentinel` or `redis-cluster` for those constructors.
 ///
 /// Make one and clone it: clones share their threads and connections, which are made when needed, and made again
-/// after a failure or a `fork`. The address, password, database and TLS are the `redis` crate's to configure. The
-/// server must run with `maxmemory-policy noeviction`, or it may drop a record and let a charge repeat.
+/// after a failure or a `fork`. The address, password, database and TLS are the `redis` crate's to configure. A
+/// server that may evict keys is refused, since it could drop a record and let a charge repeat.
 ///
 /// ```
 /// use retry_runtime::{idempotency::RedisStore, redis};
@@ -119,7 +119,12 @@ impl RedisStore {
 
     fn on(deployment: Deployment) -> Self {
         Self::of(Server {
-            settings: Settings { prefix: "retry:".into(), timeout: Duration::from_secs(1), min_replicas: 0 },
+            settings: Settings {
+                prefix: "retry:".into(),
+                timeout: Duration::from_secs(1),
+                min_replicas: 0,
+                allows_eviction: false,
+            },
             shared: Arc::new(Shared { deployment, connections: PerProcess::new() }),
         })
     }
@@ -149,6 +154,13 @@ impl RedisStore {
     #[must_use]
     pub fn with_min_replicas(mut self, count: u32) -> Self {
         self.server.settings.min_replicas = count;
+        Self::of(self.server)
+    }
+
+    /// Accepts a server that may evict keys, or that does not answer `INFO memory`. A key whose record is evicted runs again.
+    #[must_use]
+    pub fn allow_eviction(mut self) -> Self {
+        self.server.settings.allows_eviction = true;
         Self::of(self.server)
     }
 }

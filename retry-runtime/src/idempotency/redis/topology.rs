@@ -118,7 +118,9 @@ impl<D: Directory> Topology<D> {
 
     async fn ask(&self, informant: &Arc<Node>, timeout: Duration) -> Result<(D::Map, u64), StoreError> {
         let (commands, limit) = (self.directory.question(), TimeLimit::starting_now(timeout));
-        let replies = informant.send(Request { commands, min_replicas: 0, operation: None, limit }).await?;
+        let replies = informant
+            .send(Request { commands, min_replicas: 0, forbids_eviction: false, operation: None, limit })
+            .await?;
         self.directory.read(informant, replies)
     }
 

@@ -1,11 +1,16 @@
 //! The store without `transaction`, as one like the others.
 
+use std::sync::Arc;
+
 use axum::{Router, routing::post};
 use http::Request;
 use retry_http::IdempotencyLayer;
 use retry_runtime::{RetryError, StoreErrorKind, retryable, test_util::check_store_async};
 use retry_sqlx::SqlStore;
-use tokio::{sync::Notify, task::JoinSet};
+use tokio::{
+    sync::{Barrier, Notify},
+    task::JoinSet,
+};
 use tower::ServiceExt;
 
 use super::{Bank, Db, transactions::pay};
@@ -81,4 +86,29 @@ async fn without_its_table_it_says_what_to_do() {
     let error = pay(&bank.store, "a", 1, 0).await.unwrap_err();
     assert!(error.to_string().contains("retry_records") && !retry_sqlx::is_transient(&error), "{error}");
     assert!(error.to_string().ends_with("call `migrate` first"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_pool_with_no_connection_to_spare_loses_no_lease_and_no_result() {
+    #[retryable(idempotent(key = key, store = store, name = "pay", lease = "2s", fingerprint = None), repeatable = true)]
+    async fn pay(store: SqlStore<Db>, key: usize, gates: Option<Arc<[Barrier; 2]>>) -> Result<bool, BankError> {
+        for gate in gates.iter().flat_map(|gates| gates.iter()) {
+            gate.wait().await;
+        }
+        Ok(gates.is_some())
+    }
+    let (bank, gates) = (Bank::open(1).await, Arc::new([Barrier::new(101), Barrier::new(101)]));
+    let calls: JoinSet<_> = (0..100).map(|key| pay(bank.store.clone(), key, Some(Arc::clone(&gates)))).collect();
+    gates[0].wait().await;
+    let (_taken, other) = (bank.pool.acquire().await.unwrap(), bank.other_store().await);
+    tokio::time::sleep(crate::ms(3000)).await;
+    for key in 0..100 {
+        assert_eq!(pay(other.clone(), key, None).await.unwrap_err().refusal(), RetryError::InProgress);
+    }
+    gates[1].wait().await;
+    calls.join_all().await;
+    bank.store.flush_async().await.unwrap();
+    for key in 0..100 {
+        assert!(pay(other.clone(), key, None).await.unwrap());
+    }
 }

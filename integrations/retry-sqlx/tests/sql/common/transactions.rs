@@ -199,11 +199,29 @@ async fn a_body_that_ends_its_own_transaction_gets_no_record_and_is_not_retried(
     async fn careless(store: &SqlStore<Db>) -> Result<i64, BankError> {
         book(&mut *tx, 1).await?;
         sqlx::query("rollback").execute(&mut *tx).await?;
-        Ok(book(tx, 2).await?)
+        Ok(2)
     }
     let bank = Bank::open(1).await;
     assert!(careless(&bank.store).await.unwrap_err().refusal().to_string().contains("has ended its transaction"));
-    assert_eq!((pay(&bank.store, "a", 3, 0).await.unwrap(), bank.receipts().await), (3, vec![2, 3]));
+    assert_eq!((pay(&bank.store, "a", 3, 0).await.unwrap(), bank.receipts().await), (3, vec![3]));
+}
+
+#[tokio::test]
+async fn a_body_cannot_commit_without_its_record() {
+    #[retryable(max_attempts = 1, idempotent(key = "a", store = store, name = "pay", transaction = tx, fingerprint = None))]
+    async fn careless(store: &SqlStore<Db>, script: &'static str, ignores_errors: bool) -> Result<i64, BankError> {
+        book(&mut *tx, 1).await?;
+        let ran = sqlx::raw_sql(script).execute(tx).await;
+        Ok(if ignores_errors { 1 } else { ran.map(|_| 1)? })
+    }
+    let bank = Bank::open(1).await;
+    for script in ["commit", "end; insert into ledger values (0, 2)"] {
+        for ignores_errors in [false, true] {
+            careless(&bank.store, script, ignores_errors).await.unwrap_err();
+        }
+    }
+    careless(&bank.store, "begin; insert into ledger values (0, 2); commit", false).await.unwrap_err();
+    assert_eq!((pay(&bank.store, "a", 3, 0).await.unwrap(), bank.receipts().await), (3, vec![3]));
 }
 
 #[tokio::test]

@@ -1,9 +1,14 @@
 //! PostgreSQL: isolation, crashes, and a network that fails at the worst moment.
 
+mod bodies;
 #[path = "../common/mod.rs"]
 mod common;
 mod doubt;
+mod failover;
+mod overload;
+mod pooler;
 mod proxy;
+#[path = "../../../../../tests/support/postgres.rs"]
 mod server;
 
 use std::sync::{
@@ -83,35 +88,21 @@ async fn a_record_lasts_its_ttl_from_the_end_of_its_body_and_at_most_a_hundredth
 }
 
 #[tokio::test]
-async fn a_claim_that_the_body_has_committed_keeps_no_call_from_its_key() {
-    #[retryable(idempotent(key = key, store = store, name = "pay", transaction = tx))]
-    async fn careless(store: &SqlStore<Db>, key: &str) -> Result<i64, BankError> {
-        sqlx::query("commit").execute(tx).await?;
-        Ok(0)
-    }
+async fn an_empty_record_that_the_last_release_has_left_keeps_no_call_from_its_key() {
     #[retryable(idempotent(key = key, store = store, name = "pay", fingerprint = None), repeatable = true)]
     async fn with_lease(store: &SqlStore<Db>, key: &str, receipt: i64) -> Result<i64, BankError> {
         Ok(receipt)
     }
     let bank = Bank::open(1).await;
-    for key in ["a", "b", "c"] {
-        let error = careless(&bank.other_store().await, key).await.unwrap_err();
-        assert!(error.refusal().to_string().contains("has ended its transaction"));
-    }
-    assert_eq!(bank.numbers("select count(*) from retry_records where expires_at > now()").await, [3]);
-    let other = bank.other_store().await;
-    let holder = retrying!(
-        idempotent(key = "c", store = bank.store, name = "pay", transaction = _tx),
-        async || -> Result<_, BankError> {
-            Ok(careless(&other, "c").await.unwrap_err().refusal() == RetryError::InProgress)
-        }
-    );
-    assert!(holder.await.unwrap());
+    bank.run(
+        "insert into retry_records select key::bytea, '', now() + '1 day' from unnest(array['3:pay:a', '3:pay:b']) key",
+    )
+    .await;
     for receipt in [1, 2] {
         assert_eq!(pay(&bank.store, "select 1").await.unwrap(), 1);
         assert_eq!(with_lease(&bank.store, "b", receipt).await.unwrap(), 1);
     }
-    assert_eq!(bank.receipts().await, [1]);
+    assert_eq!((bank.receipts().await, bank.numbers("select count(*) from retry_records").await), (vec![1], vec![2]));
 }
 
 /// Without the cache, sqlx loses a statement if it has to look up one of its types.

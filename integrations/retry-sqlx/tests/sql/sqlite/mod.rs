@@ -68,14 +68,26 @@ async fn a_body_that_ignores_the_end_of_its_transaction_gets_no_record() {
 }
 
 #[tokio::test]
-async fn a_body_that_commits_by_itself_fails_its_attempt_but_has_its_record() {
+async fn after_a_rollback_of_its_own_a_body_can_write_nothing() {
     #[retryable(max_attempts = 1, idempotent(key = "a", store = store, name = "pay", transaction = tx))]
     async fn careless(store: &SqlStore<Db>) -> Result<i64, BankError> {
-        let receipt = book(&mut *tx, 1).await?;
-        sqlx::query("commit").execute(tx).await?;
-        Ok(receipt)
+        sqlx::query("rollback").execute(&mut *tx).await?;
+        Ok(book(tx, 1).await?)
     }
     let bank = Bank::open(1).await;
-    assert!(matches!(careless(&bank.store).await, Err(BankError::Database(_))));
-    assert_eq!((careless(&bank.other_store().await).await.unwrap(), bank.receipts().await), (1, vec![1]));
+    careless(&bank.store).await.unwrap_err();
+    bank.run("insert into ledger values (0, 2)").await;
+    assert_eq!(bank.receipts().await, [2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_database_that_is_one_connections_alone_serves_leases() {
+    #[retryable(idempotent(key = "a", store = store, name = "pay", fingerprint = None), in_doubt = [])]
+    async fn pay(store: &SqlStore<Db>, receipt: i64) -> Result<i64, BankError> {
+        Ok(receipt)
+    }
+    let pool = sqlx::pool::PoolOptions::new().max_connections(1).connect_with(SqliteConnectOptions::new());
+    let store = SqlStore::new(pool.await.unwrap());
+    store.migrate().await.unwrap();
+    assert_eq!([pay(&store, 1).await.unwrap(), pay(&store, 2).await.unwrap()], [1, 1]);
 }

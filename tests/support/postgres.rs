@@ -1,19 +1,20 @@
 //! A PostgreSQL server of the test's own, on a socket in a temporary folder. It needs Debian's `postgresql`.
 
+#![allow(dead_code, reason = "each test program uses a part of it")]
+
 use std::{
     fs::{self, Permissions},
     os::unix::{
         fs::{MetadataExt, PermissionsExt},
         process::CommandExt,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::Mutex,
+    time::Duration,
 };
 
 use sqlx::Connection;
-
-use crate::ms;
 
 /// The server refuses to run as root, which runs it as this user.
 const NOBODY: u32 = 65534;
@@ -25,13 +26,26 @@ pub struct Database {
 
 impl Database {
     pub async fn start() -> Self {
+        Self::made_by("initdb", &["--no-sync", "--no-locale", "--auth=trust", "--username=bank"]).await
+    }
+
+    /// A standby that follows this server.
+    pub async fn standby(&self) -> Self {
+        let primary = format!("--dbname={}", self.url());
+        Self::made_by("pg_basebackup", &["--no-sync", "--checkpoint=fast", "-R", "--pgdata=data", &primary]).await
+    }
+
+    async fn made_by(program: &str, arguments: &[&str]) -> Self {
         let this = Self { process: Mutex::default(), folder: tempfile::tempdir().unwrap() };
         fs::set_permissions(&this.folder, Permissions::from_mode(0o777)).unwrap();
-        let made =
-            this.command("initdb").args(["--no-sync", "--no-locale", "--auth=trust", "--username=bank"]).output();
+        let made = this.command(program).args(arguments).output();
         assert!(made.as_ref().unwrap().status.success(), "{made:?}");
         this.restart().await;
         this
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn url(&self) -> String {
@@ -54,12 +68,12 @@ impl Database {
             if sqlx::PgConnection::connect(&self.url()).await.is_ok() {
                 return;
             }
-            tokio::time::sleep(ms(10)).await;
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
         panic!("the server has not started");
     }
 
-    fn crash(&self) {
+    pub fn crash(&self) {
         if let Some(mut process) = self.process.lock().unwrap().take() {
             Command::new("sh").args(["-c", &format!("kill -QUIT {}", process.id())]).status().unwrap();
             process.wait().unwrap();
@@ -69,7 +83,12 @@ impl Database {
     fn command(&self, program: &str) -> Command {
         let versions =
             fs::read_dir("/usr/lib/postgresql").expect("install postgresql").map(|entry| entry.unwrap().path());
-        let mut command = Command::new(versions.max().unwrap().join("bin").join(program));
+        self.unprivileged(&versions.max().unwrap().join("bin").join(program))
+    }
+
+    /// A command in the server's folder, as the server's user.
+    pub fn unprivileged(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(&self.folder).env("PGDATA", self.folder.path().join("data"));
         if fs::metadata(&self.folder).unwrap().uid() == 0 {
             command.uid(NOBODY).gid(NOBODY);

@@ -1,0 +1,73 @@
+//! Bodies that change their session, and calls with no `transaction`.
+
+use retry_runtime::retryable;
+use retry_sqlx::{SqlStore, is_connection_lost, is_transient};
+use sqlx::{Connection, PgPool};
+
+use super::{
+    Db,
+    common::{Bank, book, connect},
+    proxy::{self, Fate},
+};
+use crate::{BankError, ms};
+
+const TENANT: &str = "create schema tenant; create table tenant.ledger (cents int); create table tenant.audit (who text);
+    create role clerk; grant usage on schema tenant to clerk; grant insert on all tables in schema tenant to clerk;
+    create function tenant.audit() returns trigger language plpgsql as
+        $$ begin insert into audit values (current_user); return null; end $$;
+    create constraint trigger audit after insert on tenant.ledger initially deferred for each row execute function tenant.audit()";
+
+#[tokio::test]
+async fn a_body_may_set_its_role_and_its_path_and_its_deferred_triggers_keep_them() {
+    #[retryable(max_attempts = 1, idempotent(key = settings, store = store, name = "pay", transaction = tx))]
+    async fn pay(store: &SqlStore<Db>, settings: &'static str) -> Result<(), BankError> {
+        sqlx::raw_sql(settings).execute(&mut *tx).await?;
+        sqlx::query("insert into ledger values (100)").execute(tx).await?;
+        Ok(())
+    }
+    let bank = Bank::open(1).await;
+    bank.run(TENANT).await;
+    let settings = [
+        "set local search_path = tenant",
+        "set local search_path = tenant; set local role clerk",
+        "set search_path = tenant; set role clerk",
+    ];
+    for settings in [settings, settings].concat() {
+        pay(&bank.store, settings).await.unwrap();
+    }
+    let audit: Vec<String> = sqlx::query_scalar("select who from tenant.audit").fetch_all(&bank.pool).await.unwrap();
+    assert_eq!(audit, ["bank", "clerk", "clerk"]);
+}
+
+#[tokio::test]
+async fn without_transaction_a_commit_whose_reply_is_lost_is_not_made_again() {
+    #[retryable(when = is_transient, backoff(delay = 0))]
+    async fn pay(pool: &PgPool) -> sqlx::Result<()> {
+        let mut transaction = pool.begin().await?;
+        book(&mut transaction, 1).await?;
+        transaction.commit().await
+    }
+    let bank = Bank::open(1).await;
+    let url = proxy::start(bank.database.socket(), ms(0), || Fate::LoseReply).await;
+    let error = pay(&connect(&url, 1).await).await.unwrap_err();
+    assert_eq!((is_connection_lost(&error), bank.receipts().await), (true, vec![1]));
+}
+
+#[tokio::test]
+async fn a_full_backlog_and_a_failed_lookup_are_transient_and_a_wrong_count_of_parameters_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = tokio::net::UnixSocket::new_stream().unwrap();
+    socket.bind(folder.path().join(".s.PGSQL.5432")).unwrap();
+    let (_listener, mut queued) = (socket.listen(1).unwrap(), Vec::new());
+    while let Ok(stream) = tokio::net::UnixStream::connect(folder.path().join(".s.PGSQL.5432")).await {
+        queued.push(stream);
+    }
+    // A label of over 63 characters fails before any name server is asked.
+    for host in [folder.path().display().to_string(), "x".repeat(70)] {
+        let error = sqlx::PgConnection::connect(&format!("postgres:///postgres?host={host}")).await.unwrap_err();
+        assert!(is_transient(&error), "{error:?}");
+    }
+    let bank = Bank::open(1).await;
+    let error = sqlx::query("select $1::int").execute(&bank.pool).await.unwrap_err();
+    assert!(error.as_database_error().unwrap().code().unwrap() == "08P01" && !is_connection_lost(&error), "{error:?}");
+}
