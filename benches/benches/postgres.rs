@@ -1,7 +1,6 @@
 //! `transaction = tx` on PostgreSQL, beside the same transaction with a table of keys that is written by hand.
 
-#[path = "../../integrations/retry-sqlx/tests/sql/postgres/server.rs"]
-#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/support/postgres.rs"]
 mod server;
 
 use std::{

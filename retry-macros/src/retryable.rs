@@ -11,7 +11,7 @@ use syn::{
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{Expansion, Handler, Requirement, Retried, Runtime, check_names, doc_sentence},
+    expand::{Expansion, Handler, Requirement, Retried, Runtime, check_names, doc_sentence, job_items},
     function::{
         Function,
         body::{ends_in_future, locate},
@@ -47,6 +47,8 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         };
         options.inherit(&defaults, &uses);
     }
+    let connection = options.take_job_transaction(&mut function.sig);
+    options.check_job(&function.sig, connection.is_some(), &mut errors);
     if !options.is_refused_by_block {
         options.check(is_async, &function.sig.ident, !paired.is_empty(), &mut errors);
         options.check_request(&function.sig, &mut errors);
@@ -55,7 +57,8 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     if function.sig.receiver().is_none() {
         options.refuse_defaults_using_self(&function.sig.ident, &mut errors);
     }
-    let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
+    let of_job = options.durable.as_ref().map(|_| parse_quote!(::retry_durable));
+    let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value).or(of_job.as_ref()));
     let result = errors.keep(result_type(&function.sig, in_future));
     let mut arguments = Scope::of(&function.sig);
     let listed = |path: &syn::ExprPath| {
@@ -109,6 +112,11 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     }
     if errors.is_empty() && !options.is_refused_by_block {
         function.added_doc = added_doc(&function, &options);
+    }
+    if options.durable.is_some() {
+        let names_self = handlers.iter().any(|handler| mentions(&handler.path, "Self"));
+        let items = job_items(function, &options, &runtime, connection.as_ref(), names_self, errors.is_empty());
+        return quote!(#errors #items);
     }
     quote!(#errors #function)
 }
@@ -181,7 +189,7 @@ fn name_ignored_arguments(sig: &mut Signature) {
 
 /// Leaves the body as it is after a mistake, so that the editor and the callers keep working.
 fn keep_body(body: &mut Block, options: &Options, runtime: &Runtime) {
-    if options.transaction().is_some() {
+    if options.transaction().or(options.job_transaction()).is_some() {
         // The transaction's type is not known, so each use of it would be another error.
         *body = parse_quote!({ #runtime::consume(()) });
     } else if let Some(name) = options.context.as_ref().map(|written| &written.value) {

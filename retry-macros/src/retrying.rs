@@ -143,6 +143,12 @@ fn only_returns_ok(body: &Block) -> bool {
 }
 
 fn check_for_block(options: &Options, body: &Block, errors: &mut Errors) {
+    if let Some(durable) = &options.durable {
+        errors.at(
+            durable,
+            "a block cannot be found again after a restart; move it to a function with `#[retryable(durable(..))]`",
+        );
+    }
     if let Some(keep) = &options.keep {
         errors.at(keep, "all attempts of a block share its locals already; remove `keep`");
     }

@@ -112,3 +112,20 @@ pub(crate) fn ungroup_mut(expr: &mut Expr) -> &mut Expr {
 pub(crate) fn nested_pairs(items: &[impl ToTokens]) -> TokenStream {
     items.iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
 }
+
+/// Whether these options have `crate = ..`.
+pub(crate) fn names_crate(options: &TokenStream) -> bool {
+    let tokens: Vec<_> = options.clone().into_iter().collect();
+    tokens.windows(2).any(|pair| matches!(pair, [TokenTree::Ident(key), TokenTree::Punct(equals)] if key == "crate" && equals.as_char() == '='))
+}
+
+/// The `options`, with `crate = ::retry_durable` unless they name another. What `#[enable_retry]` has put first stays first.
+pub(crate) fn through_durable(options: TokenStream) -> TokenStream {
+    let mut tokens: Vec<_> = options.clone().into_iter().collect();
+    let is_mark = |token: &TokenTree| matches!(token, TokenTree::Punct(mark) if matches!(mark.as_char(), '@' | '!'));
+    let is_prefix = |at: &usize| {
+        is_mark(&tokens[*at]) || (matches!(tokens[*at], TokenTree::Group(_)) && *at > 0 && is_mark(&tokens[at - 1]))
+    };
+    let rest = tokens.split_off((0..tokens.len()).take_while(is_prefix).count());
+    if names_crate(&options) { options } else { quote::quote!(#(#tokens)* crate = ::retry_durable, #(#rest)*) }
+}

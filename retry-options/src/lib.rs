@@ -19,5 +19,5 @@ pub use self::{
     checks::*,
     limits::Limits,
     row::{Conflict, Inheritance, Requires, Row},
-    table::{EFFECT_NOT_STATED, ROWS, conflicts, row_named},
+    table::{EFFECT_NOT_STATED, JOB_EFFECT_NOT_STATED, ROWS, conflicts, row_named},
 };

@@ -126,6 +126,22 @@ const OTHERS: &[Row] = &[
     Row::new("hedge", "hedge()` or `hedge(after = \"20ms\")")
         .not_inherited("only some functions are safe to run twice at once")
         .requires(Clock),
+    Row::new("durable", "durable(name = \"sign_contract\")").not_inherited("each job has a name of its own").conflicts(
+        &[
+            ("until", "a job has no value to test; return an error until it is ready"),
+            ("stop", "a job outlives its process; give the signal to the worker's `run`"),
+            ("keep", "each attempt reads the arguments as they were stored"),
+            ("map_error", "a job's error must be `From<RetryError>`"),
+            ("budget", "a retry that it refuses would be lost, where a `throttle` postpones it"),
+            ("stateful", "a job counts its own attempts"),
+            ("idempotent", "a job has its own `key`, inside `durable(..)`"),
+            ("sleeper", "a job waits in its database"),
+            ("before_retry", "the next attempt may be another process's; do that at the start of the body"),
+            ("on_give_up", "nobody is waiting for the error; write a `#[recover]` function"),
+            ("hedge", "a job makes one attempt at a time"),
+            ("guard_nested", "a job is there to outlast the calls inside it"),
+        ],
+    ),
 ];
 
 /// The error for an `idempotent` that has none of the three options which say what an unknown outcome means.
@@ -134,6 +150,13 @@ pub const EFFECT_NOT_STATED: &str =
   `in_doubt = not([PayError::Declined])`: any other error, or a crash, blocks the key until it is settled
   `transaction = tx`, inside `idempotent(..)`: the effect is a write in this transaction
   `repeatable = true`: a second run is harmless, as when the body passes the key on";
+
+/// The same for `durable`.
+pub const JOB_EFFECT_NOT_STATED: &str =
+    "`durable` must know what to do when a worker dies in an attempt; add one of these:
+  `in_doubt = not([SignError::Unavailable])`: any other error, or a crash, parks the job for an operator
+  `transaction = tx`, inside `durable(..)`: the effect is a write in this transaction
+  `repeatable = true`: a second run is harmless, as when the body passes a key on";
 
 /// Every option: the plain ones, and then the others.
 pub const ROWS: &[&[Row]] = &[PLAIN, OTHERS];

@@ -38,6 +38,7 @@
 //! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`], [`Throttle`] |
 //! | run once for each key | [`idempotent(..)`](docs::idempotency) |
 //! | retry HTTP or gRPC requests | the crate `retry-http` |
+//! | retry for hours, through restarts | the crate `retry-durable` |
 //! | write to a SQL database exactly once | the crate `retry-sqlx` |
 //!
 //! The default features are `std`, `macros` and `tokio`. [Features and targets](docs::targets) lists the others, such as
@@ -92,6 +93,7 @@ mod guard;
 mod hedge;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
+mod job;
 mod stateful;
 #[cfg(feature = "std")]
 mod throttle;

@@ -16,6 +16,10 @@ pub(crate) mod breaker {
             match *self {}
         }
 
+        pub(crate) fn retry_in(&self) -> Option<core::time::Duration> {
+            match *self {}
+        }
+
         pub(crate) fn shared_name(&self) -> Arc<str> {
             match *self {}
         }
@@ -104,6 +108,10 @@ pub(crate) mod throttle {
         }
 
         pub(crate) fn has_place(&self) -> bool {
+            match *self {}
+        }
+
+        pub(crate) fn time_until_next_start(&self, _: Duration) -> Duration {
             match *self {}
         }
 

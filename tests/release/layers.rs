@@ -5,8 +5,14 @@ use crate::{
     read,
 };
 
-const CRATES: [&str; 5] =
-    ["retry-options", "retry-runtime", "retry-macros", "integrations/retry-http", "integrations/retry-sqlx"];
+const CRATES: [&str; 6] = [
+    "retry-options",
+    "retry-runtime",
+    "retry-macros",
+    "integrations/retry-http",
+    "integrations/retry-sqlx",
+    "integrations/retry-durable",
+];
 
 /// The top-level modules in a crate's diagram, one layer to a row, the highest first.
 fn layers(name: &str) -> Vec<Vec<String>> {

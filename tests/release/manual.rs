@@ -6,8 +6,14 @@ use regex::Regex;
 
 use crate::{in_checkout, read};
 
-const PACKAGES: [&str; 5] =
-    ["retry-macros", "retry-options", "retry-runtime", "integrations/retry-http", "integrations/retry-sqlx"];
+const PACKAGES: [&str; 6] = [
+    "retry-macros",
+    "retry-options",
+    "retry-runtime",
+    "integrations/retry-http",
+    "integrations/retry-sqlx",
+    "integrations/retry-durable",
+];
 
 const MANUAL: &str = "retry-runtime/docs";
 
@@ -65,7 +71,13 @@ fn every_page_is_in_the_contents_and_in_rustdoc() {
 
 /// Every page in the repository, by its path.
 fn all_pages() -> Vec<String> {
-    let folders = ["docs", MANUAL, "integrations/retry-http/docs", "integrations/retry-sqlx/docs"];
+    let folders = [
+        "docs",
+        MANUAL,
+        "integrations/retry-http/docs",
+        "integrations/retry-sqlx/docs",
+        "integrations/retry-durable/docs",
+    ];
     folders
         .into_iter()
         .flat_map(|folder| pages_in(folder).into_iter().map(move |page| format!("{folder}/{page}")))

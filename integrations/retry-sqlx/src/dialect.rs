@@ -37,11 +37,11 @@ pub struct Statements {
     pub(crate) begin_migration: &'static str,
     /// Counts the tables named `retry_schema`.
     pub(crate) count_schemas: &'static str,
-    pub(crate) begin: &'static str,
+    pub begin: &'static str,
     /// Takes the key and a lifetime. If the key is free, writes an empty record under it and gives a row: a [`Session`].
     pub(crate) claim: &'static str,
     /// Undoes what the body has done to the session, as far as `complete` needs that, and lets the transaction commit.
-    pub(crate) after_body: Option<&'static str>,
+    pub after_body: Option<&'static str>,
     /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,

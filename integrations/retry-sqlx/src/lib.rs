@@ -50,6 +50,15 @@ pub use crate::{
     transaction::SqlTransaction,
 };
 
+/// What retry-durable shares with this crate. It is outside semver.
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod __private {
+    pub use crate::dialect::{CommitGuard, Driver};
+    #[cfg(feature = "postgres")]
+    pub use crate::postgres::RESTORE_BODY_SETTINGS;
+}
+
 // The guide's samples use other crates, so the workspace's tests run them.
 #[cfg(all(doc, not(doctest)))]
 #[doc = include_str!("../docs/sql.md")]

@@ -27,6 +27,16 @@ macro_rules! begin {
     };
 }
 
+/// Two expressions that bring back the body's settings until the commit, for its deferred triggers.
+macro_rules! restore_body_settings {
+    () => {
+        "set_config('search_path', current_setting('retry.body_path'), true), set_config('role', current_setting('retry.body_role'), true)"
+    };
+}
+
+/// The same, for retry-durable.
+pub const RESTORE_BODY_SETTINGS: &str = restore_body_settings!();
+
 /// The isolation level of the transactions that a [`SqlStore`] begins.
 ///
 /// ```
@@ -92,15 +102,13 @@ impl Driver for Postgres {
                 set_config('retry.body_path', current_setting('search_path'), true); \
             select set_config('role', current_setting('retry.role'), false), \
                 set_config('search_path', current_setting('retry.path'), false)"),
-        // The body's settings then come back until the commit, for its deferred triggers.
         // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
-        complete: "insert into retry_records (key, record, expires_at) \
+        complete: concat!("insert into retry_records (key, record, expires_at) \
             select $1, $2, statement_timestamp() + $3 \
             where xid8send(pg_current_xact_id()) = $4 \
             on conflict (key) do update \
             set record = excluded.record, expires_at = greatest(retry_records.expires_at, excluded.expires_at) \
-            returning set_config('search_path', current_setting('retry.body_path'), true), \
-                set_config('role', current_setting('retry.body_role'), true)",
+            returning ", restore_body_settings!()),
         purge: "delete from retry_records where key = any (array (select key from retry_records \
             where expires_at <= statement_timestamp() limit $1 for update skip locked))",
     };

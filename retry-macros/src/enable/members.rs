@@ -1,6 +1,6 @@
 //! The annotated functions under one `#[enable_retry]`.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{
     Attribute, Block, ImplItem, Item, ItemImpl, Meta, Signature, Type, parse_quote,
@@ -11,7 +11,7 @@ use crate::{
     errors::Errors,
     function::{body::ends_in_future, cfgs, types},
     options::{Defaults, Options, RecoverOptions},
-    tokens::{idents, mentions, spelling},
+    tokens::{idents, mentions, names_crate, spelling},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,6 +113,8 @@ impl Member {
             let (mut sig, options) = (sig.clone(), arguments_of(attr));
             if role == Role::Recover {
                 syn::parse2::<RecoverOptions>(options.clone()).unwrap_or_default().take_context_parameter(&mut sig);
+            } else {
+                Options::read(options.clone(), &mut Errors::default()).take_job_transaction(&mut sig);
             }
             Some(Self {
                 role,
@@ -129,8 +131,7 @@ impl Member {
     }
 
     pub(super) fn names_runtime(&self) -> bool {
-        let tokens: Vec<_> = self.options.clone().into_iter().collect();
-        tokens.windows(2).any(|pair| matches!(pair, [TokenTree::Ident(key), TokenTree::Punct(equals)] if key == "crate" && equals.as_char() == '='))
+        names_crate(&self.options)
     }
 
     /// The paths in a retried function's own `recover` option. Mistakes are left for `#[retryable]` to report.

@@ -52,6 +52,11 @@ impl Expansion<'_> {
             let transactional = local("transactional");
             attempts = quote!({ let #result = #attempts; (&#transactional).save_doubt().await; #result });
         }
+        if self.options.durable.is_some() {
+            let (turn, before, after) =
+                (self.first_turn(), self.before_job_attempt(), self.after_job_attempt(&attempts));
+            attempts = quote!({ #turn #before #after });
+        }
         self.cast("from_result", attempts)
     }
 
@@ -91,6 +96,7 @@ impl Expansion<'_> {
             || options.throttle.is_some()
             || options.stateful.is_some()
             || options.template.is_some()
+            || options.durable.is_some()
             || self.holds_claim();
         let go_on = |outcome: TokenStream| {
             if keeps { quote!((#delay, (&#call).keep(#delay, #outcome))) } else { quote!(#delay) }
@@ -131,14 +137,20 @@ impl Expansion<'_> {
         };
 
         let pause = self.wait_out(&quote!((&mut #call).wait(#delay)));
-        let first_turn = (options.throttle.is_some() || options.takes_from_template("throttle"))
-            .then(|| self.wait_out(&quote!((&mut #call).wait_for_turn())));
+        let first_turn = self.first_turn().filter(|_| options.durable.is_none());
         let may_end = keeps.then(
             || quote!(if let #rt::Some(#outcome) = (&mut #call).ends_with(#kept) { break #call_label #outcome; }),
         );
         let attempts = quote!(#call_label: loop { let #waiting = #decide; #pause #may_end });
         // The attempts that are still running are dropped before recovery.
         if round.is_some() || first_turn.is_some() { quote!({ #first_turn #round #attempts }) } else { attempts }
+    }
+
+    /// The statement that waits at the throttle before the first attempt, if there may be one.
+    fn first_turn(&self) -> Option<TokenStream> {
+        let (call, options) = (local("call"), self.options);
+        let may_have_throttle = options.throttle.is_some() || options.takes_from_template("throttle");
+        may_have_throttle.then(|| self.wait_out(&quote!((&mut #call).wait_for_turn())))
     }
 
     /// The statement that waits until a `Pause` is over.
@@ -191,8 +203,12 @@ impl Expansion<'_> {
         let run = if !self.is_async {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
             self.cast("into_result", quote!((&mut #attempt).run(|| #output #block)))
-        } else if let Some(name) = options.transaction() {
-            let [prepare, future] = self.in_transaction(name, &self.cast("into_result", quote!(async #block.await)));
+        } else if let Some(name) = options.transaction().or(options.job_transaction()) {
+            let body = self.cast("into_result", quote!(async #block.await));
+            let [prepare, future] = match options.durable {
+                Some(_) => [TokenStream::new(), Self::in_job_transaction(name, &body)],
+                None => self.in_transaction(name, &body),
+            };
             let error = local("error");
             let converted = self.convert(&error);
             quote!({
@@ -206,6 +222,7 @@ impl Expansion<'_> {
         } else if options.plain.attempt_timeout.is_some()
             || options.template.is_some()
             || options.repeatable().is_some()
+            || options.durable.is_some()
         {
             self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(async #block).await))
         } else {

@@ -23,6 +23,7 @@ impl Expansion<'_> {
         self.add_limits_and_backoff(&mut fields);
         self.add_stateful(&mut fields);
         self.add_hedge(&mut fields);
+        self.add_job(&mut fields);
         self.add_flags(&mut fields);
         self.add_unset(&mut fields);
         let new_call = if let Some(wants_context) = self.add_recovery(&mut fields) {
@@ -174,6 +175,18 @@ impl Expansion<'_> {
         match option.value.store.as_ref().filter(|_| option.value.transaction.is_some()) {
             Some(store) => self.add_transaction(fields, &store.value, &idempotent),
             None => fields.set_to_local("idempotent", quote!(#rt::Some(&#request))),
+        }
+    }
+
+    /// Joins the call to the parameter `run`. The job's name is its default label.
+    fn add_job(&self, fields: &mut Fields) {
+        let (Some(name), rt, run) = (self.options.job_name(), self.runtime, local("run")) else { return };
+        fields.set_to_local("job", quote!(#rt::Some(#run.for_engine())));
+        let label = quote!(#rt::Some(&#rt::Label::Static(#name)));
+        match (&self.options.label, self.options.template.as_ref().map(|_| local("inherited"))) {
+            (Some(_), _) => {}
+            (None, Some(inherited)) => fields.set_to_local("label", quote!(#inherited.label.or(#label))),
+            (None, None) => fields.set("label", label),
         }
     }
 

@@ -22,6 +22,7 @@ mod fields;
 mod handler;
 mod hedging;
 mod hooks;
+mod job;
 mod matching;
 mod moves;
 mod passing;
@@ -37,6 +38,7 @@ mod verdict;
 pub(crate) use self::{
     expansion::{Expansion, Retried},
     handler::{Handler, Requirement, sibling_name},
+    job::job_items,
     matching::{matches, visibility},
     passing::check_names,
     runtime::Runtime,

@@ -3,7 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use retry_options::{
-    BackoffValues, BreakerValues, Conflict, EFFECT_NOT_STATED, Given, JitterKind, Problems, conflicts,
+    BackoffValues, BreakerValues, Conflict, EFFECT_NOT_STATED, Given, JOB_EFFECT_NOT_STATED, JitterKind, Problems,
+    conflicts,
 };
 
 use super::{
@@ -147,7 +148,12 @@ impl Options {
 
     /// A template may say it, which is checked when the call begins.
     fn check_effect_is_stated(&self, errors: &mut Errors) {
-        let is_stated = self.in_doubt.is_some() || self.transaction().is_some() || self.repeatable().is_some();
+        let transaction = self.transaction().or(self.job_transaction());
+        let is_stated = self.in_doubt.is_some() || transaction.is_some() || self.repeatable().is_some();
+        let durable = self.durable.as_ref().filter(|option| option.value.unreadable.is_empty());
+        if let Some(durable) = durable.filter(|_| !is_stated && self.template.is_none()) {
+            errors.at(&durable.key, JOB_EFFECT_NOT_STATED);
+        }
         let unstated = |option: &&Written<Idempotent>| option.value.unreadable.is_empty() && self.template.is_none();
         if let Some(idempotent) = self.idempotent.as_ref().filter(unstated).filter(|_| !is_stated) {
             errors.at(&idempotent.key, EFFECT_NOT_STATED);
@@ -203,14 +209,18 @@ impl Options {
 
     fn check_conflicts(&self, errors: &mut Errors) {
         let key_named = |name: &str| match name {
-            "transaction" => key(self.transaction()),
+            "transaction" => key(self.transaction().or(self.job_transaction())),
             "repeatable" => key(self.repeatable()),
             _ => self.keys.iter().find(|key| *key == name),
         };
         for conflict @ Conflict { option, beside, .. } in conflicts(|name| key_named(name).is_some()) {
-            if key_named(option).is_some_and(|key| self.is_inherited(key)) && Self::can_unset(option) {
-                let message = format!("{}; add `{option} = None` to take back the block's default", conflict.problem());
-                errors.at(key_named(beside), message);
+            let is_default = |name| key_named(name).is_some_and(|key| self.is_inherited(key)) && Self::can_unset(name);
+            if let Some((default, own)) =
+                [(option, beside), (beside, option)].into_iter().find(|(name, _)| is_default(name))
+            {
+                let message =
+                    format!("{}; add `{default} = None` to take back the block's default", conflict.problem());
+                errors.at(key_named(own), message);
             } else {
                 errors.at(key_named(option), conflict.message());
             }

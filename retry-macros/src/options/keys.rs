@@ -105,6 +105,7 @@ retryable_keys! {
     InDoubt => "in_doubt",
     TripOn => "trip_on",
     Hedge => "hedge",
+    Durable => "durable",
 }
 
 keys! {
@@ -139,6 +140,12 @@ keys! {
         Key => "key", "key = message.id";
         Per => "per", "per = self.queue";
         Capacity => "capacity", "capacity = 100_000";
+    }
+
+    DurableKey in "durable" {
+        Name => "name", "name = \"sign_contract\"";
+        Key => "key", "key = order.id";
+        Transaction => "transaction", "transaction = tx";
     }
 
     IdempotentKey in "idempotent" {

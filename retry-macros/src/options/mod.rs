@@ -2,6 +2,7 @@
 
 mod check;
 mod defaults;
+mod durable;
 mod entries;
 mod hints;
 mod hook;

@@ -7,7 +7,7 @@ use syn::{Expr, parse::Parse};
 
 use super::{
     entries::{Written, read_entries},
-    keys::{BackoffKey, BreakerKey, HedgeKey, IdempotentKey, StatefulKey},
+    keys::{BackoffKey, BreakerKey, DurableKey, HedgeKey, IdempotentKey, StatefulKey},
     value::{self, Delays, Growth, Jitter, Setting, Value, given},
 };
 use crate::{
@@ -208,6 +208,27 @@ impl Idempotent {
             }
             IdempotentKey::Fingerprint => entry.assign(&mut this.fingerprint, Expr::parse),
             IdempotentKey::Transaction => entry.assign(&mut this.transaction, syn::Ident::parse),
+        });
+        this
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Durable {
+    pub(crate) name: Setting<String>,
+    pub(crate) key: Option<Written<Expr>>,
+    /// The parameter that the worker supplies.
+    pub(crate) transaction: Option<Written<syn::Ident>>,
+    pub(super) unreadable: Vec<String>,
+}
+
+impl Durable {
+    pub(super) fn read(tokens: TokenStream, errors: &mut Errors) -> Self {
+        let mut this = Self::default();
+        this.unreadable = read_entries(tokens, errors, |key, entry| match key {
+            DurableKey::Name => entry.convert(&mut this.name, Expr::parse, value::text),
+            DurableKey::Key => entry.assign(&mut this.key, Expr::parse),
+            DurableKey::Transaction => entry.assign(&mut this.transaction, syn::Ident::parse),
         });
         this
     }

@@ -14,7 +14,7 @@ use super::{
     keys::RetryableKey as Key,
     list::List,
     matcher::Matcher,
-    nested::{Backoff, Breaker, Hedge, Idempotent, Stateful},
+    nested::{Backoff, Breaker, Durable, Hedge, Idempotent, Stateful},
     plain::PlainOptions,
     value::{self, Setting, Value},
 };
@@ -53,6 +53,7 @@ pub(crate) struct Options {
     pub(crate) in_doubt: Option<Written<List<Matcher>>>,
     pub(crate) trip_on: Option<Written<List<Matcher>>>,
     pub(crate) hedge: Option<Written<Hedge>>,
+    pub(crate) durable: Option<Written<Durable>>,
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
     /// The options that could not be read. No check reports them again as missing.
@@ -106,6 +107,11 @@ impl Options {
         self.idempotent.as_ref()?.value.transaction.as_ref()
     }
 
+    /// The `transaction = tx` inside `durable(..)`.
+    pub(crate) fn job_transaction(&self) -> Option<&Written<Ident>> {
+        self.durable.as_ref()?.value.transaction.as_ref()
+    }
+
     /// The `repeatable` that is written, unless it is `false`.
     pub(crate) fn repeatable(&self) -> Option<&Written<Value<bool>>> {
         self.plain.repeatable.as_ref().filter(|flag| !matches!(flag.value, Value::Literal(false)))
@@ -153,6 +159,7 @@ impl Options {
             Key::InDoubt => entry.assign(&mut self.in_doubt, List::adding),
             Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
             Key::Hedge => entry.nest(&mut self.hedge, Hedge::read),
+            Key::Durable => entry.nest(&mut self.durable, Durable::read),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
         }
     }
@@ -164,6 +171,7 @@ impl Options {
             .or(key(self.throttle.as_ref()))
             .or(key(self.stateful.as_ref()))
             .or(key(self.idempotent.as_ref()))
+            .or(key(self.durable.as_ref()))
             .or(self.not_ready_source())
     }
 

@@ -10,6 +10,8 @@ mod features;
 mod fields;
 #[cfg(feature = "idempotency")]
 mod idempotent;
+#[cfg(feature = "idempotency")]
+pub mod jobs;
 mod sleepers;
 #[cfg(feature = "idempotency")]
 mod stores;

@@ -8,7 +8,7 @@ use super::policy::BackOffStep;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WaitHistory {
     /// How many attempts were made before `reset_after` or progress last started the sequence again.
-    attempts_before_reset: u32,
+    pub(crate) attempts_before_reset: u32,
     /// The wait that the backoff chose last.
     pub(crate) previous: Option<Duration>,
 }

@@ -23,6 +23,9 @@ use crate::{
 impl<'a> State<'a> {
     /// Starts an attempt, unless the options, the throttle, the `stateful` key or the breaker refuse it.
     pub(super) fn admit(&mut self) -> Result<Attempt<'a>, RetryError> {
+        if let Some(job) = self.options.job {
+            return self.admit_job(job);
+        }
         let admitted = self.check_option_conflicts().and_then(|()| {
             let place = self.take_place()?;
             let permit = match self.options.stateful {
@@ -48,16 +51,17 @@ impl<'a> State<'a> {
                 "`before_retry_async` cannot run in sync code; write `before_retry = None`, or use a template without it",
             );
         }
-        if options.stateful.is_none() && !options.has_key() {
+        if options.stateful.is_none() && options.job.is_none() && !options.has_key() {
             return Ok(());
         }
         if let Some(conflict) = retry_options::conflicts(|option| options.is_set(option)).next() {
             return refuse(&conflict.message());
         }
-        if options.idempotent.is_some() && !options.has_in_doubt && !options.is_repeatable() {
-            return refuse(retry_options::EFFECT_NOT_STATED);
+        match (options.has_in_doubt || options.is_repeatable() || options.has_transaction(), options.job) {
+            (false, Some(_)) => refuse(retry_options::JOB_EFFECT_NOT_STATED),
+            (false, None) if options.idempotent.is_some() => refuse(retry_options::EFFECT_NOT_STATED),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Starts a hedge, if all that could refuse a retry allows it. A refusal changes nothing.
@@ -88,7 +92,12 @@ impl<'a> State<'a> {
         Some(attempt)
     }
 
-    fn start_attempt(&mut self, permit: Option<Permit<'a>>, place: Option<Place>, is_hedge: bool) -> Attempt<'a> {
+    pub(super) fn start_attempt(
+        &mut self,
+        permit: Option<Permit<'a>>,
+        place: Option<Place>,
+        is_hedge: bool,
+    ) -> Attempt<'a> {
         self.attempts = self.attempts.saturating_add(1);
         self.rounds.in_flight += 1;
         self.context.attempt = self.attempts;
@@ -96,14 +105,16 @@ impl<'a> State<'a> {
             claim.note_attempt_began();
         }
         let (options, clock) = (self.options, &self.context.clock);
-        let call_ends = self.context.timeout.map(|timeout| self.context.started.saturating_add(timeout));
-        let attempt_ends = options.limits.attempt_timeout.map(|limit| clock.now().saturating_add(limit));
+        // A job's `timeout` may be over before its first attempt, which runs all the same.
+        let timeout = self.context.timeout.filter(|_| options.job.is_none());
+        let call_ends = timeout.map(|timeout| self.context.started.saturating_add(timeout));
+        let attempt_ends = options.attempt_timeout().map(|limit| clock.now().saturating_add(limit));
         // The calls inside a guard inherit `attempt_timeout` too, or it would cut them off before they could give up.
         let ends = guard::earlier(call_ends, attempt_ends);
         Attempt(MaybeBox::new(AttemptState {
             number: self.attempts,
             is_hedge,
-            is_under_transaction: options.transaction.is_some(),
+            is_under_transaction: options.has_transaction(),
             permit,
             place,
             deadline: attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends)),
@@ -115,7 +126,7 @@ impl<'a> State<'a> {
         }))
     }
 
-    fn acquire_permit(&self) -> Result<Option<Permit<'a>>, RetryError> {
+    pub(super) fn acquire_permit(&self) -> Result<Option<Permit<'a>>, RetryError> {
         let acquire = |breaker| Permit::acquire(breaker, self.options.as_breaker_caller());
         self.options.circuit_breaker.map(|breaker| acquire(breaker).ok_or(RetryError::CircuitOpen)).transpose()
     }

@@ -60,6 +60,10 @@ impl Deadline {
         Self { clock, ends, timer: None, has_passed: false }
     }
 
+    pub(super) fn passed(clock: Clock) -> Self {
+        Self { has_passed: true, ..Self::new(clock, Duration::ZERO) }
+    }
+
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // A body that keeps using up tokio's cooperative budget starves the timer, so the clock is read too.
         let left = self.ends.saturating_sub(self.clock.now()).min(guard::time_left().unwrap_or(Duration::MAX));
@@ -96,7 +100,9 @@ impl<'a> Attempt<'a> {
         mut body: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, RetryError>> {
-        let polled = self.run(|| body.as_mut().as_pin_mut().map_or(Poll::Pending, |body| body.poll(cx)));
+        let has_time = !self.0.get().is_some_and(AttemptState::timed_out);
+        let polled =
+            self.run(|| body.as_mut().as_pin_mut().filter(|_| has_time).map_or(Poll::Pending, |body| body.poll(cx)));
         let ended = match (polled, self.0.get_mut().and_then(|state| state.deadline.as_mut())) {
             (Poll::Ready(outcome), _) => Poll::Ready(Ok(outcome)),
             (Poll::Pending, Some(deadline)) => deadline.poll(cx).map(|()| Err(RetryError::AttemptTimedOut)),

@@ -8,6 +8,7 @@ use crate::{
     error::RetryError,
     guard,
     idempotency::TransactionLog,
+    job::JobStep,
     observe::{ErrorText, Label, telemetry},
 };
 
@@ -54,7 +55,7 @@ impl State<'_> {
 
     /// Whether the call ends with its last outcome, now that the wait after that is over.
     pub(super) fn ends_after_wait(&mut self, is_error: bool) -> bool {
-        if self.options.stateful.is_some() {
+        if self.options.stateful.is_some() || self.options.job.is_some() {
             self.context.stop_reason = Some(StopReason::Deferred);
             return true;
         }
@@ -98,6 +99,7 @@ impl State<'_> {
             StopReason::InProgress => self.unknown = self.unknown.max(Some(Unknown::InProgress)),
             _ => {}
         }
+        self.tell_job(JobStep::GiveUp { in_doubt: self.unknown == Some(Unknown::InDoubt) });
         if reason == StopReason::CircuitOpen {
             self.context.set_refused_by(self.options.circuit_breaker.map(CircuitBreaker::shared_name));
         }
@@ -142,6 +144,7 @@ impl State<'_> {
 
     /// Unless the recover function that is about to run returns a value, an exhausted key stays so.
     pub(super) fn start_recovery(&self) {
+        self.options.job.inspect(|job| job.note_recovery());
         if let Some(key) = self.options.stateful {
             key.set_ends_round(false);
         }

@@ -27,6 +27,7 @@ mod verdict;
 // What its state does, in the order that it happens.
 mod admission;
 mod ending;
+mod job;
 mod outcome;
 mod turns;
 

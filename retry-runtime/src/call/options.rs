@@ -10,6 +10,7 @@ use crate::{
     budget::RetryBudget,
     hedge::Hedger,
     idempotency::{KeyedRequest, TransactionLog},
+    job::{DEFAULT_ATTEMPT_TIMEOUT, JobRun},
     observe::{Label, Listeners},
     policy::ErasedPolicy,
     stateful::StatefulKey,
@@ -40,6 +41,8 @@ pub struct Options<'a> {
     pub idempotent: Option<&'a KeyedRequest>,
     /// It takes the place of `idempotent`, whose key is then claimed and completed inside each attempt.
     pub transaction: Option<&'a TransactionLog>,
+    /// Set if the call is one run of a durable job.
+    pub job: Option<&'a JobRun>,
     pub policy: Option<&'a (dyn ErasedPolicy + Sync)>,
     /// Whether the call is sync, and so waits by blocking its thread.
     pub is_blocking: bool,
@@ -75,6 +78,7 @@ impl<'a> Options<'a> {
         stateful: None,
         idempotent: None,
         transaction: None,
+        job: None,
         policy: None,
         is_blocking: false,
         runs_rounds: false,
@@ -107,7 +111,7 @@ impl<'a> Options<'a> {
     /// Whether any code of the user's is shown the context.
     #[inline(always)]
     pub(super) fn shows_context(&self) -> bool {
-        self.shows_context || self.listeners.is_some() || self.policy.is_some()
+        self.shows_context || self.listeners.is_some() || self.policy.is_some() || self.job.is_some()
     }
 
     #[inline(always)]
@@ -126,9 +130,22 @@ impl<'a> Options<'a> {
         self.idempotent.is_some() || self.transaction.is_some()
     }
 
+    pub(super) fn has_transaction(&self) -> bool {
+        self.transaction.is_some() || self.job.is_some_and(|job| job.has_transaction)
+    }
+
+    /// A job always has one, since it says when a worker is taken to have died.
+    pub fn attempt_timeout(&self) -> Option<Duration> {
+        self.limits.attempt_timeout.or(self.job.map(|_| DEFAULT_ATTEMPT_TIMEOUT))
+    }
+
     /// Whether the call can end with its last outcome once the wait after that is over.
     pub(super) fn may_end_after_wait(&self) -> bool {
-        self.stop.is_some() || self.throttle.is_some() || self.stateful.is_some() || self.idempotent.is_some()
+        self.stop.is_some()
+            || self.throttle.is_some()
+            || self.stateful.is_some()
+            || self.idempotent.is_some()
+            || self.job.is_some()
     }
 
     /// Whether the option of this name is set, for those that the table lists in a conflict.
@@ -139,7 +156,9 @@ impl<'a> Options<'a> {
             "in_doubt" => self.has_in_doubt,
             "stateful" => self.stateful.is_some(),
             "idempotent" => self.has_key(),
-            "transaction" => self.transaction.is_some(),
+            "transaction" => self.has_transaction(),
+            "stop" => self.stop.is_some(),
+            "durable" => self.job.is_some(),
             plain => self.limits.is_set(plain),
         }
     }

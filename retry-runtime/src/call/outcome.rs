@@ -14,6 +14,7 @@ use crate::{
     doubt::Unknown,
     error::RetryError,
     idempotency::{KeyVerdict, TransactionLog},
+    job::{JobRun, JobStep},
     observe::{ErrorText, FailureEvent, Label, ProgressMark, telemetry},
     platform,
     policy::ErasedPolicy,
@@ -126,6 +127,7 @@ impl<'a> State<'a> {
         self.tell_breaker_of_success(attempt);
         self.context.stop_reason = Some(StopReason::Succeeded);
         self.unknown = None;
+        self.tell_job(JobStep::Succeeded);
         if attempt.is_hedge {
             telemetry::hedge_won(&self.context.label, attempt.number);
             self.notify_listeners(|listener, context| listener.on_hedge_won(context));
@@ -164,6 +166,7 @@ impl<'a> State<'a> {
         let policy = failure.policy.as_deref();
         let retryable = failure.retryable
             && self.policy(policy).is_none_or(|policy| policy.is_retryable(self.question(Duration::ZERO)));
+        let retryable = retryable || self.options.job.is_some_and(JobRun::has_failed_commit);
 
         self.record_error(text);
         self.notify_listeners(|listener, context| listener.on_error(context, &text));
@@ -192,6 +195,7 @@ impl<'a> State<'a> {
 
     /// Keeps the error's text, if anything can read it later.
     pub(super) fn record_error(&mut self, text: ErrorText<'_>) {
+        self.options.job.inspect(|job| job.note_error(text));
         if self.options.may_end_after_wait() {
             self.error_for_log = Some(text.for_log().into());
         }
@@ -258,8 +262,9 @@ impl<'a> State<'a> {
         });
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
-        let circuit_open =
-            options.circuit_breaker.is_some_and(|breaker| !failed.freed_probe && !breaker.allows_retry());
+        // An open breaker only postpones a job.
+        let breaker = options.circuit_breaker.filter(|_| options.job.is_none());
+        let circuit_open = breaker.is_some_and(|breaker| !failed.freed_probe && !breaker.allows_retry());
         // A `stateful` key outlasts the open circuit, so it must learn whether this was its last attempt.
         let policy = self.policy(policy).filter(|_| !circuit_open || options.stateful.is_some());
         let conditions = Conditions {
@@ -329,6 +334,10 @@ impl<'a> State<'a> {
             Delay::ForKey(_) => {}
         }
         let (options, duration) = (self.options, delay.duration());
+        if options.job.is_some() {
+            self.tell_job(JobStep::Retry(duration));
+            return Pause::OVER;
+        }
         #[cfg(feature = "test-util")]
         if let Some(clock) = VirtualClock::current() {
             clock.record_wait(duration);

@@ -78,6 +78,9 @@ impl<'a> State<'a> {
         state.context.timeout = guard::earlier(options.limits.timeout, inherited);
         state.context.started = state.now();
         state.context.idempotency_key = options.transaction.map(TransactionLog::key);
+        if let Some(job) = options.job {
+            state.take_up_job(job);
+        }
         state.hedger = options.hedge.filter(|hedger| can_hedge(options, hedger));
         for listener in options.listeners.iter().flat_map(|listeners| listeners.iter()) {
             listener.on_open(&state.context);

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::{attempt::AttemptState, state::State, verdict::Verdict};
+use super::{attempt::AttemptState, job, state::State, verdict::Verdict};
 use crate::{
     error::RetryError,
     platform,
@@ -13,7 +13,8 @@ use crate::{
 impl State<'_> {
     /// The wait before the first attempt. A call that its breaker may refuse does not stand in line for that.
     pub(super) fn wait_for_first_turn(&mut self) -> Pause {
-        if self.options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry()) {
+        let has_no_body = self.options.job.is_some_and(|job| !job.needs_body());
+        if has_no_body || self.options.circuit_breaker.is_some_and(|breaker| !breaker.allows_retry()) {
             return Pause::OVER;
         }
         self.wait_for_turn(Pause::OVER, Duration::ZERO)
@@ -25,6 +26,8 @@ impl State<'_> {
         let Some(throttle) = options.throttle else { return pause };
         let patience = if options.is_blocking && !platform::CAN_BLOCK {
             Duration::ZERO
+        } else if options.job.is_some() {
+            job::PATIENCE
         } else {
             self.time_left().unwrap_or_else(|| duration.saturating_add(options.longest_shared_pause()))
         };

@@ -127,10 +127,14 @@ fn encode_as_cbor<T: Serialize + ?Sized>(value: &T) -> Result<StoredResult<Vec<u
 
 /// The value as JSON, if it comes back from that as it is.
 fn encode_as_json<T: Serialize + DeserializeOwned>(value: &T) -> Option<StoredResult<Vec<u8>>> {
+    json_of(value).map(|bytes| StoredResult { encoding: Encoding::Json, bytes })
+}
+
+pub(crate) fn json_of<T: Serialize + DeserializeOwned>(value: &T) -> Option<Vec<u8>> {
     let mut bytes = BoundedBuffer(Vec::new());
     serde_json::to_writer(&mut bytes, value).ok()?;
     let replayed: T = serde_json::from_slice(&bytes.0).ok()?;
-    is_whole(&replayed, value).then_some(StoredResult { encoding: Encoding::Json, bytes: bytes.0 })
+    is_whole(&replayed, value).then_some(bytes.0)
 }
 
 /// JSON writes NaN as it writes `None`, which only CBOR can tell apart.

@@ -11,7 +11,7 @@ use super::{
 use crate::error::{StoreError, StoreErrorKind};
 
 /// SHA-256 of the value's CBOR, which is normalized so that every process gets the same.
-pub(super) fn of<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
+pub(crate) fn of<T: Serialize + ?Sized>(value: &T) -> Result<Fingerprint, StoreError> {
     // Only a value that needs its tags is hashed with them, so that all others match the records that are stored.
     let tagged = Value::serialized(&Tagged(value)).ok().filter(has_some_null);
     let mut value = tagged.map_or_else(|| Value::serialized(value), Ok).map_err(|error| {

@@ -148,7 +148,7 @@ tuples! {
 }
 
 /// The key as its call sees it.
-pub(super) fn text<Shape>(key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
+pub(crate) fn text<Shape>(key: &(impl IdempotencyKey<Shape> + ?Sized)) -> Result<String, StoreError> {
     written(key).map(|text| text.text)
 }
 

@@ -77,7 +77,9 @@ pub use self::{
 };
 pub(crate) use self::{
     claim::{Acquired, Claim, acquire},
-    codec::Codec,
+    codec::{Codec, json_of},
+    fingerprint::of as fingerprint_of,
+    key::text as key_text,
     request::Idempotent,
     transaction::{KeyVerdict, TransactionLog, Transactional},
     under_transaction::set_under_transaction,

@@ -32,6 +32,8 @@ pub struct RetryContext {
     pub(crate) clock: Clock,
     pub(crate) started: Duration,
     pub(crate) timeout: Option<Duration>,
+    /// The age of a durable job when this run of it began.
+    pub(crate) elapsed_before: Duration,
     pub(crate) idempotency_key: Option<Arc<str>>,
     pub(crate) stop_reason: Option<StopReason>,
     pub(crate) recovered: bool,
@@ -64,7 +66,7 @@ impl RetryContext {
     /// The time since the call was entered.
     #[must_use]
     pub fn elapsed(&self) -> Duration {
-        self.clock.now().saturating_sub(self.started)
+        self.clock.now().saturating_sub(self.started).saturating_add(self.elapsed_before)
     }
 
     /// What is left of `timeout`, or of that of a `guard_nested` call around this one, if there is either.
@@ -143,6 +145,7 @@ impl RetryContext {
             started: Duration::ZERO,
             clock,
             timeout: None,
+            elapsed_before: Duration::ZERO,
             idempotency_key: None,
             stop_reason: None,
             recovered: false,

@@ -51,6 +51,8 @@ pub(super) const STORE_WARNINGS: Counter =
     counter("retry_store_warnings_total", "Memory stores nearly full, and keys that were settled wrongly");
 #[cfg(feature = "idempotency")]
 pub(super) const DOUBTS: Counter = counter("retry_doubts_total", "Idempotency keys that were left or found in doubt");
+#[cfg(feature = "idempotency")]
+pub(super) const PARKED_JOBS: Counter = counter("retry_parked_jobs_total", "Jobs that were left dead or in doubt");
 
 pub(super) const WAITS: Histogram =
     Histogram { name: "retry_wait_seconds", unit: "seconds", description: "Waits between attempts" };
@@ -96,6 +98,19 @@ impl Histogram {
             metrics::histogram!(self.name, &labels).record(value);
         });
     }
+}
+
+#[cfg(feature = "idempotency")]
+pub(super) fn set_oldest_due_job(seconds: f64) {
+    const NAME: &str = "retry_oldest_due_job_seconds";
+    for_each_version!(|metrics| {
+        metrics::describe_gauge!(
+            NAME,
+            metrics::Unit::Seconds,
+            "How long the oldest job that is due has waited for a worker"
+        );
+        metrics::gauge!(NAME).set(seconds);
+    });
 }
 
 fn owned(labels: Labels<'_>) -> Vec<(&'static str, String)> {

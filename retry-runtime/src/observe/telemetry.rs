@@ -186,3 +186,22 @@ pub(crate) fn settled_otherwise(name: &str) {
         metrics::STORE_WARNINGS.add(1, &[("name", name), ("warning", "settled_otherwise")]);
     }
 }
+
+/// Reports a job that will not run again until somebody retries it.
+#[cfg(feature = "idempotency")]
+pub(crate) fn job_parked(name: &str, id: i64, in_doubt: bool, error: &str) {
+    let state = if in_doubt { "in_doubt" } else { "dead" };
+    #[cfg(feature = "tracing")]
+    tracing::error!(target: "retry", name, id, state, error, "a job needs an operator");
+    if metrics::ENABLED {
+        metrics::PARKED_JOBS.add(1, &[("name", name), ("state", state)]);
+    }
+}
+
+#[cfg(feature = "idempotency")]
+pub(crate) const HAS_METRICS: bool = metrics::ENABLED;
+
+#[cfg(feature = "idempotency")]
+pub(crate) fn oldest_due_job(age: Duration) {
+    metrics::set_oldest_due_job(age.as_secs_f64());
+}

@@ -17,6 +17,7 @@ const MAX_TEXT_BYTES: usize = 1024;
 
 /// An error, seen through the best trait that it has for showing itself.
 #[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "reached only through `__private`")]
 pub enum ErrorText<'a> {
     Error(&'a dyn Error),
     Display(&'a dyn Display),

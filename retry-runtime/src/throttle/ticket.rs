@@ -56,6 +56,12 @@ impl Ticket {
         self.line.join(self.rank, self.max_concurrent).take_place(now).ok()
     }
 
+    /// How long it is at the least until the line lets another call in.
+    pub(crate) fn time_until_next_start(&self, now: Duration) -> Duration {
+        let not_yet = self.line.join(self.rank, self.max_concurrent).take_place(now).err();
+        not_yet.map_or(Duration::ZERO, |not_yet| not_yet.next_start.saturating_sub(now))
+    }
+
     async fn wait(&self, clock: &Clock, ends: Duration, stop: Option<&StopSignal>) -> Option<Place> {
         let (in_line, began) = (self.line.join(self.rank, self.max_concurrent), clock.now());
         let mut now = began;

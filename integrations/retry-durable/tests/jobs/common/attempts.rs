@@ -1,0 +1,229 @@
+//! The options of a job mean what they do for any call.
+
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use retry_durable::{
+    CircuitBreaker, JobError, JobState, RetryBudget, RetryContext, RetryListener, RetryTemplate, Throttle,
+    enable_retry, matcher, recover, retryable,
+};
+
+use super::{Connection, Notes, Site};
+use crate::{Fault, ms};
+
+impl RetryListener for Notes {
+    fn on_wait(&self, _: &RetryContext, wait: Duration) {
+        self.add(format!("{wait:?}"));
+    }
+}
+
+fn play(script: &str, attempt: u32) -> Result<(), Fault> {
+    match script.split(' ').nth(attempt as usize - 1).unwrap_or("busy") {
+        "ok" => Ok(()),
+        "slow" => Err(Fault::SlowDown),
+        "refused" => Err(Fault::Refused),
+        "silent" => Err(Fault::NoAnswer),
+        "panic" => panic!("the secret"),
+        _ => Err(Fault::Busy),
+    }
+}
+
+#[enable_retry]
+impl Notes {
+    #[retryable(
+        durable(name = "sign"),
+        include = [Fault::Busy, Fault::SlowDown],
+        in_doubt = Fault::NoAnswer,
+        retry_after = |error| matches!(error, Fault::SlowDown).then_some(ms(30_000)),
+        backoff(delays = ["5s", "5m", "2h"]),
+        listeners = [*self],
+        context = ctx,
+    )]
+    async fn sign(&self, script: String) -> Result<(), Fault> {
+        self.add(format!("{} after {} errors", ctx.attempt(), ctx.errors().len()));
+        play(&script, ctx.attempt())
+    }
+
+    #[recover]
+    async fn alert(&self, error: Fault, script: String) -> Result<(), Fault> {
+        self.add(format!("alert: {error}"));
+        if script.ends_with("unmended") { Err(Fault::SlowDown) } else { Ok(()) }
+    }
+}
+
+#[tokio::test]
+async fn it_is_retried_by_its_matchers_and_its_backoff_and_then_has_its_fallback() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    let cases: [(_, &[_], _); 5] = [
+        ("ok", &["1 after 0 errors"], [0, 0, 1, 0, 0]),
+        ("slow ok", &["1 after 0 errors", "30s", "2 after 1 errors"], [0, 0, 2, 0, 0]),
+        (
+            "busy",
+            &[
+                "1 after 0 errors",
+                "5s",
+                "2 after 1 errors",
+                "300s",
+                "3 after 2 errors",
+                "7200s",
+                "4 after 3 errors",
+                "alert: busy",
+            ],
+            [0, 0, 3, 0, 0],
+        ),
+        ("silent", &["1 after 0 errors"], [0, 0, 3, 0, 1]),
+        ("panic", &["1 after 0 errors"], [0, 0, 3, 0, 2]),
+    ];
+    for (script, expected, counts) in cases {
+        site.run([Notes::sign(script.to_owned())], Notes::sign_handler(Arc::clone(&notes))).await;
+        assert_eq!((notes.take(), site.counts().await), (expected.iter().map(ToString::to_string).collect(), counts));
+    }
+    assert_eq!(site.listed(JobState::InDoubt).await[1].errors, ["the attempt panicked", "the attempt timed out"]);
+}
+
+#[tokio::test]
+async fn a_dead_job_keeps_its_errors_as_a_log_has_them_until_it_is_retried_or_discarded() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    site.run([Notes::sign("busy refused unmended".to_owned())], Notes::sign_handler(Arc::clone(&notes))).await;
+    let [dead] = &site.listed(JobState::Dead).await[..] else { panic!("{:?}", site.counts().await) };
+    assert_eq!(
+        (&*dead.name, dead.attempts, dead.argument("script")),
+        ("sign", 2, Some("busy refused unmended".to_owned()))
+    );
+    assert!(dead.errors.len() == 3 && dead.errors[2] == "slow down", "{dead:?}");
+    assert!(!format!("{dead:?}").contains("secret") && !format!("{dead:?}").contains("unmended"), "{dead:?}");
+
+    let first = notes.take();
+    site.jobs.retry(dead.id).await.unwrap();
+    assert!(matches!(site.jobs.discard(dead.id).await, Err(JobError::NotParked(_))));
+    site.run([], Notes::sign_handler(Arc::clone(&notes))).await;
+    assert_eq!(notes.take(), first);
+    site.jobs.discard(dead.id).await.unwrap();
+    assert!(matches!(site.jobs.retry(dead.id).await, Err(JobError::NotParked(_))) && site.counts().await == [0; 5]);
+}
+
+#[tokio::test]
+async fn timeout_counts_from_the_enqueue_and_the_first_attempt_always_runs() {
+    #[retryable(durable(name = "day"), repeatable = true, max_attempts = unlimited, timeout = "1d", backoff(delay = "5h"))]
+    async fn for_a_day() -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    #[retryable(durable(name = "late"), repeatable = true, timeout = "1ms")]
+    async fn late() -> Result<(), Fault> {
+        tokio::time::sleep(ms(20)).await;
+        Ok(())
+    }
+    #[retryable(durable(name = "hung"), repeatable = true, attempt_timeout = "20ms", recover = hang)]
+    async fn hung() -> Result<(), Fault> {
+        std::future::pending().await
+    }
+    #[recover]
+    async fn hang() -> Result<(), Fault> {
+        std::future::pending().await
+    }
+    let site = Site::open().await;
+    site.run([for_a_day(), late(), hung()], for_a_day_handler()).await;
+    site.run([], late_handler()).await;
+    site.run([], hung_handler()).await;
+    let dead = site.listed(JobState::Dead).await;
+    assert_eq!(
+        (dead.iter().map(|job| job.attempts).collect::<Vec<_>>(), site.counts().await),
+        (vec![5, 3], [0, 0, 1, 2, 0])
+    );
+    assert!(dead[1].errors[3].contains("the fallback has run past"), "{dead:?}");
+}
+
+#[tokio::test]
+async fn an_open_breaker_and_a_throttle_postpone_a_job_and_use_no_attempt() {
+    static BREAKER: LazyLock<CircuitBreaker> =
+        LazyLock::new(|| CircuitBreaker::builder().failures(1).reset_timeout(ms(1500)).build().unwrap());
+    static THROTTLE: LazyLock<Throttle> = LazyLock::new(|| Throttle::builder().max_concurrent(1).build().unwrap());
+    #[retryable(durable(name = "broken"), repeatable = true, max_attempts = 2, circuit_breaker = BREAKER, context = ctx)]
+    async fn broken() -> Result<(), Fault> {
+        play("busy ok", ctx.attempt())
+    }
+    #[retryable(durable(name = "crowded"), repeatable = true, max_attempts = 1, throttle = THROTTLE)]
+    async fn crowded() -> Result<(), Fault> {
+        tokio::time::sleep(ms(1200)).await;
+        Ok(())
+    }
+    let site = Site::open().await;
+    tokio::join!(site.run([broken()], broken_handler()), site.run([crowded(), crowded()], crowded_handler()));
+    let postponed = "select count(*) from river_job where cast(metadata ->> 'snoozes' as integer) > 0";
+    assert_eq!(
+        (site.counts().await, sqlx::query_scalar(postponed).fetch_one(&site.pool).await.unwrap()),
+        ([0, 0, 3, 0, 0], 2_i64)
+    );
+}
+
+struct Configured(RetryTemplate<Fault>);
+
+impl Configured {
+    #[retryable(durable(name = "configured"), template = self.0, context = ctx)]
+    async fn send(&self, script: String) -> Result<(), Fault> {
+        play(&script, ctx.attempt())
+    }
+}
+
+#[tokio::test]
+async fn a_template_gives_the_options_and_one_that_a_job_cannot_have_leaves_it_dead() {
+    let (site, base) = (Site::open().await, RetryTemplate::for_errors::<Fault>);
+    let cases = [
+        (base().max_attempts(5).attempt_timeout(ms(60_000)).in_doubt(matcher!(Fault => Fault::NoAnswer)), 5, "busy"),
+        (base(), 0, "`durable` must know what to do"),
+        (base().repeatable(true).budget(RetryBudget::default()), 0, "`budget` cannot be combined with `durable`"),
+    ];
+    for (template, attempts, error) in cases {
+        let handler = Configured::send_handler(Arc::new(Configured(template.build().unwrap())));
+        site.run([Configured::send("busy".to_owned())], handler).await;
+        let dead = site.listed(JobState::Dead).await.pop().unwrap();
+        assert!(dead.attempts == attempts && dead.errors[0].contains(error), "{dead:?}");
+    }
+}
+
+#[tokio::test]
+async fn with_a_transaction_only_the_attempt_that_completes_the_job_writes() {
+    #[retryable(durable(name = "book", transaction = tx), max_attempts = 5, context = ctx)]
+    async fn book(tx: &mut Connection, order: i64) -> Result<(), Fault> {
+        sqlx::query("insert into ledger values ($1)").bind(order).execute(&mut *tx).await?;
+        match ctx.attempt() {
+            1 => drop(sqlx::query("commit").execute(tx).await),
+            2 => drop(sqlx::query("rollback").execute(tx).await),
+            attempt => play("- - panic busy ok", attempt)?,
+        }
+        Ok(())
+    }
+    let site = Site::open().await;
+    site.run((0..20).map(book), book_handler()).await;
+    assert_eq!((site.counts().await, site.ledger().await), ([0, 0, 20, 0, 0], (0..20).collect()));
+    assert!(site.listed(JobState::Done).await.iter().all(|job| job.attempts >= 4));
+}
+
+#[retryable(in_doubt = Fault::NoAnswer)]
+async fn charge() -> Result<(), Fault> {
+    Err(Fault::NoAnswer)
+}
+
+impl Notes {
+    #[retryable(durable(name = "order", transaction = _tx), recover = [Self::of_any, Self::of_silence])]
+    async fn order(&self, _tx: &mut Connection) -> Result<(), Fault> {
+        charge().await
+    }
+    #[recover]
+    fn of_any(&self, _: &Fault) {
+        self.add("any");
+    }
+    #[recover(Fault::NoAnswer)]
+    fn of_silence(&self) {
+        self.add("silence");
+    }
+}
+
+#[tokio::test]
+async fn a_call_inside_that_ends_in_doubt_parks_the_job_and_reaches_only_a_fallback_that_names_it() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    site.run([Notes::order()], Notes::order_handler(Arc::clone(&notes))).await;
+    assert_eq!((notes.take(), site.counts().await), (vec!["silence".to_owned()], [0, 0, 0, 0, 1]));
+}

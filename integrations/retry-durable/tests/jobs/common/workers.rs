@@ -1,0 +1,119 @@
+//! Workers that stop, or that have other functions than the jobs were made for.
+
+use std::sync::Arc;
+
+use metrics_util::debugging::{DebugValue, DebuggingRecorder};
+use retry_durable::{JobState, recover, retryable};
+use tokio::sync::{Notify, Semaphore};
+
+use super::{Notes, Site};
+use crate::{Fault, eventually, ms};
+
+struct Slow {
+    notes: Notes,
+    started: Notify,
+    go_on: Semaphore,
+}
+
+impl Slow {
+    #[retryable(durable(name = "slow"), in_doubt = [], backoff(delay = 0), recover = Self::alert)]
+    async fn work(&self, fails: bool) -> Result<(), Fault> {
+        self.notes.add("body");
+        self.started.notify_one();
+        drop(self.go_on.acquire().await);
+        if fails { Err(Fault::Busy) } else { Ok(()) }
+    }
+
+    #[recover]
+    fn alert(&self) {
+        self.notes.add("alert");
+    }
+}
+
+#[tokio::test]
+async fn at_shutdown_a_running_attempt_finishes_and_nothing_else_starts() {
+    for (fails, counts) in [(false, [1, 0, 1, 0, 0]), (true, [2, 0, 0, 0, 0])] {
+        let slow = Arc::new(Slow { notes: Notes::default(), started: Notify::new(), go_on: Semaphore::new(0) });
+        let site = Site::open().await;
+        for _ in 0..2 {
+            site.jobs.enqueue(Slow::work(fails)).await.unwrap();
+        }
+        let worker = site.jobs.worker().concurrency(1).add(Slow::work_handler(Arc::clone(&slow)));
+        let shutdown = async {
+            slow.started.notified().await;
+            let slow = Arc::clone(&slow);
+            tokio::spawn(async move {
+                tokio::time::sleep(ms(200)).await;
+                slow.go_on.add_permits(1);
+            });
+        };
+        worker.run(shutdown).await.unwrap();
+        assert_eq!((slow.notes.take(), site.counts().await), (vec!["body".to_owned()], counts));
+    }
+}
+
+mod first {
+    #[retry_durable::retryable(durable(name = "mail"), repeatable = true)]
+    pub async fn mail(_to: String, _copy: Option<u32>) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn arguments_can_change_between_deployments_and_a_job_that_no_longer_fits_is_dead_with_the_cause() {
+    macro_rules! deployed {
+        ($($parameter:tt)*) => {{
+            #[allow(dead_code, reason = "only its handler is used")]
+            mod next {
+                #[retry_durable::retryable(durable(name = "mail"), repeatable = true)]
+                pub async fn mail($($parameter)*) -> std::io::Result<()> {
+                    Ok(())
+                }
+            }
+            next::mail_handler()
+        }};
+    }
+    let site = Site::open().await;
+    let cases = [
+        (deployed!(_subject: Option<String>, _to: String), None),
+        (deployed!(_to: String, _subject: String), Some("the job has no argument `subject`")),
+        (deployed!(_to: u32), Some("`to` cannot be read as a `u32`")),
+        (deployed!(), Some("the function has no argument `to`")),
+    ];
+    for (handler, cause) in cases {
+        site.run([first::mail("secret".to_owned(), None)], handler).await;
+        let dead = site.listed(JobState::Dead).await.pop();
+        assert_eq!(dead.is_some(), cause.is_some());
+        if let Some((dead, cause)) = dead.zip(cause) {
+            assert!(dead.errors[0].contains(cause) && !dead.errors[0].contains("secret"), "{dead:?}");
+            site.jobs.retry(dead.id).await.unwrap();
+            site.run([], first::mail_handler()).await;
+        }
+    }
+    assert_eq!(site.counts().await, [0, 0, 4, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_job_with_no_handler_is_left_for_another_worker_and_its_age_is_reported() {
+    let (site, recorder) = (Site::open().await, DebuggingRecorder::new());
+    let (slow, _recording) = (
+        Slow { notes: Notes::default(), started: Notify::new(), go_on: Semaphore::new(0) },
+        metrics::set_default_local_recorder(&recorder),
+    );
+    site.jobs.enqueue(first::mail("ann".to_owned(), Some(1))).await.unwrap();
+    tokio::time::sleep(ms(300)).await;
+    let is_reported = async || {
+        let all = recorder.snapshotter().snapshot().into_vec();
+        all.iter().any(|(key, _, _, age)| {
+            key.key().name() == "retry_oldest_due_job_seconds" && matches!(age, DebugValue::Gauge(age) if age.0 >= 0.25)
+        })
+    };
+    let worker = site.jobs.worker().add(Slow::work_handler(slow.into()));
+    worker.run(eventually("its age is reported", is_reported)).await.unwrap();
+    assert_eq!(site.counts().await, [1, 0, 0, 0, 0]);
+
+    let twice = site.jobs.worker().add(first::mail_handler()).add(first::mail_handler());
+    assert!(twice.run_to_end().await.unwrap_err().to_string().contains("two handlers have the name `mail`"));
+    site.run([], first::mail_handler()).await;
+    assert_eq!(site.counts().await, [0, 0, 1, 0, 0]);
+}

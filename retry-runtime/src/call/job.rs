@@ -1,0 +1,88 @@
+//! A call that is one run of a durable job. It takes up the job's history, and ends where another call would wait.
+
+use core::time::Duration;
+
+use super::{
+    attempt::{Attempt, Deadline},
+    state::State,
+};
+use crate::{
+    backoff::WaitHistory,
+    decision::StopReason,
+    doubt::Unknown,
+    error::RetryError,
+    job::{JobRun, JobStep},
+    observe::ErrorText,
+};
+
+/// How long a run waits at its throttle, and the shortest time by which it is postponed.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+
+impl<'a> State<'a> {
+    pub(super) fn take_up_job(&mut self, job: &JobRun) {
+        let history = job.history();
+        self.attempts = history.attempts;
+        self.context.attempt = history.attempts.max(1);
+        self.context.attempts_before_progress = history.attempts_before_progress;
+        self.rounds.before_progress = history.attempts_before_progress;
+        self.history =
+            WaitHistory { attempts_before_reset: history.attempts_before_reset, previous: history.previous_wait };
+        self.context.elapsed_before = job.age;
+        self.context.idempotency_key = Some(job.key.clone());
+        self.context.set_last_error(history.errors.last().map(|text| text.as_str().into()));
+        for text in history.errors {
+            self.context.add_error(text);
+        }
+    }
+
+    /// Starts the job's attempt, unless its attempts are over or it must be postponed.
+    pub(super) fn admit_job(&mut self, job: &JobRun) -> Result<Attempt<'a>, RetryError> {
+        let exhausted =
+            RetryError::Exhausted { attempts: self.attempts, last_error: self.context.last_error().map(Into::into) };
+        match job.step() {
+            Some(JobStep::GiveUp { in_doubt }) => {
+                self.unknown = in_doubt.then_some(Unknown::InDoubt);
+                return Err(self.refuse(exhausted));
+            }
+            Some(JobStep::Postpone(wait)) => return Err(self.postpone(job, wait)),
+            _ => {}
+        }
+        if let Err(error) = self.check_option_conflicts() {
+            job.note_error(ErrorText::Display(&error));
+            self.unknown = job.was_cut_off.then_some(Unknown::InDoubt);
+            return Err(self.refuse(error));
+        }
+        if job.was_cut_off {
+            // The attempt of the run that has died ends now, as one that has timed out.
+            let mut attempt = self.start_attempt(None, None, false);
+            if let Some(state) = attempt.0.get_mut() {
+                state.deadline = Some(Deadline::passed(self.context.clock.clone()));
+            }
+            return Ok(attempt);
+        }
+        if self.attempts > 0 && self.time_left() == Some(Duration::ZERO) {
+            return Err(self.refuse(exhausted));
+        }
+        if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
+            return Ok(self.start_attempt(permit, place, false));
+        }
+        let for_probe = self.options.circuit_breaker.and_then(crate::breaker::CircuitBreaker::retry_in);
+        let for_turn = self.ticket.as_ref().map(|ticket| ticket.time_until_next_start(self.now()));
+        Err(self.postpone(job, for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)))
+    }
+
+    /// Nobody sees the error, since the job goes back to its queue.
+    fn postpone(&mut self, job: &JobRun, wait: Duration) -> RetryError {
+        job.set_step(JobStep::Postpone(wait));
+        self.context.stop_reason = Some(StopReason::Deferred);
+        RetryError::Throttled
+    }
+
+    /// Tells the call's job, if it has one, what follows this run.
+    pub(super) fn tell_job(&self, step: JobStep) {
+        if let Some(job) = self.options.job {
+            job.note_attempts(self.attempts, self.context.attempts_before_progress, self.history);
+            job.set_step(step);
+        }
+    }
+}

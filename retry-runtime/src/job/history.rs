@@ -1,0 +1,31 @@
+//! What one run of a job leaves for the next.
+
+use alloc::{string::String, vec::Vec};
+use core::time::Duration;
+
+pub const DEFAULT_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// What a job's earlier runs have left for the next.
+#[derive(Clone, Default)]
+pub struct JobHistory {
+    pub attempts: u32,
+    pub attempts_before_progress: u32,
+    pub attempts_before_reset: u32,
+    pub previous_wait: Option<Duration>,
+    /// As a log may have them.
+    pub errors: Vec<String>,
+}
+
+/// What is to become of a job after this run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum JobStep {
+    Succeeded,
+    /// An attempt has failed, and the next is due after this long.
+    Retry(Duration),
+    /// No attempt was made.
+    Postpone(Duration),
+    /// The attempts are over. A fallback may follow.
+    GiveUp {
+        in_doubt: bool,
+    },
+}
