@@ -11,11 +11,14 @@ use syn::{
 
 use crate::{
     errors::{Errors, refuse},
-    expand::{Expansion, Handler, Requirement, Retried, Runtime, check_names, doc_sentence, job_items},
+    expand::{
+        Expansion, Handler, Requirement, Retried, Runtime, check_names, doc_sentence, job_items, result_of_attempts,
+    },
     function::{
         Function,
         body::{ends_in_future, locate},
         scope::Scope,
+        stream::StreamOutput,
         types,
         usage::Usage,
     },
@@ -32,21 +35,13 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     };
     let in_future = function.sig.asyncness.is_none()
         && (types::eventual_output(&function.sig).1 || ends_in_future(&function.block));
-    let is_async = in_future || function.sig.asyncness.is_some();
 
-    let receiver = receiver_name(&function, in_future);
-    let mut options = Options::read(receiver.iter().fold(written, rename_self), &mut errors);
-    options.is_refused_by_block = is_refused;
-    for mut defaults in defaults {
-        defaults.tokens = receiver.iter().fold(defaults.tokens, rename_self);
-        let uses = |name: &Ident, hook: Option<&Hook>| {
-            [function.block.clone()]
-                .into_iter()
-                .chain(hook.map(Hook::as_block))
-                .any(|mut code| Usage::of(&mut code).mentions(name))
-        };
-        options.inherit(&defaults, &uses);
-    }
+    let mut options = read_options(&function, in_future, written, defaults, &mut errors);
+    options.is_refused_by_block |= is_refused;
+    let can_await = in_future || function.sig.asyncness.is_some();
+    let stream = errors.keep(stream_output(&function.sig, &options, can_await));
+    // A stream's attempts run when it is polled, and no fallback serves it.
+    let (is_async, paired) = if options.resume.is_some() { (true, Vec::new()) } else { (can_await, paired) };
     let connection = options.take_job_transaction(&mut function.sig);
     options.check_job(&function.sig, connection.is_some(), &mut errors);
     if !options.is_refused_by_block {
@@ -59,7 +54,11 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     }
     let of_job = options.durable.as_ref().map(|_| parse_quote!(::retry_durable));
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value).or(of_job.as_ref()));
-    let result = errors.keep(result_type(&function.sig, in_future));
+    let result = stream.as_ref().and_then(|stream| match stream {
+        Some(stream) => Some(result_of_attempts(stream, &runtime)),
+        None => errors.keep(result_type(&function.sig, in_future)),
+    });
+    let stream = stream.flatten();
     let mut arguments = Scope::of(&function.sig);
     let listed = |path: &syn::ExprPath| {
         // Checking for a missing `#[recover]` takes a `use` of the path, which an argument of the same name would break.
@@ -73,16 +72,18 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         arguments = Scope::of(&function.sig);
     }
     arguments.find_lendable(&function.sig, &function.block);
+    arguments.is_in_move_block = stream.is_some();
 
     let mut needs_mut_self = false;
     let Function { attrs, sig, block, .. } = &mut function;
     let is_retried_again = attrs.iter().any(|attr| mentions(attr.path(), "retryable"));
     let found = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
+        options.check_resume(scope, &mut errors);
         let Some(result) = result.as_ref().filter(|_| errors.is_empty() && !options.is_refused_by_block) else {
             return keep_body(body, &options, &runtime);
         };
-        let ownership = types::error_ownership(result, &sig.generics);
+        let ownership = types::error_ownership(stream.as_ref().map_or(result, |stream| &stream.item), &sig.generics);
         let result = &types::without_impl_trait(result);
         let expansion = Expansion {
             options: &options,
@@ -91,6 +92,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
             scope,
             usage: Usage::of(body),
             result,
+            stream: stream.as_ref(),
             ownership,
             is_async,
             retried: Retried::Function { is_retried_again },
@@ -119,6 +121,29 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         return quote!(#errors #items);
     }
     quote!(#errors #function)
+}
+
+/// The options that are `written`, with those of the blocks around the function.
+fn read_options(
+    function: &Function,
+    in_future: bool,
+    written: TokenStream,
+    defaults: Vec<Defaults>,
+    errors: &mut Errors,
+) -> Options {
+    let receiver = receiver_name(function, in_future);
+    let mut options = Options::read(receiver.iter().fold(written, rename_self), errors);
+    for mut defaults in defaults {
+        defaults.tokens = receiver.iter().fold(defaults.tokens, rename_self);
+        let uses = |name: &Ident, hook: Option<&Hook>| {
+            [function.block.clone()]
+                .into_iter()
+                .chain(hook.map(Hook::as_block))
+                .any(|mut code| Usage::of(&mut code).mentions(name))
+        };
+        options.inherit(&defaults, &uses);
+    }
+    options
 }
 
 /// The user's options, and what `#[enable_retry]` has put before them.
@@ -156,6 +181,31 @@ fn receiver_name(function: &Function, in_future: bool) -> Option<Ident> {
         .ok()?;
     }
     name.filter(|name| name != "self")
+}
+
+/// The stream that `resume` retries. Without that option, only the opening of one inside a `Result` is retried.
+fn stream_output(sig: &Signature, options: &Options, can_await: bool) -> syn::Result<Option<StreamOutput>> {
+    let output = types::eventual_output(sig).0;
+    let is_unread = options.unreadable.iter().any(|key| key == "resume");
+    match (&options.resume, StreamOutput::of(&output)) {
+        (None, Some(stream)) if is_unread => Ok(Some(stream)),
+        (None, Some(stream)) if !stream.can_fail_to_open => refuse(
+            output,
+            "a stream is retried from where it broke; add `resume = |event| after = event.id` for an argument `mut after`, or `resume = |_| ()` for a live feed",
+        ),
+        (None, _) => Ok(None),
+        (Some(resume), None) => refuse(
+            &resume.key,
+            "`resume` gives the caller a stream of its own; return `impl Stream<Item = Result<T, E>>` or a `BoxStream`, alone or in a `Result`",
+        ),
+        (Some(_), Some(stream)) if stream.can_fail_to_open && !can_await => {
+            refuse(&sig.ident, "the retries of a stream's opening must wait; make this an `async fn`")
+        }
+        (Some(_), Some(stream)) if types::is_clearly_not_result(&stream.item) => {
+            refuse(&stream.item, "a stream says that it broke with an `Err` item; make its items `Result<T, E>`")
+        }
+        (Some(_), stream) => Ok(stream),
+    }
 }
 
 fn result_type(sig: &Signature, in_future: bool) -> syn::Result<Type> {

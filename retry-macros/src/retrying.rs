@@ -56,6 +56,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
         scope: &scope,
         usage: Usage::of(&mut body),
         result: &result_type,
+        stream: None,
         ownership: types::error_ownership(&result_type, &Generics::default()),
         is_async,
         retried: Retried::Block { hides_error_type: is_async && named.is_none() && only_returns_ok(&body) },
@@ -148,6 +149,9 @@ fn check_for_block(options: &Options, body: &Block, errors: &mut Errors) {
             durable,
             "a block cannot be found again after a restart; move it to a function with `#[retryable(durable(..))]`",
         );
+    }
+    if let Some(resume) = &options.resume {
+        errors.at(resume, "a stream outlives the block; move it to a function with `#[retryable(resume = ..)]`, or call a template's `stream`");
     }
     if let Some(keep) = &options.keep {
         errors.at(keep, "all attempts of a block share its locals already; remove `keep`");

@@ -81,6 +81,7 @@ impl Conflict {
     }
 
     pub fn message(self) -> String {
-        format!("{}; remove one of them", self.problem())
+        // Some reasons end in advice of their own.
+        if self.reason.contains("; ") { self.problem() } else { format!("{}; remove one of them", self.problem()) }
     }
 }

@@ -126,6 +126,17 @@ const OTHERS: &[Row] = &[
     Row::new("hedge", "hedge()` or `hedge(after = \"20ms\")")
         .not_inherited("only some functions are safe to run twice at once")
         .requires(Clock),
+    Row::new("resume", "resume = |event| after = event.id").not_inherited("it moves one function's cursor").conflicts(
+        &[
+            ("hedge", "two streams at once would give each item twice"),
+            ("idempotent", "a stream cannot be stored"),
+            ("durable", "a stream cannot be stored"),
+            ("stateful", ONE_ATTEMPT.1),
+            ("until", "a stream has no one value to test; `reconnect = true` opens it again when it ends"),
+            ("recover", "a stream has no one value to fall back on; its reader gets the error as the last item"),
+        ],
+    ),
+    Row::new("reconnect", "reconnect = true").not_inherited("it is about one function's stream"),
     Row::new("durable", "durable(name = \"sign_contract\")").not_inherited("each job has a name of its own").conflicts(
         &[
             ("until", "a job has no value to test; return an error until it is ready"),

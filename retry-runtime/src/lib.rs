@@ -25,8 +25,8 @@
 //!
 //! # Where to start
 //!
-//! [The manual](docs) begins with a [ten-minute tutorial](docs::tutorial), and has [recipes](docs::recipes) for an HTTP
-//! call, a busy database, a queue consumer and a payment.
+//! [The manual](docs) begins with a [ten-minute tutorial](docs::tutorial), and has [recipes](docs::recipes) for an API
+//! client, a busy database and a payment.
 //!
 //! | To | Use |
 //! |---|---|
@@ -36,6 +36,7 @@
 //! | give the methods of an `impl` the same options | [`#[enable_retry]`](macro@enable_retry) |
 //! | choose the settings at run time | [`RetryTemplate`] |
 //! | protect a service that is failing | [`CircuitBreaker`], [`RetryBudget`], [`Throttle`] |
+//! | resume a stream where it broke | [`resume`](docs::streams) |
 //! | run once for each key | [`idempotent(..)`](docs::idempotency) |
 //! | retry HTTP or gRPC requests | the crate `retry-http` |
 //! | retry for hours, through restarts | the crate `retry-durable` |
@@ -95,6 +96,8 @@ mod hedge;
 pub mod idempotency;
 mod job;
 mod stateful;
+#[cfg(feature = "stream")]
+mod stream;
 #[cfg(feature = "std")]
 mod throttle;
 #[cfg(not(feature = "idempotency"))]
@@ -170,15 +173,17 @@ macro_rules! export {
 }
 
 export! {
-    retryable: "Runs a function's body again when it fails, sync or async." "docs/options.md" "docs/matching.md";
-    recover: "Marks a fallback, which runs when a retried function stops with an error." "docs/recovery.md" "docs/matching.md";
-    enable_retry: "Gives the retried functions of an `impl` or a `mod` default options and fallbacks." "docs/defaults.md" "docs/recovery.md";
-    retrying: "Retries a block in place." "docs/blocks.md";
-    matcher: "Makes a [`Matcher`] for a template." "docs/matching.md";
+    retryable: "Runs a function's body again when it fails, sync or async." "docs/options.md";
+    recover: "Marks a fallback, which runs when a retried function stops with an error." "docs/errors.md";
+    enable_retry: "Gives the retried functions of an `impl` or a `mod` default options and fallbacks." "docs/functions.md";
+    retrying: "Retries a block in place." "docs/functions.md";
+    matcher: "Makes a [`Matcher`] for a template." "docs/errors.md";
 }
 
 #[cfg(feature = "serde")]
 pub use crate::config::RetryConfig;
+#[cfg(feature = "stream")]
+pub use crate::stream::Resumed;
 pub use crate::{
     backoff::{BackOffPolicy, BackOffStep, Backoff, Delays, Growth, Jitter},
     error::{ConfigError, RetryError, StoreError, StoreErrorKind},

@@ -40,6 +40,8 @@ mod shapes;
 mod spring;
 mod stateful;
 mod stopping;
+#[cfg(not(default_build))]
+mod streams;
 mod support;
 #[cfg(not(default_build))]
 mod telemetry;

@@ -370,7 +370,7 @@ fn a_templates_attempt_timeout_cancels_async_code_and_refuses_sync_code() {
         io::ErrorKind::TimedOut
     );
     let refusal = template.execute(|| Ok(())).unwrap_err().downcast::<RetryError>().unwrap();
-    assert!(matches!(refusal, RetryError::Config(_)) && refusal.to_string().contains("cannot cancel sync code"));
+    assert!(matches!(refusal, RetryError::Config(_)) && refusal.to_string().contains("cannot cut off sync code"));
 }
 
 #[test]

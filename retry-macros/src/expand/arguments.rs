@@ -8,6 +8,7 @@ use super::{
     expansion::{Expansion, Retried},
     moves::RenameSelf,
     passing::Passing,
+    stream::type_of_body,
 };
 use crate::{
     errors::Errors,
@@ -53,7 +54,9 @@ impl Expansion<'_> {
                 {
                     Some(quote!(#cfgs let mut #name = #rt::identity(#name);))
                 }
-                Passing::Cloned if name != "self" && *kind == ValueKind::Owned && !self.before_retry_uses(name) => {
+                Passing::Cloned
+                    if name != "self" && *kind == ValueKind::Owned && !self.is_changed_between_attempts(name) =>
+                {
                     let allow = allow_shadowing();
                     Some(quote!(#keep_mut_used #cfgs #allow let #name = #rt::identity(#name);))
                 }
@@ -112,8 +115,8 @@ impl Expansion<'_> {
                 } else {
                     before.extend(quote!(#cfgs #allow let #mutability #seen_as = #fresh;));
                 }
-                // The `mut` may be there for the hook alone.
-                if mutability.is_some() && self.before_retry_uses(name) {
+                // The `mut` may be there for an option alone.
+                if mutability.is_some() && self.is_changed_between_attempts(name) {
                     inside.extend(quote!(#cfgs let _ = &mut #seen_as;));
                 }
             }
@@ -170,7 +173,8 @@ impl Expansion<'_> {
 
     /// The user's block, with `first` before its own statements.
     fn attempt_block(&self, body: &Block, first: TokenStream) -> TokenStream {
-        let (rt, result_type) = (self.runtime, self.result);
+        let (rt, of_stream) = (self.runtime, self.stream.map(type_of_body));
+        let result_type = of_stream.as_ref().unwrap_or(self.result);
         // An async block has no place for its type, and `?` needs one. A `return` that is never taken gives it.
         let typing = match self.retried {
             Retried::Function { .. } => {

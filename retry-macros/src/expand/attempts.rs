@@ -200,7 +200,10 @@ impl Expansion<'_> {
         let make_context =
             options.context.as_ref().map(|_| quote!(let #context = (&mut #call).context_of(&mut #attempt);));
         let bind_context = self.bind_context();
-        let run = if !self.is_async {
+        let run = if let Some(stream) = self.stream {
+            let opening = self.opening(stream, &block);
+            self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(#opening).await))
+        } else if !self.is_async {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
             self.cast("into_result", quote!((&mut #attempt).run(|| #output #block)))
         } else if let Some(name) = options.transaction().or(options.job_transaction()) {
@@ -237,6 +240,7 @@ impl Expansion<'_> {
             Some([replace_self, restore_self]) => quote!({ #replace_self let #outcome = #run; #restore_self #outcome }),
             None => run,
         };
+        let run = if self.stream.is_some() { self.read_items(&run) } else { run };
         quote!(let mut #attempt = #begin; #make_context let #outcome = #run;)
     }
 

@@ -139,7 +139,7 @@ impl Expansion<'_> {
             ("is_blocking", !self.is_async),
             ("has_until", options.until.is_some()),
             ("runs_rounds", options.hedge.is_some()),
-            ("shows_context", options.context.is_some() || self.hooks_take_context()),
+            ("shows_context", options.context.is_some() || self.hooks_take_context() || self.stream.is_some()),
         ];
         for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
             fields.set(flag, quote!(true));

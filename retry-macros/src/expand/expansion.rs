@@ -6,7 +6,7 @@ use syn::Type;
 
 use super::{handler::Handler, runtime::Runtime};
 use crate::{
-    function::{scope::Scope, types::Ownership, usage::Usage},
+    function::{scope::Scope, stream::StreamOutput, types::Ownership, usage::Usage},
     options::Options,
 };
 
@@ -33,6 +33,8 @@ pub(crate) struct Expansion<'a> {
     pub(crate) usage: Usage,
     /// The function's `Result` type, with `_` in place of each `impl Trait`.
     pub(crate) result: &'a Type,
+    /// Set under `resume`. `result` is then that of the attempts, which has no value.
+    pub(crate) stream: Option<&'a StreamOutput>,
     /// Whether the error type may borrow.
     pub(crate) ownership: Ownership,
     pub(crate) is_async: bool,

@@ -21,6 +21,10 @@ impl Expansion<'_> {
             let message = format!("`{option}` needs the `{feature}` feature of retry-runtime; add it in Cargo.toml");
             syn::Error::new(option.span(), message).into_compile_error()
         };
+        if let Some((option, stream)) = self.options.resume.as_ref().zip(self.stream) {
+            let (refusal, stream) = (refusal(&option.key, "stream"), self.as_stream(stream, &statements));
+            return quote!(#rt::require_stream!({ #stream } else { #refusal }));
+        }
         if let Some(option) = &self.options.idempotent {
             let refusal = refusal(&option.key, "idempotency");
             return quote!(#rt::require_idempotency!({ #statements } else { #refusal }));

@@ -30,6 +30,7 @@ mod recovery;
 mod runtime;
 mod shared;
 mod statements;
+mod stream;
 mod summary;
 mod transaction;
 mod values;
@@ -42,5 +43,6 @@ pub(crate) use self::{
     matching::{matches, visibility},
     passing::check_names,
     runtime::Runtime,
+    stream::result_of_attempts,
     summary::doc_sentence,
 };

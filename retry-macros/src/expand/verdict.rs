@@ -26,8 +26,15 @@ impl Expansion<'_> {
                 .map_or(quote!(#rt::None), |Written { value: hint, .. }| quote!(#rt::apply(#value, #hint)));
             quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #rt::Verdict::Rejected(#hint),)
         });
+        let reconnects = options.reconnect.as_ref().filter(|flag| flag.value.value);
+        let success = reconnects.map_or(quote!(Succeeded), |_| quote!(Rejected(#rt::None)));
         let (view, answers) = (self.viewer().map(|viewer| quote!(.view(#viewer(#error)))), self.answers());
-        if answers.is_empty() && view.is_none() && rejection.is_none() && options.template.is_none() {
+        if answers.is_empty()
+            && view.is_none()
+            && rejection.is_none()
+            && reconnects.is_none()
+            && options.template.is_none()
+        {
             return quote!(#rt::verdict(&#outcome, #formatter));
         }
         let assessment = quote!(#rt::Assessment::new(#subject, #formatter) #view #answers);
@@ -39,7 +46,7 @@ impl Expansion<'_> {
         quote! {
             match &#outcome {
                 #rejection
-                #rt::Ok(_) => #rt::Verdict::Succeeded,
+                #rt::Ok(_) => #rt::Verdict::#success,
                 #rt::Err(#error) => {
                     let #subject = (&#attempt).subject(#error);
                     #verdict

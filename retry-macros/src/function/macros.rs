@@ -23,6 +23,9 @@ const MAKING_AN_ERROR: &[&str] = &["anyhow", "bail", "ensure", "eyre", "format_e
 /// Macros that take their operands by value.
 const MOVING: &[&str] = &["vec", "join", "try_join"];
 
+/// Macros that put their input in an `async move` block.
+const CAPTURING: &[&str] = &["stream", "try_stream"];
+
 /// Macros whose message quotes the source of their first operand.
 const QUOTING: &[&str] = &["assert", "debug_assert", "ensure"];
 
@@ -36,6 +39,10 @@ impl MacroName {
 
     pub(super) fn borrows(&self) -> bool {
         BORROWING.contains(&self.0.as_str()) || BORROWING_BY_CUSTOM.contains(&self.0.as_str())
+    }
+
+    pub(super) fn captures(&self) -> bool {
+        CAPTURING.contains(&self.0.as_str())
     }
 
     pub(super) fn makes_an_error(&self) -> bool {

@@ -4,6 +4,7 @@ pub(crate) mod body;
 mod lending;
 mod macros;
 pub(crate) mod scope;
+pub(crate) mod stream;
 pub(crate) mod types;
 pub(crate) mod usage;
 pub(crate) mod walk;

@@ -27,7 +27,7 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
     if let Type::Path(path) = ungroup(ty) { path.path.segments.last() } else { None }
 }
 
-fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
+pub(super) fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
     let bracketed =
         if let PathArguments::AngleBracketed(bracketed) = &segment.arguments { Some(&bracketed.args) } else { None };
     bracketed.into_iter().flatten()

@@ -372,6 +372,9 @@ impl VisitMut for Walker<'_> {
             return self.scoped(self.fixed_if(true), |this| this.visit_block_mut(&mut block));
         }
         let name = MacroName::of(invocation);
+        if name.captures() {
+            return self.scoped(self.moving_if(true), |this| this.scan(invocation.tokens.clone(), true));
+        }
         let mut borrows = name.borrows();
         let Ok(mut operands) = invocation.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) else {
             return self.scoped(self.fixed_if(true), |this| this.scan(invocation.tokens.clone(), !borrows));

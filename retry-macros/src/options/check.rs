@@ -70,8 +70,8 @@ impl Options {
 
     fn check_sync(&self, function: &dyn ToTokens, errors: &mut Errors) {
         match &self.plain.attempt_timeout {
-            Some(limit) if self.is_inherited(&limit.key) => errors.at(function, "the default `attempt_timeout` cannot cancel sync code; make the function async, or add `attempt_timeout = None`"),
-            Some(limit) => errors.at(limit, "`attempt_timeout` cannot cancel sync code; make the function async, or set a timeout on the blocking call itself"),
+            Some(limit) if self.is_inherited(&limit.key) => errors.at(function, "the default `attempt_timeout` cannot cut off sync code; make the function async, or add `attempt_timeout = None`"),
+            Some(limit) => errors.at(limit, "`attempt_timeout` cannot cut off sync code; make the function async, or set a timeout on the blocking call itself"),
             None => {}
         }
         match self.before_retry.as_ref().filter(|hook| hook.value.awaits()) {
@@ -211,6 +211,7 @@ impl Options {
         let key_named = |name: &str| match name {
             "transaction" => key(self.transaction().or(self.job_transaction())),
             "repeatable" => key(self.repeatable()),
+            "recover" => key(self.recover.as_ref().filter(|list| !list.value.is_empty())),
             _ => self.keys.iter().find(|key| *key == name),
         };
         for conflict @ Conflict { option, beside, .. } in conflicts(|name| key_named(name).is_some()) {
@@ -242,6 +243,11 @@ impl Options {
                 key(self.accept_last.as_ref()),
                 self.until.is_some(),
                 "is about a value that `until` has rejected; add `until = |value| ..`",
+            ),
+            (
+                key(self.reconnect.as_ref()),
+                self.resume.is_some(),
+                "opens a stream again when it ends; add `resume = |event| after = event.id`",
             ),
             (
                 key(self.plain.max_retry_after.as_ref()),

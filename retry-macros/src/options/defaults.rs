@@ -85,7 +85,7 @@ impl Options {
             (single: $($single:ident)*, lists: $($list:ident)*) => {{
                 let Self {
                     plain: defaults, $($single,)* $($list,)* unset,
-                    idempotent: _, stateful: _, hedge: _, durable: _, keep: _, clone: _,
+                    idempotent: _, stateful: _, hedge: _, durable: _, resume: _, reconnect: _, keep: _, clone: _,
                     unreadable: _, keys: _, inherited: _, is_in_block: _, is_refused_by_block: _,
                 } = block;
                 $(let $list = extend(self.$list.as_mut(), $list);)*

@@ -1,4 +1,4 @@
-//! `before_retry` and `on_give_up`: the user's code, written in an option.
+//! `before_retry`, `on_give_up` and `resume`: the user's code, written in an option.
 
 use syn::{
     Block, Expr, ExprClosure, Item, Macro, parse_quote,
@@ -35,6 +35,20 @@ impl Hook {
             _ if hook.awaits() => refuse(
                 &hook.0,
                 "`on_give_up` only rewrites the error, and cannot wait; do async work in a `#[recover]` function",
+            ),
+            _ => Ok(hook),
+        }
+    }
+
+    pub(super) fn resume(_: &str, expr: Expr) -> syn::Result<Self> {
+        let hook = Self(expr);
+        match hook.closure() {
+            Some(closure) if closure.capture.is_some() => {
+                refuse(closure.capture, "with `move`, `resume` would change only its own copy of the cursor; remove it")
+            }
+            Some(closure) if closure.inputs.len() != 1 || hook.awaits() => refuse(
+                &hook.0,
+                "`resume` is given each item, and cannot wait; write `|event| after = event.id`, or `|_| ()` for a live feed",
             ),
             _ => Ok(hook),
         }

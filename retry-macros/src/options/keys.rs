@@ -106,6 +106,8 @@ retryable_keys! {
     TripOn => "trip_on",
     Hedge => "hedge",
     Durable => "durable",
+    Resume => "resume",
+    Reconnect => "reconnect",
 }
 
 keys! {

@@ -13,6 +13,7 @@ mod nested;
 mod plain;
 mod recover;
 mod request;
+mod resume;
 mod retryable;
 mod sharing;
 mod value;

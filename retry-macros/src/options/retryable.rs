@@ -54,6 +54,8 @@ pub(crate) struct Options {
     pub(crate) trip_on: Option<Written<List<Matcher>>>,
     pub(crate) hedge: Option<Written<Hedge>>,
     pub(crate) durable: Option<Written<Durable>>,
+    pub(crate) resume: Option<Written<Hook>>,
+    pub(crate) reconnect: Option<Written<syn::LitBool>>,
     /// The value of `crate`.
     pub(crate) runtime: Option<Written<syn::Path>>,
     /// The options that could not be read. No check reports them again as missing.
@@ -160,6 +162,8 @@ impl Options {
             Key::TripOn => entry.assign(&mut self.trip_on, Matcher::filled_list),
             Key::Hedge => entry.nest(&mut self.hedge, Hedge::read),
             Key::Durable => entry.nest(&mut self.durable, Durable::read),
+            Key::Resume => entry.convert(&mut self.resume, Expr::parse, Hook::resume),
+            Key::Reconnect => entry.assign(&mut self.reconnect, syn::LitBool::parse),
             Key::Crate => entry.assign(&mut self.runtime, runtime_path),
         }
     }

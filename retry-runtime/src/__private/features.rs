@@ -70,6 +70,20 @@ macro_rules! __require_idempotency {
     ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($refusal)* } };
 }
 
+#[doc(hidden)]
+#[macro_export]
+#[cfg(feature = "stream")]
+macro_rules! __require_stream {
+    ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($expansion)* } };
+}
+
+#[doc(hidden)]
+#[macro_export]
+#[cfg(not(feature = "stream"))]
+macro_rules! __require_stream {
+    ({ $($expansion:tt)* } else { $($refusal:tt)* }) => { { $($refusal)* } };
+}
+
 // As `require_std!`, among items.
 
 #[doc(hidden)]

@@ -36,7 +36,7 @@ pub use self::{attempts::*, bounds::*, entry::*, expressions::*, fields::*, slee
 pub use self::{idempotent::*, stores::*};
 pub use crate::{
     __if_std as if_std, __require_idempotency as require_idempotency, __require_std as require_std,
-    __require_timer as require_timer,
+    __require_stream as require_stream, __require_timer as require_timer,
     backoff::DelayList,
     call::{
         Assessment, Call, Decision, ListAnswer, Options, Verdict,
@@ -76,4 +76,12 @@ pub use crate::{
 pub use crate::{
     call::idempotent::{claim, save},
     idempotency::transaction::Transactional,
+};
+#[cfg(feature = "stream")]
+pub use {
+    crate::{
+        call::read_items,
+        stream::{Outlet, opened, resumed},
+    },
+    alloc::boxed::Box,
 };

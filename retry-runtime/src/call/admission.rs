@@ -43,7 +43,7 @@ impl<'a> State<'a> {
         let refuse = |message: &str| Err(RetryError::Config(ConfigError::new(message)));
         if options.is_blocking && options.limits.attempt_timeout.is_some() {
             return refuse(
-                "the template has an `attempt_timeout`, which cannot cancel sync code; write `attempt_timeout = None`, or use a template without it",
+                "the template has an `attempt_timeout`, which cannot cut off sync code; write `attempt_timeout = None`, or use a template without it",
             );
         }
         if options.is_blocking && options.has_async_hook {
@@ -105,25 +105,33 @@ impl<'a> State<'a> {
             claim.note_attempt_began();
         }
         let (options, clock) = (self.options, &self.context.clock);
-        // A job's `timeout` may be over before its first attempt, which runs all the same.
-        let timeout = self.context.timeout.filter(|_| options.job.is_none());
-        let call_ends = timeout.map(|timeout| self.context.started.saturating_add(timeout));
-        let attempt_ends = options.attempt_timeout().map(|limit| clock.now().saturating_add(limit));
-        // The calls inside a guard inherit `attempt_timeout` too, or it would cut them off before they could give up.
-        let ends = guard::earlier(call_ends, attempt_ends);
+        let (deadline, guard) = self.time_limits();
         Attempt(MaybeBox::new(AttemptState {
             number: self.attempts,
             is_hedge,
             is_under_transaction: options.has_transaction(),
             permit,
             place,
-            deadline: attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends)),
-            guard: options.is_guard().then(|| Guard::new(clock, ends)),
+            deadline,
+            guard,
             started: options.backoff.resets_after().map(|_| clock.now()),
             progress: None,
             inside: Reports::default(),
             kept_apart: options.is_repeatable().then(Reports::default),
         }))
+    }
+
+    /// What cuts off an attempt that starts now, and what the calls inside it inherit.
+    pub(super) fn time_limits(&self) -> (Option<Deadline>, Option<Guard>) {
+        let (options, clock) = (self.options, &self.context.clock);
+        // A job's `timeout` may be over before its first attempt, which runs all the same.
+        let timeout = self.context.timeout.filter(|_| options.job.is_none());
+        let call_ends = timeout.map(|timeout| self.context.started.saturating_add(timeout));
+        let attempt_ends = options.attempt_timeout().map(|limit| clock.now().saturating_add(limit));
+        // The calls inside a guard inherit `attempt_timeout` too, or it would cut them off before they could give up.
+        let ends = guard::earlier(call_ends, attempt_ends);
+        let deadline = attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends));
+        (deadline, options.is_guard().then(|| Guard::new(clock, ends)))
     }
 
     pub(super) fn acquire_permit(&self) -> Result<Option<Permit<'a>>, RetryError> {

@@ -95,7 +95,7 @@ impl<'a> Attempt<'a> {
 
     /// The body is dropped as soon as it has ended, and inside the attempt, since the calls that it cuts off end then.
     #[inline]
-    pub(super) fn poll_with_deadline<F: Future>(
+    pub(crate) fn poll_with_deadline<F: Future>(
         &mut self,
         mut body: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
@@ -123,7 +123,11 @@ impl<'a> Attempt<'a> {
 
     #[cold]
     fn collect_reports(&mut self, since: Mark) {
-        self.0.get_or_insert_with(AttemptState::default).inside.collect(since);
+        self.state().inside.collect(since);
+    }
+
+    pub(super) fn state(&mut self) -> &mut AttemptState<'a> {
+        self.0.get_or_insert_with(AttemptState::default)
     }
 
     /// This attempt's error, as matchers take it.

@@ -27,6 +27,8 @@ mod verdict;
 // What its state does, in the order that it happens.
 mod admission;
 mod ending;
+#[cfg(feature = "stream")]
+mod items;
 mod job;
 mod outcome;
 mod turns;
@@ -42,6 +44,10 @@ pub(crate) mod idempotent;
 mod round;
 
 pub(crate) use self::ending::Ending;
+#[cfg(feature = "stream")]
+pub(crate) use self::items::poll_items;
+#[cfg(feature = "stream")]
+pub use self::items::read_items;
 #[cfg(feature = "std")]
 pub use self::round::Round;
 pub use self::{

@@ -142,7 +142,8 @@ impl<'a> State<'a> {
     fn record_rejection(&mut self, attempt: &mut AttemptState<'a>, retry_after: Option<Duration>) -> Option<Delay> {
         self.tell_breaker_of_success(attempt);
         self.rounds.retry_after = self.rounds.retry_after.max(retry_after);
-        let text = ErrorText::Plain("`until` rejected the value");
+        let text =
+            ErrorText::Plain(if self.options.has_until { "`until` rejected the value" } else { "the stream ended" });
         let unknown = attempt.inside.gravest();
         let setback = Setback { text, is_error: false, retryable: true, unknown, freed_probe: false, policy: None };
         self.retry_or_give_up(&setback)
@@ -205,7 +206,7 @@ impl<'a> State<'a> {
         }
     }
 
-    fn tell_breaker_of_success(&mut self, attempt: &mut AttemptState<'a>) {
+    pub(super) fn tell_breaker_of_success(&mut self, attempt: &mut AttemptState<'a>) {
         self.last_counted_failure = None;
         if let Some(permit) = attempt.permit.take() {
             permit.record_success(self.options.as_breaker_caller());

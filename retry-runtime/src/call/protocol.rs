@@ -5,7 +5,7 @@
 use alloc::boxed::Box;
 
 use super::{
-    attempt::{Attempt, AttemptState},
+    attempt::Attempt,
     ending::Ending,
     maybe_box::MaybeBox,
     options::Options,
@@ -177,7 +177,7 @@ impl<'a> Call<'a> {
     #[allow(clippy::needless_pass_by_value, reason = "they are dropped here, and not in each caller")]
     #[cold]
     fn record_outcome(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
-        let attempt = attempt.0.get_or_insert_with(AttemptState::default);
+        let attempt = attempt.state();
         if self.state.is_none() {
             attempt.number = 1;
             attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));

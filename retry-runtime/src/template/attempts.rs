@@ -1,28 +1,41 @@
 //! The template's loop. The attribute expands to the same steps.
 
-use std::{fmt::Debug, future::poll_fn, pin::Pin};
+use std::{
+    fmt::Debug,
+    future::poll_fn,
+    task::{Context, Poll},
+};
 
 use super::{hooks::CallHooks, settings::Settings};
 use crate::{
-    call::{Attempt, Call, Decision, Round, hooks::DecidedRetry},
+    call::{Attempt, Call, Decision, hooks::DecidedRetry},
+    error::RetryError,
     matching::Covers,
 };
 
-/// Makes attempts until `call` ends. `start` makes the future of each. A sync call runs this through `poll_once`.
+/// An attempt that has ended, with its outcome unless it was cut off; or else the error that has refused it.
+type Ended<'a, T, E> = Poll<Result<(Attempt<'a>, Result<Result<T, E>, RetryError>), RetryError>>;
+
+/// Gives a closure the signature that [`run`] takes.
+#[cfg(feature = "stream")]
+pub(super) fn polled_by<'a, T, E, F: FnMut(&mut Call<'a>, &mut Context<'_>) -> Ended<'a, T, E>>(next: F) -> F {
+    next
+}
+
+/// Makes attempts until `call` ends. `next` begins one, and polls it. A sync call runs this through `poll_once`.
 ///
-/// The caller owns the `round`, which has the user's future in it. rustc follows nested futures only so deep.
-pub(super) async fn run<'a, T, E: Debug, Kind: Covers<E>, Body: Future<Output = Result<T, E>>>(
+/// The caller owns the user's future. rustc follows nested futures only so deep.
+pub(super) async fn run<'a, T, E: Debug, Kind: Covers<E>>(
     call: &mut Call<'a>,
-    mut round: Pin<&mut Round<'a, Body>>,
     template: &Settings<Kind>,
     hooks: &mut CallHooks<'_, T, E>,
-    mut start: impl FnMut(&mut Call<'a>, &mut Attempt<'a>) -> Body,
+    mut next: impl FnMut(&mut Call<'a>, &mut Context<'_>) -> Ended<'a, T, E>,
 ) -> Result<T, E> {
     call.wait_for_turn().await;
     loop {
         let (delay, kept) = 'attempt: {
             let retry = {
-                let (attempt, outcome) = match poll_fn(|cx| round.as_mut().poll_next(call, &mut start, cx)).await {
+                let (attempt, outcome) = match poll_fn(|cx| next(call, cx)).await {
                     Ok(ended) => ended,
                     Err(refusal) => return Err(hooks.convert(template, refusal)),
                 };

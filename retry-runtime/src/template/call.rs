@@ -456,12 +456,15 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
                 }
                 hooks.codec = Some(*codec);
             }
-            let start = move |call: &mut Call<'_>, attempt: &mut Attempt<'_>| {
+            let mut start = move |call: &mut Call<'_>, attempt: &mut Attempt<'_>| {
                 let context = call.context_of(attempt);
                 attempt.run(|| operation(context))
             };
-            let round = pin!(Round::default());
-            let result = attempts::run(&mut call, round, template, &mut hooks, start).await;
+            let mut round = pin!(Round::default());
+            let result = attempts::run(&mut call, template, &mut hooks, |call, cx| {
+                round.as_mut().poll_next(call, &mut start, cx)
+            })
+            .await;
             if self.accepts_last {
                 result
             } else {

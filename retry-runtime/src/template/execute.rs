@@ -19,7 +19,10 @@ pub(super) async fn execute<Caller, Kind: Covers<E>, T, E: Debug, Body: Future<O
         Options { caller: type_name::<Caller>, is_blocking, runs_rounds: true, ..template.options(&listeners) };
     let mut call = Call::new(&options);
     // A sync operation does all its work here, and an async one may do some.
-    let start = |_: &mut Call<'_>, attempt: &mut Attempt<'_>| attempt.run(&mut operation);
-    let result = attempts::run(&mut call, pin!(Round::default()), &template, &mut CallHooks::default(), start).await;
+    let mut start = |_: &mut Call<'_>, attempt: &mut Attempt<'_>| attempt.run(&mut operation);
+    let result = {
+        let (mut round, mut hooks) = (pin!(Round::default()), CallHooks::default());
+        attempts::run(&mut call, &template, &mut hooks, |call, cx| round.as_mut().poll_next(call, &mut start, cx)).await
+    };
     template.give_up(&mut call, result)
 }

@@ -9,6 +9,8 @@ mod handle;
 mod hooks;
 mod live;
 mod settings;
+#[cfg(feature = "stream")]
+mod stream;
 mod waits;
 mod wrapped;
 

@@ -1,0 +1,97 @@
+//! What `resume` may change.
+
+use proc_macro2::Ident;
+use syn::{
+    BinOp, Expr, Item, PatIdent,
+    visit::{self, Visit},
+};
+
+use super::retryable::Options;
+use crate::{
+    errors::Errors,
+    function::{
+        scope::{Scope, ValueKind},
+        usage::Usage,
+    },
+    tokens::{spelling, ungroup},
+};
+
+impl Options {
+    /// Whether `name` is an owned `mut` argument that `resume` uses, and so may move.
+    pub(crate) fn is_cursor(&self, name: &Ident, scope: &Scope) -> bool {
+        let is_used = |resume: &super::Written<super::Hook>| Usage::of(&mut resume.value.as_block()).mentions(name);
+        is_owned_and_mut(name, scope) && self.resume.as_ref().is_some_and(is_used)
+    }
+
+    pub(crate) fn check_resume(&self, scope: &Scope, errors: &mut Errors) {
+        let Some(closure) = self.resume.as_ref().and_then(|resume| resume.value.closure()) else { return };
+        let mut search = Assignments::default();
+        search.visit_expr_closure(closure);
+        for place in search.places {
+            match root(place) {
+                Some(name) if search.locals.contains(&name) || is_owned_and_mut(name, scope) => {}
+                Some(name) if name != "self" && scope.variable(name).is_some_and(|it| is_owned(it.kind)) => {
+                    errors.at(place, format!("`resume` changes the argument `{name}`; declare it as `mut {name}`"));
+                }
+                _ => errors.at(place, format!("`resume` moves a cursor that the stream owns, and `{}` is not one; take it as an argument, such as `mut after: u64`", spelling(place).replace("* ", "*").replace(" . ", "."))),
+            }
+        }
+        for kept in self.keep.iter().flat_map(|list| &list.value).filter(|kept| self.is_cursor(&kept.0, scope)) {
+            errors.at(&kept.0, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
+        }
+    }
+}
+
+fn is_owned(kind: ValueKind) -> bool {
+    matches!(kind, ValueKind::Owned | ValueKind::Copy)
+}
+
+fn is_owned_and_mut(name: &Ident, scope: &Scope) -> bool {
+    scope.variable(name).is_some_and(|variable| variable.mutability.is_some() && is_owned(variable.kind))
+}
+
+/// The variable that a place is a part of, unless it is behind a `*` or a call.
+fn root(place: &Expr) -> Option<&Ident> {
+    match ungroup(place) {
+        Expr::Path(path) => path.path.get_ident(),
+        Expr::Field(field) => root(&field.base),
+        Expr::Index(index) => root(&index.expr),
+        _ => None,
+    }
+}
+
+/// The places that a closure assigns to, and the variables that it declares itself.
+#[derive(Default)]
+struct Assignments<'a> {
+    places: Vec<&'a Expr>,
+    locals: Vec<&'a Ident>,
+}
+
+impl<'a> Assignments<'a> {
+    fn add(&mut self, place: &'a Expr) {
+        match ungroup(place) {
+            Expr::Tuple(parts) => parts.elems.iter().for_each(|part| self.add(part)),
+            Expr::Infer(_) => {}
+            _ => self.places.push(place),
+        }
+    }
+}
+
+impl<'a> Visit<'a> for Assignments<'a> {
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        match expr {
+            Expr::Assign(assignment) => self.add(&assignment.left),
+            Expr::Binary(binary) if matches!(binary.op, BinOp::AddAssign(_) | BinOp::SubAssign(_)) => {
+                self.add(&binary.left);
+            }
+            _ => {}
+        }
+        visit::visit_expr(self, expr);
+    }
+
+    fn visit_pat_ident(&mut self, binding: &'a PatIdent) {
+        self.locals.push(&binding.ident);
+    }
+
+    fn visit_item(&mut self, _: &'a Item) {}
+}

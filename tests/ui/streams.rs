@@ -1,0 +1,61 @@
+#![allow(unused)]
+use futures_util::{Stream, stream};
+use retry_runtime::retryable;
+use std::io;
+
+fn open() -> stream::Empty<io::Result<u64>> {
+    stream::empty()
+}
+
+#[retryable]
+fn no_resume() -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
+#[retryable(resume = |_| ())]
+async fn no_stream() -> io::Result<stream::Empty<io::Result<u64>>> {
+    Ok(open())
+}
+
+#[retryable(resume = |_| ())]
+fn cannot_wait() -> io::Result<impl Stream<Item = io::Result<u64>>> {
+    Ok(open())
+}
+
+#[retryable(resume = |id| after = *id)]
+fn not_mut(after: u64) -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
+#[retryable(resume = |id| *after = *id)]
+fn not_owned(after: &mut u64) -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
+#[retryable(resume = move |id| after = *id)]
+fn moved(mut after: u64) -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
+struct Feed {
+    after: u64,
+}
+
+impl Feed {
+    #[retryable(resume = |id| self.after = *id)]
+    fn in_self(&mut self) -> impl Stream<Item = io::Result<u64>> {
+        open()
+    }
+}
+
+#[retryable(resume = |_| (), hedge(), until = |_| true, recover = open)]
+fn refused() -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
+#[retryable(reconnect = true)]
+fn nothing_to_reconnect() -> io::Result<()> {
+    Ok(())
+}
+
+fn main() {}
