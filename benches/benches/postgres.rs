@@ -5,7 +5,7 @@ mod server;
 
 use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use retry_benches::{
@@ -25,10 +25,6 @@ const TABLES: &str = "
     insert into accounts select id, 0 from generate_series(0, 999) as id;
     create table payment_keys (key text primary key, receipt bigint, expires_at timestamptz not null);
     create index on payment_keys (expires_at)";
-
-fn ms(milliseconds: u64) -> Duration {
-    Duration::from_millis(milliseconds)
-}
 
 async fn charge(connection: &mut PgConnection, order: u32) -> sqlx::Result<i64> {
     let charge = "update accounts set balance = balance - 1 where id = $1 returning balance";

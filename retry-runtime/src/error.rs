@@ -42,7 +42,7 @@ use std::io;
 pub enum RetryError {
     /// The circuit breaker is open, so the body did not run.
     CircuitOpen,
-    /// `attempt_timeout` cancelled the attempt.
+    /// `attempt_timeout` has cut the attempt off.
     AttemptTimedOut,
     /// Earlier `stateful` calls used up this key's attempts, so the body did not run.
     #[non_exhaustive]

@@ -13,7 +13,7 @@ use crate::validation::validate;
 
 /// Retry settings read through serde, from TOML, JSON, environment variables or the like.
 ///
-/// It needs the feature `serde`, and has [a page in the manual](crate::docs::config).
+/// It needs the feature `serde`, and has [a page in the manual](crate::docs::template).
 ///
 /// The keys and their defaults are the attribute's: `max_attempts`, `timeout`, `attempt_timeout`,
 /// `max_retry_after`, `stateful_capacity`, `guard_nested`, `repeatable`, and the tables `backoff`, `circuit_breaker`, `budget` and

@@ -15,6 +15,9 @@ use crate::error::StoreError;
 /// driver, implement [`AsyncIdempotencyStore`] in place of this.
 /// `test_util::check_store` tests either kind.
 ///
+/// It runs on its `Store`'s threads. Give its errors a kind, with `StoreError::with_kind`: after `TimedOut` the runtime assumes that
+/// the swap may have been made. Only `keys_in_doubt` needs [`scan`](Self::scan).
+///
 /// ```
 /// use retry_runtime::{StoreError, idempotency::{IdempotencyStore, Swap, Swapped}};
 /// use std::{collections::HashMap, sync::Mutex, time::Instant};
@@ -70,6 +73,7 @@ pub trait IdempotencyStore: Send + Sync + 'static {
 /// An [`IdempotencyStore`] whose driver is async.
 ///
 /// Wrap it once, in [`Store::from_async`](super::Store::from_async). That serves sync and async functions alike.
+/// The driver's runtime must keep running: on a `current_thread` one, a body that blocks stops the renewals, and a sync call gets `Store`.
 ///
 /// ```
 /// use retry_runtime::{RetryError, StoreError, retryable};

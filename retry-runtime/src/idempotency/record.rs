@@ -1,7 +1,37 @@
 //! The bytes that a store holds for a key. Every later release must read formats 1, 2 and 3.
 //!
-//! The manual's page on idempotency has the layout. Each state is written in the earliest format that has it, and a release
-//! that does not know a record's format refuses the key.
+//! Each state is written in the earliest format that has it, and a release
+//! that does not know a record's format refuses the key. The `records_v*.tsv` in `tests/idempotency` have sample bytes.
+//!
+//! A record is stored under `{bytes in name}:{name}:{key}`; on Redis that is one string key after the prefix
+//! `retry:`, which expires by the server's clock. The parts of a tuple key are joined by `:`, and a `:` or `\`
+//! inside a part gets a `\` before it.
+//!
+//! | Bytes | Content |
+//! |---|---|
+//! | 1 | the format: the byte 1, `J` for format 2, or the byte 3 |
+//! | 1 | the state |
+//! | 16 | the owner's token, from the operating system's randomness |
+//! | 1 | 1 if there is a fingerprint, else 0 |
+//! | 32 | SHA-256 of the fingerprint's CBOR, with map entries sorted by their keys' bytes and −0.0 as 0.0; or zeros |
+//! | the rest | the payload |
+//!
+//! | Format | State | Meaning | Payload |
+//! |---|---|---|---|
+//! | 1 | `R` | a claim that expires with its lease | none |
+//! | 1 | `D` | a result | CBOR |
+//! | 1 | `U` | a result that could not be kept | the cause, as UTF-8 |
+//! | 1 | `Q` | a doubt of unknown age, which is only read | `ttl` |
+//! | 2 | `D` | a result | JSON |
+//! | 3 | `R` | a claim that outlasts its lease, and is then a doubt | `ttl`; the lease's end |
+//! | 3 | `D` | a result that has a `Some` of a null | tagged CBOR |
+//! | 3 | `Q`, or `T` under `transaction` | a doubt | `ttl`; since when |
+//! | 3 | `S` | settled as done | `ttl`; 4 bytes of length; that much tagged CBOR; then JSON, or nothing |
+//! | 3 | `F` | settled as failed, so the key is free | `ttl` |
+//!
+//! A time is 8 bytes of milliseconds, big-endian, and a moment counts from 1970. The store is told to keep format 3's `R`, `Q` and `T` for
+//! 100 years. In *tagged CBOR*, each `Some` has the tag `0x536f6d65`. A fingerprint is hashed with those tags only if it has a `Some` of a
+//! null. A record with no fingerprint matches any.
 
 use std::time::Duration;
 

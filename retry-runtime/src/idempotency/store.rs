@@ -32,6 +32,27 @@ use super::{
 /// store.flush()?;
 /// # Ok::<(), retry_runtime::StoreError>(())
 /// ```
+///
+/// # Under load and in outages
+///
+/// - Renewals, saves and new claims each have room of their own, and no claim starts while a renewal or a save is waiting.
+/// - A claim has 3 tries, which must leave the queue within 5 s, and the call's `timeout` covers them. One that reaches the store after
+///   its call has ended is released. If the store is then down for a whole `lease`, the key is left in doubt, or under `repeatable` is
+///   blocked for that lease.
+/// - A caller waits for its save for 3 tries, or 5 s, even past its `timeout`. It then gets its `Ok`, and the save is tried in the
+///   background until it has failed for the length of a `lease`, and the lease is over. Duplicates meanwhile get `InProgress`, `InDoubt`
+///   or `Store`.
+/// - A renewal or a save that fails is tried again within a second, and sooner as the lease runs out.
+/// - A process that can start no thread for the store refuses the call before it claims, since it could not renew.
+/// - If one store wraps another, flush the outer one.
+///
+/// | What | Redis | Your own, blocking | Your own, async |
+/// |---|---|---|---|
+/// | one try, once it has left the queue | 1 s, with DNS, TCP, TLS and the handshake; see `with_timeout` | 5 s | 5 s |
+/// | claims in flight; as many saves, and twice as many renewals | 4,096 for each server; fewer claims and saves if they have over 1 KiB, or after timeouts | 32 | 128 |
+/// | connections | 8 for each server, of which 1 is kept for renewals | | |
+/// | threads, which end after 10 s without work | 1, and 1 for each busy connection | 1, and 1 for each swap in flight | 1 |
+/// | claims waiting; another gets `Store` at once | 100,000 | 100,000 | 100,000 |
 #[derive(Clone)]
 pub struct Store(pub(super) Backend);
 

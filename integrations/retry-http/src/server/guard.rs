@@ -51,7 +51,7 @@ impl GuardLayer {
         Self::default()
     }
 
-    /// A deadline for each request, which no retried call in the handler waits past. It does not cancel the handler.
+    /// A deadline for each request, which no retried call in the handler waits past. It does not cut the handler off.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
