@@ -21,7 +21,7 @@ enum PayError {
 }
 
 struct Shop {
-    /// With several processes, or to outlast a restart, make it from a `RedisStore` or a `SqlStore`.
+    /// With several processes, or to outlast a restart, write `SqlStore::new(pool).into()`, or use Redis.
     store: Store,
     gateway: Gateway,
 }

@@ -79,7 +79,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
     let is_retried_again = attrs.iter().any(|attr| mentions(attr.path(), "retryable"));
     let found = locate(block, in_future, &mut arguments, &mut |body, scope| {
         check_names(&options, scope, &mut errors);
-        options.check_resume(scope, &mut errors);
+        options.check_resume(scope, body, &mut errors);
         let Some(result) = result.as_ref().filter(|_| errors.is_empty() && !options.is_refused_by_block) else {
             return keep_body(body, &options, &runtime);
         };

@@ -132,7 +132,8 @@ async fn a_clean_end_is_final_unless_it_reconnects() {
     let scripts: &[&[Step]] = &[&[Event], &[], &[Event]];
     assert_eq!(all(Feed::of(scripts).events(0)).await, [Ok(1)]);
     let feed = Feed::of(scripts);
-    assert_eq!(all(events(&feed, 0)).await, [Ok(1), Ok(2)]);
+    let read: Vec<_> = all(events(&feed, 0).map(|event| event.map_err(|error| error.to_string()))).await;
+    assert_eq!(read, [Ok(1), Ok(2), Err("gave up after 3 attempts: the stream ended".to_owned())]);
     assert_eq!(feed.opened(), [(0, 0), (1, 1), (1, 2), (2, 3), (2, 4)]);
 }
 
@@ -205,6 +206,30 @@ async fn a_stream_that_is_being_read_holds_up_no_other_call() {
     let mut probe = events(&feed, &breaker, &throttle);
     assert_eq!((probe.next().await, breaker.state()), (Some(Ok(1)), CircuitState::Closed));
     assert_eq!(all(events(&feed, &breaker, &throttle)).await, [Ok(1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_stream_that_has_been_opened_again_frees_its_place_and_a_refused_reconnection_is_an_error() {
+    #[retryable(resume = |_| (), reconnect = true, template = template)]
+    async fn events(
+        feed: &Feed,
+        template: &RetryTemplate<Fault>,
+    ) -> Result<impl Stream<Item = Result<u64, Fault>>, Fault> {
+        feed.open(0)
+    }
+    let (breaker, throttle) = (CircuitBreaker::default(), Throttle::builder().max_concurrent(1).build().unwrap());
+    let template = RetryTemplate::for_errors().circuit_breaker(breaker.clone()).throttle(throttle).build().unwrap();
+    let feeds = [(); 2].map(|()| Feed::of(&[&[CUT], &[Quiet(1000)]]));
+    let by_method = template.stream((), |()| std::future::ready(feeds[0].open(0)), |(), _| ()).reconnect(true);
+    let by_attribute = events(&feeds[1], &template).await.unwrap();
+    let beside = async {
+        sleep(secs(1)).await;
+        let served = template.execute_async(async || Ok(7)).await;
+        breaker.force_open();
+        served
+    };
+    let refused = vec![Err(RetryError::CircuitOpen.into())];
+    assert_eq!(tokio::join!(all(by_method), all(by_attribute), beside), (refused.clone(), refused, Ok(7)));
 }
 
 #[tokio::test(start_paused = true)]

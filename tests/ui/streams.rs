@@ -37,6 +37,20 @@ fn moved(mut after: u64) -> impl Stream<Item = io::Result<u64>> {
     open()
 }
 
+#[retryable(resume = |_| ())]
+fn moved_by_the_body(mut after: u64) -> impl Stream<Item = io::Result<u64>> {
+    async_stream::try_stream! {
+        after += 1;
+        yield after;
+    }
+}
+
+#[retryable(resume = |id| after = *id)]
+fn read_too_early(mut after: u64) -> impl Future<Output = io::Result<impl Stream<Item = io::Result<u64>>>> {
+    let url = format!("/events/{}", after);
+    async move { Ok(open()) }
+}
+
 struct Feed {
     after: u64,
 }

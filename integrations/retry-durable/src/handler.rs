@@ -74,7 +74,10 @@ impl Handler {
         let was_cut_off = was_cut_off && ending.is_none();
         let state = Arc::new(RunState {
             engine: JobRun::new(
-                &request.key_text().unwrap_or_else(|| format!("{}-{}", self.name, row.id)),
+                // Two functions may have the same `key`, and send it to one service.
+                &request
+                    .key_text()
+                    .map_or_else(|| format!("{}-{}", self.name, row.id), |key| format!("{}:{key}", self.name)),
                 Duration::from_millis(stored::now().saturating_sub(began)),
                 (progress.history(), ending.map(|Ending { in_doubt, .. }| JobStep::GiveUp { in_doubt })),
                 was_cut_off,
@@ -113,8 +116,9 @@ impl Handler {
 
     async fn call(&self, state: &Arc<RunState>, ending: Option<Ending>) -> Result<bool, Stop> {
         if let Some(name) = state.request.arguments.keys().find(|name| !self.arguments.contains(&name.as_str())) {
-            let advice =
-                format!("the function has no argument `{name}`; one that is no longer used stays as `_{name}`");
+            let advice = format!(
+                "the function has no argument `{name}`; one that is no longer used stays as `_{name}: Option<_>`"
+            );
             return Err(Stop::Unreadable(advice));
         }
         if ending.is_some_and(|ending| ending.cut_off >= MAX_CUT_OFF_FALLBACKS) {

@@ -22,7 +22,7 @@ use tokio::{
 use crate::{
     database::Pool,
     job::Argument,
-    schedule::FRESH,
+    schedule::{FRESH, GRACE},
     stored::{self, Ending, Progress, Request},
     transaction::{Connection, Supplied},
 };
@@ -154,33 +154,37 @@ impl<C: Supplied> Run<C> {
         Err(RetryError::Store(error))
     }
 
-    /// Says whether the fallback may have the error. It may only once the end of the attempts is stored.
-    pub async fn after_attempt(&self, lent: Lent<C>, has_fallback: bool) -> bool {
+    /// Says whether the attempts are over, so that a fallback may be chosen.
+    pub async fn after_attempt(&self, lent: Lent<C>) -> bool {
         let state = &*self.0;
         if let Some((transaction, _permit)) = lent.0 {
             C::roll_back(transaction).await;
         }
         let Some(JobStep::GiveUp { in_doubt }) = state.engine.step() else { return false };
-        let progress = {
-            let mut progress = state.progress();
-            progress.set_history(state.engine.history());
-            progress.ending.get_or_insert(Ending { in_doubt, cut_off: 0 });
-            progress.attempt_timeout_ms = state.fallback_limit.0.get().copied().map(stored::millis);
-            progress.clone()
-        };
-        if !has_fallback {
-            return true;
-        }
+        let mut progress = state.progress();
+        progress.set_history(state.engine.history());
+        progress.ending.get_or_insert(Ending { in_doubt, cut_off: 0 });
+        progress.attempt_timeout_ms = state.fallback_limit.0.get().copied().map(stored::millis);
+        true
+    }
+
+    /// Stores the end of the attempts, and says whether the fallback that has been chosen may run.
+    ///
+    /// It keeps trying through a busy or absent database, since only this run has the error itself.
+    pub async fn before_fallback(&self) -> bool {
+        let (state, progress) = (&*self.0, self.0.progress().clone());
         let saving = async {
             loop {
                 let asked = stored::now();
                 match state.save(&progress).await {
-                    Ok(has_job) => break has_job && is_fresh(asked),
-                    Err(_) => sleep(SETBACK).await,
+                    Ok(has_job) if !has_job || is_fresh(asked) => break has_job,
+                    _ if state.shared.is_stopping.load(SeqCst) => break false,
+                    _ => sleep(SETBACK).await,
                 }
             }
         };
-        let is_saved = timeout(2 * FRESH, saving).await.unwrap_or(false);
+        let limit = progress.attempt_timeout(None).saturating_add(GRACE);
+        let is_saved = timeout(limit, saving).await.unwrap_or(false);
         if is_saved {
             state.fallback_limit.1.notify_one();
         } else {

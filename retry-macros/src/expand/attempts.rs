@@ -54,7 +54,7 @@ impl Expansion<'_> {
         }
         if self.options.durable.is_some() {
             let (turn, before, after) =
-                (self.first_turn(), self.before_job_attempt(), self.after_job_attempt(&attempts));
+                (self.first_turn(), self.before_job_attempt(), Self::after_job_attempt(&attempts));
             attempts = quote!({ #turn #before #after });
         }
         self.cast("from_result", attempts)

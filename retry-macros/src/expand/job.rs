@@ -37,16 +37,23 @@ impl Expansion<'_> {
         }
     }
 
-    /// Ends the run after `attempts` unless those are over, and that has been stored for the fallback.
-    pub(super) fn after_job_attempt(&self, attempts: &TokenStream) -> TokenStream {
-        let ([run, lent, result], has_recovery) = (["run", "lent", "result"].map(local), !self.handlers.is_empty());
+    /// Ends the run after `attempts` unless those are over.
+    pub(super) fn after_job_attempt(attempts: &TokenStream) -> TokenStream {
+        let [run, lent, result] = ["run", "lent", "result"].map(local);
         quote!({
             let #result = #attempts;
-            if !#run.after_attempt(#lent, #has_recovery).await {
+            if !#run.after_attempt(#lent).await {
                 return #result;
             }
             #result
         })
+    }
+
+    /// The statement that takes back the local `chosen`, unless the end of the job's attempts has been stored.
+    pub(super) fn before_job_fallback(&self) -> Option<TokenStream> {
+        let (rt, [run, chosen]) = (self.runtime, ["run", "chosen"].map(local));
+        let is_stored = self.options.durable.as_ref().map(|_| quote!(#run.before_fallback().await))?;
+        Some(quote!(let #chosen = if #chosen.is_some() && #is_stored { #chosen } else { #rt::None };))
     }
 }
 

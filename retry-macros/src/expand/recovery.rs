@@ -79,6 +79,7 @@ impl Expansion<'_> {
         let bound_free_lookup = bound_free_lookup(self.ownership);
         let offers = (0..self.handlers.len()).map(|index| self.offer(index));
         let arms = (0..self.handlers.len()).map(|index| self.delivery(index));
+        let before_fallback = self.before_job_fallback();
         let this = self
             .scope
             .receiver
@@ -100,6 +101,7 @@ impl Expansion<'_> {
                 let #failed = #failed.follow_sources(#retried_fn.causes().#bound_free_lookup());
                 #(#offers)*
                 let (#chosen, #failed) = #failed.chosen();
+                #before_fallback
                 let mut #receiver = #rt::Some(#this);
                 match #chosen {
                     #(#arms)*

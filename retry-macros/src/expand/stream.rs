@@ -56,6 +56,10 @@ impl Expansion<'_> {
         let label = syn::Lifetime::new("'__retry_items", proc_macro2::Span::mixed_site());
         let span = error_span(self.stream.map(|stream| &stream.whole));
         let read = quote_spanned!(span=> read_items(&mut #call, &mut #attempt, &#outlet, #value, #resume));
+        let make_way = self
+            .stream
+            .filter(|stream| stream.can_fail_to_open)
+            .map(|_| quote!((&mut #call).note_opened(&mut #attempt);));
         let (items, result_type) = (self.unless_timed_out(&quote!(#rt::#read.await)), self.result);
         quote!({
             let #outcome: #result_type = #label: {
@@ -63,6 +67,7 @@ impl Expansion<'_> {
                     #rt::Ok(#value) => #value,
                     #rt::Err(#error) => break #label #rt::Err(#error),
                 };
+                #make_way
                 #items
             };
             #outcome

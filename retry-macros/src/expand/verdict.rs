@@ -26,7 +26,7 @@ impl Expansion<'_> {
                 .map_or(quote!(#rt::None), |Written { value: hint, .. }| quote!(#rt::apply(#value, #hint)));
             quote!(#rt::Ok(#value) if !#rt::apply::<_, bool>(#value, #until) => #rt::Verdict::Rejected(#hint),)
         });
-        let reconnects = options.reconnect.as_ref().filter(|flag| flag.value.value);
+        let reconnects = options.reconnects();
         let success = reconnects.map_or(quote!(Succeeded), |_| quote!(Rejected(#rt::None)));
         let (view, answers) = (self.viewer().map(|viewer| quote!(.view(#viewer(#error)))), self.answers());
         if answers.is_empty()

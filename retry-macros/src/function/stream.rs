@@ -1,8 +1,8 @@
 //! What the spelling of a function's output shows of a stream.
 
-use syn::{GenericArgument, Type, TypeParamBound};
+use syn::Type;
 
-use super::types::{arguments, last_segment, type_arguments, ungroup};
+use super::types::{associated_type, last_segment, type_arguments, ungroup};
 
 /// The output of a function that gives a stream.
 pub(crate) struct StreamOutput {
@@ -19,34 +19,9 @@ impl StreamOutput {
         let stream = result.and_then(|result| type_arguments(result).first().copied()).unwrap_or(output);
         Some(Self {
             whole: output.clone(),
-            item: item_of(stream)?.clone(),
+            item: associated_type(stream, &["Stream", "FusedStream"], &["BoxStream", "LocalBoxStream"])?.clone(),
             can_fail_to_open: result.is_some(),
             is_boxed: !matches!(ungroup(stream), Type::ImplTrait(_)),
         })
     }
-}
-
-/// The `R` of `impl Stream<Item = R>`, `Pin<Box<dyn Stream<Item = R>>>` or `BoxStream<'_, R>`.
-fn item_of(ty: &Type) -> Option<&Type> {
-    let bounds = match ungroup(ty) {
-        Type::ImplTrait(opaque) => &opaque.bounds,
-        Type::TraitObject(object) => &object.bounds,
-        _ => {
-            let segment = last_segment(ty)?;
-            let inner = type_arguments(segment).pop()?;
-            return match segment.ident.to_string().as_str() {
-                "Pin" | "Box" => item_of(inner),
-                "BoxStream" | "LocalBoxStream" => Some(inner),
-                _ => None,
-            };
-        }
-    };
-    let traits = bounds
-        .iter()
-        .filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None });
-    let streams = traits.filter(|segment| segment.ident == "Stream" || segment.ident == "FusedStream");
-    streams.flat_map(arguments).find_map(|argument| match argument {
-        GenericArgument::AssocType(item) => Some(&item.ty),
-        _ => None,
-    })
 }

@@ -27,7 +27,7 @@ pub(crate) fn last_segment(ty: &Type) -> Option<&PathSegment> {
     if let Type::Path(path) = ungroup(ty) { path.path.segments.last() } else { None }
 }
 
-pub(super) fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
+fn arguments(segment: &PathSegment) -> impl Iterator<Item = &GenericArgument> {
     let bracketed =
         if let PathArguments::AngleBracketed(bracketed) = &segment.arguments { Some(&bracketed.args) } else { None };
     bracketed.into_iter().flatten()
@@ -61,24 +61,28 @@ pub(crate) fn eventual_output(sig: &Signature) -> (Type, bool) {
 
 /// The `R` of `impl Future<Output = R>`, `Pin<Box<dyn Future<Output = R>>>` or `BoxFuture<'_, R>`.
 pub(crate) fn future_output(ty: &Type) -> Option<&Type> {
+    associated_type(ty, &["Future"], &["BoxFuture", "LocalBoxFuture"])
+}
+
+/// The one associated type of whichever of `traits` this is an `impl` or a boxed `dyn` of. `aliases` name such a box.
+pub(super) fn associated_type<'a>(ty: &'a Type, traits: &[&str], aliases: &[&str]) -> Option<&'a Type> {
     let bounds = match ungroup(ty) {
         Type::ImplTrait(opaque) => &opaque.bounds,
         Type::TraitObject(object) => &object.bounds,
         _ => {
             let segment = last_segment(ty)?;
             let inner = type_arguments(segment).pop()?;
-            return match segment.ident.to_string().as_str() {
-                "Pin" | "Box" => future_output(inner),
-                "BoxFuture" | "LocalBoxFuture" => Some(inner),
-                _ => None,
-            };
+            if is_one_of(&segment.ident, &["Pin", "Box"]) {
+                return associated_type(inner, traits, aliases);
+            }
+            return is_one_of(&segment.ident, aliases).then_some(inner);
         }
     };
-    let traits = bounds
+    let named = bounds
         .iter()
         .filter_map(|bound| if let TypeParamBound::Trait(bound) = bound { bound.path.segments.last() } else { None });
-    traits.filter(|segment| segment.ident == "Future").flat_map(arguments).find_map(|argument| match argument {
-        GenericArgument::AssocType(output) => Some(&output.ty),
+    named.filter(|segment| is_one_of(&segment.ident, traits)).flat_map(arguments).find_map(|argument| match argument {
+        GenericArgument::AssocType(associated) => Some(&associated.ty),
         _ => None,
     })
 }

@@ -2,28 +2,56 @@
 
 use proc_macro2::Ident;
 use syn::{
-    BinOp, Expr, Item, PatIdent,
+    BinOp, Block, Expr, Item, PatIdent,
     visit::{self, Visit},
 };
 
-use super::retryable::Options;
+use super::{
+    entries::Written,
+    hook::Hook,
+    retryable::{Name, Options},
+};
 use crate::{
     errors::Errors,
     function::{
         scope::{Scope, ValueKind},
         usage::Usage,
     },
-    tokens::{spelling, ungroup},
+    tokens::{flatten, spelling, ungroup},
 };
 
 impl Options {
     /// Whether `name` is an owned `mut` argument that `resume` uses, and so may move.
     pub(crate) fn is_cursor(&self, name: &Ident, scope: &Scope) -> bool {
-        let is_used = |resume: &super::Written<super::Hook>| Usage::of(&mut resume.value.as_block()).mentions(name);
+        let is_used = |resume: &Written<Hook>| Usage::of(&mut resume.value.as_block()).mentions(name);
         is_owned_and_mut(name, scope) && self.resume.as_ref().is_some_and(is_used)
     }
 
-    pub(crate) fn check_resume(&self, scope: &Scope, errors: &mut Errors) {
+    pub(crate) fn check_resume(&self, scope: &Scope, body: &Block, errors: &mut Errors) {
+        if self.resume.is_some() {
+            self.check_assignments(scope, errors);
+            self.check_for_replays(scope, body, errors);
+        }
+    }
+
+    /// Refuses each way to a cursor that the next attempt would not see moved.
+    fn check_for_replays(&self, scope: &Scope, body: &Block, errors: &mut Errors) {
+        let lists = |list: &Option<Written<Vec<Name>>>, name: &Ident| {
+            list.iter().flat_map(|list| &list.value).any(|listed| listed.0 == *name)
+        };
+        for name in scope.variables.iter().map(|variable| &variable.name).filter(|name| is_owned_and_mut(name, scope)) {
+            let (is_cursor, is_kept) = (self.is_cursor(name, scope), lists(&self.keep, name));
+            if is_cursor && is_kept {
+                errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
+            } else if is_cursor && scope.used_before.contains(name) {
+                errors.at(name, format!("the code before the async block runs once, so it would not see `{name}` move; use that only inside the block"));
+            } else if !is_cursor && !is_kept && !lists(&self.clone, name) && seems_assigned(name, body) {
+                errors.at(name, format!("each attempt changes its own copy of `{name}`, so the next would start over; move it in `resume = |event| {name} = event.id`, or say that with `clone = [{name}]`"));
+            }
+        }
+    }
+
+    fn check_assignments(&self, scope: &Scope, errors: &mut Errors) {
         let Some(closure) = self.resume.as_ref().and_then(|resume| resume.value.closure()) else { return };
         let mut search = Assignments::default();
         search.visit_expr_closure(closure);
@@ -36,10 +64,17 @@ impl Options {
                 _ => errors.at(place, format!("`resume` moves a cursor that the stream owns, and `{}` is not one; take it as an argument, such as `mut after: u64`", spelling(place).replace("* ", "*").replace(" . ", "."))),
             }
         }
-        for kept in self.keep.iter().flat_map(|list| &list.value).filter(|kept| self.is_cursor(&kept.0, scope)) {
-            errors.at(&kept.0, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
-        }
     }
+}
+
+/// Whether the body has `name = ..` or `name += ..`. It reads tokens, since a stream is often written inside a macro.
+fn seems_assigned(name: &Ident, body: &Block) -> bool {
+    let words: Vec<_> = flatten(body).iter().map(ToString::to_string).collect();
+    words.windows(4).any(|words| match [0, 1, 2, 3].map(|place| words[place].as_str()) {
+        ["let" | "mut" | ".", ..] | [_, _, "=", "=" | ">"] => false,
+        [_, word, "=", _] | [_, word, "+", "="] => name == word,
+        _ => false,
+    })
 }
 
 fn is_owned(kind: ValueKind) -> bool {

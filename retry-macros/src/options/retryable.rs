@@ -179,9 +179,15 @@ impl Options {
             .or(self.not_ready_source())
     }
 
-    /// The key of an `until` whose last rejection is an error.
+    /// The key of `reconnect`, unless that is `false`.
+    pub(crate) fn reconnects(&self) -> Option<&Ident> {
+        key(self.reconnect.as_ref().filter(|flag| flag.value.value))
+    }
+
+    /// The key of an `until` or a `reconnect` whose last rejection is an error.
     pub(crate) fn not_ready_source(&self) -> Option<&Ident> {
-        key(self.until.as_ref()).filter(|_| !self.accept_last.as_ref().is_some_and(|flag| flag.value.value))
+        let accepts_last = self.accept_last.as_ref().is_some_and(|flag| flag.value.value);
+        key(self.until.as_ref()).filter(|_| !accepts_last).or(self.reconnects())
     }
 }
 

@@ -1,5 +1,7 @@
 //! The end of a call that has not succeeded: who hears of it, and what recovery needs to know.
 
+use core::time::Duration;
+
 use super::state::State;
 use crate::{
     breaker::CircuitBreaker,
@@ -11,6 +13,8 @@ use crate::{
     job::JobStep,
     observe::{ErrorText, Label, telemetry},
 };
+
+pub(super) const STREAM_ENDED: &str = "the stream ended";
 
 /// What recovery needs to know about how the attempts ended.
 #[derive(Default)]
@@ -28,6 +32,7 @@ impl State<'_> {
     pub(super) fn refuse(&mut self, error: RetryError) -> RetryError {
         let reason = match error {
             RetryError::CircuitOpen => StopReason::CircuitOpen,
+            RetryError::Exhausted { .. } if self.context.remaining() == Some(Duration::ZERO) => StopReason::TimedOut,
             RetryError::Exhausted { .. } => StopReason::Exhausted,
             RetryError::InProgress => StopReason::InProgress,
             RetryError::InDoubt => StopReason::InDoubt,
@@ -105,11 +110,21 @@ impl State<'_> {
         }
     }
 
-    /// The error of a call whose retries have ended on a value that `until` has rejected.
+    /// The error of a call whose retries have ended on a value that `until` has rejected, or on the end of a stream that reconnects.
     pub(super) fn not_ready(&mut self) -> Option<RetryError> {
         let reason = self.context.stop_reason.filter(|_| self.has_rejected_value)?;
+        let error = match reason {
+            _ if self.options.has_until => RetryError::NotReady,
+            StopReason::Stopped => return None,
+            StopReason::CircuitOpen => RetryError::CircuitOpen,
+            StopReason::Throttled => RetryError::Throttled,
+            _ => RetryError::Exhausted {
+                attempts: self.context.counted_attempts(),
+                last_error: Some(STREAM_ENDED.into()),
+            },
+        };
         self.tell_guard_if_due(reason);
-        Some(self.runtime_error.insert(RetryError::NotReady).clone())
+        Some(self.runtime_error.insert(error).clone())
     }
 
     /// Tells the guard above of a call that ends in an error, unless that was its first and is still worth a retry.

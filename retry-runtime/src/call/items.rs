@@ -40,7 +40,6 @@ pub(crate) fn poll_items<'a, T, E>(
     let (state, mut handover) = (call.state(), outlet.handover());
     if core::mem::take(&mut handover.awaits_opening) {
         handover.uncounted_from = Some(state.now());
-        state.make_way(attempt.state());
         return Poll::Pending;
     }
     if let Some(moment) = handover.uncounted_from.take() {
@@ -65,6 +64,13 @@ pub(crate) fn poll_items<'a, T, E>(
     };
     attempt.drop_body(stream);
     Poll::Ready(ended)
+}
+
+impl<'a> Call<'a> {
+    /// Notes that the service has accepted the stream, which only an opening that could have failed shows.
+    pub fn note_opened(&mut self, attempt: &mut Attempt<'a>) {
+        self.state().make_way(attempt.state());
+    }
 }
 
 impl<'a> State<'a> {

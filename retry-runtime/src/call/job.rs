@@ -41,8 +41,7 @@ impl<'a> State<'a> {
             RetryError::Exhausted { attempts: self.attempts, last_error: self.context.last_error().map(Into::into) };
         match job.step() {
             Some(JobStep::GiveUp { in_doubt }) => {
-                self.unknown = in_doubt.then_some(Unknown::InDoubt);
-                return Err(self.refuse(exhausted));
+                return Err(self.refuse(if in_doubt { RetryError::InDoubt } else { exhausted }));
             }
             Some(JobStep::Postpone(wait)) => return Err(self.postpone(job, wait)),
             _ => {}

@@ -4,6 +4,7 @@ use core::{mem, time::Duration};
 
 use super::{
     attempt::AttemptState,
+    ending::STREAM_ENDED,
     state::State,
     verdict::{Failure, Verdict},
 };
@@ -142,8 +143,7 @@ impl<'a> State<'a> {
     fn record_rejection(&mut self, attempt: &mut AttemptState<'a>, retry_after: Option<Duration>) -> Option<Delay> {
         self.tell_breaker_of_success(attempt);
         self.rounds.retry_after = self.rounds.retry_after.max(retry_after);
-        let text =
-            ErrorText::Plain(if self.options.has_until { "`until` rejected the value" } else { "the stream ended" });
+        let text = ErrorText::Plain(if self.options.has_until { "`until` rejected the value" } else { STREAM_ENDED });
         let unknown = attempt.inside.gravest();
         let setback = Setback { text, is_error: false, retryable: true, unknown, freed_probe: false, policy: None };
         self.retry_or_give_up(&setback)

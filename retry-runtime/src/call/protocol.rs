@@ -110,7 +110,7 @@ impl<'a> Call<'a> {
         Some(*outcome)
     }
 
-    /// The error that takes the place of the loop's value, if `until` has rejected that.
+    /// The error that takes the place of the loop's value, if `until` or `reconnect` has rejected that.
     #[inline]
     pub fn not_ready(&mut self) -> Option<RetryError> {
         self.state.get_mut()?.not_ready()

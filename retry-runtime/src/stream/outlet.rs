@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use crate::error::RetryError;
+
 /// The attempts return `Pending` as soon as they have left something here, and go on only when the reader polls again.
 pub struct Outlet<Item>(Arc<Mutex<Handover<Item>>>);
 
@@ -14,13 +16,14 @@ pub(crate) struct Handover<Item> {
     pub(crate) awaits_opening: bool,
     /// Set while the reader has its turn. The time from this moment until it polls again does not count.
     pub(crate) uncounted_from: Option<Duration>,
-    pub(crate) reconnects: bool,
+    /// Set if a template's stream reconnects. It makes the last item of one that gives that up.
+    pub(crate) reconnects: Option<fn(RetryError) -> Item>,
 }
 
 impl<Item> Outlet<Item> {
     /// One for the reader, and one for the attempts.
     pub(super) fn pair() -> (Self, Self) {
-        let empty = Handover { item: None, awaits_opening: false, uncounted_from: None, reconnects: false };
+        let empty = Handover { item: None, awaits_opening: false, uncounted_from: None, reconnects: None };
         let shared = Arc::new(Mutex::new(empty));
         (Self(Arc::clone(&shared)), Self(shared))
     }

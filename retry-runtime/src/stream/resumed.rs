@@ -10,6 +10,7 @@ use std::{
 use futures_core::{FusedStream, Stream};
 
 use super::outlet::Outlet;
+use crate::error::RetryError;
 
 /// A stream that is opened again where it broke, from [`RetryTemplate::stream`](crate::RetryTemplate::stream). An `Err` is its last item.
 #[must_use = "a stream does nothing until it is polled"]
@@ -41,9 +42,12 @@ pub async fn opened<T, E, Attempts: Future<Output = Result<(), E>>>(
 }
 
 impl<T, E, Attempts: Future<Output = Result<(), E>>> Resumed<T, E, Attempts> {
-    /// Whether a stream that ends with no error is opened again too. That counts as an attempt, unless it has given an item.
-    pub fn reconnect(self, reconnects: bool) -> Self {
-        self.outlet.handover().reconnects = reconnects;
+    /// Whether a stream that ends with no error is opened again too. If the attempts end on that, its last item is a [`RetryError`].
+    pub fn reconnect(self, reconnects: bool) -> Self
+    where
+        E: From<RetryError>,
+    {
+        self.outlet.handover().reconnects = reconnects.then_some(|error| Err(E::from(error)));
         self
     }
 

@@ -52,7 +52,8 @@ impl<Kind> RetryTemplate<Kind> {
             let options = Options { caller: type_name::<Open>, shows_context: true, ..template.options(&listeners) };
             let mut call = Call::new(&options);
             let mut hooks = CallHooks::default();
-            if outlet.handover().reconnects {
+            let reconnects = outlet.handover().reconnects;
+            if reconnects.is_some() {
                 hooks.until = Some(Box::new(|()| false));
             }
             let (mut running, mut opening, mut items) = (None, pin!(None), pin!(None));
@@ -65,6 +66,9 @@ impl<Kind> RetryTemplate<Kind> {
                 if opening.is_some() {
                     let outcome = ready!(attempt.poll_with_deadline(opening.as_mut(), cx));
                     opened = outcome.map(|outcome| outcome.map(|stream| items.set(Some(stream))));
+                    if items.is_some() {
+                        call.note_opened(attempt);
+                    }
                 }
                 let outcome = match opened {
                     Ok(Ok(())) => {
@@ -75,6 +79,8 @@ impl<Kind> RetryTemplate<Kind> {
                 running.take().map_or(Poll::Pending, |attempt| Poll::Ready(Ok((attempt, outcome))))
             });
             let result = attempts::run(&mut call, &template, &mut hooks, next).await;
+            let result =
+                call.not_ready().zip(reconnects).map_or(result, |(error, last_item)| last_item(error).map(drop));
             template.give_up(&mut call, result)
         })
     }

@@ -227,3 +227,44 @@ async fn a_call_inside_that_ends_in_doubt_parks_the_job_and_reaches_only_a_fallb
     site.run([Notes::order()], Notes::order_handler(Arc::clone(&notes))).await;
     assert_eq!((notes.take(), site.counts().await), (vec!["silence".to_owned()], [0, 0, 0, 0, 1]));
 }
+
+impl Notes {
+    #[retryable(durable(name = "placed", key = order), repeatable = true, context = ctx)]
+    async fn placed(&self, #[allow(unused_variables)] order: u64) -> Result<(), Fault> {
+        self.add(ctx.idempotency_key().unwrap());
+        Ok(())
+    }
+
+    /// It fails while the test has its row locked.
+    #[retryable(durable(name = "held_up"), repeatable = true, max_attempts = 1, recover = Self::note_busy)]
+    async fn held_up(&self) -> Result<(), Fault> {
+        self.add("began");
+        tokio::time::sleep(ms(1000)).await;
+        Err(Fault::Busy)
+    }
+
+    #[recover(Fault::Busy)]
+    fn note_busy(&self) {
+        self.add("busy");
+    }
+}
+
+#[tokio::test]
+async fn the_key_that_a_body_passes_on_has_the_name_in_it() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    site.run([Notes::placed(7)], Notes::placed_handler(notes.clone())).await;
+    assert_eq!(notes.take(), ["placed:7"]);
+}
+
+#[tokio::test]
+async fn a_fallback_gets_its_own_error_after_a_slow_write() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    let holding_up = async {
+        crate::eventually("it has begun", async || notes.take() == ["began"]).await;
+        let mut transaction = site.pool.begin().await.unwrap();
+        sqlx::query("update river_job set priority = 2").execute(&mut *transaction).await.unwrap();
+        tokio::time::sleep(ms(5000)).await;
+    };
+    tokio::join!(site.run([Notes::held_up()], Notes::held_up_handler(notes.clone())), holding_up);
+    assert_eq!((notes.take(), site.counts().await), (vec!["busy".to_owned()], [0, 0, 1, 0, 0]));
+}

@@ -1,6 +1,6 @@
 //! The stored form. `jobs_v1.tsv` has each row's queue, `args` and `metadata`, and is never edited.
 
-use retry_durable::{JobState, recover, retryable};
+use retry_durable::{JobState, RetryError, recover, retryable};
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
 
@@ -57,6 +57,24 @@ async fn stored_jobs_go_on_where_they_were_and_a_later_version_is_kept() {
     ];
     assert_eq!(notes.take(), expected);
     assert!(site.listed(JobState::Dead).await[0].errors[0].contains("not of version 1"));
+}
+
+#[tokio::test]
+async fn a_stored_ending_that_is_in_doubt_is_not_taken_for_exhaustion() {
+    #[retryable(durable(name = "charge"), in_doubt = [], recover = refund)]
+    async fn charge() -> Result<(), Fault> {
+        panic!("the attempts are over")
+    }
+    #[recover(RetryError::Exhausted { .. })]
+    fn refund() {
+        panic!("it may have charged")
+    }
+    let site = Site::open().await;
+    site.jobs.enqueue(charge()).await.unwrap();
+    let ended = JSON_IN.replace("{}", r#"'{"retry":{"attempts":1,"ending":{"in_doubt":true,"cut_off":0}}}'"#);
+    sqlx::query(AssertSqlSafe(format!("update river_job set metadata = {ended}"))).execute(&site.pool).await.unwrap();
+    site.run([], charge_handler()).await;
+    assert_eq!(site.listed(JobState::InDoubt).await[0].errors, [""; 0]);
 }
 
 #[tokio::test]
