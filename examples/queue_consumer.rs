@@ -82,6 +82,6 @@ fn nothing_of_a_failed_attempt_is_kept() {
     let (shipped, dead) = retry_runtime::test_util::VirtualClock::new().run(run).unwrap();
     assert_eq!(
         (shipped.as_str(), dead.as_str()),
-        ("3,1", "2: gave up after 3 attempts: CHECK constraint failed: count >= 0: Error code 275: constraint failed")
+        ("3,1", "2: gave up after 3 attempts: CHECK constraint failed: count >= 0")
     );
 }

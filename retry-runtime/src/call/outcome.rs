@@ -198,7 +198,10 @@ impl<'a> State<'a> {
     pub(super) fn record_error(&mut self, text: ErrorText<'_>) {
         self.options.job.inspect(|job| job.note_error(text));
         if self.options.may_end_after_wait() {
-            self.error_for_log = Some(text.for_log().into());
+            // A `stateful` call keeps it for the text of `Exhausted`, which has no causes.
+            let kept =
+                if self.options.stateful.is_some() { text.without_secrets(&text.bounded()) } else { text.for_log() };
+            self.error_for_log = Some(kept.into());
         }
         if self.shows_context {
             self.context.set_last_error(Some(text.bounded().into()));

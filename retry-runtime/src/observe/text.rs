@@ -44,10 +44,14 @@ impl ErrorText<'_> {
         self.followed_by(None)
     }
 
-    /// The text with its causes, less what may be secret. `Debug` shows every field, so only its first word is kept.
+    /// The text with its causes, less what may be secret.
     pub(crate) fn for_log(self) -> String {
-        let text = self.with_causes();
-        if matches!(self, Self::Debug(_)) { first_word(&text).into() } else { without_url_secrets(&text) }
+        self.without_secrets(&self.with_causes())
+    }
+
+    /// `text`, which is of this error, less what may be secret. `Debug` shows every field, so only its first word is kept.
+    pub(crate) fn without_secrets(self, text: &str) -> String {
+        if matches!(self, Self::Debug(_)) { first_word(text).into() } else { without_url_secrets(text) }
     }
 
     /// The text, followed by that of each cause. The outermost alone often does not say what went wrong.
