@@ -38,6 +38,18 @@ fn retried_as_ever() -> (u32, String) {
     (3, "close exhausted".to_owned())
 }
 
+#[test]
+fn a_call_that_misses_its_turn_at_a_throttle_has_given_up() {
+    let throttle = retry_runtime::Throttle::default();
+    let limited = |fault: Fault| {
+        retrying!(throttle = throttle, retry_after = |_| Some(secs(50)), timeout = "1s", || Err::<(), _>(fault.clone()))
+    };
+    instantly(|| {
+        assert_eq!(limited(Fault::Busy), Err(Fault::Busy));
+        assert_eq!(guarded(|| limited(Fault::Denied)), stopped_at_once());
+    });
+}
+
 fn template(is_guard: bool) -> RetryTemplate {
     RetryTemplate::builder().guard_nested(is_guard).build().unwrap()
 }

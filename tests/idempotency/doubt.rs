@@ -9,7 +9,7 @@ use std::{
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use retry_runtime::{
-    CircuitBreaker, RetryError, RetryScope, RetryTemplate, StopSignal, StoreError,
+    CircuitBreaker, RetryError, RetryScope, RetryTemplate, StopSignal, StoreError, Throttle,
     idempotency::{Idempotency, IdempotencyStore, MemoryStore, Settlement, Swap, Swapped},
     matcher, retryable, retrying,
     test_util::VirtualClock,
@@ -116,9 +116,21 @@ pub async fn a_call_that_ends_between_attempts_frees_its_key_at_once(store: Stor
     };
     assert_eq!([stopped, hooked, behind_breaker("opened")], [declined(), Err(PayError::Timeout), declined()]);
     assert_eq!(behind_breaker("refused"), Err(RetryError::CircuitOpen.into()));
+    let throttle = Throttle::default();
+    let behind_throttle = |key: &str| {
+        retrying!(
+            throttle = throttle,
+            retry_after = |_| Some(std::time::Duration::from_secs(50)),
+            timeout = "30s",
+            idempotent(key = key, store = store, name = "pay"),
+            in_doubt = [],
+            || declined()
+        )
+    };
+    assert_eq!([behind_throttle("paused"), behind_throttle("late")], [declined(), Err(RetryError::Throttled.into())]);
 
     store.flush_async().await.unwrap();
-    for key in ["dropped", "stopped", "hooked", "opened", "refused"] {
+    for key in ["dropped", "stopped", "hooked", "opened", "refused", "paused", "late"] {
         assert_eq!(pay_now(&store, key, 1).await, Ok(1), "{key}");
     }
 }

@@ -131,3 +131,16 @@ async fn a_key_in_doubt_can_be_settled_with_one() {
     assert_eq!(store.settle_as_done_async("pay", 1, &receipt).await, Ok(Settlement::Made));
     assert_eq!(pay(&store).await, Ok(receipt));
 }
+
+#[test]
+fn json_brings_back_127_levels() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Nested {
+        List(Vec<Nested>),
+        Address(IpAddr),
+    }
+    let nested = |depth| (0..depth).fold(Nested::Address(LOCALHOST), |inner, _| Nested::List(vec![inner]));
+    assert_replayed(nested(127), b'J');
+    assert!(replayed(&nested(128)).0.is_err());
+}

@@ -67,6 +67,11 @@ fn refused() -> impl Stream<Item = io::Result<u64>> {
     open()
 }
 
+#[retryable(resume = |_| (), idempotent(key = 1), repeatable = true, stateful(key = 1))]
+fn keyed() -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
 #[retryable(reconnect = true)]
 fn nothing_to_reconnect() -> io::Result<()> {
     Ok(())

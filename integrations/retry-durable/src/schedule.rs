@@ -22,6 +22,7 @@ pub(crate) fn maintenance() -> MaintenanceConfig {
         .with_rescue_after(GRACE)
         .with_rescuer_interval(Duration::from_secs(1))
         .with_scheduler_interval(HORIZON)
+        .with_completed_job_retention(Retention::DeleteAfter(Duration::from_hours(24)))
         .with_discarded_job_retention(Retention::Keep)
         .with_cancelled_job_retention(Retention::Keep)
 }

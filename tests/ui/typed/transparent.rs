@@ -28,6 +28,26 @@ fn errs_on_the_safe_side() -> Result<(), AppError> {
     Ok(())
 }
 
+#[retryable(in_doubt = io::ErrorKind::TimedOut)]
+fn hides_nothing() -> io::Result<()> {
+    Ok(())
+}
+
+#[retryable(in_doubt = io::ErrorKind::TimedOut)]
+fn nor_does_a_box() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    Ok(())
+}
+
+#[retryable(in_doubt = io::Error)]
+fn nor_does_anyhow() -> anyhow::Result<()> {
+    Ok(())
+}
+
+#[retryable(in_doubt = io::Error)]
+fn nor_does_eyre() -> eyre::Result<()> {
+    Ok(())
+}
+
 #[recover]
 fn queue() {}
 

@@ -48,8 +48,16 @@ impl SendRetrying for RequestBuilder {
             let earlier = Earlier::releasing(|_| {});
             let attempt = |context: RetryContext| {
                 attempts = context.attempt();
-                let copy = request_of(&request.head, body.take().or_else(|| bytes.clone().map(Body::from)));
-                request.judge(client.execute(copy).map_err(BoxError::from), &earlier)
+                loop {
+                    let copy = request_of(&request.head, body.take().or_else(|| bytes.clone().map(Body::from)));
+                    match client.execute(copy).map_err(BoxError::from) {
+                        Err(error)
+                            if is_repeatable
+                                && request.rules().was_turned_away(&*error)
+                                && earlier.take_free_resend() => {}
+                        sent => break request.judge(sent, &earlier),
+                    }
+                }
             };
             let obstacle = || (!is_repeatable).then_some("its body is a reader, which can be sent only once");
             let classify = |failure: &Failure| request.classify(failure, &earlier, obstacle);

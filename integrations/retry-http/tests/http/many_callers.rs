@@ -24,7 +24,10 @@ async fn load(
     let service = policy.layer().layer(service_fn(move |_| {
         let (status, requests) = &mut *shared.lock().unwrap();
         *requests += 1;
-        let response = Response::builder().status(status()).body(String::new());
+        let status = status();
+        let hint = (status == 429).then_some(("retry-after", "1"));
+        let response = hint.into_iter().fold(Response::builder(), |head, (name, wait)| head.header(name, wait));
+        let response = response.status(status).body(String::new());
         async {
             sleep(ms(10)).await;
             response
@@ -36,6 +39,23 @@ async fn load(
     });
     let served = join_all(calls).await.into_iter().filter(|is_served| *is_served).count();
     (served, state.lock().unwrap().1)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_serves_every_call() {
+    let (began, mut admitted) = (Instant::now(), [0; 60]);
+    let status = move || {
+        let in_this_second = &mut admitted[usize::try_from(began.elapsed().as_secs()).unwrap()];
+        *in_this_second += 1;
+        if *in_this_second > 50 { 429 } else { 200 }
+    };
+    let starts = (0..500).map(|call| ms(if call < 200 { 0 } else { 1000 }));
+    let (served, requests) = load(&HttpRetry::default(), starts, status).await;
+    assert!(
+        served == 500 && requests <= 800 && began.elapsed() <= ms(15_000),
+        "{served} {requests} {:?}",
+        began.elapsed()
+    );
 }
 
 #[tokio::test(start_paused = true)]

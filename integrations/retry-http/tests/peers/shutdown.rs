@@ -42,8 +42,8 @@ fn serve(redis: &Server, charges: &Arc<AtomicU32>, flushes: bool) -> Vec<String>
         drop(stop);
         server.await.unwrap().unwrap();
         if flushes {
-            let (flushed, ()) = tokio::join!(store.flush_async(), async { upstream.add_permits(50) });
-            flushed.unwrap();
+            let (ended, ()) = tokio::join!(store.flush_async(), async { upstream.add_permits(50) });
+            ended.unwrap();
         }
         answers
     })

@@ -28,7 +28,7 @@ impl Assurance {
     /// Takes the reply to `INFO memory`.
     pub(super) fn renew(&self, reply: &Value) -> Result<(), StoreError> {
         let refuse = |cause: &str| {
-            let message = format_args!("{cause}, or accept that keys can run again with `allow_eviction()`");
+            let message = format!("{cause}, or accept that keys can run again with `allow_eviction()`");
             Err(redis_error(StoreErrorKind::Misconfigured, message))
         };
         let info = match reply {

@@ -5,6 +5,7 @@ mod crashes;
 mod enqueuing;
 mod fleet;
 mod format;
+mod limits;
 mod process;
 mod workers;
 
