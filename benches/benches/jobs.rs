@@ -82,7 +82,7 @@ macro_rules! with_pool {
 }
 
 async fn execute(url: &str, sql: String) {
-    with_pool!(url, |pool| drop(sqlx::raw_sql(AssertSqlSafe(sql)).execute(&pool).await.unwrap()));
+    with_pool!(url, |pool| sqlx::raw_sql(AssertSqlSafe(sql)).execute(&pool).await.map(drop)).unwrap();
 }
 
 /// Makes the only job in the table `count` jobs.
