@@ -6,7 +6,7 @@ use super::expansion::Expansion;
 use crate::{
     errors::Errors,
     function::scope::{Scope, ValueKind, Variable, Wrapper},
-    options::{Name, Options, Written},
+    options::{Name, Options},
 };
 
 /// How one variable is passed to each attempt.
@@ -56,10 +56,6 @@ pub(crate) fn check_names(options: &Options, scope: &Scope, errors: &mut Errors)
     }
 }
 
-fn lists(list: Option<&Written<Vec<Name>>>, name: &Ident) -> bool {
-    list.is_some_and(|list| list.value.iter().any(|listed| listed.0 == *name))
-}
-
 impl Expansion<'_> {
     pub(super) fn passing(&self, variable: &Variable) -> Passing {
         let Variable { name, kind, .. } = variable;
@@ -67,18 +63,18 @@ impl Expansion<'_> {
         match kind {
             _ if !self.usage.mentions(name) => Passing::AsIs,
             ValueKind::PinnedMutRef => Passing::Repinned,
-            ValueKind::MutRef if is_mut && lists(self.options.keep.as_ref(), name) => Passing::Pointee,
+            ValueKind::MutRef if is_mut && self.options.keeps(name) => Passing::Pointee,
             ValueKind::MutRef if is_moved && !is_mut && self.is_self_in_format_string(name) => {
                 Passing::ReborrowedAtEachMove
             }
             ValueKind::MutRef if is_moved || is_mut => Passing::Reborrowed,
             ValueKind::MutRef => Passing::Pointee,
-            _ if lists(self.options.keep.as_ref(), name) => Passing::Kept,
+            _ if self.options.keeps(name) => Passing::Kept,
             _ if variable.wrapper == Some(Wrapper::OptionalMutRef) && (is_moved || is_mut) => {
                 Passing::ReborrowedInOption
             }
             _ if is_mut => Passing::Cloned,
-            ValueKind::Owned if lists(self.options.clone.as_ref(), name) => Passing::Cloned,
+            ValueKind::Owned if self.options.clones(name) => Passing::Cloned,
             ValueKind::Owned if is_moved && self.scope.is_lendable(name) => Passing::Lent,
             ValueKind::Owned if is_moved => Passing::Cloned,
             ValueKind::Owned | ValueKind::Copy => Passing::AsIs,

@@ -6,11 +6,7 @@ use syn::{
     visit::{self, Visit},
 };
 
-use super::{
-    entries::Written,
-    hook::Hook,
-    retryable::{Name, Options},
-};
+use super::{entries::Written, hook::Hook, retryable::Options};
 use crate::{
     errors::Errors,
     function::{
@@ -36,16 +32,13 @@ impl Options {
 
     /// Refuses each way to a cursor that the next attempt would not see moved.
     fn check_for_replays(&self, scope: &Scope, body: &Block, errors: &mut Errors) {
-        let lists = |list: &Option<Written<Vec<Name>>>, name: &Ident| {
-            list.iter().flat_map(|list| &list.value).any(|listed| listed.0 == *name)
-        };
         for name in scope.variables.iter().map(|variable| &variable.name).filter(|name| is_owned_and_mut(name, scope)) {
-            let (is_cursor, is_kept) = (self.is_cursor(name, scope), lists(&self.keep, name));
+            let (is_cursor, is_kept) = (self.is_cursor(name, scope), self.keeps(name));
             if is_cursor && is_kept {
                 errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
             } else if is_cursor && scope.used_before.contains(name) {
                 errors.at(name, format!("the code before the async block runs once, so it would not see `{name}` move; use that only inside the block"));
-            } else if !is_cursor && !is_kept && !lists(&self.clone, name) && seems_assigned(name, body) {
+            } else if !is_cursor && !is_kept && !self.clones(name) && seems_assigned(name, body) {
                 errors.at(name, format!("each attempt changes its own copy of `{name}`, so the next would start over; move it in `resume = |event| {name} = event.id`, or say that with `clone = [{name}]`"));
             }
         }

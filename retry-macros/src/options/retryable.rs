@@ -119,6 +119,14 @@ impl Options {
         self.plain.repeatable.as_ref().filter(|flag| !matches!(flag.value, Value::Literal(false)))
     }
 
+    pub(crate) fn keeps(&self, name: &Ident) -> bool {
+        lists(self.keep.as_ref(), name)
+    }
+
+    pub(crate) fn clones(&self, name: &Ident) -> bool {
+        lists(self.clone.as_ref(), name)
+    }
+
     pub(super) fn is_inherited(&self, key: &Ident) -> bool {
         self.inherited.iter().any(|(inherited, _)| inherited == key)
     }
@@ -189,6 +197,10 @@ impl Options {
         let accepts_last = self.accept_last.as_ref().is_some_and(|flag| flag.value.value);
         key(self.until.as_ref()).filter(|_| !accepts_last).or(self.reconnects())
     }
+}
+
+fn lists(list: Option<&Written<Vec<Name>>>, name: &Ident) -> bool {
+    list.is_some_and(|list| list.value.iter().any(|listed| listed.0 == *name))
 }
 
 pub(super) fn key<T>(option: Option<&Written<T>>) -> Option<&Ident> {
