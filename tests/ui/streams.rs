@@ -77,4 +77,9 @@ fn nothing_to_reconnect() -> io::Result<()> {
     Ok(())
 }
 
+#[retryable(resume = |id| after = *id)]
+fn never_read(mut after: u64) -> impl Stream<Item = io::Result<u64>> {
+    open()
+}
+
 fn main() {}

@@ -38,10 +38,18 @@ impl Options {
                 errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
             } else if is_cursor && scope.used_before.contains(name) {
                 errors.at(name, format!("the code before the async block runs once, so it would not see `{name}` move; use that only inside the block"));
+            } else if is_cursor && !self.is_read_for_an_attempt(name, body) {
+                errors.at(name, format!("the body never reads `{name}`, so each attempt would start over; open the stream from it, or write `resume = |_| ()` for a live feed"));
             } else if !is_cursor && !is_kept && !self.clones(name) && seems_assigned(name, body) {
                 errors.at(name, format!("each attempt changes its own copy of `{name}`, so the next would start over; move it in `resume = |event| {name} = event.id`, or say that with `clone = [{name}]`"));
             }
         }
+    }
+
+    /// `before_retry` may hand the cursor on to the body in some other form.
+    fn is_read_for_an_attempt(&self, name: &Ident, body: &Block) -> bool {
+        let hook = self.before_retry.iter().map(|hook| hook.value.as_block());
+        hook.chain([body.clone()]).any(|mut code| Usage::of(&mut code).mentions(name))
     }
 
     fn check_assignments(&self, scope: &Scope, errors: &mut Errors) {
