@@ -1,6 +1,6 @@
 //! Before an attempt: what can refuse it.
 
-use alloc::borrow::ToOwned;
+use alloc::{borrow::ToOwned, boxed::Box};
 #[cfg(feature = "std")]
 use core::time::Duration;
 
@@ -22,6 +22,7 @@ use crate::{
 
 impl<'a> State<'a> {
     /// Starts an attempt, unless the options, the throttle, the `stateful` key or the breaker refuse it.
+    #[cold]
     pub(super) fn admit(&mut self) -> Result<Attempt<'a>, RetryError> {
         if let Some(job) = self.options.job {
             return self.admit_job(job);
@@ -35,6 +36,11 @@ impl<'a> State<'a> {
             Ok(self.start_attempt(permit?, place, false))
         });
         admitted.map_err(|error| self.refuse(error))
+    }
+
+    #[cold]
+    pub(super) fn admit_unrefused(&mut self) -> Attempt<'a> {
+        self.admit().expect("the macro has seen that no option can refuse an attempt")
     }
 
     /// Refuses what the attribute does when it is compiled. It cannot see into a template, and a template's call has none.
@@ -106,7 +112,7 @@ impl<'a> State<'a> {
         }
         let (options, clock) = (self.options, &self.context.clock);
         let (deadline, guard) = self.time_limits();
-        Attempt(MaybeBox::new(AttemptState {
+        Attempt(MaybeBox::new(Box::new(AttemptState {
             number: self.attempts,
             is_hedge,
             is_under_transaction: options.has_transaction(),
@@ -118,7 +124,7 @@ impl<'a> State<'a> {
             progress: None,
             inside: Reports::default(),
             kept_apart: options.is_repeatable().then(Reports::default),
-        }))
+        })))
     }
 
     /// What cuts off an attempt that starts now, and what the calls inside it inherit.

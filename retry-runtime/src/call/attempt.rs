@@ -1,5 +1,6 @@
 //! One run of the body, with what belongs to it alone: its number, its deadline, its breaker permit, its place and its guard.
 
+use alloc::boxed::Box;
 use core::{
     pin::Pin,
     task::{Context, Poll},
@@ -121,13 +122,9 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    #[cold]
-    fn collect_reports(&mut self, since: Mark) {
-        self.state().inside.collect(since);
-    }
-
+    #[inline(always)]
     pub(super) fn state(&mut self) -> &mut AttemptState<'a> {
-        self.0.get_or_insert_with(AttemptState::default)
+        self.0.get_or_insert_with(AttemptState::empty)
     }
 
     /// This attempt's error, as matchers take it.
@@ -140,6 +137,11 @@ impl<'a> Attempt<'a> {
 }
 
 impl AttemptState<'_> {
+    #[cold]
+    fn empty() -> Box<Self> {
+        Box::default()
+    }
+
     #[inline]
     pub(super) fn timed_out(&self) -> bool {
         self.deadline.as_ref().is_some_and(|deadline| deadline.has_passed)
@@ -197,7 +199,7 @@ impl Drop for Inside<'_, '_> {
             state.leave();
         }
         if Mark::now() != self.since {
-            self.attempt.collect_reports(self.since);
+            self.attempt.state().inside.collect(self.since);
         }
     }
 }

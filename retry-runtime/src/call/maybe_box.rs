@@ -9,8 +9,9 @@ pub(super) struct MaybeBox<T>(Option<ManuallyDrop<Box<T>>>);
 impl<T> MaybeBox<T> {
     pub(super) const NONE: Self = Self(None);
 
-    pub(super) fn new(value: T) -> Self {
-        Self(Some(ManuallyDrop::new(Box::new(value))))
+    #[inline(always)]
+    pub(super) fn new(value: Box<T>) -> Self {
+        Self(Some(ManuallyDrop::new(value)))
     }
 
     #[inline(always)]
@@ -28,8 +29,9 @@ impl<T> MaybeBox<T> {
         self.0.as_deref_mut().map(Box::as_mut)
     }
 
-    pub(super) fn get_or_insert_with(&mut self, make: impl FnOnce() -> T) -> &mut T {
-        self.0.get_or_insert_with(|| ManuallyDrop::new(Box::new(make())))
+    #[inline(always)]
+    pub(super) fn get_or_insert_with(&mut self, make: impl FnOnce() -> Box<T>) -> &mut T {
+        self.0.get_or_insert_with(|| ManuallyDrop::new(make()))
     }
 }
 

@@ -3,7 +3,7 @@
 use core::{mem, time::Duration};
 
 use super::{
-    attempt::AttemptState,
+    attempt::{Attempt, AttemptState},
     ending::STREAM_ENDED,
     state::State,
     verdict::{Failure, Verdict},
@@ -11,10 +11,11 @@ use super::{
 #[cfg(feature = "test-util")]
 use crate::time::VirtualClock;
 use crate::{
+    breaker::{Permit, Snapshot},
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
     doubt::Unknown,
     error::RetryError,
-    idempotency::{KeyVerdict, TransactionLog},
+    idempotency::{KeyVerdict, TransactionLog, set_under_transaction},
     job::{JobRun, JobStep},
     observe::{ErrorText, FailureEvent, Label, ProgressMark, telemetry},
     platform,
@@ -72,8 +73,22 @@ struct Setback<'e> {
 }
 
 impl<'a> State<'a> {
+    /// Ends an attempt. One that began before the call had a state was let in by the breaker as that then stood.
+    #[allow(clippy::needless_pass_by_value, reason = "they are dropped here, and not in each caller")]
+    #[cold]
+    pub(super) fn finish(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>, breaker_was: Snapshot) -> Decision {
+        let attempt = attempt.state();
+        if attempt.number == 0 {
+            attempt.number = 1;
+            attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, breaker_was));
+        }
+        let decision = self.record_outcome(attempt, &verdict);
+        set_under_transaction(false);
+        decision
+    }
+
     /// Tells all who must know of an outcome, and decides what follows it.
-    pub(super) fn record_outcome(&mut self, attempt: &mut AttemptState<'a>, verdict: &Verdict<'_>) -> Decision {
+    fn record_outcome(&mut self, attempt: &mut AttemptState<'a>, verdict: &Verdict<'_>) -> Decision {
         self.rounds.in_flight -= 1;
         self.context.attempt = attempt.number;
         if let Some(verdict) = self.options.transaction.and_then(TransactionLog::take_verdict) {

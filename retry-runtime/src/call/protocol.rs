@@ -14,9 +14,9 @@ use super::{
     verdict::Verdict,
 };
 use crate::{
-    breaker::{Permit, Snapshot},
+    breaker::Snapshot,
     error::RetryError,
-    idempotency::{Codec, set_under_transaction},
+    idempotency::Codec,
     observe::{RetryContext, telemetry},
     platform,
     time::Pause,
@@ -44,7 +44,7 @@ impl<'a> Call<'a> {
     pub fn showing_context(options: &'a Options<'a>, is_shown: bool) -> Self {
         let breaker_was = options.circuit_breaker.map(Snapshot::of).unwrap_or_default();
         let needs_state = is_shown || options.acts_from_start() || breaker_was.acts_on_success();
-        let state = if needs_state { state_on_entry(options, is_shown) } else { MaybeBox::NONE };
+        let state = if needs_state { MaybeBox::new(State::on_entry(options, is_shown)) } else { MaybeBox::NONE };
         // This follows the listeners, which may panic, since only a `Call` that is dropped ends the count.
         if let Some(budget) = options.budget {
             budget.count_call();
@@ -61,13 +61,20 @@ impl<'a> Call<'a> {
     /// Starts an attempt, or else ends the call with the error that refuses it.
     #[inline(always)]
     pub fn begin(&mut self) -> Result<Attempt<'a>, RetryError> {
-        if self.state.is_none() { Ok(Attempt(MaybeBox::NONE)) } else { self.admit() }
+        let Some(state) = self.state.get_mut() else { return Ok(Attempt(MaybeBox::NONE)) };
+        match state.admit() {
+            Ok(attempt) => Ok(attempt),
+            Err(refusal) => {
+                self.is_under_way = false;
+                Err(refusal)
+            }
+        }
     }
 
     /// As [`Self::begin`], for a function with no option that can refuse an attempt. Its error need not hold a `RetryError`.
     #[inline(always)]
     pub fn begin_unrefused(&mut self) -> Attempt<'a> {
-        if self.state.is_none() { Attempt(MaybeBox::NONE) } else { self.admit_unrefused() }
+        self.state.get_mut().map_or(Attempt(MaybeBox::NONE), State::admit_unrefused)
     }
 
     /// Ends an attempt, and says what follows it.
@@ -81,7 +88,12 @@ impl<'a> Call<'a> {
                 self.is_under_way = false;
                 Decision::Stop
             }
-            verdict => self.record_outcome(attempt, verdict),
+            verdict => {
+                let breaker_was = self.breaker_was;
+                let decision = self.state().finish(attempt, verdict, breaker_was);
+                self.is_under_way = matches!(decision, Decision::Retry(_));
+                decision
+            }
         }
     }
 
@@ -93,6 +105,7 @@ impl<'a> Call<'a> {
     }
 
     /// Starts the wait, which an async loop awaits. A sync call has blocked by the time this returns.
+    #[inline(always)]
     pub fn wait(&mut self, delay: Delay) -> Pause {
         self.state().wait(delay)
     }
@@ -160,38 +173,11 @@ impl<'a> Call<'a> {
     }
 
     /// The call's state. One that has none yet has made its first attempt without.
+    #[inline(always)]
     pub(super) fn state(&mut self) -> &mut State<'a> {
-        self.state.get_or_insert_with(|| State::after_first_attempt(self.options))
+        let options = self.options;
+        self.state.get_or_insert_with(|| State::after_first_attempt(options))
     }
-
-    #[cold]
-    fn admit(&mut self) -> Result<Attempt<'a>, RetryError> {
-        self.state().admit().inspect_err(|_| self.is_under_way = false)
-    }
-
-    #[cold]
-    fn admit_unrefused(&mut self) -> Attempt<'a> {
-        self.admit().expect("the macro has seen that no option can refuse an attempt")
-    }
-
-    #[allow(clippy::needless_pass_by_value, reason = "they are dropped here, and not in each caller")]
-    #[cold]
-    fn record_outcome(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>) -> Decision {
-        let attempt = attempt.state();
-        if self.state.is_none() {
-            attempt.number = 1;
-            attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, self.breaker_was));
-        }
-        let decision = self.state().record_outcome(attempt, &verdict);
-        set_under_transaction(false);
-        self.is_under_way = matches!(decision, Decision::Retry(_));
-        decision
-    }
-}
-
-#[cold]
-fn state_on_entry<'a>(options: &'a Options<'a>, shows_context: bool) -> MaybeBox<State<'a>> {
-    MaybeBox::new(State::on_entry(options, shows_context))
 }
 
 impl Drop for Call<'_> {

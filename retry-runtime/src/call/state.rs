@@ -1,6 +1,6 @@
 //! What a call keeps from its first failure on, or from its start if an option acts before that.
 
-use alloc::sync::Arc;
+use alloc::{boxed::Box, sync::Arc};
 use core::time::Duration;
 
 use super::options::Options;
@@ -70,7 +70,8 @@ pub(super) struct Rounds {
 
 impl<'a> State<'a> {
     /// The state of a call that is just being entered.
-    pub(super) fn on_entry(options: &'a Options<'a>, shows_context: bool) -> Self {
+    #[cold]
+    pub(super) fn on_entry(options: &'a Options<'a>, shows_context: bool) -> Box<Self> {
         let mut state = Self::new(options, 0);
         state.shows_context = shows_context || options.shows_context();
         // Other calls ask for the deadline of a guard above only once they have failed.
@@ -89,12 +90,13 @@ impl<'a> State<'a> {
     }
 
     /// The state of a call whose first attempt has just failed. Nothing asks when such a call began.
-    pub(super) fn after_first_attempt(options: &'a Options<'a>) -> Self {
+    #[cold]
+    pub(super) fn after_first_attempt(options: &'a Options<'a>) -> Box<Self> {
         Self::new(options, 1)
     }
 
-    fn new(options: &'a Options<'a>, attempts: u32) -> Self {
-        Self {
+    fn new(options: &'a Options<'a>, attempts: u32) -> Box<Self> {
+        Box::new(Self {
             options,
             context: RetryContext::untimed(options.label(), options.clock()),
             shows_context: false,
@@ -111,7 +113,7 @@ impl<'a> State<'a> {
             has_rejected_value: false,
             error_for_log: None,
             last_counted_failure: None,
-        }
+        })
     }
 
     pub(super) fn now(&self) -> Duration {

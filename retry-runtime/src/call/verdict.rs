@@ -11,6 +11,7 @@ use crate::{
 };
 
 /// All that the engine learns of an attempt's outcome.
+#[repr(u8)]
 pub enum Verdict<'e> {
     Succeeded,
     /// `until` has turned the value down. The server may have asked for this long a wait.
@@ -43,13 +44,13 @@ pub struct Failure<'e> {
 pub fn verdict<T, E>(outcome: &Result<T, E>, formatter: Formatter<E>) -> Verdict<'_> {
     match outcome {
         Ok(_) => Verdict::Succeeded,
-        Err(error) => unassessed_failure(formatter(error)),
+        Err(error) => Verdict::Failed(unassessed_failure(formatter(error))),
     }
 }
 
 #[cold]
-fn unassessed_failure(text: ErrorText<'_>) -> Verdict<'_> {
-    Assessment::of_text(text, false).verdict()
+fn unassessed_failure(text: ErrorText<'_>) -> Failure<'_> {
+    Assessment::of_text(text, false).failure()
 }
 
 /// The answers of `include`, `when` and the like for one error, as they are gathered.
@@ -207,6 +208,11 @@ impl<'e> Assessment<'e> {
     /// Joins the answers.
     #[inline(always)]
     pub fn verdict(self) -> Verdict<'e> {
+        Verdict::Failed(self.failure())
+    }
+
+    #[inline]
+    fn failure(self) -> Failure<'e> {
         let Self { text, view, policy, timed_out, class, may_have_run, .. } = self;
         let include = self.include.matches.map(|own| own.as_include(self.include.inherits));
         let retryable = is_retryable(include, self.exclude.matches, timed_out) && self.when != Some(false);
@@ -243,6 +249,6 @@ impl<'e> Assessment<'e> {
             ErrorClass::Unhealthy => (failure.retryable, failure.trips) = (false, Some(trips.unwrap_or(retryable))),
             ErrorClass::InDoubt => (failure.in_doubt, failure.trips) = (true, Some(true)),
         }
-        Verdict::Failed(failure)
+        failure
     }
 }
