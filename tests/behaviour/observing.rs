@@ -248,11 +248,12 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
     assert!(!logged(&|| (0..4).for_each(|_| deliver())).concat().contains("hunter2"));
 
     for (text, safe) in [
-        ("error for url (http://shop.test/a?api_key=SECRET): down", "error for url (http://shop.test/a): down"),
-        ("redis://ann:hunter2@10.0.0.1:6379/2 refused", "redis://10.0.0.1:6379/2 refused"),
-        ("postgres://ann:hun/te?r#2@db/shop", "postgres://db/shop"),
+        ("error for url (http://shop.test/a?api_key=SECRET): down", "error for url (http://shop.test): down"),
+        ("redis://ann:hunter2@10.0.0.1:6379/2 refused", "redis://10.0.0.1:6379 refused"),
+        ("postgres://ann:hun/te?r#2@db/shop", "postgres://db"),
+        ("no answer from https://hooks.test/T0/SECRET.", "no answer from https://hooks.test."),
         ("cut short at https://ann:hunt", "cut short at https://"),
-        ("\"https://[::1]:80/?to=a@b.test#token\"\nws://x?y", "\"https://[::1]:80/\"\nws://x"),
+        ("\"https://[::1]:80/?to=a@b.test#token\"\nws://x?y", "\"https://[::1]:80\"\nws://x"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

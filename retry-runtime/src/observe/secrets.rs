@@ -6,7 +6,7 @@ pub(super) fn first_word(text: &str) -> &str {
     text.split(|next: char| !next.is_alphanumeric() && next != '_').find(|word| !word.is_empty()).unwrap_or_default()
 }
 
-/// The text, in which no URL has its user, password, query or fragment. A URL ends at whitespace.
+/// The text, in which each URL has only its scheme, host and port. A webhook's secret is often its path. A URL ends at whitespace.
 pub(super) fn without_url_secrets(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for word in text.split_inclusive(char::is_whitespace) {
@@ -16,13 +16,13 @@ pub(super) fn without_url_secrets(text: &str) -> String {
         };
         // The sentence's own punctuation stays.
         let url = word[start..].trim_end().trim_end_matches([')', '"', '\'', '`', '>', ',', ':', ';', '.']);
-        safe.extend([&word[..start], host_and_path(url), &word[start + url.len()..]]);
+        safe.extend([&word[..start], host(url), &word[start + url.len()..]]);
     }
     safe
 }
 
 /// `url` has no scheme. A password may have any character in it unescaped, and the text may have been cut inside it.
-fn host_and_path(url: &str) -> &str {
+fn host(url: &str) -> &str {
     let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
     let after_host = authority.rsplit(']').next().and_then(|rest| rest.split_once(':'));
     let has_only_port = after_host.is_none_or(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
@@ -31,5 +31,5 @@ fn host_and_path(url: &str) -> &str {
         (None, true) => url,
         (None, false) => url.rsplit_once('@').map_or("", |(_, rest)| rest),
     };
-    from_host.split(['?', '#']).next().unwrap_or_default()
+    from_host.split(['/', '?', '#']).next().unwrap_or_default()
 }

@@ -16,7 +16,7 @@ use crate::{
     guard::earlier,
     idempotency::TransactionLog,
     matching::{AnyError, Covers, Matcher},
-    observe::{Label, RetryContext},
+    observe::{ErrorText, Label, RetryContext},
     recovery::failed::{not_recoverable_of_template, recoverable},
     stateful::StatefulKey,
     throttle::Throttle,
@@ -273,6 +273,16 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// The name in logs and metrics, if the template has no [`label`](crate::RetryTemplateBuilder::label).
     pub fn default_label(mut self, label: impl Into<Arc<str>>) -> Self {
         self.label = Some(Label::Shared(label.into()));
+        self
+    }
+
+    /// Shows errors by `Display`, in logs and to listeners. A template for any error type has only their `Debug`, of which a log
+    /// keeps the first word.
+    pub fn display_errors(mut self) -> Self
+    where
+        E: fmt::Display,
+    {
+        self.hooks.formatter = Some(|error| ErrorText::Display(error));
         self
     }
 

@@ -8,6 +8,7 @@ use crate::{
     error::RetryError,
     idempotency::Codec,
     matching::{Covers, Matcher},
+    observe::Formatter,
     validation::validate,
 };
 
@@ -39,6 +40,7 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
     /// Set in an `idempotent` call. It turns a success into what the claim saves.
     pub(super) codec: Option<Codec<T>>,
+    pub(super) formatter: Option<Formatter<E>>,
 }
 
 impl<T, E> Default for CallHooks<'_, T, E> {
@@ -60,6 +62,7 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             },
             before_retry: None,
             codec: None,
+            formatter: None,
         }
     }
 }
@@ -82,7 +85,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
             Err(error) => error,
         };
         let subject = attempt.subject(error);
-        let mut assessment = Assessment::new(subject, template.formatter());
+        let mut assessment = Assessment::new(subject, self.formatter(template));
         if let Some(classify) = &self.classify {
             assessment = assessment.class(classify(error));
         }
@@ -99,6 +102,10 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
             assessment = assessment.may_have_run(subject.timed_out() || test(error));
         }
         template.verdict(assessment.least_wait(self.least_wait.as_ref().and_then(|hint| hint(error))), subject)
+    }
+
+    pub(super) fn formatter<Kind: Covers<E>>(&self, template: &Settings<Kind>) -> Formatter<E> {
+        template.formatter(self.formatter)
     }
 
     /// The error for an `in_doubt` of this call's that could miss an error, if there is a way to make one. Without that,

@@ -214,14 +214,14 @@ impl<Kind> Settings<Kind> {
         give_up_with(call, result, |error, context| hook(Kind::from_error(error), context).into_error())
     }
 
-    /// How the template's own loop shows an error.
-    pub(super) fn formatter<E: fmt::Debug>(&self) -> Formatter<E>
+    /// How the template's own loop shows an error. A template that knows the error's type has the better way.
+    pub(super) fn formatter<E: fmt::Debug>(&self, of_call: Option<Formatter<E>>) -> Formatter<E>
     where
         Kind: Covers<E>,
     {
         match self.presentation {
             Some((formatter, _)) => Kind::rename::<Formatters>(formatter),
-            None => |error| ErrorText::Debug(error),
+            None => of_call.unwrap_or(|error| ErrorText::Debug(error)),
         }
     }
 }

@@ -39,6 +39,8 @@ struct Parts {
     class: Option<ErrorClass>,
     /// The wait that the server asks of all requests, whether or not this one is retried.
     pause: Option<Duration>,
+    /// Whether it says nothing of what the request has done, as after a redirect.
+    hides_effect: bool,
     /// Why it is not retried, where the log's `reason` does not say enough.
     remark: OnceLock<&'static str>,
 }
@@ -74,7 +76,7 @@ impl Failure {
     }
 
     fn new(what: What, class: Option<ErrorClass>) -> Self {
-        Self(Box::new(Parts { what: Arc::new(what), class, pause: None, remark: OnceLock::new() }))
+        Self(Box::new(Parts { what: Arc::new(what), class, pause: None, hides_effect: false, remark: OnceLock::new() }))
     }
 
     pub(super) fn with_pause(mut self, pause: Option<Duration>) -> Self {
@@ -86,11 +88,21 @@ impl Failure {
         self.0.pause
     }
 
+    pub(super) fn hiding_effect(mut self, hides: bool) -> Self {
+        self.0.hides_effect = hides;
+        self
+    }
+
+    pub(super) fn hides_effect(&self) -> bool {
+        self.0.hides_effect
+    }
+
     pub(super) fn share(&self) -> Self {
         Self(Box::new(Parts {
             what: Arc::clone(&self.0.what),
             class: self.0.class,
             pause: None,
+            hides_effect: self.0.hides_effect,
             remark: OnceLock::new(),
         }))
     }
@@ -188,7 +200,7 @@ fn describe(error: &(dyn Error + 'static), f: &mut fmt::Formatter<'_>) -> fmt::R
     }
 }
 
-/// It is the same as `Display`, since a template for any error type logs this.
+/// It is the same as `Display`, so that it has no URL or header either.
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -7,7 +7,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use super::message::text;
 use crate::names::{GRPC_PUSHBACK, GRPC_STATUS};
 
+const CANCELLED: u8 = 1;
+const UNKNOWN: u8 = 2;
+const DEADLINE_EXCEEDED: u8 = 4;
+const PERMISSION_DENIED: u8 = 7;
+const RESOURCE_EXHAUSTED: u8 = 8;
+const INTERNAL: u8 = 13;
 pub(super) const UNAVAILABLE: u8 = 14;
+const DATA_LOSS: u8 = 15;
 
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const PREVIOUS_ATTEMPTS: HeaderName = HeaderName::from_static("grpc-previous-rpc-attempts");
@@ -44,12 +51,13 @@ pub(super) fn failed_with(status: StatusCode, headers: &HeaderMap) -> Option<u8>
     }
 }
 
+/// Whether a handler may have been broken off, as with a 5xx. With any other code it has refused the call.
+pub(super) fn may_have_run(code: u8) -> bool {
+    matches!(code, CANCELLED | UNKNOWN | DEADLINE_EXCEEDED | INTERNAL | UNAVAILABLE | DATA_LOSS)
+}
+
 /// The code of a stream that the server has reset, by the table in gRPC's protocol.
 pub(super) fn code_of_reset(reason: h2::Reason) -> u8 {
-    const CANCELLED: u8 = 1;
-    const PERMISSION_DENIED: u8 = 7;
-    const RESOURCE_EXHAUSTED: u8 = 8;
-    const INTERNAL: u8 = 13;
     match reason {
         h2::Reason::REFUSED_STREAM => UNAVAILABLE,
         h2::Reason::CANCEL => CANCELLED,

@@ -14,7 +14,7 @@ use super::{
     policy::{HttpRetry, Settings},
     rules::Rules,
 };
-use crate::body::BoxError;
+use crate::{body::BoxError, names::REPLAYED};
 
 /// What the way in knows of a request beyond its head.
 #[derive(Clone, Copy, Default)]
@@ -79,7 +79,24 @@ impl<H: Head + Sync> Outgoing<H> {
         if sent.as_ref().is_ok_and(|response| response.status() == StatusCode::PRECONDITION_FAILED) {
             earlier.take_in_doubt().map_or(Ok(()), Err)?;
         }
-        Rules { may_have_run_before: earlier.may_have_run(), ..self.rules() }.judge(&self.head, sent)
+        let response = Rules { may_have_run_before: earlier.may_have_run(), ..self.rules() }.judge(&self.head, sent)?;
+        if !self.hides_effect(&response, earlier) {
+            return Ok(response);
+        }
+        let status = response.status();
+        let failure = Failure::of_response(response, status, None, ErrorClass::NotRetryable).hiding_effect(true);
+        failure.remark("the request may have had its effect before that");
+        Err(failure)
+    }
+
+    /// Whether a refusal, such as a 401, may have come after the request has had an effect that a new call would repeat.
+    fn hides_effect(&self, response: &impl ResponseHead<H>, earlier: &Earlier) -> bool {
+        if response.status().as_u16() < 400 || (self.is_safe && !self.relies_on_own_key) {
+            return false;
+        }
+        let follows_lost_reply =
+            self.relies_on_own_key && earlier.may_have_run() && !response.headers().contains_key(REPLAYED);
+        follows_lost_reply || response.redirected_to(&self.head).is_some()
     }
 
     /// Gives the class of a failure, and keeps that for the attempts that follow. `obstacle` is asked only if a retry may follow,
@@ -112,12 +129,12 @@ impl<H: Head + Sync> Outgoing<H> {
         options: CallOptions,
     ) -> RetryCall<'a, T, Failure, Kind> {
         let host = self.head.authority().map(host_in);
-        let call = call.default_label(label(self.head.method(), self.is_grpc, host.as_deref()));
+        let call = call.default_label(label(self.head.method(), self.is_grpc, host.as_deref())).display_errors();
         let peer = host.map_or(Peer::Service(self.sender.service), Peer::Host);
         let mut call = call.throttle(self.throttle(&peer), Failure::from).retry_after(Failure::pause);
         if !self.is_safe {
             // The class says which failures are in doubt. This adds an attempt that is dropped.
-            call = call.in_doubt(Matcher::from_fn(|_| false));
+            call = call.in_doubt(Matcher::from_fn(|_| false)).may_have_run(Failure::hides_effect);
         } else if self.relies_on_own_key {
             call = call.may_have_run(|failure| self.rules().may_have_run(failure));
         }

@@ -23,7 +23,7 @@ impl Hash for Peer<'_> {
     }
 }
 
-const CREDENTIALS: [HeaderName; 6] = [
+static CREDENTIALS: [HeaderName; 6] = [
     header::AUTHORIZATION,
     header::COOKIE,
     HeaderName::from_static("api-key"),
@@ -37,7 +37,9 @@ pub(super) struct Credential<'a>(pub(super) &'a HeaderMap);
 
 impl Hash for Credential<'_> {
     fn hash<S: Hasher>(&self, state: &mut S) {
-        CREDENTIALS.map(|name| self.0.get(name)).hash(state);
+        for (place, name) in (0_u8..).zip(&CREDENTIALS) {
+            self.0.get(name).inspect(|value| (place, value).hash(state));
+        }
     }
 }
 

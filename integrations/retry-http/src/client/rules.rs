@@ -55,17 +55,17 @@ impl Rules<'_> {
         let response = sent.map_err(|error| self.failure(error))?;
         let (status, headers) = (response.status(), response.headers());
         let grpc_code = self.grpc_codes.and_then(|_| grpc::failed_with(status, headers));
+        let was_redirected = || self.hides_redirects || response.redirected_to(request).is_some();
         let class = match self.grpc_codes {
-            Some(codes) => grpc_code.and_then(|code| self.class_of_grpc_failure(codes.has(code), headers)),
+            Some(codes) => grpc_code.and_then(|code| self.class_of_grpc_failure(code, codes, headers)),
             None if status.as_u16() < 400 && !self.more_statuses.contains(&status.as_u16()) => None,
-            None => {
-                self.class_of_status(status, headers, self.hides_redirects || response.redirected_to(request).is_some())
-            }
+            None => self.class_of_status(status, headers, was_redirected()),
         };
         let Some(class) = class else { return Ok(response) };
         let pause =
             wait_asked_for(status, headers).filter(|_| self.grpc_codes.is_none() && status != StatusCode::CONFLICT);
-        Err(Failure::of_response(response, status, grpc_code, class).with_pause(pause))
+        let hides_effect = was_redirected();
+        Err(Failure::of_response(response, status, grpc_code, class).with_pause(pause).hiding_effect(hides_effect))
     }
 
     pub(super) fn failure(self, error: BoxError) -> Failure {
@@ -81,7 +81,8 @@ impl Rules<'_> {
     /// Whether the request may have had its effect in the attempt that has failed so.
     pub(super) fn may_have_run(self, failure: &Failure) -> bool {
         match (failure.status(), failure.source()) {
-            (Some(status), _) => !matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN),
+            (Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::FORBIDDEN), _) => failure.hides_effect(),
+            (Some(_), _) => true,
             (None, error) => !error.is_some_and(|error| self.was_never_sent(error)),
         }
     }
@@ -118,12 +119,13 @@ impl Rules<'_> {
         }
     }
 
-    fn class_of_grpc_failure(self, is_listed: bool, headers: &HeaderMap) -> Option<ErrorClass> {
+    fn class_of_grpc_failure(self, code: u8, codes: CodeSet, headers: &HeaderMap) -> Option<ErrorClass> {
         match grpc::pushback(headers) {
+            _ if !self.is_safe && (codes.has(code) || grpc::may_have_run(code)) => Some(ErrorClass::InDoubt),
             Some(Pushback::Stop) => Some(ErrorClass::RetriedBelow),
-            _ if !is_listed => None,
-            Some(Pushback::Wait(hint)) => Some(self.if_safe(ErrorClass::RetryAfter(hint))),
-            None => Some(self.if_safe(ErrorClass::Retryable)),
+            _ if !codes.has(code) => None,
+            Some(Pushback::Wait(hint)) => Some(ErrorClass::RetryAfter(hint)),
+            None => Some(ErrorClass::Retryable),
         }
     }
 

@@ -125,8 +125,9 @@ pub(super) fn exchange(
     let limit = policy.0.replay_limit;
     let bodies = request.body_mut().take().map_or(Copies::Empty, |mut body| Copies::take(&mut body, limit));
     // reqwest shows a request's extensions only through this conversion.
-    let own_mark = || marked_safety(http::Request::try_from(request.duplicate()).ok()?.extensions());
-    let sender = Sender { marked_safety: is_safe.or_else(own_mark), service: None };
+    let own_mark = http::Request::try_from(request.duplicate()).ok().and_then(|copy| marked_safety(copy.extensions()));
+    // Of two marks, the one that forbids a repeat holds.
+    let sender = Sender { marked_safety: is_safe.into_iter().chain(own_mark).min(), service: None };
     Exchange { request: Outgoing::new(policy, request, sender), bodies }
 }
 

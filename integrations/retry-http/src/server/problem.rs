@@ -74,10 +74,10 @@ impl Problem {
             }
             Self::HandlerDied => (500, "the request with this Idempotency-Key was cut off: outcome unknown"),
             Self::TooManyAbandoned => {
-                (503, "too many requests are still running without their clients, so this one has not run")
+                (503, "too many requests are still running without their clients; try again with the same key")
             }
             Self::InvalidName => (500, "the name of the server's IdempotencyLayer must have 1 to 256 bytes"),
-            Self::StoreDown => (503, "the store of idempotency keys is unavailable, so the request has not run"),
+            Self::StoreDown => (503, "the store of idempotency keys is unavailable; try again with the same key"),
         }
     }
 

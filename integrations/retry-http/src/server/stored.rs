@@ -12,12 +12,11 @@ use super::{
     buffered::{Buffered, Rest},
     problem::{Problem, Wording},
 };
-use crate::body::Body;
+use crate::{body::Body, names::REPLAYED};
 
 /// The longest body that is kept. It leaves room for the headers in a record of 1 MiB.
 pub(super) const LONGEST_BODY: usize = 1_000_000;
 
-const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
 /// A cookie is for its first receiver alone, and the other two describe one connection.
 const NOT_KEPT: [HeaderName; 3] = [SET_COOKIE, CONNECTION, TRANSFER_ENCODING];
 

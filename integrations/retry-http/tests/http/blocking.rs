@@ -48,6 +48,14 @@ async fn a_reader_is_sent_once_and_an_attempt_timeout_is_refused() {
     assert_eq!(server.bodies(), [b"file"]);
 }
 
+#[tokio::test]
+async fn no_download_is_resumed() {
+    let server = RawServer::start([Reply::raw(r#"200|content-length: 9|etag: "v1""#, "tea")]).await;
+    let url = server.url.clone();
+    let read = move || Client::builder().no_proxy().build()?.get(url).send_retrying(&policy(at_once())).unwrap().text();
+    assert!(spawn_blocking(read).await.unwrap().is_err() && server.count() == 1);
+}
+
 #[retryable(when = retry_http::is_transient, backoff(delay = 0))]
 fn read(url: &str, how: &str) -> anyhow::Result<()> {
     let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).timeout_global(Some(ms(300))).build());

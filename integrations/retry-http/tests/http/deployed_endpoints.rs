@@ -6,7 +6,7 @@ use axum::{Router, routing::post};
 use futures_util::future::join_all;
 use http::HeaderValue;
 use retry_http::IdempotencyLayer;
-use retry_runtime::idempotency::MemoryStore;
+use retry_runtime::idempotency::{Idempotency, MemoryStore};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
@@ -73,6 +73,19 @@ async fn handlers_whose_client_has_gone_are_bounded_and_one_caller_has_only_half
     shop.go.add_permits(1000);
     assert!(ask(&app, &slow(0, "bob")).await.starts_with("200"));
     assert_eq!(shop.finished.load(SeqCst), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_bounds_on_such_handlers_and_the_ttl_can_be_set() {
+    let settings = Idempotency::builder("orders").store(MemoryStore::new()).ttl(ms(HOUR)).build().unwrap();
+    let (app, shop) = shop(IdempotencyLayer::with_settings(settings, caller).max_abandoned(2).abandoned_timeout(ms(1000)));
+    hang_up(&app, &keyed("/slow")).await;
+    assert!(ask(&app, "POST /200|idempotency-key: b").await.starts_with("503"));
+    sleep(ms(1001)).await;
+    shop.go.add_permits(1);
+    assert!(ask(&app, &keyed("/slow")).await.starts_with("500"));
+    sleep(ms(2 * HOUR)).await;
+    assert_eq!(ask(&app, &keyed("/slow")).await, "200: run 2 of 0 bytes");
 }
 
 #[tokio::test]

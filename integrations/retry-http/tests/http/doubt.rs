@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retry_http::{HttpRetry, SendRetrying};
+use retry_http::{HttpRetry, Idempotent, NotIdempotent, SendRetrying};
 use retry_runtime::{RetryError, idempotency::MemoryStore, retryable, retrying};
 
 use crate::support::{End, RawServer, Reply, Scripted, at_once, closed_port, policy, reqwest_client};
@@ -77,6 +77,7 @@ async fn a_double_click_on_an_idempotent_post_charges_once() {
 /// The status that a retried caller ends with, or 0 for an error, and how many requests the server has had.
 async fn under_a_caller(request: &str, script: &[&str]) -> (u16, usize) {
     let (service, policy) = (Scripted::new(script), policy(at_once().attempt_timeout(Duration::from_secs(1))));
+    let policy = policy.idempotency_keys(true);
     let status = retrying!(max_attempts = 2, async || {
         match service.send(&policy, request).await.map_or(0, |response| response.status().as_u16()) {
             200 => Ok(200),
@@ -100,4 +101,49 @@ async fn a_409_after_a_keyed_write_that_may_have_run_is_retried_and_then_in_doub
     assert_eq!(under_a_caller("POST|idempotency-key: a", &["hang", "409", "200"]).await, (200, 3));
     assert_eq!(under_a_caller("POST|idempotency-key: a", &["reset", "409"]).await, (409, 3));
     assert_eq!(under_a_caller("POST|idempotency-key: a", &["429", "409"]).await, (409, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_a_lost_reply_does_not_free_a_generated_key() {
+    for refusal in [400, 401, 403, 404, 501] {
+        assert_eq!(under_a_caller("POST", &["reset", &refusal.to_string(), "200"]).await, (refusal, 2));
+    }
+    assert_eq!(under_a_caller("POST", &["401", "200"]).await, (200, 2));
+    assert_eq!(under_a_caller("POST", &["reset", "402|idempotent-replayed: true", "200"]).await, (200, 3));
+    assert_eq!(under_a_caller("POST|idempotency-key: a", &["reset", "401", "200"]).await, (200, 3));
+}
+
+#[tokio::test]
+async fn a_refusal_after_a_redirect_does_not_say_that_a_post_has_not_run() {
+    for refusal in ["401", "404", "429"] {
+        let script = [Reply::whole("303|location: /receipt", ""), Reply::whole(refusal, "")];
+        for (method, adds_keys, expected) in [("POST", false, 1), ("POST", true, 1), ("PUT", false, 3)] {
+            let server = RawServer::start([&script[..]; 9].concat()).await;
+            let policy = policy(at_once()).idempotency_keys(adds_keys);
+            assert_eq!(callers_attempts(&policy, method, &server.url).await, expected, "{method} {refusal}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unnamed_grpc_method_that_may_have_run_is_sent_once() {
+    for (code, expected) in [(1, 1), (2, 1), (4, 1), (13, 1), (14, 1), (15, 1), (3, 3), (16, 3)] {
+        for pushback in ["", "|grpc-retry-pushback-ms: -1"] {
+            let (service, policy) = (Scripted::new(&[&format!("200|grpc-status: {code}{pushback}")]), policy(at_once()));
+            let caller = retrying!(async || -> Result<(), &'static str> {
+                drop(service.send(&policy, "POST|content-type: application/grpc").await);
+                Err("no order")
+            });
+            assert_eq!((caller.await, service.count()), (Err("no order"), expected), "{code}{pushback}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_middleware_goes_by_the_mark_that_forbids_a_repeat() {
+    let server = RawServer::start([Reply::whole("503", "")]).await;
+    let client = reqwest_middleware::ClientBuilder::new(reqwest_client().build().unwrap()).with(policy(at_once())).build();
+    let request = http::Request::get(&server.url).extension(NotIdempotent).body("").unwrap().try_into().unwrap();
+    let request = reqwest_middleware::RequestBuilder::from_parts(client, request).with_extension(Idempotent);
+    assert_eq!((request.send().await.unwrap().status().as_u16(), server.count()), (503, 1));
 }

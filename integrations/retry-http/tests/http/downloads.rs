@@ -345,6 +345,15 @@ async fn a_fetch_is_retried_whole_if_that_is_safe_and_has_a_limit() {
 }
 
 #[tokio::test]
+async fn a_fetch_reads_16_mib_by_default() {
+    for (bytes, fits) in [(16 << 20, true), ((16 << 20) + 1, false)] {
+        let server = RawServer::start([Reply::whole("200", &"x".repeat(bytes))]).await;
+        let fetched = reqwest_client().build().unwrap().get(&server.url).fetch_retrying(&HttpRetry::default()).await;
+        assert_eq!(fetched.is_ok(), fits);
+    }
+}
+
+#[tokio::test]
 async fn a_fetch_goes_by_the_head_of_a_failure_whose_body_breaks_off() {
     let server = RawServer::start([Reply::raw("429|retry-after: 3600|content-length: 9", "slow")]).await;
     let response =

@@ -203,6 +203,9 @@ async fn safe_methods_pass_through_and_so_do_requests_with_no_key_unless_one_is_
         assert!(ask(&strict, "POST /200").await.starts_with("400"));
         assert_eq!(ask(&strict, "GET /200|idempotency-key: \"").await, format!("200: run {run} of 0 bytes"));
     }
+    for method in ["HEAD", "OPTIONS", "TRACE"] {
+        assert!(ask(&strict, &format!("{method} /200|idempotency-key: \"")).await.starts_with("200"), "{method}");
+    }
 }
 
 #[tokio::test]
@@ -287,6 +290,7 @@ async fn without_a_store_or_a_valid_name_nothing_runs() {
         let (app, shop) = shop(layer);
         let answer = ask(&app, &keyed("/200")).await;
         assert!(answer.starts_with(status) && answer.contains(cause) && !answer.contains("secret"), "{answer}");
+        assert_eq!(send(&app, &keyed("/200"), "").await.headers().contains_key("retry-after"), status == "503");
         assert_eq!(shop.started.load(SeqCst), 0);
     }
 }

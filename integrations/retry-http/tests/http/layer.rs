@@ -7,7 +7,7 @@ use futures_util::{future::poll_fn, poll};
 use http::{HeaderValue, Request, Response, Version};
 use http_body::Body;
 use http_body_util::{BodyExt, Empty};
-use retry_http::HttpRetry;
+use retry_http::{Attempts, HttpRetry, RequestBody};
 use retry_runtime::RetryBudget;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
@@ -64,6 +64,25 @@ async fn a_body_keeps_its_length_and_its_end_with_or_without_a_retry() {
         assert_eq!(frame.into_data().unwrap(), format!("answer {}", script.len()));
         assert!(body.is_end_stream());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_bodies_of_other_crates_are_sent_again() {
+    async fn sent_twice<B>(body: B)
+    where
+        B: RequestBody + Body<Error: std::fmt::Debug>,
+        B::Data: Send,
+    {
+        let busy = service_fn(async |request: Request<B>| {
+            assert_eq!(request.collect().await.unwrap().to_bytes(), "tea");
+            Response::builder().status(503).body(String::new())
+        });
+        let response = policy(at_once().max_attempts(2)).layer().layer(busy).oneshot(request("PUT").map(|_| body)).await;
+        assert_eq!(Attempts::of(response.unwrap().extensions()).count(), 2);
+    }
+    sent_twice(axum::body::Body::from("tea")).await;
+    sent_twice(reqwest::Body::from("tea")).await;
+    sent_twice("tea".to_owned().map_err(tower::BoxError::from).boxed_unsync()).await;
 }
 
 #[tokio::test]

@@ -55,7 +55,7 @@ async fn it_says_why_a_request_was_sent_only_once() {
     let server = RawServer::start([Reply::whole("503", "")]).await;
     let log = log_of(async {
         Client::Reqwest.upload(&policy(at_once()), &server.url, streamed(70_000)).await.unwrap();
-        Client::Reqwest.send(&policy(at_once()), "POST", &server.url).await.unwrap();
+        Client::Reqwest.send(&HttpRetry::new(RetryTemplate::default()), "POST", &server.url).await.unwrap();
     })
     .await;
     assert!(log.contains("status 503; its streamed body is over `replay_limit`, and cannot be sent again"), "{log}");

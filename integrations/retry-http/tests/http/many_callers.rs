@@ -7,7 +7,7 @@ use http::Response;
 use http_body_util::BodyExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_http::HttpRetry;
-use retry_runtime::{CircuitBreaker, RetryError, Throttle};
+use retry_runtime::{CircuitBreaker, RetryError, RetryScope, Throttle};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -99,6 +99,17 @@ async fn a_hint_pauses_the_requests_to_that_host_with_that_credential() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn each_header_of_a_credential_tells_callers_apart() {
+    for header in ["authorization", "cookie", "api-key", "x-api-key", "x-goog-api-key", "private-token"] {
+        let (policy, service) = (policy(at_once().max_attempts(1)), Scripted::new(&["429|retry-after: 5", "200"]));
+        for caller in ["ann", "bob", "ann"] {
+            service.send(&policy, &format!("GET|{header}: {caller}")).await.unwrap();
+        }
+        assert_eq!(service.times(), [0, 0, 5000], "{header}");
+    }
+}
+
 fn runtime_error<T>(result: Result<T, BoxError>) -> Option<RetryError> {
     result.err()?.downcast().ok().map(|error| *error)
 }
@@ -124,6 +135,29 @@ async fn a_dead_host_leaves_the_others_alone_however_the_policy_is_built() {
     dead.send(&policy, "GET").await.unwrap();
     assert_eq!(runtime_error(dead.send(&policy, "GET").await), Some(RetryError::CircuitOpen));
     assert_eq!(healthy.send(&policy, "GET http://other.test/").await.unwrap().status(), 200);
+
+    let shared = policy.per_host(false);
+    dead.send(&shared, "GET").await.unwrap();
+    assert_eq!(runtime_error(healthy.send(&shared, "GET http://other.test/").await), Some(RetryError::CircuitOpen));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_timeout_of_a_guard_cuts_an_attempt_that_hangs() {
+    let (service, policy, began) = (Scripted::new(&["hang"]), HttpRetry::default(), Instant::now());
+    let sent = RetryScope::guard(Some(ms(2000))).run_async(service.send(&policy, "GET")).await;
+    assert_eq!((runtime_error(sent), began.elapsed()), (Some(RetryError::AttemptTimedOut), ms(2000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_that_has_been_through_a_wait_keeps_64_kib_of_its_body() {
+    for (bytes, is_kept) in [(65_536, true), (65_537, false)] {
+        let policy = policy(HttpRetry::template_builder().timeout(ms(10_000)));
+        let down = service_fn(move |_| async move { Response::builder().status(503).body("x".repeat(bytes)) });
+        let limited = Scripted::new(&["429|retry-after: 60"]);
+        let (response, _) =
+            tokio::join!(biased; policy.layer().layer(down).oneshot(request("GET")), limited.send(&policy, "GET"));
+        assert_eq!(response.unwrap().collect().await.is_ok(), is_kept);
+    }
 }
 
 #[tokio::test(start_paused = true)]

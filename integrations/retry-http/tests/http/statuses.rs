@@ -47,6 +47,7 @@ async fn what_the_servers_headers_change() {
         ("GET", "503|stripe-should-retry: false", 1),
         ("POST", "403|retry-after: 1", 3),
         ("POST", "403|x-ratelimit-remaining: 0|x-ratelimit-reset: 1", 3),
+        ("POST", "429|x-ratelimit-remaining: 0|x-ratelimit-reset: 1", 3),
         ("GET", "403|x-ratelimit-remaining: 7|x-ratelimit-reset: 1", 1),
         ("GET", "404|x-ratelimit-remaining: 0|x-ratelimit-reset: 1", 1),
         ("GET", "200|x-should-retry: true", 1),

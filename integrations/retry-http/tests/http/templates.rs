@@ -174,6 +174,7 @@ async fn a_guard_above_repeats_only_what_is_still_worth_it() {
         ("POST", "524", 1),
         ("POST", "501", 5),
         ("GET", "501|x-should-retry: false", 1),
+        ("POST|content-type: application/grpc", "200|grpc-status: 9|grpc-retry-pushback-ms: -1", 1),
         ("POST", "429", 5),
         ("GET", "404", 5),
     ];

@@ -51,6 +51,16 @@ fn resetting(reason: Option<Reason>) -> (String, Arc<AtomicU32>) {
 }
 
 #[tokio::test]
+async fn the_blocking_client_has_a_free_resend_too() {
+    let (url, streams) = resetting(Some(Reason::REFUSED_STREAM));
+    let sending = tokio::task::spawn_blocking(move || {
+        let client = reqwest::blocking::Client::builder().no_proxy().http2_prior_knowledge().retry(reqwest::retry::never());
+        retry_http::blocking::SendRetrying::send_retrying(client.build()?.get(url), &policy(at_once()))
+    });
+    assert_eq!((sending.await.unwrap().is_err(), streams.load(SeqCst)), (true, 3 + 1));
+}
+
+#[tokio::test]
 async fn reqwests_own_tries_of_a_refused_stream_are_made_only_once() {
     for body in ["", "file"] {
         let (url, streams) = resetting(Some(Reason::REFUSED_STREAM));
