@@ -19,6 +19,7 @@ pub enum Value<'a> {
 }
 
 /// A swap that can be handed to another task.
+#[derive(Clone)]
 pub struct OwnedSwap {
     pub(crate) key: String,
     pub(crate) expected: Vec<u8>,
@@ -52,7 +53,7 @@ pub struct Statements {
     pub(crate) write_if_expected: &'static str,
     /// Its second parameter is the record that is expected.
     pub(crate) delete_if_expected: &'static str,
-    /// Deletes as many expired records as its one parameter says.
+    /// Deletes as many records as its first parameter says, of those that expired longer ago than its second.
     pub(crate) purge: &'static str,
 }
 

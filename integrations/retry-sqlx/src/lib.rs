@@ -26,6 +26,8 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(any(feature = "postgres", feature = "sqlite")), allow(dead_code, unused_macros, unused_imports))]
 
+mod background;
+mod claim;
 mod dialect;
 mod errors;
 mod holders;
@@ -38,7 +40,6 @@ mod sqlite;
 mod store;
 mod swap;
 mod table;
-mod termination;
 mod transaction;
 
 #[cfg(feature = "postgres")]

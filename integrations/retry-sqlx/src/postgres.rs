@@ -110,7 +110,7 @@ impl Driver for Postgres {
             set record = excluded.record, expires_at = greatest(retry_records.expires_at, excluded.expires_at) \
             returning ", restore_body_settings!()),
         purge: "delete from retry_records where key = any (array (select key from retry_records \
-            where expires_at <= statement_timestamp() limit $1 for update skip locked))",
+            where expires_at <= statement_timestamp() - $2 limit $1 for update skip locked))",
     };
 
     driver_methods!(lifetime: |millis: i64| PgInterval { months: 0, days: 0, microseconds: millis.saturating_mul(1000) });

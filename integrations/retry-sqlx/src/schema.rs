@@ -1,14 +1,8 @@
 //! Looking after the table: making it, and deleting what has expired.
 
-use crate::{
-    dialect::{Dialect, Value},
-    store::SqlStore,
-    swap::on_one_session,
-};
+use crate::{dialect::Dialect, store::SqlStore, swap::on_one_session, table::PURGED_AT_ONCE};
 
 const VERSION: i64 = 1;
-/// Each batch is a transaction of its own, so that calls get their turns in between.
-const PURGED_AT_ONCE: u16 = 1000;
 
 impl<DB: Dialect> SqlStore<DB> {
     /// Makes the tables unless they exist. Any number of processes may run it at once, and at each start.
@@ -31,8 +25,8 @@ impl<DB: Dialect> SqlStore<DB> {
         transaction.commit().await
     }
 
-    /// Deletes the records that have expired, a thousand at a time, and gives their number. Nothing else does, so call it
-    /// now and then. An expired record counts as absent whether or not it has been deleted.
+    /// Deletes the records that have expired, a thousand at a time, and gives their number. A store also
+    /// deletes a thousand that expired over an hour ago at each 500th new key. An expired record counts as absent whether or not it has been deleted.
     ///
     /// # Errors
     ///
@@ -40,10 +34,7 @@ impl<DB: Dialect> SqlStore<DB> {
     pub async fn purge_expired(&self) -> sqlx::Result<u64> {
         let mut total = 0;
         loop {
-            let _turn = self.table.turn().await?;
-            let mut connection = self.table.pool.acquire().await?;
-            let limit = [Value::Number(PURGED_AT_ONCE.into())];
-            let deleted = on_one_session!(&mut connection, |session| DB::change(session, DB::SQL.purge, &limit))?;
+            let deleted = self.table.purge(0).await?;
             total += deleted;
             if deleted < PURGED_AT_ONCE.into() {
                 return Ok(total);

@@ -29,7 +29,7 @@ impl Driver for Sqlite {
         complete: "update retry_records set record = $2, expires_at = cast(unixepoch('subsec') * 1000 as integer) + $3 \
             where key = $1 and record = x'' and length($4) = 0",
         purge: "delete from retry_records where key in \
-            (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 limit $1)",
+            (select key from retry_records where expires_at <= unixepoch('subsec') * 1000 - $2 limit $1)",
     };
 
     driver_methods!(lifetime: i64::from);

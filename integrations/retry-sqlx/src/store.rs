@@ -20,7 +20,6 @@ use crate::{dialect::Dialect, holders::Holders, table::Table};
 /// # async fn main() -> sqlx::Result<()> {
 /// let store = retry_sqlx::SqlStore::new(sqlx::SqlitePool::connect("sqlite::memory:").await?);
 /// store.migrate().await?;
-/// // Call this now and then, since nothing else deletes expired records.
 /// assert_eq!(store.purge_expired().await?, 0);
 /// # Ok(())
 /// # }

@@ -1,7 +1,10 @@
 //! The table of records, with its compare-and-swap for calls without `transaction`, and its listing.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -16,7 +19,7 @@ use tokio::{
 };
 
 use crate::{
-    dialect::{Dialect, OwnedSwap},
+    dialect::{Dialect, OwnedSwap, Value},
     errors::{READ_ONLY, has_code, is_serialization_failure, store_error},
     lane::Lane,
     swap::on_one_session,
@@ -27,11 +30,19 @@ const ROWS_PER_PAGE: u16 = 1000;
 /// The runtime cuts a swap off after 5 s. One that has waited for this long is refused, so that those which start can finish.
 const LONGEST_WAIT: Duration = Duration::from_millis(3500);
 
+/// Each batch is a transaction of its own, so that calls get their turns in between.
+pub(crate) const PURGED_AT_ONCE: u16 = 1000;
+/// It is half a batch, so that the table shrinks while it has anything to purge.
+const NEW_KEYS_PER_PURGE: u32 = 500;
+/// A record that has only just expired may still be of use to whoever looks into an incident.
+const PURGED_AFTER_MILLIS: i64 = 60 * 60 * 1000;
+
 pub(crate) struct Table<DB: Dialect> {
     pub(crate) pool: Pool<DB>,
     lanes: Arc<OnceLock<Option<Lanes<DB>>>>,
     /// The writers of a database that has one at a time queue at the first lock. A lane takes only the second.
     writers: [Arc<Mutex<()>>; 2],
+    new_keys: Arc<AtomicU32>,
 }
 
 /// Large results must not hold up renewals.
@@ -45,7 +56,7 @@ pub(crate) type Turn = Option<[OwnedMutexGuard<()>; 2]>;
 
 impl<DB: Dialect> Table<DB> {
     pub(crate) fn new(pool: Pool<DB>) -> Self {
-        Self { pool, lanes: Arc::default(), writers: Default::default() }
+        Self { pool, lanes: Arc::default(), writers: Default::default(), new_keys: Arc::default() }
     }
 
     /// It is `None` for a database that only the pool's own connections can reach. A file may not exist before the first swap.
@@ -72,8 +83,28 @@ impl<DB: Dialect> Table<DB> {
         on_one_session!(&mut connection, |session| DB::read(session, key))
     }
 
+    /// Deletes one batch of the records that expired over this many milliseconds ago, and gives their number.
+    pub(crate) async fn purge(&self, age: i64) -> sqlx::Result<u64> {
+        let _turn = self.turn().await?;
+        let (mut connection, values) =
+            (self.pool.acquire().await?, [Value::Number(PURGED_AT_ONCE.into()), Value::Millis(age)]);
+        on_one_session!(&mut connection, |session| DB::change(session, DB::SQL.purge, &values))
+    }
+
+    /// Starts a purge now and then, so that the table does not grow for ever.
+    pub(crate) fn count_new_key(&self) {
+        if self.new_keys.fetch_add(1, Relaxed) % NEW_KEYS_PER_PURGE == NEW_KEYS_PER_PURGE - 1 {
+            let table = self.clone();
+            tokio::spawn(async move {
+                if let Err(error) = table.purge(PURGED_AFTER_MILLIS).await {
+                    tracing::warn!(target: "retry", error = store_error(error).to_string(), "cannot delete expired records");
+                }
+            });
+        }
+    }
+
     /// After a failover, each of the pool's connections may be one that is read-only, and is dropped for that.
-    async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+    pub(crate) async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
         for _ in 0..self.pool.size() {
             match self.swap_on_any_connection(swap).await {
                 Err(error) if has_code(&error, READ_ONLY) => {}
@@ -106,7 +137,8 @@ impl<DB: Dialect> Table<DB> {
 
 impl<DB: Dialect> Clone for Table<DB> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), lanes: Arc::clone(&self.lanes), writers: self.writers.clone() }
+        let Self { pool, lanes, writers, new_keys } = self;
+        Self { pool: pool.clone(), lanes: Arc::clone(lanes), writers: writers.clone(), new_keys: Arc::clone(new_keys) }
     }
 }
 
@@ -120,7 +152,11 @@ impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
                 return Ok(swapped);
             }
         }
-        self.swap_in_pool(&owned).await.map_err(store_error)
+        let swapped = self.swap_in_pool(&owned).await.map_err(store_error)?;
+        if owned.accepts_absent && matches!(swapped, Swapped::Done) {
+            self.count_new_key();
+        }
+        Ok(swapped)
     }
 
     async fn scan_async(&self, prefix: &str, cursor: Option<&str>) -> Result<Page, StoreError> {

@@ -7,24 +7,17 @@ use std::{
 };
 
 use retry_runtime::idempotency::{Begun, CommitError, TransactionalStore};
-use sqlx::{Pool, Transaction};
-use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
+use tokio::task::JoinHandle;
 
 use crate::{
-    dialect::{
-        CommitGuard, Dialect, Session,
-        Value::{Bytes, Millis},
-    },
-    errors::{has_code, is_refusal, is_serialization_failure, with_advice},
-    holders::{Hold, Holder},
+    claim::Claim,
+    dialect::Dialect,
+    errors::{is_serialization_failure, with_advice},
+    holders::Holder,
     store::SqlStore,
     swap::{leave_if_read_only, millis},
-    table::Turn,
-    termination::terminate,
 };
 
-/// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
-const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
 /// A claim lasts `ttl` plus `ttl / HEADROOM`. A transaction that ends within that extra time leaves the expiry as it is, and
 /// PostgreSQL then writes the record with no new index entries.
 const HEADROOM: i64 = 100;
@@ -50,21 +43,10 @@ const HEADROOM: i64 = 100;
 /// # Ok(())
 /// # }
 /// ```
-pub struct SqlTransaction<DB: Dialect> {
-    /// It is `None` once the commit has been sent.
-    transaction: Option<Transaction<'static, DB>>,
-    /// It is `None` once the transaction is known to have ended.
-    claim: Option<Claim<DB>>,
-    commit_guard: CommitGuard,
-}
-
-/// What a transaction has to give back when it ends.
-struct Claim<DB: Dialect> {
-    pool: Pool<DB>,
-    session: Session,
-    hold: Option<Hold>,
-    _turn: Turn,
-}
+pub struct SqlTransaction<DB: Dialect>(
+    /// It is `None` once it has been handed to the task that ends it.
+    Option<Claim<DB>>,
+);
 
 impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
     type Transaction = SqlTransaction<DB>;
@@ -89,14 +71,10 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             let mut transaction = self.table.pool.begin_with(self.begin).await?;
             let claimed = DB::claim(&mut transaction, key, lifetime).await;
             if let Ok(Some(session)) = claimed {
-                let commit_guard = DB::forbid_commit(&mut transaction).await?;
+                self.table.count_new_key();
                 let hold = hold.or_else(|| self.holders.hold(key));
-                let claim = Claim { pool: self.table.pool.clone(), session, hold, _turn: turn };
-                return Ok(Begun::Holding(SqlTransaction {
-                    transaction: Some(transaction),
-                    claim: Some(claim),
-                    commit_guard,
-                }));
+                let claim = Claim::new(transaction, session, self.table.clone(), hold, turn).await?;
+                return Ok(Begun::Holding(SqlTransaction(Some(claim))));
             }
             // After a failover, each of the pool's connections may be one to leave.
             if leave_if_read_only::<DB>(&mut transaction, claimed.as_ref().err()).await && stale_sessions > 0 {
@@ -121,7 +99,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
         record: &[u8],
         ttl: Duration,
     ) -> Result<(), CommitError<sqlx::Error>> {
-        let committed = open.commit(key, record, ttl).await;
+        let committed = open.0.as_mut().expect(STILL_OPEN).commit(key, record, millis(ttl)).await;
         self.roll_back(open).await;
         committed
     }
@@ -131,6 +109,14 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             // It fails only if the runtime is shutting down, which closes the connection too.
             let _ended = ending.await;
         }
+    }
+
+    async fn has_ended_early(&self, open: &mut SqlTransaction<DB>) -> bool {
+        open.0.as_mut().expect(STILL_OPEN).has_ended_early().await
+    }
+
+    fn keep_on_rollback(&self, open: &mut SqlTransaction<DB>, key: &str, record: &[u8], ttl: Duration) {
+        open.0.as_mut().expect(STILL_OPEN).keep_on_rollback(key, record, millis(ttl));
     }
 }
 
@@ -150,49 +136,8 @@ impl<DB: Dialect> SqlStore<DB> {
 }
 
 impl<DB: Dialect> SqlTransaction<DB> {
-    async fn commit(&mut self, key: &str, record: &[u8], ttl: Duration) -> Result<(), CommitError<sqlx::Error>> {
-        let (Some(transaction), Some(Claim { session: (_, name), .. })) = (&mut self.transaction, &self.claim) else {
-            return Err(CommitError::EndedEarly);
-        };
-        self.commit_guard = None;
-        if let Some(after_body) = DB::SQL.after_body {
-            // The cursor that it closes has gone with the transaction.
-            let has_ended = |error: &sqlx::Error| has_code(error, "34000");
-            let failure = |error| if has_ended(&error) { CommitError::EndedEarly } else { CommitError::Failed(error) };
-            DB::run_script(transaction, after_body).await.map_err(failure)?;
-        }
-        let values = [Bytes(key.as_bytes()), Bytes(record), Millis(millis(ttl)), Bytes(name)];
-        if DB::change(transaction, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
-            return Err(CommitError::EndedEarly);
-        }
-        let committed = self.transaction.take().ok_or(CommitError::EndedEarly)?.commit().await;
-        match committed {
-            Err(error) if !is_refusal(&error) => Err(CommitError::Unanswered(error)),
-            // Only after an answer is the transaction known to be over.
-            answered => {
-                self.claim = None;
-                answered.map_err(CommitError::Failed)
-            }
-        }
-    }
-
-    /// Ends the transaction in a task of its own, unless it is over.
     fn start_ending(&mut self) -> Option<JoinHandle<()>> {
-        let (claim, transaction) = (self.claim.take()?, self.transaction.take());
-        self.commit_guard = None;
-        claim.hold.iter().for_each(Hold::start_ending);
-        Some(Handle::try_current().ok()?.spawn(async move {
-            let limit = if DB::HAS_ONE_WRITER { Duration::MAX } else { TIME_TO_ROLL_BACK };
-            let has_sent_commit = transaction.is_none();
-            let is_over = match transaction {
-                Some(transaction) => matches!(timeout(limit, transaction.rollback()).await, Ok(Ok(()))),
-                None => false,
-            };
-            if !is_over {
-                terminate(claim.pool.clone(), claim.session.clone(), has_sent_commit).await;
-            }
-            drop(claim);
-        }))
+        self.0.take()?.start_ending()
     }
 }
 
@@ -208,13 +153,13 @@ impl<DB: Dialect> Deref for SqlTransaction<DB> {
     type Target = DB::Connection;
 
     fn deref(&self) -> &DB::Connection {
-        self.transaction.as_ref().expect(STILL_OPEN)
+        self.0.as_ref().and_then(|claim| claim.transaction.as_ref()).expect(STILL_OPEN)
     }
 }
 
 impl<DB: Dialect> DerefMut for SqlTransaction<DB> {
     fn deref_mut(&mut self) -> &mut DB::Connection {
-        self.transaction.as_mut().expect(STILL_OPEN)
+        self.0.as_mut().and_then(|claim| claim.transaction.as_mut()).expect(STILL_OPEN)
     }
 }
 

@@ -178,7 +178,7 @@ impl Expansion<'_> {
 
     /// Passes `value` through a method of `IsResult`, whose error message explains an alias that is not a `Result`. A type
     /// that is named `Result` is taken at its word.
-    fn cast(&self, method: &str, value: TokenStream) -> TokenStream {
+    pub(super) fn cast(&self, method: &str, value: TokenStream) -> TokenStream {
         if types::last_segment(self.result).is_some_and(|name| name.ident == "Result") {
             return value;
         }
@@ -210,7 +210,7 @@ impl Expansion<'_> {
             let body = self.cast("into_result", quote!(async #block.await));
             let [prepare, future] = match options.durable {
                 Some(_) => [TokenStream::new(), Self::in_job_transaction(name, &body)],
-                None => self.in_transaction(name, &body),
+                None => self.in_transaction(name, &block),
             };
             let error = local("error");
             let converted = self.convert(&error);

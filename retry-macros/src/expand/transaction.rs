@@ -1,7 +1,7 @@
 //! `transaction = tx`: each attempt begins a transaction, runs the body in it, and ends it.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 
 use super::{expansion::Expansion, fields::Fields};
@@ -20,14 +20,15 @@ impl Expansion<'_> {
         fields.set_to_local("transaction", quote!(#rt::Some((&#transactional).log())));
     }
 
-    /// The statement to run before an attempt, and the attempt's future. That gives the result of `body`, which is an
-    /// expression that awaits, or else a `RetryError`.
-    pub(super) fn in_transaction(&self, name: &Written<Ident>, body: &TokenStream) -> [TokenStream; 2] {
-        let [call, transactional, context, open, outcome] =
-            ["call", "transactional", "transaction_context", "open", "outcome"].map(local);
+    /// The statement to run before an attempt, and the attempt's future. That gives the result of `block`, or else a
+    /// `RetryError`.
+    pub(super) fn in_transaction(&self, name: &Written<Ident>, block: &impl ToTokens) -> [TokenStream; 2] {
+        let [call, transactional, context, open, watcher, outcome] =
+            ["call", "transactional", "transaction_context", "open", "watcher", "outcome"].map(local);
         let (rt, Written { key, value: name, .. }) = (self.runtime, name);
         // If the function's error cannot be made from the store's, rustc says so here.
         let begin = Ident::new("begin", error_span(key));
+        let body = self.cast("into_result", quote!(#rt::Watcher::run(#watcher, async #block).await));
         let future = quote! {
             async {
                 let mut #open = match (&#transactional).#begin(#context).await {
@@ -35,7 +36,7 @@ impl Expansion<'_> {
                     #rt::Err(#outcome) => return #outcome,
                 };
                 let #outcome = {
-                    let #name = (&mut #open).connection();
+                    let (#name, #watcher) = (&mut #open).connection();
                     let #outcome = #body;
                     #outcome
                 };

@@ -75,7 +75,7 @@ pub use crate::{
 #[cfg(feature = "idempotency")]
 pub use crate::{
     call::idempotent::{claim, save},
-    idempotency::transaction::Transactional,
+    idempotency::transaction::{Transactional, Watcher},
 };
 #[cfg(feature = "stream")]
 pub use {

@@ -5,11 +5,15 @@
 
 #[cfg(feature = "std")]
 mod reports;
+#[cfg(feature = "idempotency")]
+mod watched;
 #[cfg(not(feature = "std"))]
 mod without_std;
 
 #[cfg(feature = "std")]
 pub(crate) use self::reports::{Inbox, Mark, Reports, report};
+#[cfg(feature = "idempotency")]
+pub(crate) use self::watched::Watched;
 #[cfg(not(feature = "std"))]
 pub(crate) use self::without_std::{Mark, Reports, report};
 

@@ -28,6 +28,7 @@ mod lease;
 mod request;
 #[allow(missing_docs, clippy::missing_errors_doc, reason = "reached only through `__private`")]
 pub(crate) mod transaction;
+mod transaction_log;
 mod under_transaction;
 
 // The stores, and how they are reached.
@@ -81,6 +82,7 @@ pub(crate) use self::{
     fingerprint::of as fingerprint_of,
     key::text as key_text,
     request::Idempotent,
-    transaction::{KeyVerdict, TransactionLog, Transactional},
+    transaction::Transactional,
+    transaction_log::{KeyVerdict, TransactionLog},
     under_transaction::set_under_transaction,
 };

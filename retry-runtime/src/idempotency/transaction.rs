@@ -7,7 +7,6 @@ use std::{
     future::poll_fn,
     ops::Deref,
     pin::{Pin, pin},
-    sync::{Arc, Mutex},
     task::Poll,
     time::Duration,
 };
@@ -18,10 +17,12 @@ use super::{
     record::{self, Owner, State, StoredResult},
     request::{Idempotent, KeyedRequest},
     swap::LONGEST_TIME,
-    transaction_guard::TransactionGuard,
+    transaction_guard::{Lender, TransactionGuard},
+    transaction_log::{KeyVerdict, Polling, TransactionLog},
     transactional_store::{Begun, CommitError, TransactionalStore},
 };
 use crate::{
+    doubt::{Reports, Unknown, Watched},
     error::{RetryError, StoreError},
     observe::{RetryContext, telemetry},
     sync::lock,
@@ -30,56 +31,7 @@ use crate::{
 
 /// How long a retry waits for its key whatever `wait` says, since the holder may be this call's last attempt, still ending.
 const WAIT_OF_A_RETRY: Duration = Duration::from_secs(2);
-
-/// What the attempts of a transactional call leave for their `Call` to read.
-pub struct TransactionLog {
-    key: Arc<str>,
-    entries: Mutex<Entries>,
-}
-
-#[derive(Default)]
-struct Entries {
-    verdict: Option<KeyVerdict>,
-    /// It is set from when the key is found held until it is next asked for.
-    polling: Option<Polling>,
-    has_unanswered_commit: bool,
-    /// Set if a call inside the body has ended in doubt, which no rollback undoes.
-    has_doubt: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Polling {
-    /// By the time since the call was entered.
-    until: Duration,
-    pause: Duration,
-}
-
-/// How the key has decided an attempt, in place of the body.
-pub(crate) enum KeyVerdict {
-    Replayed,
-    Refused(RetryError),
-    /// It is held, and is to be asked for again after this long.
-    Held(Duration),
-}
-
-impl TransactionLog {
-    pub(crate) fn key(&self) -> Arc<str> {
-        Arc::clone(&self.key)
-    }
-
-    /// The verdict on the attempt that has just ended, if it has one.
-    pub(crate) fn take_verdict(&self) -> Option<KeyVerdict> {
-        lock(&self.entries).verdict.take()
-    }
-
-    pub(crate) fn note_doubt(&self) {
-        lock(&self.entries).has_doubt = true;
-    }
-
-    pub(crate) fn has_unanswered_commit(&self) -> bool {
-        lock(&self.entries).has_unanswered_commit
-    }
-}
+const ENDED_EARLY: &str = "the body has ended its transaction, or has ignored an error that did";
 
 /// The `transaction` option of one call.
 pub struct Transactional<'a, S, T> {
@@ -90,12 +42,63 @@ pub struct Transactional<'a, S, T> {
 }
 
 /// A transaction that holds the key.
-pub struct Open<S: TransactionalStore, E> {
-    transaction: S::Transaction,
+pub struct Open<'t, S: TransactionalStore, T, E> {
+    call: &'t Transactional<'t, S, T>,
+    /// It is `None` while a guard has it, and once it has been handed to the store.
+    transaction: Option<S::Transaction>,
+    lender: Option<Lender<S::Transaction>>,
     key: String,
     owner: Owner,
+    /// What the calls inside the body have reported.
+    inside: Reports,
     /// It is kept here so that only `begin` needs the bound, and a missing `From` is one compile error.
     convert: fn(S::Error) -> E,
+}
+
+/// What the body is run through, so that its transaction knows of a doubt before it ends.
+pub struct Watcher<'r>(&'r mut Reports);
+
+impl<'r> Watcher<'r> {
+    pub fn run<F>(self, body: F) -> Watched<'r, F> {
+        Watched::new(body, self.0)
+    }
+}
+
+impl<S: TransactionalStore, T, E> Open<'_, S, T, E> {
+    pub fn connection(&mut self) -> (&mut <S::Transaction as Deref>::Target, Watcher<'_>) {
+        (self.transaction.as_mut().expect("the body runs before the transaction ends"), Watcher(&mut self.inside))
+    }
+
+    fn lend(&mut self) -> (TransactionGuard<S::Transaction>, Watcher<'_>) {
+        let transaction = self.transaction.take().expect("the body runs before the transaction ends");
+        (TransactionGuard::new(transaction, self.lender.insert(Lender::default()).clone()), Watcher(&mut self.inside))
+    }
+
+    /// The transaction, now that the body is over. After a doubt inside, it will not end without a record.
+    fn take_transaction(&mut self) -> Option<S::Transaction> {
+        let mut transaction = self.transaction.take().or_else(|| lock(self.lender.as_ref()?).take())?;
+        if self.inside.gravest() == Some(Unknown::InDoubt) {
+            self.call.log.note_doubt();
+            let record = self.call.doubt_record(&self.owner);
+            self.call.store.keep_on_rollback(&mut transaction, &self.key, &record, LONGEST_TIME);
+        }
+        Some(transaction)
+    }
+}
+
+/// This is how an attempt that panics, is cut off or is cancelled ends its transaction.
+impl<S: TransactionalStore, T, E> Drop for Open<'_, S, T, E> {
+    fn drop(&mut self) {
+        drop(self.take_transaction());
+    }
+}
+
+impl<S, T> Drop for Transactional<'_, S, T> {
+    fn drop(&mut self) {
+        if self.log.entries().has_doubt {
+            telemetry::key_in_doubt(self.request.settings.name(), "a call inside its transaction has ended in doubt");
+        }
+    }
 }
 
 #[diagnostic::on_unimplemented(
@@ -114,18 +117,12 @@ impl<Source, E: From<Source>> FromDatabaseError<Source> for E {
     }
 }
 
-impl<S: TransactionalStore, E> Open<S, E> {
-    pub fn connection(&mut self) -> &mut <S::Transaction as Deref>::Target {
-        &mut self.transaction
-    }
-}
-
 /// What an attempt gives: the outer error is the runtime's, and the inner one the function's own.
 pub type Outcome<T, E> = Result<Result<T, E>, RetryError>;
 
 impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     pub fn new(store: S, Idempotent { request, codec }: Idempotent<'a, T>) -> Self {
-        Self { store, request, codec, log: TransactionLog { key: request.key(), entries: Mutex::default() } }
+        Self { store, request, codec, log: TransactionLog::new(request.key()) }
     }
 
     pub fn log(&self) -> &TransactionLog {
@@ -136,16 +133,17 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     pub async fn begin<E: FromDatabaseError<S::Error>>(
         &self,
         context: RetryContext,
-    ) -> Result<Open<S, E>, Outcome<T, E>> {
-        let polling = lock(&self.log.entries).polling.take();
+    ) -> Result<Open<'_, S, T, E>, Outcome<T, E>> {
+        let polling = self.log.entries().polling.take();
         let refuse = |error| Err(self.refuse("claim", error));
         self.request.settings.check().map_err(refuse)?;
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
         let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key, self.ttl()))).await;
         let record = match begun {
             Some(Ok(Begun::Holding(transaction))) => {
-                lock(&self.log.entries).has_unanswered_commit = false;
-                return Ok(Open { transaction, key, owner, convert: E::convert });
+                self.log.entries().has_unanswered_commit = false;
+                let (transaction, inside) = (Some(transaction), Reports::default());
+                return Ok(Open { call: self, transaction, lender: None, key, owner, inside, convert: E::convert });
             }
             Some(Ok(Begun::Recorded(record))) => record,
             Some(Ok(Begun::HeldElsewhere)) => return Err(Err(self.wait_or_refuse(&context, polling))),
@@ -159,7 +157,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
                 .and_then(|result| decode(result).map_err(RetryError::Store))
             {
                 Ok(value) => {
-                    lock(&self.log.entries).verdict = Some(KeyVerdict::Replayed);
+                    self.log.entries().verdict = Some(KeyVerdict::Replayed);
                     Ok(Ok(value))
                 }
                 Err(RetryError::InProgress) => Err(self.wait_or_refuse(&context, polling)),
@@ -169,56 +167,69 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
     }
 
     /// Commits a success together with its record, and rolls anything else back.
-    pub async fn end<E>(&self, open: Open<S, E>, outcome: Result<T, E>) -> Outcome<T, E> {
-        let Open { transaction, key, owner, convert } = open;
+    pub async fn end<E>(&self, mut open: Open<'_, S, T, E>, outcome: Result<T, E>) -> Outcome<T, E> {
+        let Some(mut transaction) = open.take_transaction() else {
+            let kept = || self.refuse_to_save("the operation has kept its transaction, so that cannot be committed");
+            return if outcome.is_err() { Ok(outcome) } else { Err(kept()) };
+        };
         let value = match outcome {
             Ok(value) => value,
             Err(error) => {
+                if self.store.has_ended_early(&mut transaction).await {
+                    // That ends the call and is logged. The caller still gets the body's error.
+                    self.refuse_to_save(ENDED_EARLY);
+                }
                 self.store.roll_back(transaction).await;
                 return Ok(Err(error));
             }
         };
         let record = match (self.codec.encode)(&value).and_then(Encoded::into_replayable) {
-            Ok(result) => owner.record(State::Done(result.as_slice())),
+            Ok(result) => open.owner.record(State::Done(result.as_slice())),
             Err(error) => {
                 self.store.roll_back(transaction).await;
                 return Err(self.refuse("encode", RetryError::Store(error)));
             }
         };
         // It is set first, since `attempt_timeout` can cut the commit off.
-        lock(&self.log.entries).has_unanswered_commit = true;
-        let committed = self.store.commit_with_record(transaction, &key, &record, self.ttl()).await;
-        lock(&self.log.entries).has_unanswered_commit = matches!(committed, Err(CommitError::Unanswered(_)));
+        self.log.entries().has_unanswered_commit = true;
+        let committed = self.store.commit_with_record(transaction, &open.key, &record, self.ttl()).await;
+        self.log.entries().has_unanswered_commit = matches!(committed, Err(CommitError::Unanswered(_)));
         match committed {
-            Ok(()) => Ok(Ok(value)),
-            Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err(convert(error))),
-            Err(CommitError::EndedEarly) => {
-                Err(self.refuse_to_save("the body has ended its transaction, or has ignored an error that did"))
+            Ok(()) => {
+                self.log.entries().has_doubt = false;
+                Ok(Ok(value))
             }
+            Err(CommitError::Failed(error) | CommitError::Unanswered(error)) => Ok(Err((open.convert)(error))),
+            Err(CommitError::EndedEarly) => Err(self.refuse_to_save(ENDED_EARLY)),
         }
     }
 
-    /// Leaves the key in doubt if a call inside the body has ended so. That takes a transaction of its own, since the
-    /// body's writes must not commit.
+    /// Makes sure that the key is in doubt if a call inside the body has ended so. The body's transaction may have seen to that.
     pub async fn save_doubt(&self) {
-        if !lock(&self.log.entries).has_doubt {
+        if !self.log.entries().has_doubt {
             return;
         }
-        let name = self.request.settings.name();
-        telemetry::key_in_doubt(name, "a call inside its transaction has ended in doubt");
         if let Err(error) = self.write_doubt().await {
-            telemetry::save_lost(name, &error, false);
+            telemetry::save_lost(self.request.settings.name(), &error, false);
         }
     }
 
     async fn write_doubt(&self) -> Result<(), StoreError> {
         let (key, owner) = self.request.key_and_owner()?;
-        let since = record::moment_on(&Clock::new(None, false));
-        let record = owner.record(State::InDoubt { ttl: self.ttl(), since, is_under_transaction: true });
-        let begun = self.store.begin_with_key(&key, LONGEST_TIME).await.map_err(StoreError::new)?;
-        let Begun::Holding(transaction) = begun else { return Err(StoreError::new("another call has taken the key")) };
+        let record = self.doubt_record(&owner);
+        let transaction = match self.store.begin_with_key(&key, LONGEST_TIME).await.map_err(StoreError::new)? {
+            Begun::Holding(transaction) => transaction,
+            Begun::Recorded(found) if found == record => return Ok(()),
+            _ => return Err(StoreError::new("another call has taken the key")),
+        };
         let committed = self.store.commit_with_record(transaction, &key, &record, LONGEST_TIME).await;
         committed.map_err(|_| StoreError::new("the commit has failed"))
+    }
+
+    fn doubt_record(&self, owner: &Owner) -> Vec<u8> {
+        let since = record::moment_on(&Clock::new(None, false));
+        let new = || owner.record(State::InDoubt { ttl: self.ttl(), since, is_under_transaction: true });
+        self.log.entries().doubt_record.get_or_insert_with(new).clone()
     }
 
     /// A whole attempt, for a body that takes its transaction by value.
@@ -227,17 +238,13 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         context: RetryContext,
         body: impl FnOnce(TransactionGuard<S::Transaction>, RetryContext) -> Body,
     ) -> Outcome<T, E> {
-        let Open { transaction, key, owner, convert } = match self.begin(context.clone()).await {
+        let mut open = match self.begin(context.clone()).await {
             Ok(open) => open,
             Err(outcome) => return outcome,
         };
-        let (guard, take_back) = TransactionGuard::lend(transaction);
-        let outcome = body(guard, context).await;
-        match take_back() {
-            Some(transaction) => self.end(Open { transaction, key, owner, convert }, outcome).await,
-            None if outcome.is_err() => Ok(outcome),
-            None => Err(self.refuse_to_save("the operation has kept its transaction, so that cannot be committed")),
-        }
+        let (guard, watcher) = open.lend();
+        let outcome = watcher.run(async { body(guard, context).await }).await;
+        self.end(open, outcome).await
     }
 
     fn ttl(&self) -> Duration {
@@ -255,7 +262,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         if left.is_zero() {
             return self.refuse("claim", RetryError::InProgress);
         }
-        let mut entries = lock(&self.log.entries);
+        let mut entries = self.log.entries();
         entries.polling = Some(Polling { until, pause: (pause * 2).min(SLOWEST_POLL) });
         entries.verdict = Some(KeyVerdict::Held(pause.min(left)));
         RetryError::InProgress
@@ -269,7 +276,7 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         if let RetryError::Store(error) = &error {
             telemetry::store_failed(self.request.settings.name(), operation, error);
         }
-        lock(&self.log.entries).verdict = Some(KeyVerdict::Refused(error.clone()));
+        self.log.entries().verdict = Some(KeyVerdict::Refused(error.clone()));
         error
     }
 }

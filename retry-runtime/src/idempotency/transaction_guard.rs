@@ -15,16 +15,17 @@ use crate::sync::lock;
 pub struct TransactionGuard<Transaction> {
     /// It is `None` only while this is dropped.
     transaction: Option<Transaction>,
-    lender: Arc<Mutex<Option<Transaction>>>,
+    lender: Lender<Transaction>,
 }
+
+/// Where a guard puts its transaction as it is dropped.
+pub(super) type Lender<Transaction> = Arc<Mutex<Option<Transaction>>>;
 
 const STILL_LENT: &str = "only `drop` takes the transaction out";
 
 impl<Transaction> TransactionGuard<Transaction> {
-    /// Also gives the function that takes the transaction back, once the guard has been dropped.
-    pub(super) fn lend(transaction: Transaction) -> (Self, impl FnOnce() -> Option<Transaction>) {
-        let lender = Arc::new(Mutex::new(None));
-        (Self { transaction: Some(transaction), lender: Arc::clone(&lender) }, move || lock(&lender).take())
+    pub(super) fn new(transaction: Transaction, lender: Lender<Transaction>) -> Self {
+        Self { transaction: Some(transaction), lender }
     }
 }
 

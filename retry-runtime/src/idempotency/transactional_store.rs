@@ -120,6 +120,19 @@ pub trait TransactionalStore: Send + Sync {
     fn roll_back(&self, transaction: Self::Transaction) -> impl Future<Output = ()> + Send {
         async { drop(transaction) }
     }
+
+    /// Whether the body has ended `transaction` itself, so that its later writes may have committed. Its error is then not
+    /// retried. By default it is `false`.
+    fn has_ended_early(&self, _transaction: &mut Self::Transaction) -> impl Future<Output = bool> + Send {
+        async { false }
+    }
+
+    /// Has `transaction` leave `record` under `key` if the body's writes do not commit, whether it is rolled back or dropped.
+    /// The record says that an effect outside the database is in doubt.
+    ///
+    /// By default it does nothing, and the call writes the record in another transaction. A duplicate can then get in between
+    /// the two, and a call that is dropped writes none.
+    fn keep_on_rollback(&self, _transaction: &mut Self::Transaction, _key: &str, _record: &[u8], _ttl: Duration) {}
 }
 
 /// What [`TransactionalStore::begin_with_key`] has found.
@@ -201,5 +214,13 @@ impl<S: TransactionalStore> TransactionalStore for Arc<S> {
 
     fn roll_back(&self, transaction: S::Transaction) -> impl Future<Output = ()> + Send {
         S::roll_back(self, transaction)
+    }
+
+    fn has_ended_early(&self, transaction: &mut S::Transaction) -> impl Future<Output = bool> + Send {
+        S::has_ended_early(self, transaction)
+    }
+
+    fn keep_on_rollback(&self, transaction: &mut S::Transaction, key: &str, record: &[u8], ttl: Duration) {
+        S::keep_on_rollback(self, transaction, key, record, ttl);
     }
 }

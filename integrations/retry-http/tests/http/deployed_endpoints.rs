@@ -78,7 +78,8 @@ async fn handlers_whose_client_has_gone_are_bounded_and_one_caller_has_only_half
 #[tokio::test(start_paused = true)]
 async fn the_bounds_on_such_handlers_and_the_ttl_can_be_set() {
     let settings = Idempotency::builder("orders").store(MemoryStore::new()).ttl(ms(HOUR)).build().unwrap();
-    let (app, shop) = shop(IdempotencyLayer::with_settings(settings, caller).max_abandoned(2).abandoned_timeout(ms(1000)));
+    let (app, shop) =
+        shop(IdempotencyLayer::with_settings(settings, caller).max_abandoned(2).abandoned_timeout(ms(1000)));
     hang_up(&app, &keyed("/slow")).await;
     assert!(ask(&app, "POST /200|idempotency-key: b").await.starts_with("503"));
     sleep(ms(1001)).await;

@@ -129,7 +129,8 @@ async fn a_refusal_after_a_redirect_does_not_say_that_a_post_has_not_run() {
 async fn an_unnamed_grpc_method_that_may_have_run_is_sent_once() {
     for (code, expected) in [(1, 1), (2, 1), (4, 1), (13, 1), (14, 1), (15, 1), (3, 3), (16, 3)] {
         for pushback in ["", "|grpc-retry-pushback-ms: -1"] {
-            let (service, policy) = (Scripted::new(&[&format!("200|grpc-status: {code}{pushback}")]), policy(at_once()));
+            let (service, policy) =
+                (Scripted::new(&[&format!("200|grpc-status: {code}{pushback}")]), policy(at_once()));
             let caller = retrying!(async || -> Result<(), &'static str> {
                 drop(service.send(&policy, "POST|content-type: application/grpc").await);
                 Err("no order")
@@ -142,7 +143,8 @@ async fn an_unnamed_grpc_method_that_may_have_run_is_sent_once() {
 #[tokio::test]
 async fn the_middleware_goes_by_the_mark_that_forbids_a_repeat() {
     let server = RawServer::start([Reply::whole("503", "")]).await;
-    let client = reqwest_middleware::ClientBuilder::new(reqwest_client().build().unwrap()).with(policy(at_once())).build();
+    let client =
+        reqwest_middleware::ClientBuilder::new(reqwest_client().build().unwrap()).with(policy(at_once())).build();
     let request = http::Request::get(&server.url).extension(NotIdempotent).body("").unwrap().try_into().unwrap();
     let request = reqwest_middleware::RequestBuilder::from_parts(client, request).with_extension(Idempotent);
     assert_eq!((request.send().await.unwrap().status().as_u16(), server.count()), (503, 1));

@@ -77,7 +77,8 @@ async fn the_bodies_of_other_crates_are_sent_again() {
             assert_eq!(request.collect().await.unwrap().to_bytes(), "tea");
             Response::builder().status(503).body(String::new())
         });
-        let response = policy(at_once().max_attempts(2)).layer().layer(busy).oneshot(request("PUT").map(|_| body)).await;
+        let response =
+            policy(at_once().max_attempts(2)).layer().layer(busy).oneshot(request("PUT").map(|_| body)).await;
         assert_eq!(Attempts::of(response.unwrap().extensions()).count(), 2);
     }
     sent_twice(axum::body::Body::from("tea")).await;

@@ -54,7 +54,8 @@ fn resetting(reason: Option<Reason>) -> (String, Arc<AtomicU32>) {
 async fn the_blocking_client_has_a_free_resend_too() {
     let (url, streams) = resetting(Some(Reason::REFUSED_STREAM));
     let sending = tokio::task::spawn_blocking(move || {
-        let client = reqwest::blocking::Client::builder().no_proxy().http2_prior_knowledge().retry(reqwest::retry::never());
+        let client =
+            reqwest::blocking::Client::builder().no_proxy().http2_prior_knowledge().retry(reqwest::retry::never());
         retry_http::blocking::SendRetrying::send_retrying(client.build()?.get(url), &policy(at_once()))
     });
     assert_eq!((sending.await.unwrap().is_err(), streams.load(SeqCst)), (true, 3 + 1));

@@ -3,7 +3,10 @@
 use std::{
     future::pending,
     io,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -24,6 +27,8 @@ enum Mode {
     Held,
     Hanging,
     Down,
+    /// Down, and from the second try on held.
+    DownThenHeld,
     /// These two are about commits.
     Refusing,
     Silent,
@@ -35,6 +40,7 @@ struct Store {
     mode: Mode,
     record: Mutex<Option<Vec<u8>>>,
     reasons: Mutex<Vec<StopReason>>,
+    has_been_down: AtomicBool,
 }
 
 impl TransactionalStore for Store {
@@ -48,7 +54,8 @@ impl TransactionalStore for Store {
             }
             Mode::Held => Ok(Begun::HeldElsewhere),
             Mode::Hanging => pending().await,
-            Mode::Down => Err(io::ErrorKind::ConnectionRefused.into()),
+            Mode::DownThenHeld if self.has_been_down.swap(true, SeqCst) => Ok(Begun::HeldElsewhere),
+            Mode::Down | Mode::DownThenHeld => Err(io::ErrorKind::ConnectionRefused.into()),
         }
     }
 
@@ -120,6 +127,32 @@ async fn a_held_key_is_not_retried_recovered_or_counted_against_the_breaker_and_
     }
     assert_eq!(breaker.state(), CircuitState::Closed);
     assert_eq!((pay(&template, &store(Mode::Down)).await.unwrap(), breaker.state()), (0, CircuitState::Open));
+
+    // Behind the open breaker, a call cannot learn that its key has a result.
+    let done = store(Mode::Free);
+    pay(&RetryTemplate::for_errors().build().unwrap(), &done).await.unwrap();
+    assert_eq!(pay(&template, &done).await.unwrap(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_two_seconds_for_its_key_with_no_wait_set() {
+    #[retryable(backoff(delay = 0), idempotent(key = 1, store = store, name = "pay", transaction = tx))]
+    async fn pay(store: &Arc<Store>) -> io::Result<u32> {
+        Ok(*tx)
+    }
+    let start = Instant::now();
+    assert_eq!((refusal(pay(&store(Mode::DownThenHeld)).await), start.elapsed()), (RetryError::InProgress, ms(2000)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_inside_is_written_in_a_transaction_of_its_own_by_default() {
+    #[retryable(idempotent(key = 1, store = store, name = "pay", transaction = _tx))]
+    async fn pay(store: &Arc<Store>) -> io::Result<u32> {
+        retry_runtime::retrying!(in_doubt = io::Error, || -> io::Result<u32> { Err(io::ErrorKind::TimedOut.into()) })
+    }
+    let store = store(Mode::Free);
+    assert_eq!(pay(&store).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    assert_eq!(refusal(pay(&store).await), RetryError::InDoubt);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,14 +1,23 @@
 //! Keys in doubt.
 
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+};
+
 use retry_runtime::{
     RetryError, RetryTemplate,
     idempotency::{Idempotency, Settlement},
     retryable, retrying,
 };
 use retry_sqlx::SqlStore;
+use tokio::{task::JoinSet, time::sleep};
 
 use super::{Bank, Db, book};
-use crate::BankError;
+use crate::{BankError, ms};
 
 #[retryable(idempotent(key = key, store = store, name = name, fingerprint = None), in_doubt = not(BankError::Database), max_attempts = 1)]
 async fn lose(store: &SqlStore<Db>, name: &'static str, key: &str) -> Result<i64, BankError> {
@@ -67,4 +76,74 @@ async fn a_doubt_inside_a_transaction_rolls_that_back_and_blocks_its_key() {
     assert_eq!((bank.store.keys_in_doubt_async("pay").await.unwrap().len(), bank.receipts().await), (2, vec![]));
     assert_eq!(bank.store.settle_as_failed_async("pay", "a").await, Ok(Settlement::Made));
     assert_eq!((pay(&bank.store, "a", false).await.unwrap(), bank.receipts().await), (1, vec![1]));
+}
+
+/// How a payment goes on once its request to the gateway is on its way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Then {
+    Fails,
+    FailsInSql,
+    Hangs,
+    Panics,
+    GivesTooMuch,
+    Succeeds,
+}
+
+#[retryable(attempt_timeout = "2s", backoff(delay = 0), idempotent(key = key, store = store, name = "pay", wait = "1m", transaction = tx, fingerprint = None))]
+async fn charge(store: SqlStore<Db>, key: String, then: Then, charges: Arc<AtomicU32>) -> Result<String, BankError> {
+    book(&mut *tx, 1).await?;
+    let lost = retrying!(in_doubt = BankError::Declined, async || -> Result<(), BankError> {
+        charges.fetch_add(1, SeqCst);
+        sleep(ms(if then == Then::Hangs { 3_600_000 } else { 20 })).await;
+        assert_ne!(then, Then::Panics);
+        Err(BankError::Declined)
+    });
+    match (lost.await, then) {
+        (_, Then::FailsInSql) => Ok(sqlx::query_scalar("select name from nowhere").fetch_one(tx).await?),
+        (_, Then::GivesTooMuch) => Ok("x".repeat(1 << 20)),
+        (_, Then::Succeeds) => Ok("paid".to_owned()),
+        (lost, _) => lost.map(|()| String::new()),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_duplicate_gets_in_between_the_rollback_and_the_doubt() {
+    let bank = Bank::open(4).await;
+    let stores = [bank.store.clone(), bank.other_store().await, bank.other_store().await];
+    let ends = [Then::Fails, Then::FailsInSql, Then::Panics, Then::GivesTooMuch];
+    for (number, then) in ends.repeat(4).into_iter().chain([Then::Hangs]).enumerate() {
+        let charges = Arc::new(AtomicU32::new(0));
+        let click = |store: &SqlStore<Db>| charge(store.clone(), number.to_string(), then, Arc::clone(&charges));
+        let mut clicks: JoinSet<_> = stores.iter().cycle().take(12).map(click).collect();
+        while clicks.join_next().await.is_some() {}
+        assert_eq!(
+            (click(&bank.store).await.unwrap_err().refusal(), charges.load(SeqCst)),
+            (RetryError::InDoubt, 1),
+            "{then:?}"
+        );
+    }
+    assert_eq!(bank.receipts().await, [0; 0]);
+}
+
+#[tokio::test]
+async fn a_call_that_is_dropped_leaves_its_doubt_and_one_that_succeeds_does_not() {
+    let (bank, charges) = (Bank::open(2).await, Arc::new(AtomicU32::new(0)));
+    let click = |key: &str, then| charge(bank.store.clone(), key.to_owned(), then, Arc::clone(&charges));
+    let has_charged = async |count| {
+        while charges.load(SeqCst) < count {
+            sleep(ms(2)).await;
+        }
+    };
+    let (template, request) = (RetryTemplate::default(), Idempotency::builder("pay").build().unwrap().request("b"));
+    let by_template = template.call().execute_in_transaction(&bank.store, request, BankError::from, async |_tx, _| {
+        charges.fetch_add(1, SeqCst);
+        retrying!(in_doubt = [], async || -> Result<String, BankError> { pending().await }).await
+    });
+    tokio::select! { _ = click("a", Then::Hangs) => unreachable!(), () = has_charged(1) => {} }
+    tokio::select! { _ = by_template => unreachable!(), () = has_charged(2) => {} }
+    for key in ["a", "b"] {
+        assert_eq!(click(key, Then::Succeeds).await.unwrap_err().refusal(), RetryError::InDoubt);
+    }
+    assert_eq!([click("c", Then::Succeeds).await.unwrap(), click("c", Then::Fails).await.unwrap()], ["paid"; 2]);
+    assert_eq!((charges.load(SeqCst), bank.receipts().await), (3, vec![1]));
 }

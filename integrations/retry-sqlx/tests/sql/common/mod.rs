@@ -4,7 +4,7 @@ mod doubt;
 pub mod fleet;
 mod leases;
 mod tables;
-mod transactions;
+pub mod transactions;
 
 use retry_sqlx::SqlStore;
 use sqlx::{Pool, pool::PoolOptions};

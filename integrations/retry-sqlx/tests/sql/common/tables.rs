@@ -57,3 +57,27 @@ async fn a_purge_deletes_all_that_has_expired_and_nothing_else() {
     assert_eq!([bank.store.purge_expired().await.unwrap(), bank.store.purge_expired().await.unwrap()], [2100, 0]);
     assert_eq!(pay(&bank.store, "kept", 2, 0).await.unwrap(), 1);
 }
+
+#[tokio::test]
+async fn new_keys_purge_what_expired_long_ago() {
+    let bank = Bank::open(2).await;
+    let long_ago = if <Db as sqlx::Database>::NAME == "SQLite" { "0" } else { "'epoch'" };
+    let expire = format!("update retry_records set expires_at = {long_ago}");
+    for key in 1..=250 {
+        pay(&bank.store, &key.to_string(), 1, 0).await.unwrap();
+    }
+    sqlx::query(sqlx::AssertSqlSafe(expire)).execute(&bank.pool).await.unwrap();
+    for key in 251..=500 {
+        let with_lease =
+            retrying!(idempotent(key = key, store = bank.store, name = "pay"), repeatable = true, async || {
+                Ok::<_, BankError>(())
+            });
+        with_lease.await.unwrap();
+    }
+    let purged = async {
+        while bank.numbers("select count(*) from retry_records").await != [250] {
+            tokio::time::sleep(ms(5)).await;
+        }
+    };
+    tokio::time::timeout(ms(30_000), purged).await.unwrap();
+}

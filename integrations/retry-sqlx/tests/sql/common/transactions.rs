@@ -66,10 +66,13 @@ async fn a_key_is_for_one_fingerprint_until_it_expires() {
                 name = "pay",
                 transaction = tx
             ),
-            async || -> Result<_, BankError> { Ok(book(tx, cents).await?) }
+            async || -> Result<_, BankError> {
+                if cents == 0 { Err(BankError::Declined) } else { Ok(book(tx, cents).await?) }
+            }
         )
         .await
     };
+    pay("kept", 0, u64::MAX).await.unwrap_err();
     pay("kept", 1, u64::MAX).await.unwrap();
     assert_eq!(pay("kept", 2, 1).await.unwrap_err().refusal(), RetryError::KeyReused);
     pay("brief", 3, 1).await.unwrap();
@@ -159,12 +162,13 @@ async fn two_hundred_duplicates_on_five_connections_all_get_the_result() {
 #[tokio::test]
 async fn a_template_does_the_same() {
     let bank = Bank::open(2).await;
-    let (store, settings) = (bank.store.clone(), Idempotency::builder("pay").build().unwrap());
+    let (store, settings) = (bank.store.clone(), Idempotency::builder("pay").lease(ms(10)).build().unwrap());
     let by_template = tokio::spawn(async move {
         let template = RetryTemplate::default();
         let (call, last) = (template.call(), &String::from("2"));
         call.execute_in_transaction(&store, settings.request("a"), BankError::from, |mut tx, ctx| async move {
             let receipt = book(&mut tx, ctx.attempt().into()).await?;
+            sleep(ms(50)).await;
             if receipt.to_string() == *last { Ok(receipt) } else { Err(BankError::Declined) }
         })
         .await

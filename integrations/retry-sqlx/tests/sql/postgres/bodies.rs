@@ -1,6 +1,6 @@
 //! Bodies that change their session, and calls with no `transaction`.
 
-use retry_runtime::retryable;
+use retry_runtime::{RetryError, retryable, retrying};
 use retry_sqlx::{SqlStore, is_connection_lost, is_transient};
 use sqlx::{Connection, PgPool};
 
@@ -70,4 +70,42 @@ async fn a_full_backlog_and_a_failed_lookup_are_transient_and_a_wrong_count_of_p
     let bank = Bank::open(1).await;
     let error = sqlx::query("select $1::int").execute(&bank.pool).await.unwrap_err();
     assert!(error.as_database_error().unwrap().code().unwrap() == "08P01" && !is_connection_lost(&error), "{error:?}");
+}
+
+#[tokio::test]
+async fn a_body_that_fails_after_a_rollback_of_its_own_is_not_retried() {
+    #[retryable(backoff(delay = 0), idempotent(key = script, store = store, name = "pay", transaction = tx))]
+    async fn careless(store: &SqlStore<Db>, script: &'static str) -> Result<i64, BankError> {
+        sqlx::raw_sql(script).execute(&mut *tx).await?;
+        book(tx, 1).await?;
+        Err(BankError::Declined)
+    }
+    let bank = Bank::open(1).await;
+    assert!(matches!(careless(&bank.store, "rollback").await, Err(BankError::Declined)));
+    assert_eq!(bank.receipts().await, [1]);
+}
+
+#[tokio::test]
+async fn a_doubt_is_kept_though_the_session_of_its_transaction_has_died() {
+    #[retryable(idempotent(key = "a", store = store, name = "pay", transaction = tx))]
+    async fn lose(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        drop(retrying!(in_doubt = BankError::Declined, || Err::<(), _>(BankError::Declined)));
+        Ok(sqlx::query_scalar("select pg_terminate_backend(pg_backend_pid())").fetch_one(tx).await?)
+    }
+    let bank = Bank::open(1).await;
+    assert!(matches!(lose(&bank.store).await, Err(BankError::Database(_))));
+    assert_eq!(lose(&bank.store).await.unwrap_err().refusal(), RetryError::InDoubt);
+}
+
+#[tokio::test]
+async fn a_call_inside_another_transaction_stays_when_that_rolls_back() {
+    #[retryable(max_attempts = 1, idempotent(key = "outer", store = store, name = "order", transaction = tx))]
+    async fn order(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        book(tx, 7).await?;
+        super::pay(store, "select 1").await?;
+        Err(BankError::Declined)
+    }
+    let bank = Bank::open(2).await;
+    order(&bank.store).await.unwrap_err();
+    assert_eq!(bank.receipts().await, [1]);
 }

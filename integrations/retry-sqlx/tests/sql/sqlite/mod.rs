@@ -7,7 +7,10 @@ use retry_runtime::{retryable, retrying};
 use retry_sqlx::SqlStore;
 use sqlx::{ConnectOptions, Connection, SqlitePool, sqlite::SqliteConnectOptions};
 
-use self::common::{Bank, book};
+use self::common::{
+    Bank, book,
+    transactions::{holder, pay},
+};
 use crate::{BankError, ms};
 
 type Db = sqlx::Sqlite;
@@ -90,4 +93,28 @@ async fn a_database_that_is_one_connections_alone_serves_leases() {
     let store = SqlStore::new(pool.await.unwrap());
     store.migrate().await.unwrap();
     assert_eq!([pay(&store, 1).await.unwrap(), pay(&store, 2).await.unwrap()], [1, 1]);
+}
+
+#[tokio::test]
+async fn another_key_queues_for_as_long_as_the_pool_would_wait() {
+    let bank = Bank::open(1).await;
+    let pool = sqlx::pool::PoolOptions::new().acquire_timeout(ms(1000)).connect(&bank.database.url()).await;
+    let store = SqlStore::new(pool.unwrap());
+    let _holding = holder(&store).await;
+    assert!(matches!(pay(&store, "b", 2, 0).await, Err(BankError::Database(sqlx::Error::PoolTimedOut))));
+}
+
+#[tokio::test]
+async fn a_statement_that_is_cut_off_is_rolled_back_when_it_ends() {
+    #[retryable(max_attempts = 1, attempt_timeout = "50ms", idempotent(key = "a", store = store, name = "pay", transaction = tx))]
+    async fn slow(store: &SqlStore<Db>) -> Result<i64, BankError> {
+        const COUNT: &str =
+            "with recursive n(i) as (select 1 union all select i + 1 from n where i < 1000000) select max(i) from n";
+        book(&mut *tx, 1).await?;
+        sqlx::query(COUNT).execute(tx).await?;
+        std::future::pending().await
+    }
+    let bank = Bank::open(2).await;
+    assert_eq!(slow(&bank.store).await.unwrap_err().refusal(), retry_runtime::RetryError::AttemptTimedOut);
+    assert_eq!((pay(&bank.store, "a", 2, 0).await.unwrap(), bank.receipts().await), (2, vec![2]));
 }

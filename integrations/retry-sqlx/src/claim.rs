@@ -1,0 +1,144 @@
+//! A transaction that holds a key, and the ways in which it ends.
+
+use std::time::Duration;
+
+use retry_runtime::idempotency::CommitError;
+use sqlx::Transaction;
+use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
+
+use crate::{
+    background::keep_trying,
+    dialect::{
+        CommitGuard, Dialect, OwnedSwap, Session,
+        Value::{Bytes, Millis},
+    },
+    errors::{has_code, is_refusal},
+    holders::Hold,
+    table::{Table, Turn},
+};
+
+/// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
+const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
+/// The body runs after a savepoint, so that its writes can be undone while the key stays held.
+const BEFORE_BODY: &str = "savepoint retry_body";
+const UNDO_BODY: &str = "rollback to savepoint retry_body";
+
+pub(crate) struct Claim<DB: Dialect> {
+    /// It is dropped first, so that the connection's next user can commit.
+    commit_guard: CommitGuard,
+    /// It is `None` once the commit has been sent.
+    pub(crate) transaction: Option<Transaction<'static, DB>>,
+    /// Whether the server has answered the commit.
+    is_over: bool,
+    session: Session,
+    table: Table<DB>,
+    hold: Option<Hold>,
+    turn: Turn,
+    /// The write that takes the place of the body's, unless those commit.
+    kept: Option<OwnedSwap>,
+}
+
+impl<DB: Dialect> Claim<DB> {
+    /// Readies for its body a transaction that has just taken a key.
+    pub(crate) async fn new(
+        mut transaction: Transaction<'static, DB>,
+        session: Session,
+        table: Table<DB>,
+        hold: Option<Hold>,
+        turn: Turn,
+    ) -> sqlx::Result<Self> {
+        let commit_guard = DB::forbid_commit(&mut transaction).await?;
+        let transaction = Some(transaction);
+        let mut claim = Self { commit_guard, transaction, is_over: false, session, table, hold, turn, kept: None };
+        claim.run(BEFORE_BODY).await.map(|()| claim)
+    }
+
+    async fn run(&mut self, script: &'static str) -> sqlx::Result<()> {
+        DB::run_script(self.transaction.as_mut().ok_or(sqlx::Error::BeginFailed)?, script).await
+    }
+
+    pub(crate) fn keep_on_rollback(&mut self, key: &str, record: &[u8], millis: i64) {
+        let (key, replacement) = (key.to_owned(), Some(record.to_vec()));
+        self.kept = Some(OwnedSwap { key, expected: Vec::new(), accepts_absent: true, replacement, millis });
+    }
+
+    /// SQLite needs no asking, since its commit hook has refused any later write.
+    pub(crate) async fn has_ended_early(&mut self) -> bool {
+        let has_lost_savepoint = |error: &sqlx::Error| has_code(error, "25P01") || has_code(error, "3B001");
+        !DB::HAS_ONE_WRITER
+            && matches!(timeout(TIME_TO_ROLL_BACK, self.run(UNDO_BODY)).await, Ok(Err(error)) if has_lost_savepoint(&error))
+    }
+
+    pub(crate) async fn commit(
+        &mut self,
+        key: &str,
+        record: &[u8],
+        millis: i64,
+    ) -> Result<(), CommitError<sqlx::Error>> {
+        let transaction = self.transaction.as_mut().ok_or(CommitError::EndedEarly)?;
+        self.commit_guard = None;
+        if let Some(after_body) = DB::SQL.after_body {
+            // The cursor that it closes has gone with the transaction.
+            let has_ended = |error: &sqlx::Error| has_code(error, "34000");
+            let failure = |error| if has_ended(&error) { CommitError::EndedEarly } else { CommitError::Failed(error) };
+            DB::run_script(transaction, after_body).await.map_err(failure)?;
+        }
+        let values = [Bytes(key.as_bytes()), Bytes(record), Millis(millis), Bytes(&self.session.1)];
+        if DB::change(transaction, DB::SQL.complete, &values).await.map_err(CommitError::Failed)? == 0 {
+            return Err(CommitError::EndedEarly);
+        }
+        match self.transaction.take().ok_or(CommitError::EndedEarly)?.commit().await {
+            Err(error) if !is_refusal(&error) => Err(CommitError::Unanswered(error)),
+            answered => {
+                self.is_over = true;
+                self.kept.take_if(|_| answered.is_ok());
+                answered.map_err(CommitError::Failed)
+            }
+        }
+    }
+
+    /// Ends the transaction in a task of its own, unless there is nothing left to do.
+    pub(crate) fn start_ending(mut self) -> Option<JoinHandle<()>> {
+        if self.is_over && self.kept.is_none() {
+            return None;
+        }
+        self.commit_guard = None;
+        self.hold.iter().for_each(Hold::start_ending);
+        Some(Handle::try_current().ok()?.spawn(self.end()))
+    }
+
+    async fn end(mut self) {
+        let limit = if DB::HAS_ONE_WRITER { Duration::MAX } else { TIME_TO_ROLL_BACK };
+        let kept = self.kept.take();
+        if let Some(kept) = &kept
+            && timeout(limit, self.commit_only(kept)).await == Ok(true)
+        {
+            return;
+        }
+        let has_sent_commit = self.transaction.is_none();
+        if let Some(transaction) = self.transaction.take() {
+            self.is_over = matches!(timeout(limit, transaction.rollback()).await, Ok(Ok(())));
+        }
+        if !self.is_over {
+            let ending = (self.table.pool.clone(), self.session.clone());
+            keep_trying("end a session that may hold a key", ending, move |(pool, session)| async move {
+                if pool.is_closed() { Ok(()) } else { DB::terminate(&pool, &session, has_sent_commit).await }
+            })
+            .await;
+        }
+        // This process's own duplicates stay out through the first try, since the hold is dropped only after that.
+        if let Some(kept) = kept {
+            self.turn = None;
+            keep_trying("leave a key in doubt", (self.table.clone(), kept), |(table, kept)| async move {
+                if table.pool.is_closed() { Ok(()) } else { table.swap_in_pool(&kept).await.map(drop) }
+            })
+            .await;
+        }
+    }
+
+    /// Commits `kept` in place of the body's writes, and says whether that has succeeded.
+    async fn commit_only(&mut self, kept: &OwnedSwap) -> bool {
+        let record = kept.replacement.as_deref().unwrap_or_default();
+        self.run(UNDO_BODY).await.is_ok() && self.commit(&kept.key, record, kept.millis).await.is_ok()
+    }
+}
