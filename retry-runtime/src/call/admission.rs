@@ -6,7 +6,6 @@ use core::time::Duration;
 
 use super::{
     attempt::{Attempt, AttemptState, Deadline},
-    maybe_box::MaybeBox,
     state::State,
 };
 use crate::{
@@ -112,7 +111,7 @@ impl<'a> State<'a> {
         }
         let (options, clock) = (self.options, &self.context.clock);
         let (deadline, guard) = self.time_limits();
-        Attempt(MaybeBox::new(Box::new(AttemptState {
+        Attempt::with(Some(Box::new(AttemptState {
             number: self.attempts,
             is_hedge,
             is_under_transaction: options.has_transaction(),

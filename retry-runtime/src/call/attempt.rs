@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use core::{
+    mem::ManuallyDrop,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
@@ -9,7 +10,6 @@ use core::{
 
 use pin_project_lite::pin_project;
 
-use super::maybe_box::MaybeBox;
 use crate::{
     breaker::Permit,
     doubt::{Mark, Reports},
@@ -26,7 +26,19 @@ use crate::{
 ///
 /// It has a state only if its call has, or if a call inside it has reported. Dropping it unfinished, as a panic or a cancellation does, gives its permit back.
 #[must_use]
-pub struct Attempt<'a>(pub(super) MaybeBox<AttemptState<'a>>);
+pub struct Attempt<'a>(
+    /// The compiler would drop a plain `Option` through a call as large as the state's whole drop, even if it held nothing.
+    pub(super) ManuallyDrop<Option<Box<AttemptState<'a>>>>,
+);
+
+impl Drop for Attempt<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(state) = self.0.take() {
+            state.close();
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct AttemptState<'a> {
@@ -75,6 +87,11 @@ impl Deadline {
 }
 
 impl<'a> Attempt<'a> {
+    #[inline(always)]
+    pub(super) fn with(state: Option<Box<AttemptState<'a>>>) -> Self {
+        Self(ManuallyDrop::new(state))
+    }
+
     /// Runs a sync body, or one poll of an async one. The calls that it makes are inside this attempt.
     #[inline(always)]
     pub fn run<R>(&mut self, body: impl FnOnce() -> R) -> R {
@@ -101,10 +118,10 @@ impl<'a> Attempt<'a> {
         mut body: Pin<&mut Option<F>>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<F::Output, RetryError>> {
-        let has_time = !self.0.get().is_some_and(AttemptState::timed_out);
+        let has_time = !self.0.as_deref().is_some_and(AttemptState::timed_out);
         let polled =
             self.run(|| body.as_mut().as_pin_mut().filter(|_| has_time).map_or(Poll::Pending, |body| body.poll(cx)));
-        let ended = match (polled, self.0.get_mut().and_then(|state| state.deadline.as_mut())) {
+        let ended = match (polled, self.0.as_deref_mut().and_then(|state| state.deadline.as_mut())) {
             (Poll::Ready(outcome), _) => Poll::Ready(Ok(outcome)),
             (Poll::Pending, Some(deadline)) => deadline.poll(cx).map(|()| Err(RetryError::AttemptTimedOut)),
             (Poll::Pending, None) => Poll::Pending,
@@ -122,24 +139,23 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn state(&mut self) -> &mut AttemptState<'a> {
-        self.0.get_or_insert_with(AttemptState::empty)
+        self.0.get_or_insert_with(Box::default)
     }
 
     /// This attempt's error, as matchers take it.
     #[inline]
     pub fn subject<'e, E>(&self, error: &'e E) -> Subject<'e, E> {
         static TIMED_OUT: RetryError = RetryError::AttemptTimedOut;
-        set_under_transaction(self.0.get().is_some_and(|state| state.is_under_transaction));
-        Subject { error, runtime_error: self.0.get().is_some_and(AttemptState::timed_out).then_some(&TIMED_OUT) }
+        set_under_transaction(self.0.as_deref().is_some_and(|state| state.is_under_transaction));
+        Subject { error, runtime_error: self.0.as_deref().is_some_and(AttemptState::timed_out).then_some(&TIMED_OUT) }
     }
 }
 
 impl AttemptState<'_> {
-    #[cold]
-    fn empty() -> Box<Self> {
-        Box::default()
+    #[inline(never)]
+    fn close(self: Box<Self>) {
+        drop(self);
     }
 
     #[inline]
@@ -161,18 +177,24 @@ impl AttemptState<'_> {
         self.place.as_ref().inspect(|place| place.enter());
     }
 
+    /// Undoes `enter`, and takes in what has been reported since. That may be the first need for a state.
     #[cold]
-    fn leave(&mut self) {
-        self.place.as_ref().inspect(|place| place.leave());
-        if let Some(permit) = &mut self.permit {
+    fn leave(state: Option<Box<Self>>, since: Mark) -> Box<Self> {
+        let mut state = state.unwrap_or_default();
+        state.place.as_ref().inspect(|place| place.leave());
+        if let Some(permit) = &mut state.permit {
             permit.leave();
         }
-        if let Some(guard) = &mut self.guard {
+        if let Some(guard) = &mut state.guard {
             guard.swap_with_current();
         }
-        if let Some(reports) = &mut self.kept_apart {
+        if let Some(reports) = &mut state.kept_apart {
             reports.swap_with_current();
         }
+        if Mark::now() != since {
+            state.inside.collect(since);
+        }
+        state
     }
 }
 
@@ -185,7 +207,7 @@ struct Inside<'r, 'a> {
 impl<'r, 'a> Inside<'r, 'a> {
     #[inline(always)]
     fn enter(attempt: &'r mut Attempt<'a>) -> Self {
-        if let Some(state) = attempt.0.get_mut() {
+        if let Some(state) = attempt.0.as_deref_mut() {
             state.enter();
         }
         Self { attempt, since: Mark::now() }
@@ -195,11 +217,8 @@ impl<'r, 'a> Inside<'r, 'a> {
 impl Drop for Inside<'_, '_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(state) = self.attempt.0.get_mut() {
-            state.leave();
-        }
-        if Mark::now() != self.since {
-            self.attempt.state().inside.collect(self.since);
+        if self.attempt.0.is_some() || Mark::now() != self.since {
+            self.attempt.0 = ManuallyDrop::new(Some(AttemptState::leave(self.attempt.0.take(), self.since)));
         }
     }
 }

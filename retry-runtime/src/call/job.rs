@@ -54,7 +54,7 @@ impl<'a> State<'a> {
         if job.was_cut_off {
             // The attempt of the run that has died ends now, as one that has timed out.
             let mut attempt = self.start_attempt(None, None, false);
-            if let Some(state) = attempt.0.get_mut() {
+            if let Some(state) = attempt.0.as_deref_mut() {
                 state.deadline = Some(Deadline::passed(self.context.clock.clone()));
             }
             return Ok(attempt);

@@ -19,7 +19,6 @@
 // What a call is made of.
 mod attempt;
 mod error_class;
-mod maybe_box;
 mod options;
 mod state;
 mod verdict;

@@ -1,13 +1,14 @@
 //! The steps that a loop takes: `new` and `wait_for_turn`, then `begin`, `finish` and `wait` until one of them ends the call.
 //!
-//! There is one fast path. A call has no `State` until it needs one, and without that each step does next to nothing.
+//! There is one fast path. A call has no `State` until it needs one, and without that each step does next to nothing. What a
+//! step does out of line is given the state and never the `Call`, which can then stay in registers.
 
 use alloc::boxed::Box;
+use core::mem::ManuallyDrop;
 
 use super::{
     attempt::Attempt,
     ending::Ending,
-    maybe_box::MaybeBox,
     options::Options,
     outcome::{Decision, Delay},
     state::State,
@@ -25,7 +26,8 @@ use crate::{
 /// One call of a retried function.
 pub struct Call<'a> {
     options: &'a Options<'a>,
-    pub(super) state: MaybeBox<State<'a>>,
+    /// `close` drops it.
+    pub(super) state: ManuallyDrop<Option<Box<State<'a>>>>,
     /// How the breaker stood when it let in the first attempt of a call with no state.
     breaker_was: Snapshot,
     /// Whether dropping the call now would cancel it.
@@ -44,7 +46,7 @@ impl<'a> Call<'a> {
     pub fn showing_context(options: &'a Options<'a>, is_shown: bool) -> Self {
         let breaker_was = options.circuit_breaker.map(Snapshot::of).unwrap_or_default();
         let needs_state = is_shown || options.acts_from_start() || breaker_was.acts_on_success();
-        let state = if needs_state { MaybeBox::new(State::on_entry(options, is_shown)) } else { MaybeBox::NONE };
+        let state = ManuallyDrop::new(needs_state.then(|| State::on_entry(options, is_shown)));
         // This follows the listeners, which may panic, since only a `Call` that is dropped ends the count.
         if let Some(budget) = options.budget {
             budget.count_call();
@@ -61,7 +63,7 @@ impl<'a> Call<'a> {
     /// Starts an attempt, or else ends the call with the error that refuses it.
     #[inline(always)]
     pub fn begin(&mut self) -> Result<Attempt<'a>, RetryError> {
-        let Some(state) = self.state.get_mut() else { return Ok(Attempt(MaybeBox::NONE)) };
+        let Some(state) = self.state.as_deref_mut() else { return Ok(Attempt::with(None)) };
         match state.admit() {
             Ok(attempt) => Ok(attempt),
             Err(refusal) => {
@@ -74,7 +76,7 @@ impl<'a> Call<'a> {
     /// As [`Self::begin`], for a function with no option that can refuse an attempt. Its error need not hold a `RetryError`.
     #[inline(always)]
     pub fn begin_unrefused(&mut self) -> Attempt<'a> {
-        self.state.get_mut().map_or(Attempt(MaybeBox::NONE), State::admit_unrefused)
+        self.state.as_deref_mut().map_or(Attempt::with(None), State::admit_unrefused)
     }
 
     /// Ends an attempt, and says what follows it.
@@ -126,7 +128,7 @@ impl<'a> Call<'a> {
     /// The error that takes the place of the loop's value, if `until` or `reconnect` has rejected that.
     #[inline]
     pub fn not_ready(&mut self) -> Option<RetryError> {
-        self.state.get_mut()?.not_ready()
+        self.state.as_deref_mut()?.not_ready()
     }
 
     /// The context as it stands, for a hook or for recovery.
@@ -137,7 +139,7 @@ impl<'a> Call<'a> {
     /// The context for the body of `attempt`, through which that can report progress.
     pub fn context_of(&mut self, attempt: &mut Attempt<'_>) -> RetryContext {
         let mut context = self.context();
-        context.progress = attempt.0.get_mut().map(|attempt| attempt.progress.get_or_insert_default().clone());
+        context.progress = attempt.0.as_deref_mut().map(|attempt| attempt.progress.get_or_insert_default().clone());
         context
     }
 
@@ -147,7 +149,7 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn ending(&self) -> Ending {
-        self.state.get().map(State::ending).unwrap_or_default()
+        self.state.as_deref().map(State::ending).unwrap_or_default()
     }
 
     /// Notes that a recover function is about to run.
@@ -183,11 +185,20 @@ impl<'a> Call<'a> {
 impl Drop for Call<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(budget) = self.options.budget {
-            budget.end_call();
-        }
-        if telemetry::IS_ON && self.is_under_way && !platform::is_panicking() {
-            telemetry::cancelled(&self.options.label());
+        let is_cancelled = telemetry::IS_ON && self.is_under_way;
+        if self.state.is_some() || self.options.budget.is_some() || is_cancelled {
+            close(self.options, self.state.take(), is_cancelled);
         }
     }
+}
+
+#[inline(never)]
+fn close(options: &Options<'_>, state: Option<Box<State<'_>>>, is_cancelled: bool) {
+    if let Some(budget) = options.budget {
+        budget.end_call();
+    }
+    if is_cancelled && !platform::is_panicking() {
+        telemetry::cancelled(&options.label());
+    }
+    drop(state);
 }

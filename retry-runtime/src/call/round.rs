@@ -99,7 +99,7 @@ impl<'a, F: Future> Round<'a, F> {
 
 /// Starts the times of the round whose first attempt has just begun, if the call hedges.
 fn time_round<'a>(call: &Call<'a>) -> Option<Box<Timing<'a>>> {
-    let state = call.state.get()?;
+    let state = call.state.as_deref()?;
     let hedger = state.hedger?;
     // The first round begins with its call, which has just read the clock.
     let (now, delay) = match state.attempts {

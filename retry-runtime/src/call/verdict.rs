@@ -10,7 +10,7 @@ use crate::{
     policy::ErasedPolicy,
 };
 
-/// All that the engine learns of an attempt's outcome.
+/// All that the engine learns of an attempt's outcome. Its tag is a byte of its own, so that a loop knows it without reading it back.
 #[repr(u8)]
 pub enum Verdict<'e> {
     Succeeded,
