@@ -72,9 +72,29 @@ pub(crate) mod breaker {
 }
 
 pub(crate) mod budget {
+    use alloc::boxed::Box;
     use core::time::Duration;
 
+    use crate::time::{Clock, Pause, StopSignal};
+
     pub enum RetryBudget {}
+
+    #[derive(Clone, Copy)]
+    pub(crate) struct Booking {
+        pub(crate) wait: Duration,
+    }
+
+    pub(crate) enum Turn {}
+
+    impl Turn {
+        pub(crate) fn after(_: Duration, _: Booking) -> Option<Box<Self>> {
+            None
+        }
+
+        pub(crate) fn wait(&self, _: &RetryBudget, _: &Clock, _: Option<&StopSignal>) -> Pause {
+            match *self {}
+        }
+    }
 
     impl RetryBudget {
         pub(crate) fn count_call(&self) {}
@@ -83,7 +103,7 @@ pub(crate) mod budget {
 
         pub(crate) fn end_call(&self) {}
 
-        pub(crate) fn take_retry(&self, _: Duration, _: Option<Duration>) -> Option<Duration> {
+        pub(crate) fn take_retry(&self, _: Duration, _: Option<Duration>) -> Option<Booking> {
             match *self {}
         }
     }

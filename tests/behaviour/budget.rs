@@ -131,3 +131,25 @@ async fn a_retry_can_wait_for_its_turn_if_that_comes_in_time() {
         assert_eq!(served, (0..expected).collect::<Vec<_>>());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_calls_earn_moves_the_line_up_but_shortens_no_delay() {
+    #[retryable(budget = budget, timeout = "1m", backoff(delay = delay), context = ctx)]
+    async fn fail_once(budget: &RetryBudget, delay: u64) -> Result<u128, Fault> {
+        if ctx.attempt() == 1 { Err(Fault::Busy) } else { Ok(ctx.elapsed().as_millis()) }
+    }
+    #[retryable(budget = budget)]
+    fn succeed(budget: &RetryBudget) -> Result<(), Fault> {
+        Ok(())
+    }
+    let budget = RetryBudget::builder().share(0.0).success_share(0.5).floor_per_second(1).waits_for_turn(true);
+    let budget = budget.build().unwrap();
+    let other_traffic = async {
+        tokio::time::sleep(ms(50)).await;
+        (0..20).for_each(|_| succeed(&budget).unwrap());
+    };
+    let [first, second, third, fourth] = [1, 1, 1, 2000].map(|delay| fail_once(&budget, delay));
+    let ended = tokio::join!(biased; first, second, third, fourth, other_traffic);
+    // Their turns were after 0, 1, 2 and 3 s, and each looks again after an eighth of its wait.
+    assert_eq!(ended, (Ok(1), Ok(125), Ok(250), Ok(2000), ()));
+}

@@ -286,3 +286,19 @@ async fn two_long_pauses_do_not_shut_out_a_service_that_is_back() {
     }
     assert_eq!(wait_at(&throttle).await, Ok(secs(2)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_a_second_pause_the_pace_is_nine_tenths_of_what_was_taken_until_an_idle_minute() {
+    let throttle = Throttle::default();
+    be_told_to_wait(&throttle, secs(1)).await.unwrap_err();
+    for _ in 0..5 {
+        wait_at(&throttle).await.unwrap();
+    }
+    be_told_to_wait(&throttle, secs(1)).await.unwrap_err();
+    assert_eq!(wait_at(&throttle).await, Ok(secs(1)));
+    // Five were taken in the second that the pause stands for. A turn may start 5 ms early.
+    let gap = wait_at(&throttle).await.unwrap();
+    assert!((ms(217)..=ms(223)).contains(&gap), "{gap:?}");
+    sleep(secs(61)).await;
+    assert_eq!([wait_at(&throttle).await, wait_at(&throttle).await], [Ok(ms(0)), Ok(ms(0))]);
+}

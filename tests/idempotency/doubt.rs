@@ -253,8 +253,11 @@ fn each_doubt_is_an_error_in_the_log_and_is_counted_and_each_refusal_has_its_own
 }
 
 #[test]
-fn a_success_after_another_settlement_is_counted_as_a_fault_and_after_the_same_one_is_not() {
-    // The save is made on the store's own thread, which only a global recorder sees.
+fn a_success_after_another_settlement_is_logged_and_counted_as_a_fault_and_after_the_same_one_is_not() {
+    // The save is made on the store's own thread, which only a global recorder and a global subscriber see.
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::ERROR).with_writer(log.reopen().unwrap());
+    tracing::subscriber::set_global_default(subscriber.finish()).unwrap();
     let recorder = DebuggingRecorder::new();
     let figures = recorder.snapshotter();
     recorder.install().unwrap();
@@ -282,4 +285,6 @@ fn a_success_after_another_settlement_is_counted_as_a_fault_and_after_the_same_o
     let mut names: Vec<_> = names.filter(|name| name.starts_with("settled")).collect();
     names.sort();
     assert_eq!(names, ["settled as failed", "settled wrongly"]);
+    let log = std::fs::read_to_string(log).unwrap();
+    assert_eq!(log.matches("after its key was settled otherwise name=\"settled ").count(), 2, "{log}");
 }

@@ -12,6 +12,7 @@ use super::{
 use crate::time::VirtualClock;
 use crate::{
     breaker::{Permit, Snapshot},
+    budget::Turn,
     decision::{Conditions, FailedAttempt, Retry, StopReason, check_conditions, check_retryable, wait_after_hint},
     doubt::Unknown,
     error::RetryError,
@@ -269,7 +270,7 @@ impl<'a> State<'a> {
     }
 
     /// Reads all that the decision depends on, makes it, and pays for a retry.
-    fn decide(&self, failed: FailedAttempt, policy: Option<&dyn ErasedPolicy>) -> Result<Retry, StopReason> {
+    fn decide(&mut self, failed: FailedAttempt, policy: Option<&dyn ErasedPolicy>) -> Result<Retry, StopReason> {
         let options = self.options;
         check_retryable(failed, options.max_attempts())?;
 
@@ -296,11 +297,14 @@ impl<'a> State<'a> {
         check_conditions(failed, wait, conditions)?;
 
         // The budget is asked last, so that it pays only for a retry which will be made.
-        let turn = match options.budget.filter(|_| failed.needs_budget()) {
-            Some(budget) => budget.take_retry(self.now(), conditions.time_left).ok_or(StopReason::BudgetSpent)?,
-            None => Duration::ZERO,
+        let wait = match options.budget.filter(|_| failed.needs_budget()) {
+            Some(budget) => {
+                let booking = budget.take_retry(self.now(), conditions.time_left).ok_or(StopReason::BudgetSpent)?;
+                self.budget_turn = Turn::after(wait, booking);
+                wait.max(booking.wait)
+            }
+            None => wait,
         };
-        let wait = wait.max(turn);
         // The attribute refuses this when it is compiled, but a template's call only can now.
         if options.is_blocking && !platform::CAN_BLOCK && !wait.is_zero() {
             return Err(StopReason::Refused);
@@ -361,7 +365,9 @@ impl<'a> State<'a> {
         if let Some(clock) = VirtualClock::current() {
             clock.record_wait(duration);
         }
-        let pause = if !duration.is_zero() {
+        let pause = if let Some((turn, budget)) = self.budget_turn.take().zip(options.budget) {
+            turn.wait(budget, &self.context.clock, options.stop)
+        } else if !duration.is_zero() {
             Pause::new(&self.context.clock, duration, options.stop)
         } else if !options.is_blocking && self.attempts >= ATTEMPTS_BEFORE_YIELDING {
             Pause::yielding(options.sleeper.is_some())

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::options::Options;
 use crate::{
     backoff::WaitHistory,
+    budget::Turn,
     decision::StopReason,
     doubt::{self, Unknown},
     error::RetryError,
@@ -33,6 +34,8 @@ pub(super) struct State<'a> {
     pub(super) hedger: Option<&'a Hedger>,
     /// The call's hold on its idempotency key.
     pub(super) claim: Option<Claim>,
+    /// Set from when a retry has found the budget empty until its wait begins.
+    pub(super) budget_turn: Option<Box<Turn>>,
     /// The call's rank at its throttle.
     pub(super) ticket: Option<Ticket>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
@@ -105,6 +108,7 @@ impl<'a> State<'a> {
             rounds: Rounds { in_flight: attempts, ..Rounds::default() },
             hedger: None,
             claim: None,
+            budget_turn: None,
             ticket: None,
             runtime_error: None,
             skips_recovery: false,

@@ -78,6 +78,7 @@ async fn calls_with_time_outlive_an_outage() {
     let began = Instant::now();
     let status = move || if began.elapsed() < ms(3000) { 503 } else { 200 };
     assert_eq!(load(&patient, (0..500).map(|_| ms(0)), status).await.0, 500);
+    assert!(began.elapsed() < ms(15_000), "{:?}", began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-//! A limit on retries that many calls share.
+//! The budget that users hold, and what its calls earn.
 
 use std::{
     hash::Hash,
@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use super::floor::{Booking, Floor};
 use crate::{
     digest::Digester,
     error::ConfigError,
@@ -57,8 +58,7 @@ struct Balance {
     earned: AtomicU64,
     /// What the calls under way have earned is not saved up, so the ceiling does not apply to it.
     calls_under_way: AtomicU64,
-    /// When the floor will be full again. Each retry that it pays for moves this later.
-    floor_full_at: Mutex<Duration>,
+    floor: Mutex<Floor>,
     /// The budgets that `per` has made.
     by_key: OnceLock<Box<Table<RetryBudget>>>,
 }
@@ -99,16 +99,28 @@ impl RetryBudget {
         });
     }
 
-    /// Pays for one retry, from the floor if it can, and gives how long that must wait for its turn. It is `None` if the
-    /// budget is spent.
-    pub(crate) fn take_retry(&self, now: Duration, time_left: Option<Duration>) -> Option<Duration> {
+    /// Pays for one retry, from the floor if it can. It is `None` if the budget is spent.
+    pub(crate) fn take_retry(&self, now: Duration, time_left: Option<Duration>) -> Option<Booking> {
         self.balance.with(|balance| {
-            let from_floor = |patience| balance.take_from_floor(self.floor_per_second, now, patience);
-            let pay = |earned: u64| earned.min(self.highest_balance(balance)).checked_sub(RETRY_COST.into());
+            let from_floor = |patience| lock(&balance.floor).take(self.floor_per_second, now, patience);
             from_floor(Duration::ZERO)
-                .or_else(|| balance.earned.fetch_update(Relaxed, Relaxed, pay).ok().map(|_| Duration::ZERO))
+                .or_else(|| self.spend_earned(balance).then(Booking::default))
                 .or_else(|| from_floor(self.waits_for_turn.then(|| time_left.unwrap_or(PATIENCE))?))
         })
+    }
+
+    /// What is left of a booking's wait, once all that has been earned has gone to those in line.
+    pub(super) fn time_until(&self, booking: Booking, now: Duration) -> Duration {
+        self.balance.with(|balance| {
+            let mut floor = lock(&balance.floor);
+            floor.move_up(self.floor_per_second, now, || self.spend_earned(balance));
+            floor.time_until(booking.due, now)
+        })
+    }
+
+    fn spend_earned(&self, balance: &Balance) -> bool {
+        let pay = |earned: u64| earned.min(self.highest_balance(balance)).checked_sub(RETRY_COST.into());
+        balance.earned.fetch_update(Relaxed, Relaxed, pay).is_ok()
     }
 
     fn earn(&self, balance: &Balance, amount: u32) {
@@ -135,21 +147,6 @@ impl RetryBudget {
     #[cfg(feature = "serde")]
     pub(crate) fn with_numbers(&self, numbers: &RetryBudgetBuilder) -> Self {
         Self { balance: Arc::clone(&self.balance), ..numbers.build_unchecked() }
-    }
-}
-
-impl Balance {
-    /// Gives the wait until the floor has this retry, if that is none or is shorter than `patience`.
-    fn take_from_floor(&self, per_second: u32, now: Duration, patience: Duration) -> Option<Duration> {
-        const SECOND: Duration = Duration::from_secs(1);
-        let cost = SECOND.checked_div(per_second)?;
-        let mut full_at = lock(&self.floor_full_at);
-        let later = now.max(*full_at).saturating_add(cost);
-        let turn = later.saturating_sub(now.saturating_add(SECOND));
-        (turn.is_zero() || turn < patience).then(|| {
-            *full_at = later;
-            turn
-        })
     }
 }
 
@@ -198,7 +195,7 @@ impl RetryBudgetBuilder {
     }
 
     /// Whether a retry that finds the budget empty waits for the floor to pay for it, if that comes within the call's
-    /// `timeout`, or with none within 3 s.
+    /// `timeout`, or with none within 3 s. What calls earn meanwhile moves the line up.
     pub fn waits_for_turn(mut self, waits: bool) -> Self {
         self.waits_for_turn = waits;
         self
