@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retry_runtime::idempotency::CommitError;
+use retry_runtime::idempotency::{CommitError, Swapped};
 use sqlx::Transaction;
 use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
@@ -21,7 +21,6 @@ use crate::{
 const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
 /// The body runs after a savepoint, so that its writes can be undone while the key stays held.
 const BEFORE_BODY: &str = "savepoint retry_body";
-const UNDO_BODY: &str = "rollback to savepoint retry_body";
 
 pub(crate) struct Claim<DB: Dialect> {
     /// It is dropped first, so that the connection's next user can commit.
@@ -57,6 +56,14 @@ impl<DB: Dialect> Claim<DB> {
         DB::run_script(self.transaction.as_mut().ok_or(sqlx::Error::BeginFailed)?, script).await
     }
 
+    /// sqlx first gives the error of a statement that the body has left unread, so only a second error is this script's.
+    async fn undo_body(&mut self) -> sqlx::Result<()> {
+        match self.run(DB::SQL.undo_body).await {
+            Err(sqlx::Error::Database(_)) => self.run(DB::SQL.undo_body).await,
+            answer => answer,
+        }
+    }
+
     pub(crate) fn keep_on_rollback(&mut self, key: &str, record: &[u8], millis: i64) {
         let (key, replacement) = (key.to_owned(), Some(record.to_vec()));
         self.kept = Some(OwnedSwap { key, expected: Vec::new(), accepts_absent: true, replacement, millis });
@@ -66,7 +73,7 @@ impl<DB: Dialect> Claim<DB> {
     pub(crate) async fn has_ended_early(&mut self) -> bool {
         let has_lost_savepoint = |error: &sqlx::Error| has_code(error, "25P01") || has_code(error, "3B001");
         !DB::HAS_ONE_WRITER
-            && matches!(timeout(TIME_TO_ROLL_BACK, self.run(UNDO_BODY)).await, Ok(Err(error)) if has_lost_savepoint(&error))
+            && matches!(timeout(TIME_TO_ROLL_BACK, self.undo_body()).await, Ok(Err(error)) if has_lost_savepoint(&error))
     }
 
     pub(crate) async fn commit(
@@ -91,7 +98,9 @@ impl<DB: Dialect> Claim<DB> {
             Err(error) if !is_refusal(&error) => Err(CommitError::Unanswered(error)),
             answered => {
                 self.is_over = true;
-                self.kept.take_if(|_| answered.is_ok());
+                if answered.is_ok() {
+                    self.kept = None;
+                }
                 answered.map_err(CommitError::Failed)
             }
         }
@@ -104,7 +113,11 @@ impl<DB: Dialect> Claim<DB> {
         }
         self.commit_guard = None;
         self.hold.iter().for_each(Hold::start_ending);
-        Some(Handle::try_current().ok()?.spawn(self.end()))
+        let runtime = Handle::try_current().ok();
+        if runtime.is_none() && self.kept.is_some() {
+            log_lost_doubt("its call was dropped outside tokio");
+        }
+        Some(runtime?.spawn(self.end()))
     }
 
     async fn end(mut self) {
@@ -115,6 +128,7 @@ impl<DB: Dialect> Claim<DB> {
         {
             return;
         }
+        // Either the body's commit or that of `commit_only` may have been cut off.
         let has_sent_commit = self.transaction.is_none();
         if let Some(transaction) = self.transaction.take() {
             self.is_over = matches!(timeout(limit, transaction.rollback()).await, Ok(Ok(())));
@@ -130,7 +144,13 @@ impl<DB: Dialect> Claim<DB> {
         if let Some(kept) = kept {
             self.turn = None;
             keep_trying("leave a key in doubt", (self.table.clone(), kept), |(table, kept)| async move {
-                if table.pool.is_closed() { Ok(()) } else { table.swap_in_pool(&kept).await.map(drop) }
+                match table.swap_alone(&kept).await {
+                    Err(sqlx::Error::PoolClosed) => log_lost_doubt("the pool is closed"),
+                    // The record may also be this call's own result, after a commit that was not answered.
+                    Ok(Swapped::Refused(found)) if found != kept.replacement => log_lost_doubt("it has another record"),
+                    written => drop(written?),
+                }
+                Ok(())
             })
             .await;
         }
@@ -139,6 +159,10 @@ impl<DB: Dialect> Claim<DB> {
     /// Commits `kept` in place of the body's writes, and says whether that has succeeded.
     async fn commit_only(&mut self, kept: &OwnedSwap) -> bool {
         let record = kept.replacement.as_deref().unwrap_or_default();
-        self.run(UNDO_BODY).await.is_ok() && self.commit(&kept.key, record, kept.millis).await.is_ok()
+        self.undo_body().await.is_ok() && self.commit(&kept.key, record, kept.millis).await.is_ok()
     }
+}
+
+fn log_lost_doubt(why: &'static str) {
+    tracing::error!(target: "retry", why, "cannot leave a key in doubt");
 }

@@ -43,6 +43,8 @@ pub struct Statements {
     pub(crate) claim: &'static str,
     /// Undoes what the body has done to the session, as far as `complete` needs that, and lets the transaction commit.
     pub after_body: Option<&'static str>,
+    /// Undoes the body's writes, and `after_body` too if that has run.
+    pub(crate) undo_body: &'static str,
     /// Replaces that empty record, if the transaction is still the one that the fourth parameter names.
     pub(crate) complete: &'static str,
     pub(crate) read: &'static str,

@@ -102,6 +102,8 @@ impl Driver for Postgres {
                 set_config('retry.body_path', current_setting('search_path'), true); \
             select set_config('role', current_setting('retry.role'), false), \
                 set_config('search_path', current_setting('retry.path'), false)"),
+        // A rollback does not open a cursor again.
+        undo_body: "rollback to savepoint retry_body; close all; declare retry_commit_guard cursor for select",
         // An `update` would read the index, and under `serializable` that makes calls with other keys fail each other.
         complete: concat!("insert into retry_records (key, record, expires_at) \
             select $1, $2, statement_timestamp() + $3 \

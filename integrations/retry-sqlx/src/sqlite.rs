@@ -25,6 +25,7 @@ impl Driver for Sqlite {
             on conflict (key) do update set record = x'' where expires_at <= unixepoch('subsec') * 1000 \
             returning 0, x''",
         after_body: None,
+        undo_body: "rollback to savepoint retry_body",
         // Some errors make SQLite roll back by itself. If the body has ignored one, this finds no row.
         complete: "update retry_records set record = $2, expires_at = cast(unixepoch('subsec') * 1000 as integer) + $3 \
             where key = $1 and record = x'' and length($4) = 0",

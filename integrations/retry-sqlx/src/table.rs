@@ -12,7 +12,7 @@ use retry_runtime::{
     StoreError,
     idempotency::{AsyncIdempotencyStore, Page, Swap, Swapped},
 };
-use sqlx::Pool;
+use sqlx::{Pool, pool::PoolConnection};
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::timeout,
@@ -83,11 +83,23 @@ impl<DB: Dialect> Table<DB> {
         on_one_session!(&mut connection, |session| DB::read(session, key))
     }
 
+    /// Renewals wait for a turn too, so one is not kept for long while the pool has no connection.
+    async fn turn_and_connection(&self) -> sqlx::Result<(Turn, PoolConnection<DB>)> {
+        let turn = self.turn().await?;
+        let limit = if turn.is_some() { LONGEST_WAIT } else { Duration::MAX };
+        Ok((turn, timeout(limit, self.pool.acquire()).await.or(Err(sqlx::Error::PoolTimedOut))??))
+    }
+
+    /// A swap that is no part of a lease, and so opens no lane.
+    pub(crate) async fn swap_alone(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+        let (_turn, mut connection) = self.turn_and_connection().await?;
+        swap_on::<DB>(&mut connection, swap).await
+    }
+
     /// Deletes one batch of the records that expired over this many milliseconds ago, and gives their number.
     pub(crate) async fn purge(&self, age: i64) -> sqlx::Result<u64> {
-        let _turn = self.turn().await?;
-        let (mut connection, values) =
-            (self.pool.acquire().await?, [Value::Number(PURGED_AT_ONCE.into()), Value::Millis(age)]);
+        let (_turn, mut connection) = self.turn_and_connection().await?;
+        let values = [Value::Number(PURGED_AT_ONCE.into()), Value::Millis(age)];
         on_one_session!(&mut connection, |session| DB::change(session, DB::SQL.purge, &values))
     }
 
@@ -104,7 +116,7 @@ impl<DB: Dialect> Table<DB> {
     }
 
     /// After a failover, each of the pool's connections may be one that is read-only, and is dropped for that.
-    pub(crate) async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+    async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
         for _ in 0..self.pool.size() {
             match self.swap_on_any_connection(swap).await {
                 Err(error) if has_code(&error, READ_ONLY) => {}
@@ -124,13 +136,17 @@ impl<DB: Dialect> Table<DB> {
         };
         let (_turn, mut connection) =
             timeout(LONGEST_WAIT, admitted).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?;
-        // Each further round means that another swap of this key has been made, and the runtime limits the time.
-        loop {
-            match on_one_session!(&mut connection, |session| swap.try_on::<DB>(session)) {
-                Ok(Some(swapped)) => return Ok(swapped),
-                Err(error) if !is_serialization_failure(&error) => return Err(error),
-                Ok(None) | Err(_) => {}
-            }
+        swap_on::<DB>(&mut connection, swap).await
+    }
+}
+
+/// Each further round means that another swap of this key has been made, and the caller limits the time.
+async fn swap_on<DB: Dialect>(connection: &mut DB::Connection, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+    loop {
+        match on_one_session!(connection, |session| swap.try_on::<DB>(session)) {
+            Ok(Some(swapped)) => return Ok(swapped),
+            Err(error) if !is_serialization_failure(&error) => return Err(error),
+            Ok(None) | Err(_) => {}
         }
     }
 }

@@ -207,9 +207,11 @@ impl Expansion<'_> {
             let output = matches!(self.retried, Retried::Function { .. }).then(|| quote!(-> #result_type));
             self.cast("into_result", quote!((&mut #attempt).run(|| #output #block)))
         } else if let Some(name) = options.transaction().or(options.job_transaction()) {
-            let body = self.cast("into_result", quote!(async #block.await));
             let [prepare, future] = match options.durable {
-                Some(_) => [TokenStream::new(), Self::in_job_transaction(name, &body)],
+                Some(_) => {
+                    let body = self.cast("into_result", quote!(async #block.await));
+                    [TokenStream::new(), Self::in_job_transaction(name, &body)]
+                }
                 None => self.in_transaction(name, &block),
             };
             let error = local("error");

@@ -29,7 +29,8 @@ impl Turn {
             let mut waited = Duration::ZERO;
             while !stop.as_ref().is_some_and(StopSignal::is_stopped) {
                 let left = budget.time_until(booking, own_clock.now()).min(booking.wait.saturating_sub(waited));
-                let nap = (left / LOOKS_PER_WAIT).max(SHORTEST_NAP).min(left).max(delay.saturating_sub(waited));
+                let until_next_look = (left / LOOKS_PER_WAIT).max(SHORTEST_NAP).min(left);
+                let nap = until_next_look.max(delay.saturating_sub(waited));
                 if nap.is_zero() {
                     break;
                 }

@@ -79,7 +79,8 @@ impl<'a> State<'a> {
     #[cold]
     pub(super) fn finish(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>, breaker_was: Snapshot) -> Decision {
         let attempt = attempt.state();
-        if attempt.number == 0 {
+        let began_without_state = attempt.number == 0;
+        if began_without_state {
             attempt.number = 1;
             attempt.permit = self.options.circuit_breaker.map(|breaker| Permit::granted(breaker, breaker_was));
         }

@@ -5,6 +5,7 @@
 
 use std::{
     future::poll_fn,
+    mem,
     ops::Deref,
     pin::{Pin, pin},
     task::Poll,
@@ -76,13 +77,14 @@ impl<S: TransactionalStore, T, E> Open<'_, S, T, E> {
 
     /// The transaction, now that the body is over. After a doubt inside, it will not end without a record.
     fn take_transaction(&mut self) -> Option<S::Transaction> {
-        let mut transaction = self.transaction.take().or_else(|| lock(self.lender.as_ref()?).take())?;
-        if self.inside.gravest() == Some(Unknown::InDoubt) {
+        let mut transaction = self.transaction.take().or_else(|| lock(self.lender.as_ref()?).take());
+        // The reports are taken, so that a success which has committed is not doubted again as this is dropped.
+        if mem::take(&mut self.inside).gravest() == Some(Unknown::InDoubt) {
             self.call.log.note_doubt();
             let record = self.call.doubt_record(&self.owner);
-            self.call.store.keep_on_rollback(&mut transaction, &self.key, &record, LONGEST_TIME);
+            self.call.store.keep_on_rollback(transaction.as_mut()?, &self.key, &record, LONGEST_TIME);
         }
-        Some(transaction)
+        transaction
     }
 }
 

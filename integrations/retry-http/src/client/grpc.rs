@@ -47,7 +47,8 @@ pub(super) fn failed_with(status: StatusCode, headers: &HeaderMap) -> Option<u8>
     match text(headers, GRPC_STATUS) {
         Some(code) => code.parse().ok().filter(|code| *code != 0),
         // A proxy has answered.
-        None => matches!(status.as_u16(), 429 | 502 | 503 | 504).then_some(UNAVAILABLE),
+        None if matches!(status.as_u16(), 429 | 502 | 503 | 504) => Some(UNAVAILABLE),
+        None => status.is_server_error().then_some(UNKNOWN),
     }
 }
 

@@ -80,7 +80,7 @@ impl<H: Head + Sync> Outgoing<H> {
             earlier.take_in_doubt().map_or(Ok(()), Err)?;
         }
         let response = Rules { may_have_run_before: earlier.may_have_run(), ..self.rules() }.judge(&self.head, sent)?;
-        if !self.hides_effect(&response, earlier) {
+        if !self.is_refused_too_late(&response, earlier) {
             return Ok(response);
         }
         let status = response.status();
@@ -90,13 +90,13 @@ impl<H: Head + Sync> Outgoing<H> {
     }
 
     /// Whether a refusal, such as a 401, may have come after the request has had an effect that a new call would repeat.
-    fn hides_effect(&self, response: &impl ResponseHead<H>, earlier: &Earlier) -> bool {
+    fn is_refused_too_late(&self, response: &impl ResponseHead<H>, earlier: &Earlier) -> bool {
         if response.status().as_u16() < 400 || (self.is_safe && !self.relies_on_own_key) {
             return false;
         }
         let follows_lost_reply =
             self.relies_on_own_key && earlier.may_have_run() && !response.headers().contains_key(REPLAYED);
-        follows_lost_reply || response.redirected_to(&self.head).is_some()
+        follows_lost_reply || self.rules().was_redirected(&self.head, response)
     }
 
     /// Gives the class of a failure, and keeps that for the attempts that follow. `obstacle` is asked only if a retry may follow,

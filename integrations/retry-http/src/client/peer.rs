@@ -38,7 +38,9 @@ pub(super) struct Credential<'a>(pub(super) &'a HeaderMap);
 impl Hash for Credential<'_> {
     fn hash<S: Hasher>(&self, state: &mut S) {
         for (place, name) in (0_u8..).zip(&CREDENTIALS) {
-            self.0.get(name).inspect(|value| (place, value).hash(state));
+            if let Some(value) = self.0.get(name) {
+                (place, value).hash(state);
+            }
         }
     }
 }

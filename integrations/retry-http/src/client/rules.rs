@@ -55,7 +55,7 @@ impl Rules<'_> {
         let response = sent.map_err(|error| self.failure(error))?;
         let (status, headers) = (response.status(), response.headers());
         let grpc_code = self.grpc_codes.and_then(|_| grpc::failed_with(status, headers));
-        let was_redirected = || self.hides_redirects || response.redirected_to(request).is_some();
+        let was_redirected = || self.was_redirected(request, &response);
         let class = match self.grpc_codes {
             Some(codes) => grpc_code.and_then(|code| self.class_of_grpc_failure(code, codes, headers)),
             None if status.as_u16() < 400 && !self.more_statuses.contains(&status.as_u16()) => None,
@@ -64,8 +64,12 @@ impl Rules<'_> {
         let Some(class) = class else { return Ok(response) };
         let pause =
             wait_asked_for(status, headers).filter(|_| self.grpc_codes.is_none() && status != StatusCode::CONFLICT);
-        let hides_effect = was_redirected();
+        let hides_effect = was_redirected() || grpc_code.is_some_and(grpc::may_have_run);
         Err(Failure::of_response(response, status, grpc_code, class).with_pause(pause).hiding_effect(hides_effect))
+    }
+
+    pub(super) fn was_redirected<H>(self, request: &H, response: &impl ResponseHead<H>) -> bool {
+        self.hides_redirects || response.redirected_to(request).is_some()
     }
 
     pub(super) fn failure(self, error: BoxError) -> Failure {
@@ -121,9 +125,10 @@ impl Rules<'_> {
 
     fn class_of_grpc_failure(self, code: u8, codes: CodeSet, headers: &HeaderMap) -> Option<ErrorClass> {
         match grpc::pushback(headers) {
-            _ if !self.is_safe && (codes.has(code) || grpc::may_have_run(code)) => Some(ErrorClass::InDoubt),
+            _ if !self.is_safe && codes.has(code) => Some(ErrorClass::InDoubt),
             Some(Pushback::Stop) => Some(ErrorClass::RetriedBelow),
-            _ if !codes.has(code) => None,
+            // A handler's own error says nothing of the server's health, but a caller must not repeat what may have run.
+            _ if !codes.has(code) => (!self.is_safe && grpc::may_have_run(code)).then_some(ErrorClass::NotRetryable),
             Some(Pushback::Wait(hint)) => Some(ErrorClass::RetryAfter(hint)),
             None => Some(ErrorClass::Retryable),
         }

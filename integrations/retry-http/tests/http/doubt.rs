@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use retry_http::{HttpRetry, Idempotent, NotIdempotent, SendRetrying};
-use retry_runtime::{RetryError, idempotency::MemoryStore, retryable, retrying};
+use retry_runtime::{CircuitBreaker, RetryError, idempotency::MemoryStore, retryable, retrying};
 
 use crate::support::{End, RawServer, Reply, Scripted, at_once, closed_port, policy, reqwest_client};
 
@@ -125,19 +125,40 @@ async fn a_refusal_after_a_redirect_does_not_say_that_a_post_has_not_run() {
     }
 }
 
+/// How many requests a caller makes that fails whatever the answer.
+async fn sent_under_a_caller(policy: &HttpRetry, request: &str, answer: &str) -> usize {
+    let service = Scripted::new(&[answer]);
+    let caller = retrying!(async || -> Result<(), &'static str> {
+        drop(service.send(policy, request).await);
+        Err("no order")
+    });
+    caller.await.unwrap_err();
+    service.count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_it_is_behind_a_layer_that_may_have_redirected() {
+    for (follows, expected) in [(true, 1), (false, 3)] {
+        assert_eq!(sent_under_a_caller(&policy(at_once()).follows_redirects(follows), "POST", "401").await, expected);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn an_unnamed_grpc_method_that_may_have_run_is_sent_once() {
-    for (code, expected) in [(1, 1), (2, 1), (4, 1), (13, 1), (14, 1), (15, 1), (3, 3), (16, 3)] {
-        for pushback in ["", "|grpc-retry-pushback-ms: -1"] {
-            let (service, policy) =
-                (Scripted::new(&[&format!("200|grpc-status: {code}{pushback}")]), policy(at_once()));
-            let caller = retrying!(async || -> Result<(), &'static str> {
-                drop(service.send(&policy, "POST|content-type: application/grpc").await);
-                Err("no order")
-            });
-            assert_eq!((caller.await, service.count()), (Err("no order"), expected), "{code}{pushback}");
-        }
+    let sent =
+        async |policy, answer: &str| sent_under_a_caller(policy, "POST|content-type: application/grpc", answer).await;
+    // One failure would open this breaker, and a handler's own errors do not.
+    let (plain, guarded) =
+        (policy(at_once()), policy(at_once().circuit_breaker(CircuitBreaker::builder().failures(1).build().unwrap())));
+    for (code, expected) in [(1, 1), (2, 1), (4, 1), (13, 1), (15, 1), (3, 3), (16, 3), (14, 1)] {
+        assert_eq!(sent(&guarded, &format!("200|grpc-status: {code}")).await, expected, "{code}");
+        assert_eq!(
+            sent(&plain, &format!("200|grpc-status: {code}|grpc-retry-pushback-ms: -1")).await,
+            expected,
+            "{code}"
+        );
     }
+    assert_eq!(sent(&plain, "520").await, 1);
 }
 
 #[tokio::test]

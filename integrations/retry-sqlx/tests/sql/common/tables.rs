@@ -67,11 +67,13 @@ async fn new_keys_purge_what_expired_long_ago() {
         pay(&bank.store, &key.to_string(), 1, 0).await.unwrap();
     }
     sqlx::query(sqlx::AssertSqlSafe(expire)).execute(&bank.pool).await.unwrap();
+    // These expire at once, and stay for the hour.
     for key in 251..=500 {
-        let with_lease =
-            retrying!(idempotent(key = key, store = bank.store, name = "pay"), repeatable = true, async || {
-                Ok::<_, BankError>(())
-            });
+        let with_lease = retrying!(
+            idempotent(key = key, ttl = "1ms", store = bank.store, name = "pay"),
+            repeatable = true,
+            async || { Ok::<_, BankError>(()) }
+        );
         with_lease.await.unwrap();
     }
     let purged = async {

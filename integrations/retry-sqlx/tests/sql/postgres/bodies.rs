@@ -109,3 +109,26 @@ async fn a_call_inside_another_transaction_stays_when_that_rolls_back() {
     order(&bank.store).await.unwrap_err();
     assert_eq!(bank.receipts().await, [1]);
 }
+
+#[tokio::test]
+async fn a_call_that_is_dropped_in_a_long_statement_or_cannot_save_its_result_leaves_its_doubt() {
+    #[retryable(idempotent(key = script, store = store, name = "pay", transaction = tx))]
+    async fn lose(store: &SqlStore<Db>, script: &'static str) -> Result<(), BankError> {
+        drop(retrying!(in_doubt = BankError::Declined, || Err::<(), _>(BankError::Declined)));
+        Ok(sqlx::raw_sql(script).execute(tx).await.map(drop)?)
+    }
+    const SPOIL_SAVE: &str = "create function refuse() returns trigger language plpgsql as $$ begin raise 'no'; end $$;
+        create trigger refuse before update on retry_records for each row execute function refuse()";
+    let bank = Bank::open(2).await;
+    let is_sleeping = async {
+        while bank.numbers("select count(*) from pg_stat_activity where wait_event = 'PgSleep'").await == [0] {}
+    };
+    tokio::select! { _ = lose(&bank.store, "select pg_sleep(3600)") => unreachable!(), () = is_sleeping => {} }
+    assert_eq!(lose(&bank.store, "select pg_sleep(3600)").await.unwrap_err().refusal(), RetryError::InDoubt);
+
+    // Each row is numbered as it is inserted. The trigger goes with the body's writes, and the doubt is in the first claim's row.
+    bank.run("delete from retry_records; alter table retry_records add number bigserial").await;
+    assert!(matches!(lose(&bank.store, SPOIL_SAVE).await, Err(BankError::Database(_))));
+    assert_eq!(lose(&bank.store, SPOIL_SAVE).await.unwrap_err().refusal(), RetryError::InDoubt);
+    assert_eq!(bank.numbers("select number from retry_records").await, [1]);
+}
