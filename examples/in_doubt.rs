@@ -31,6 +31,7 @@ impl Shop {
         idempotent(key = order, fingerprint = cents, store = self.store, name = "payment"),
         in_doubt = not([PayError::Busy, PayError::Declined]), // Only these two surely have not charged.
         include = PayError::Busy,
+        attempt_timeout = "30s", // A gateway that hangs leaves a doubt too.
     )]
     async fn pay(&self, order: u64, cents: u32) -> Result<String, PayError> {
         self.gateway.charge(order, cents)

@@ -139,12 +139,12 @@ async fn a_clean_end_is_final_unless_it_reconnects() {
 
 #[tokio::test(start_paused = true)]
 async fn a_quiet_feed_reconnects_until_it_is_stopped_if_each_connection_lasts() {
-    #[retryable(resume = |_| (), reconnect = true, backoff(reset_after = "10s"), stop = stop)]
+    #[retryable(resume = |_| (), reconnect = true, stop = stop)]
     fn events(feed: &Feed, stop: &StopSignal) -> impl Stream<Item = Result<u64, Fault>> {
         feed.watch(0)
     }
-    let (feed, stop) = (Feed::of(&[&[Quiet(11)][..]; 9]), StopSignal::new());
-    let (read, ()) = tokio::join!(all(events(&feed, &stop)), sleep(ms(59_500)).map(|()| stop.stop()));
+    let (feed, stop) = (Feed::of(&[&[Quiet(1)][..]; 9]), StopSignal::new());
+    let (read, ()) = tokio::join!(all(events(&feed, &stop)), sleep(ms(9500)).map(|()| stop.stop()));
     assert_eq!((read, feed.opened().len()), (vec![], 5));
 }
 

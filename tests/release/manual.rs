@@ -119,7 +119,7 @@ fn the_readme_shows_a_real_compile_error() {
     let readme = read("README.md");
     let (_, rest) = readme.split_once("```text\nerror").unwrap();
     let (shown, _) = rest.split_once("```").unwrap();
-    assert_eq!(format!("error{shown}"), read("tests/ui/readme.stderr").replace("tests/ui/readme.rs", "src/main.rs"));
+    assert_eq!(format!("error{shown}"), read("tests/ui/readme.stderr").replace("readme.rs", "src/main.rs"));
 }
 
 #[test]

@@ -4,13 +4,14 @@
 
 use std::{
     fs::{self, Permissions},
+    io::Write,
     os::unix::{
         fs::{MetadataExt, PermissionsExt},
         process::CommandExt,
     },
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::Mutex,
+    sync::{LazyLock, Mutex},
     time::Duration,
 };
 
@@ -26,21 +27,38 @@ pub struct Database {
 
 impl Database {
     pub async fn start() -> Self {
-        Self::made_by("initdb", &["--no-sync", "--no-locale", "--auth=trust", "--username=bank"]).await
+        // `initdb` takes ten times as long as unpacking what it has made.
+        static EMPTY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let first = Database::unstarted();
+            succeed(first.command("initdb").args(["--no-sync", "--no-locale", "--auth=trust", "--username=bank"]));
+            succeed(first.unprivileged("tar".as_ref()).args(["-c", "data"]))
+        });
+        let this = Self::unstarted();
+        let mut unpacking = this.unprivileged("tar".as_ref()).arg("-x").stdin(Stdio::piped()).spawn().unwrap();
+        unpacking.stdin.take().unwrap().write_all(&EMPTY).unwrap();
+        assert!(unpacking.wait().unwrap().success());
+        this.restart().await;
+        this
     }
 
     /// A standby that follows this server.
     pub async fn standby(&self) -> Self {
         let primary = format!("--dbname={}", self.url());
-        Self::made_by("pg_basebackup", &["--no-sync", "--checkpoint=fast", "-R", "--pgdata=data", &primary]).await
+        let standby = Self::unstarted();
+        succeed(standby.command("pg_basebackup").args([
+            "--no-sync",
+            "--checkpoint=fast",
+            "-R",
+            "--pgdata=data",
+            &primary,
+        ]));
+        standby.restart().await;
+        standby
     }
 
-    async fn made_by(program: &str, arguments: &[&str]) -> Self {
+    fn unstarted() -> Self {
         let this = Self { process: Mutex::default(), folder: tempfile::tempdir().unwrap() };
         fs::set_permissions(&this.folder, Permissions::from_mode(0o777)).unwrap();
-        let made = this.command(program).args(arguments).output();
-        assert!(made.as_ref().unwrap().status.success(), "{made:?}");
-        this.restart().await;
         this
     }
 
@@ -95,6 +113,13 @@ impl Database {
         }
         command
     }
+}
+
+/// Runs a command, and gives what it has printed.
+fn succeed(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
 }
 
 impl Drop for Database {

@@ -82,4 +82,9 @@ fn never_read(mut after: u64) -> impl Stream<Item = io::Result<u64>> {
     open()
 }
 
+#[retryable(resume = |id| after.clone_from(id))]
+fn borrowed_cursor(after: &str) -> impl Stream<Item = io::Result<String>> {
+    open_from(after)
+}
+
 fn main() {}

@@ -37,7 +37,7 @@ impl Expansion<'_> {
         quote! {
             match #rt::opened(#resumed).await {
                 #rt::Ok(#value) => #rt::Ok(#finished),
-                #rt::Err(#error) => #rt::Err(#error),
+                #rt::Err(#error) => #rt::Err(#rt::same_error(#error)),
             }
         }
     }
@@ -55,17 +55,17 @@ impl Expansion<'_> {
         let (rt, resume) = (self.runtime, self.options.resume.as_ref().map(|resume| &resume.value.0));
         let label = syn::Lifetime::new("'__retry_items", proc_macro2::Span::mixed_site());
         let span = error_span(self.stream.map(|stream| &stream.whole));
+        // An opening that cannot fail has no error type but the one that it gets here.
+        let can_fail_to_open = self.stream.is_some_and(|stream| stream.can_fail_to_open);
+        let as_item = if can_fail_to_open { quote!(#rt::same_error(#error)) } else { quote!(#error) };
         let read = quote_spanned!(span=> read_items(&mut #call, &mut #attempt, &#outlet, #value, #resume));
-        let make_way = self
-            .stream
-            .filter(|stream| stream.can_fail_to_open)
-            .map(|_| quote!((&mut #call).note_opened(&mut #attempt);));
+        let make_way = can_fail_to_open.then(|| quote!((&mut #call).note_opened(&mut #attempt);));
         let (items, result_type) = (self.unless_timed_out(&quote!(#rt::#read.await)), self.result);
         quote!({
             let #outcome: #result_type = #label: {
                 let #value = match #opened {
                     #rt::Ok(#value) => #value,
-                    #rt::Err(#error) => break #label #rt::Err(#error),
+                    #rt::Err(#error) => break #label #rt::Err(#as_item),
                 };
                 #make_way
                 #items

@@ -60,7 +60,7 @@ impl Options {
             match root(place) {
                 Some(name) if search.locals.contains(&name) || is_owned_and_mut(name, scope) => {}
                 Some(name) if name != "self" && scope.variable(name).is_some_and(|it| is_owned(it.kind)) => {
-                    errors.at(place, format!("`resume` changes the argument `{name}`; declare it as `mut {name}`"));
+                    errors.at(place, format!("`resume` changes the argument `{name}`; declare it as `mut {name}`, of a type that owns its value"));
                 }
                 _ => errors.at(place, format!("`resume` moves a cursor that the stream owns, and `{}` is not one; take it as an argument, such as `mut after: u64`", spelling(place).replace("* ", "*").replace(" . ", "."))),
             }
@@ -119,6 +119,9 @@ impl<'a> Visit<'a> for Assignments<'a> {
             Expr::Assign(assignment) => self.add(&assignment.left),
             Expr::Binary(binary) if matches!(binary.op, BinOp::AddAssign(_) | BinOp::SubAssign(_)) => {
                 self.add(&binary.left);
+            }
+            Expr::MethodCall(call) if call.method == "clone_from" && root(&call.receiver).is_some() => {
+                self.add(&call.receiver);
             }
             _ => {}
         }

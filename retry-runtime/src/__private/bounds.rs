@@ -60,3 +60,30 @@ impl<E: Impossible> FromRetryError<Case<1>> for E {
 pub fn from_retry_error<E: FromRetryError<C>, C>(error: RetryError) -> E {
     E::convert(error)
 }
+
+#[diagnostic::on_unimplemented(
+    message = "a stream and its opening must have one error type, not `{Self}` and `{Other}`",
+    label = "the error of a later opening is given as an item",
+    note = "write `Result<impl Stream<Item = Result<T, E>>, E>`, with the same `E` twice"
+)]
+pub trait SameError<Other, Case> {
+    fn convert(self) -> Other;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E> SameError<E, Case<0>> for E {
+    fn convert(self) -> E {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, Other: Impossible> SameError<Other, Case<1>> for E {
+    fn convert(self) -> Other {
+        Other::impossible()
+    }
+}
+
+pub fn same_error<E: SameError<Other, C>, Other, C>(error: E) -> Other {
+    error.convert()
+}

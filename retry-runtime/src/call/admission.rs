@@ -120,9 +120,8 @@ impl<'a> State<'a> {
             deadline,
             guard,
             started: options.backoff.resets_after().map(|_| clock.now()),
-            progress: None,
-            inside: Reports::default(),
             kept_apart: options.is_repeatable().then(Reports::default),
+            ..AttemptState::default()
         })))
     }
 

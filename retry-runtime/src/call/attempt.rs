@@ -51,6 +51,9 @@ pub(super) struct AttemptState<'a> {
     pub(super) guard: Option<Guard>,
     /// When it began, if `reset_after` needs to know.
     pub(super) started: Option<Duration>,
+    /// When its stream was first read.
+    #[cfg(feature = "stream")]
+    pub(super) opened: Option<Duration>,
     /// Set once the body has been given the context.
     pub(super) progress: Option<ProgressMark>,
     /// What the calls inside have reported of outcomes that nobody knows.
@@ -178,6 +181,7 @@ impl AttemptState<'_> {
     }
 
     /// Undoes `enter`, and takes in what has been reported since. That may be the first need for a state.
+    #[allow(clippy::unnecessary_box_returns, reason = "the attempt keeps it in this box")]
     #[cold]
     fn leave(state: Option<Box<Self>>, since: Mark) -> Box<Self> {
         let mut state = state.unwrap_or_default();

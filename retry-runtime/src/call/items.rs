@@ -16,6 +16,9 @@ use super::{
 };
 use crate::{breaker::Permit, error::RetryError, stream::Outlet};
 
+/// A stream that ends cleanly after this long is a quiet feed, whose server closes idle connections. One that ends sooner may be broken.
+const HEALTHY_AFTER: Duration = Duration::from_secs(1);
+
 /// Reads `stream` to its end or its first error. The outer error says that it has been silent for too long.
 pub async fn read_items<'a, T, E>(
     call: &mut Call<'a>,
@@ -46,6 +49,7 @@ pub(crate) fn poll_items<'a, T, E>(
         state.leave_out_time(moment, attempt.state());
     }
     drop(handover);
+    let opened = *attempt.state().opened.get_or_insert_with(|| state.now());
     let next = ready!({
         let next = poll_fn(|cx| stream.as_mut().as_pin_mut().map_or(Poll::Ready(None), |stream| stream.poll_next(cx)));
         attempt.poll_with_deadline(pin!(Some(next)), cx)
@@ -59,7 +63,12 @@ pub(crate) fn poll_items<'a, T, E>(
             return Poll::Pending;
         }
         Ok(Some(Err(error))) => Ok(Err(error)),
-        Ok(None) => Ok(Ok(())),
+        Ok(None) => {
+            if state.now().saturating_sub(opened) >= HEALTHY_AFTER {
+                attempt.state().progress.get_or_insert_default().set();
+            }
+            Ok(Ok(()))
+        }
         Err(timed_out) => Err(timed_out),
     };
     attempt.drop_body(stream);

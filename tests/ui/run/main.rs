@@ -2,11 +2,11 @@
 
 #[test]
 fn worded_by_the_macros() {
-    trybuild::TestCases::new().compile_fail("tests/ui/*.rs");
+    trybuild::TestCases::new().compile_fail("*.rs");
 }
 
 #[test]
 #[ignore = "rustc words part of these, so they hold only on the toolchain that .ci/run installs"]
 fn worded_by_rustc() {
-    trybuild::TestCases::new().compile_fail("tests/ui/typed/*.rs");
+    trybuild::TestCases::new().compile_fail("typed/*.rs");
 }
