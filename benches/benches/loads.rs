@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::TcpStream,
     process::{Child, Command},
     sync::{
         Arc, Mutex,
@@ -161,7 +160,8 @@ impl Nginx {
             .arg(directory.path())
             .spawn()
             .expect("install nginx");
-        while TcpStream::connect(("127.0.0.1", port)).is_err() {
+        // It writes this once it listens. A connection would also succeed if something else had taken the port.
+        while !directory.path().join("pid").exists() {
             assert!(process.try_wait().unwrap().is_none(), "nginx has ended");
             std::thread::sleep(Duration::from_millis(10));
         }

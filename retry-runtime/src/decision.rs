@@ -94,7 +94,7 @@ pub(crate) fn check_retryable(failed: FailedAttempt, max_attempts: u32) -> Resul
     match failed.unknown {
         Some(Unknown::InDoubt) => return Err(StopReason::InDoubt),
         Some(Unknown::InProgress) => return Err(StopReason::InProgress),
-        None => {}
+        Some(Unknown::Refused) | None => {}
     }
     if !failed.retryable {
         return Err(StopReason::NotRetryable);

@@ -51,9 +51,13 @@ impl Claim {
         match *self {}
     }
 
+    pub(crate) fn check_lease(&self) -> Result<(), RetryError> {
+        match *self {}
+    }
+
     pub(crate) fn note_attempt_began(&mut self) {}
 
-    pub(crate) fn note_attempt_failed(&mut self, _: bool) {}
+    pub(crate) fn note_attempt_failed(&mut self, _: bool, _: bool) {}
 
     pub(crate) fn end_in_success<T>(&mut self, _: Codec<T>, _: &T) {}
 

@@ -229,6 +229,9 @@ fn an_empty_value_is_a_missing_one_and_only_configs_that_do_the_same_are_equal()
         read("backoff = { delay = 500, delays = '' }\ntimeout = 5000"),
         read("backoff.delay = '500ms'\ntimeout = '5s'")
     );
+    for only_empty in ["hedge.after = ''", "circuit_breaker.failures = ''\nbackoff.delay = ''", "timeout = ''"] {
+        assert_eq!(read(only_empty), RetryConfig::default(), "{only_empty}");
+    }
     assert_ne!(read("backoff = {}"), RetryConfig::default());
     assert_ne!(read("backoff = { multiplier = 2, random = false }"), read("backoff.multiplier = 2"));
 }

@@ -3,10 +3,11 @@
 use std::{io, time::Duration};
 
 use retry_runtime::{
-    Backoff, CircuitBreaker, CircuitState, ErrorClass, RetryBudget, RetryScope, RetryTemplate, StopReason, retrying,
+    Backoff, CircuitBreaker, CircuitState, ErrorClass, RetryBudget, RetryScope, RetryTemplate, StopReason, matcher,
+    retrying,
 };
 
-use crate::support::{instantly, secs, timed};
+use crate::support::{Fault, instantly, secs, timed};
 
 fn down<T>(_: T) -> io::Result<()> {
     Err(io::ErrorKind::ConnectionRefused.into())
@@ -14,11 +15,13 @@ fn down<T>(_: T) -> io::Result<()> {
 
 #[test]
 fn each_class_has_its_waits_its_reason_and_its_effect_on_a_breaker_and_a_guard() {
-    let cases: [(_, &[u64], _, _, _); 7] = [
+    let cases: [(_, &[u64], _, _, _); 9] = [
         (ErrorClass::Retryable, &[1, 1], StopReason::Exhausted, true, true),
         (ErrorClass::RetryAfter(secs(5)), &[5, 5], StopReason::Exhausted, true, true),
         (ErrorClass::RetryAfter(secs(61)), &[], StopReason::RetryAfterTooLong, true, true),
         (ErrorClass::InProgress(secs(5)), &[5, 5], StopReason::Exhausted, false, true),
+        (ErrorClass::StillRunning(secs(5)), &[5, 5], StopReason::Exhausted, false, true),
+        (ErrorClass::Unhealthy, &[], StopReason::NotRetryable, true, false),
         (ErrorClass::NotRetryable, &[], StopReason::NotRetryable, false, false),
         (ErrorClass::InDoubt, &[], StopReason::InDoubt, true, true),
         (ErrorClass::RetriedBelow, &[], StopReason::RetriedBelow, true, true),
@@ -86,4 +89,28 @@ fn a_guard_of_its_own_hands_its_deadline_down_and_keeps_its_give_ups() {
         outer
     });
     assert_eq!((outer.has_given_up(), waits), (false, vec![secs(1); 2]));
+}
+
+#[test]
+fn a_calls_in_doubt_adds_to_the_templates_unless_that_is_taken_back() {
+    let template = RetryTemplate::for_errors().in_doubt(matcher!(Fault => Fault::Busy)).build().unwrap();
+    for (takes_back, expected) in [(false, [1, 1, 3]), (true, [3, 1, 3])] {
+        let attempts = [Fault::Busy, Fault::Denied, Fault::Status(500)].map(|fault| {
+            let (call, mut attempts) = (if takes_back { template.call().no_in_doubt() } else { template.call() }, 0);
+            let failed = call.in_doubt(matcher!(Fault => Fault::Denied)).execute(|context| {
+                attempts = context.attempt();
+                Err::<(), _>(fault.clone())
+            });
+            assert_eq!(failed, Err(fault));
+            attempts
+        });
+        assert_eq!(attempts, expected);
+    }
+}
+
+#[test]
+fn another_options_refusal_makes_no_dead_letter() {
+    let template = RetryTemplate::default();
+    let call = template.call().stateful(1, |_| "dead letter").before_retry_async(|_| async {});
+    assert_eq!(call.execute(|_| Ok(7)), Ok(7));
 }

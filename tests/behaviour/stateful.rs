@@ -257,3 +257,33 @@ fn the_capacity_can_be_set_and_is_inherited() {
     assert_eq!([2, 3].map(|keys| exhausted(&|key| inheriting(key, &template), keys)), [2, 2]);
     assert!(RetryTemplate::builder().stateful_capacity(0).build().is_err());
 }
+
+#[test]
+fn no_delivery_repeats_a_doubt_until_a_fallback_that_names_it_has_taken_the_message() {
+    #[retryable(stateful(key = 1), backoff(delay = 0), recover = [park, dead_letter])]
+    fn deliver(can_park: bool, gateway: &Flaky) -> Result<u32, Fault> {
+        retry_runtime::retrying!(in_doubt = Fault::Busy, || gateway.call())
+    }
+    #[retry_runtime::recover(RetryError::InDoubt)]
+    fn park(error: Fault, can_park: bool) -> Result<u32, Fault> {
+        if can_park { Ok(0) } else { Err(error) }
+    }
+    #[retry_runtime::recover]
+    fn dead_letter() -> u32 {
+        unreachable!("a catch-all gets no doubt")
+    }
+    let (gateway, in_doubt) = (Flaky::down(), || Err(RetryError::InDoubt.into()));
+    let delivered = [false, false, false, true].map(|can_park| deliver(can_park, &gateway));
+    assert_eq!((delivered, gateway.calls()), ([Err(Fault::Busy), in_doubt(), in_doubt(), Ok(0)], 1));
+    assert_eq!((deliver(false, &gateway), gateway.calls()), (Err(Fault::Busy), 2));
+}
+
+#[test]
+fn with_in_doubt_a_panic_is_not_delivered_again() {
+    #[retryable(stateful(key = 1), in_doubt = [])]
+    fn explode() -> Result<(), Fault> {
+        panic!("after the charge")
+    }
+    catch_unwind(explode).unwrap_err();
+    assert_eq!(explode(), Err(RetryError::InDoubt.into()));
+}

@@ -149,6 +149,17 @@ async fn a_quiet_feed_reconnects_until_it_is_stopped_if_each_connection_lasts() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_connection_that_breaks_after_reset_after_restores_the_attempts() {
+    #[retryable(resume = |_| (), backoff(reset_after = "10s"))]
+    fn events(feed: &Feed) -> impl Stream<Item = Result<u64, Fault>> {
+        feed.watch(0)
+    }
+    let (long, short): (&[Step], &[Step]) = (&[Quiet(11), CUT], &[Quiet(9), CUT]);
+    let feed = Feed::of(&[long, long, long, long, short, short]);
+    assert_eq!((all(events(&feed)).await, feed.opened().len()), (vec![Err(Fault::Cut)], 6));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_async_function_gives_its_stream_once_that_is_open() {
     let refusal: &[Step] = &[Refuse(Fault::Cut)];
     assert_eq!(Feed::of(&[refusal; 3]).subscribe(0).await.err(), Some(Fault::Cut));

@@ -288,3 +288,50 @@ fn a_success_after_another_settlement_is_logged_and_counted_as_a_fault_and_after
     let log = std::fs::read_to_string(log).unwrap();
     assert_eq!(log.matches("after its key was settled otherwise name=\"settled ").count(), 2, "{log}");
 }
+
+#[test]
+fn a_refusal_inside_reaches_no_catch_all_whatever_the_error_has_become() {
+    let store = Store::ours(MemoryStore::new());
+    let refused = || pay_blocking(&store, "", || Ok(1)).map_err(|_| "no payment");
+    let template = RetryTemplate::default();
+    let through_a_layer = || template.execute(refused);
+    assert_eq!(template.call().execute_or_recover(|_| through_a_layer(), |_, _| Ok(0)), Err("no payment"));
+    // It is retried, and only the last attempt counts.
+    let only_at_first =
+        |context: retry_runtime::RetryContext| if context.attempt() == 1 { refused() } else { Err("down") };
+    assert_eq!(template.call().execute_or_recover(only_at_first, |_, _| Ok(0)), Ok(0));
+}
+
+#[test]
+fn a_call_that_may_have_run_under_a_key_of_its_own_leaves_its_key_in_doubt() {
+    let settings = Idempotency::builder("pay").store(MemoryStore::new()).build().unwrap();
+    let template =
+        RetryTemplate::for_errors::<PayError>().in_doubt(retry_runtime::Matcher::from_fn(|_| false)).build().unwrap();
+    let pay = |key: u32, succeeds_at: u32| {
+        let call = template.call().idempotent(settings.request(key), PayError::from).may_have_run(|_| true);
+        call.execute(|context| if context.attempt() == succeeds_at { Ok(key) } else { Err(PayError::Declined) })
+    };
+    assert_eq!([pay(1, 9), pay(1, 1), pay(2, 2)], [Err(PayError::Declined), Err(IN_DOUBT), Ok(2)]);
+}
+
+#[tokio::test]
+async fn no_body_starts_on_a_lease_that_has_ended_in_the_line_of_a_throttle() {
+    let (store, throttle) = (Store::ours(MemoryStore::new()), Throttle::builder().max_concurrent(1).build().unwrap());
+    let plugged = Plugged::new(&store);
+    let ahead = retrying!(throttle = throttle, async || {
+        sleep(MOMENT).await;
+        plugged.backend.set_down(true);
+        sleep(LEASE + MOMENT).await;
+        plugged.backend.set_down(false);
+        Ok::<_, PayError>(())
+    });
+    let behind = retrying!(
+        throttle = throttle,
+        idempotent(key = 1, store = plugged, name = "pay", lease = LEASE),
+        in_doubt = [],
+        async || -> Result<u32, PayError> { Ok(1) }
+    );
+    let (_, paid) = tokio::join!(biased; ahead, behind);
+    let Err(PayError::Retry(RetryError::Store(error))) = paid else { panic!("{paid:?}") };
+    assert_eq!(error.kind(), retry_runtime::StoreErrorKind::LeaseLost);
+}

@@ -56,4 +56,14 @@ impl Client {
     }
 }
 
+struct Inheriting;
+
+#[retry_runtime::enable_retry(circuit_breaker(failures = 10))]
+impl Inheriting {
+    #[retryable]
+    fn fetch(&self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 fn main() {}

@@ -87,4 +87,9 @@ fn borrowed_cursor(after: &str) -> impl Stream<Item = io::Result<String>> {
     open_from(after)
 }
 
+#[retryable(resume = |id| after = *id, before_retry = |_| from = after, reconnect = true)]
+fn only_the_hook_reads_it(mut after: u64, mut from: u64) -> impl Stream<Item = io::Result<u64>> {
+    open_from(from)
+}
+
 fn main() {}

@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use retry_runtime::__private::jobs::{ErrorText, JobRun, JobStep};
+use retry_runtime::__private::jobs::{ErrorText, JobRun, JobStep, with_doubt};
 use riverqueue::JobRow;
 use tokio::sync::Notify;
 
@@ -72,12 +72,14 @@ impl Handler {
         }
         let (ending, began) = (progress.ending, progress.began_ms.unwrap_or_else(|| stored::moment(row.created_at)));
         let was_cut_off = was_cut_off && ending.is_none();
+        // One service may get the same `key` from two functions, and the same id from two databases.
+        let key = match request.key_text() {
+            Some(key) => format!("{}:{key}", self.name),
+            None => format!("{}-{}-{}", self.name, row.id, stored::moment(row.created_at)),
+        };
         let state = Arc::new(RunState {
             engine: JobRun::new(
-                // Two functions may have the same `key`, and send it to one service.
-                &request
-                    .key_text()
-                    .map_or_else(|| format!("{}-{}", self.name, row.id), |key| format!("{}:{key}", self.name)),
+                &key,
                 Duration::from_millis(stored::now().saturating_sub(began)),
                 (progress.history(), ending.map(|Ending { in_doubt, .. }| JobStep::GiveUp { in_doubt })),
                 was_cut_off,
@@ -91,12 +93,19 @@ impl Handler {
             progress: Mutex::new(progress.clone()),
             fallback_limit: (OnceLock::new(), Notify::new()),
         });
-        let ended = self.call(&state, ending).await;
+        let (ended, has_doubt) = with_doubt(self.call(&state, ending)).await;
         *progress = state.progress().clone();
         let fate = match (state.engine.step(), ended) {
             (Some(JobStep::Succeeded), _) | (Some(JobStep::GiveUp { in_doubt: false }), Ok(true)) => Fate::Done,
             (Some(JobStep::Retry(wait)), _) => Fate::Retried(wait),
             (Some(JobStep::Postpone(wait)), _) => Fate::Postponed(wait),
+            // A rollback undoes nothing that a call inside has left in doubt.
+            (None, Err(Stop::Panic)) if has_doubt && self.database.is_some() => {
+                state
+                    .engine
+                    .note_error(ErrorText::Plain("the attempt panicked after a call inside it had ended in doubt"));
+                Fate::Parked { in_doubt: true }
+            }
             // The next run ends that attempt as one that was cut off.
             (None, Err(Stop::Panic)) if !was_cut_off => {
                 progress.was_cut_off = true;

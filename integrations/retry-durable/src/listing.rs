@@ -91,7 +91,8 @@ impl ListedJob {
             id: JobId(row.id),
             key: request.key_text(),
             name: request.name,
-            attempts: progress.attempts,
+            // A job that succeeds at once stores no progress.
+            attempts: progress.attempts.max((row.state == RowState::Completed).into()),
             errors: progress.errors,
             enqueued: row.created_at.into(),
             arguments: request.arguments,

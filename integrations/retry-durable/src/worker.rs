@@ -122,12 +122,13 @@ impl Worker {
         let client =
             builder.fetch_cooldown(FETCH_COOLDOWN).maintenance(schedule::maintenance()).workers(workers).build();
         let mut running = client.and_then(|client| client.start()).map_err(JobError::of_queue)?;
+        let stops_runs = StopsRuns(&shared);
         let ended = tokio::select! {
             ended = until => ended,
             failed = running.wait() => return failed.map_err(JobError::of_queue),
             never = report_oldest_due(&shared.pool) => match never {},
         };
-        shared.is_stopping.store(true, SeqCst);
+        drop(stops_runs);
         ended.and(running.stop().await.map_err(JobError::of_queue))
     }
 
@@ -149,6 +150,15 @@ impl Worker {
             }
         }
         if schema::is_complete(&self.pool).await? { Ok(()) } else { Err(JobError::not_migrated()) }
+    }
+}
+
+/// Once this is dropped no body starts, even if `run` is cancelled.
+struct StopsRuns<'a>(&'a Shared);
+
+impl Drop for StopsRuns<'_> {
+    fn drop(&mut self) {
+        self.0.is_stopping.store(true, SeqCst);
     }
 }
 

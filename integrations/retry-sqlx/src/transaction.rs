@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use retry_runtime::idempotency::{Begun, CommitError, TransactionalStore};
+use retry_runtime::idempotency::{Begun, CommitError, Store, TransactionalStore};
 use tokio::task::JoinHandle;
 
 use crate::{
@@ -109,6 +109,10 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             // It fails only if the runtime is shutting down, which closes the connection too.
             let _ended = ending.await;
         }
+    }
+
+    fn records(&self) -> Option<&Store> {
+        Some(self)
     }
 
     async fn has_ended_early(&self, open: &mut SqlTransaction<DB>) -> bool {

@@ -1,6 +1,6 @@
 //! The annotated functions under one `#[enable_retry]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{
     Attribute, Block, ImplItem, Item, ItemImpl, Meta, Signature, Type, parse_quote,
@@ -178,4 +178,24 @@ impl VisitMut for SpellOutAssociated<'_> {
             }
         }
     }
+}
+
+/// The paths in the `recover` of each `retrying!` among these tokens. Mistakes are left for that macro to report.
+pub(super) fn named_by_blocks(tokens: TokenStream) -> Vec<syn::ExprPath> {
+    let (mut paths, mut is_block) = (Vec::new(), false);
+    for token in tokens {
+        match &token {
+            TokenTree::Group(group) => {
+                if is_block {
+                    let options = Options::read(group.stream(), &mut Errors::default());
+                    paths.extend(options.recover.into_iter().flat_map(|recover| recover.value));
+                }
+                paths.extend(named_by_blocks(group.stream()));
+                is_block = false;
+            }
+            TokenTree::Punct(bang) if bang.as_char() == '!' => {}
+            _ => is_block = matches!(&token, TokenTree::Ident(name) if name == "retrying"),
+        }
+    }
+    paths
 }

@@ -12,7 +12,7 @@ use syn::{Attribute, ImplItem, Item, ItemImpl, parse_quote};
 
 use self::{
     block::Block,
-    members::{Member, Role, arguments_of, each_function},
+    members::{Member, Role, arguments_of, each_function, named_by_blocks},
 };
 use crate::{
     errors::{Errors, refuse},
@@ -89,7 +89,8 @@ fn wire(items: &mut Vec<Item>, outer: &Block, errors: &mut Errors) {
             errors.at(name, format!("the block's defaults would not reach the `#[retryable]` functions in `{name}`; move it out of the block"));
         }
     }
-    let pairing = pairing::pair(&members, &Runtime::new(outer.runtime.as_ref()), errors);
+    let pairing =
+        pairing::pair(&members, named_by_blocks(quote!(#(#items)*)), &Runtime::new(outer.runtime.as_ref()), errors);
 
     let mut prefixes = members.iter().zip(pairing.prefixes);
     each_function(items, |_, attrs, _| {

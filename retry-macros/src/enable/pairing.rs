@@ -21,9 +21,10 @@ pub(super) struct Pairing {
     pub(super) checks: Vec<(usize, TokenStream)>,
 }
 
-pub(super) fn pair(members: &[Member], rt: &Runtime, errors: &mut Errors) -> Pairing {
+/// `listed` has the recover functions that `retrying!` blocks name.
+pub(super) fn pair(members: &[Member], mut listed: Vec<ExprPath>, rt: &Runtime, errors: &mut Errors) -> Pairing {
     let retried = || members.iter().enumerate().filter(|(_, member)| member.role == Role::Retryable);
-    let listed: Vec<_> = retried().filter_map(|(_, member)| member.own_recovery()).flatten().collect();
+    listed.extend(retried().filter_map(|(_, member)| member.own_recovery()).flatten());
     let open: Vec<_> = retried().filter(|(_, member)| member.own_recovery().is_none()).collect();
     let mut handlers = vec![TokenStream::new(); members.len()];
     let (mut checks, mut is_refused) = (Vec::new(), false);

@@ -46,9 +46,9 @@ impl Options {
         }
     }
 
-    /// `before_retry` may hand the cursor on to the body in some other form.
+    /// `before_retry` may hand the cursor on to the body in some other form. But it does not run after a clean end.
     fn is_read_for_an_attempt(&self, name: &Ident, body: &Block) -> bool {
-        let hook = self.before_retry.iter().map(|hook| hook.value.as_block());
+        let hook = self.before_retry.iter().filter(|_| self.reconnects().is_none()).map(|hook| hook.value.as_block());
         hook.chain([body.clone()]).any(|mut code| Usage::of(&mut code).mentions(name))
     }
 

@@ -153,11 +153,7 @@ fn defaults() {
 fn retrying() {
     survives(SOUND_OPTIONS, |options, function| {
         let expanded = crate::retrying::expand(quote!(#options, async |c| -> R<_> { go(a, b).await }));
-        let item = if mentions(&expanded, "Call") || mentions(&expanded, "BareCall") {
-            quote!(fn f() { #expanded })
-        } else {
-            quote!(compile_error!("");)
-        };
+        let item = if mentions(&expanded, "Call") { quote!(fn f() { #expanded }) } else { quote!(compile_error!("");) };
         quote!(#item #function)
     });
 }

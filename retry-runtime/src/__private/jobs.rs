@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
+    doubt::{Reports, Unknown, Watched},
     error::StoreError,
     idempotency::{self, IdempotencyKey},
     observe::telemetry,
@@ -35,4 +36,11 @@ pub fn job_parked(name: &str, id: i64, in_doubt: bool, error: &str) {
 
 pub fn oldest_due_job(age: Duration) {
     telemetry::oldest_due_job(age);
+}
+
+/// The output of `work`, and whether a call inside it has ended in doubt.
+pub async fn with_doubt<F: Future>(work: F) -> (F::Output, bool) {
+    let mut inside = Reports::default();
+    let output = Watched::new(work, &mut inside).await;
+    (output, inside.gravest() == Some(Unknown::InDoubt))
 }

@@ -14,6 +14,7 @@ use crate::{
     doubt::Reports,
     error::{ConfigError, RetryError},
     guard::{self, Guard},
+    idempotency::Claim,
     observe::telemetry,
     stateful::{Evictions, KeyHistory, KeyState, StatefulKey},
     throttle::Place,
@@ -27,6 +28,8 @@ impl<'a> State<'a> {
             return self.admit_job(job);
         }
         let admitted = self.check_option_conflicts().and_then(|()| {
+            // The wait at a throttle may have outlasted the lease.
+            self.claim.as_ref().map_or(Ok(()), Claim::check_lease)?;
             let place = self.take_place()?;
             let permit = match self.options.stateful {
                 Some(key) => self.admit_under_key(key),
@@ -158,7 +161,7 @@ impl<'a> State<'a> {
         }
     }
 
-    /// Takes up where earlier calls left off, and gives their history. Refuses an exhausted key.
+    /// Takes up where earlier calls left off, and gives their history. Refuses a key that is exhausted or in doubt.
     fn take_up_history(&mut self, key: &StatefulKey) -> Result<KeyHistory, RetryError> {
         let earlier = key.look_up(self.now());
         self.context.attempt = earlier.attempts.max(1);
@@ -172,6 +175,9 @@ impl<'a> State<'a> {
         let is_exhausted = match earlier.state {
             KeyState::MayRetry => false,
             KeyState::Exhausted => true,
+            KeyState::InDoubt => return Err(RetryError::InDoubt),
+            // Its attempt has panicked or was cancelled.
+            KeyState::Unreported if self.options.has_in_doubt && !earlier.is_held => return Err(RetryError::InDoubt),
             KeyState::Unreported => {
                 is_last_attempt(counted, self.options.max_attempts()) || !self.policy_allows_attempt()
             }

@@ -41,6 +41,7 @@ impl State<'_> {
             _ => StopReason::Refused,
         };
         self.has_rejected_value = false;
+        self.unknown = self.unknown.max(error.reserved_name().map(|_| Unknown::Refused));
         let has_not_run = self.attempts == 0 || self.options.stateful.is_some();
         match self.options.circuit_breaker.filter(|_| reason == StopReason::CircuitOpen && has_not_run) {
             // An open breaker refuses every call, and has logged that once.
@@ -169,8 +170,16 @@ impl State<'_> {
         if let Some(key) = self.options.stateful {
             key.set_ends_round(gave_value);
         }
+        if gave_value {
+            self.forget_refusal();
+        }
         self.context.recovered = gave_value;
         telemetry::recovered(&self.context.label, gave_value);
+    }
+
+    /// Unlike a doubt, a refusal matters only while it may be what the call ends with.
+    pub(super) fn forget_refusal(&mut self) {
+        self.unknown.take_if(|unknown| *unknown == Unknown::Refused);
     }
 
     /// Tells the guard above what was held back in case recovery would give a value, which it has not.

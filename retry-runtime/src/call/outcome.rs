@@ -171,6 +171,7 @@ impl<'a> State<'a> {
         self.runtime_error = attempt.timed_out().then_some(RetryError::AttemptTimedOut);
         let unknown = attempt.inside.gravest().max(failure.in_doubt.then_some(Unknown::InDoubt));
         // All of this comes before a listener or a policy can panic.
+        self.forget_refusal();
         self.unknown = self.unknown.max(unknown).max(failure.may_have_run.then_some(Unknown::InDoubt));
         if unknown == Some(Unknown::InDoubt) {
             self.skips_recovery |= self.has_lost_lease();
@@ -178,7 +179,7 @@ impl<'a> State<'a> {
         }
         match &mut self.claim {
             Some(claim) if unknown == Some(Unknown::InDoubt) => claim.end_in_doubt(),
-            Some(claim) => claim.note_attempt_failed(attempt.timed_out()),
+            Some(claim) => claim.note_attempt_failed(attempt.timed_out(), self.unknown == Some(Unknown::InDoubt)),
             None => {}
         }
         let policy = failure.policy.as_deref();
@@ -235,7 +236,7 @@ impl<'a> State<'a> {
 
     /// Makes the decision for the round, once that is over, and acts on it.
     fn retry_or_give_up(&mut self, setback: &Setback<'_>) -> Option<Delay> {
-        if self.has_attempts_in_flight() && setback.retryable && setback.unknown.is_none() {
+        if self.has_attempts_in_flight() && setback.retryable && setback.unknown <= Some(Unknown::Refused) {
             return Some(Delay::ForHedges);
         }
         self.context.attempt = self.attempts;
@@ -316,7 +317,8 @@ impl<'a> State<'a> {
     fn stop_retrying(&mut self, reason: StopReason, setback: &Setback<'_>, below: Option<&Label>) {
         match (self.options.stateful, reason) {
             (None, _) => {}
-            (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear(),
+            (Some(_), StopReason::InDoubt) => self.record_under_key(KeyState::InDoubt),
+            (Some(key), StopReason::NotRetryable) => key.clear(),
             (Some(_), StopReason::Exhausted | StopReason::RetriedBelow) => {
                 // The next call with this key is the one that gives up.
                 self.defer_to_caller(KeyState::Exhausted);
@@ -337,6 +339,11 @@ impl<'a> State<'a> {
 
     /// In a `stateful` call, records the failure under its key. The error then goes to the caller, not to recovery.
     fn defer_to_caller(&mut self, state: KeyState) {
+        self.record_under_key(state);
+        self.skips_recovery |= self.options.stateful.is_some();
+    }
+
+    fn record_under_key(&self, state: KeyState) {
         let Some(key) = self.options.stateful else { return };
         let history = KeyHistory {
             attempts: self.attempts,
@@ -347,7 +354,6 @@ impl<'a> State<'a> {
             is_held: true,
         };
         key.record_failure(self.now(), history);
-        self.skips_recovery = true;
     }
 
     /// Starts the wait. In a sync call it is over when this returns.

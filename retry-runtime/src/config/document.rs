@@ -19,6 +19,8 @@ const MAX_LIST_LENGTH: usize = 100;
 pub(super) enum Value {
     /// A null, which is the same as no key.
     Null,
+    /// An empty text, or a table that has only those. It is the same as no key, and so is no reason for its table to exist.
+    Blank,
     /// The word `none`.
     Unset,
     /// Any plain value, so that `3` and `"3"` mean the same.
@@ -36,12 +38,15 @@ impl Table {
         let top = Expected(Some(&keys::TOP));
         match deserializer.deserialize_struct("RetryConfig", keys::top_spellings(), top)? {
             Value::Table(table) => Ok(table),
-            Value::Null | Value::Unset | Value::Text(_) | Value::List(_) => Ok(Self::default()),
+            _ => Ok(Self::default()),
         }
     }
 
     pub(super) fn get(&self, key: &str) -> &Value {
-        self.0.iter().find(|(name, _)| *name == key).map_or(&Value::Null, |(_, value)| value)
+        self.0
+            .iter()
+            .find(|(name, value)| *name == key && *value != Value::Blank)
+            .map_or(&Value::Null, |(_, value)| value)
     }
 }
 
@@ -53,7 +58,7 @@ impl Expected {
     fn text<E: de::Error>(self, text: &str) -> Result<Value, E> {
         let text = text.trim();
         match self.0 {
-            _ if text.is_empty() => Ok(Value::Null),
+            _ if text.is_empty() => Ok(Value::Blank),
             _ if text.eq_ignore_ascii_case("none") => Ok(Value::Unset),
             Some(_) => Err(E::invalid_type(de::Unexpected::Str(&excerpt(text)), &self)),
             // With the `…` it is no valid value, and is refused under its key's name.
@@ -137,7 +142,13 @@ impl<'de> Visitor<'de> for Expected {
                 }
             }
         }
-        if self.0.is_some() { Ok(Value::Table(table)) } else { self.text("a list or a table") }
+        // `RETRY__HEDGE__AFTER=` must no more turn hedging on than its absence does.
+        let is_blank = !table.0.is_empty() && table.0.iter().all(|(_, value)| *value == Value::Blank);
+        match self.0 {
+            None => self.text("a list or a table"),
+            Some(_) if is_blank => Ok(Value::Blank),
+            Some(_) => Ok(Value::Table(table)),
+        }
     }
 }
 
@@ -162,7 +173,7 @@ impl ExpectedList {
             return Ok(Value::Unset);
         }
         if text.is_empty() {
-            return Ok(Value::Null);
+            return Ok(Value::Blank);
         }
         let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text).trim();
         let item = |item: &str| match item.trim().trim_matches(['"', '\'']) {

@@ -110,7 +110,7 @@ impl Reader<'_> {
                 key,
                 match item {
                     Value::Text(text) => text,
-                    Value::Null => "",
+                    Value::Null | Value::Blank => "",
                     _ => "none",
                 },
             )

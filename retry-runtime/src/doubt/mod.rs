@@ -20,6 +20,8 @@ pub(crate) use self::without_std::{Mark, Reports, report};
 /// An outcome that nobody knows. The later variant is the graver one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Unknown {
+    /// The call was refused, and so cannot say what an earlier one with its key has done. It bars a catch-all, and no retry.
+    Refused,
     /// Another call is having the effect, and will know.
     InProgress,
     /// The effect may have happened.

@@ -9,6 +9,8 @@ use std::{
 use super::Unknown;
 use crate::sync::lock;
 
+const KINDS: [Unknown; 3] = [Unknown::Refused, Unknown::InProgress, Unknown::InDoubt];
+
 thread_local! {
     /// The mark of this thread's latest report or inbox.
     static LATEST: Cell<Mark> = const { Cell::new(Mark(0)) };
@@ -34,8 +36,7 @@ impl Mark {
 /// When each kind of outcome was last reported, and the inboxes that may yet get more.
 #[derive(Debug, Default)]
 pub(crate) struct Reports {
-    in_progress: Option<Mark>,
-    in_doubt: Option<Mark>,
+    latest: [Option<Mark>; KINDS.len()],
     /// The oldest comes first.
     inboxes: Vec<(Mark, Arc<Mailbox>)>,
 }
@@ -67,13 +68,14 @@ impl Inbox {
 }
 
 impl Reports {
-    const NONE: Self = Self { in_progress: None, in_doubt: None, inboxes: Vec::new() };
+    const NONE: Self = Self { latest: [None; KINDS.len()], inboxes: Vec::new() };
 
     /// Takes in all that this thread has had since the mark.
     pub(crate) fn collect(&mut self, since: Mark) {
         with_current(|current| {
-            self.in_progress = self.in_progress.or(current.in_progress.filter(|mark| *mark > since));
-            self.in_doubt = self.in_doubt.or(current.in_doubt.filter(|mark| *mark > since));
+            for (own, reported) in self.latest.iter_mut().zip(current.latest) {
+                *own = own.or(reported.filter(|mark| *mark > since));
+            }
             let first = current.inboxes.partition_point(|(mark, _)| *mark <= since);
             current.inboxes[first..].iter().for_each(|(mark, mailbox)| self.add_inbox(*mark, Arc::clone(mailbox)));
         });
@@ -95,11 +97,11 @@ impl Reports {
     }
 
     fn own_gravest(&self) -> Option<Unknown> {
-        self.in_doubt.map(|_| Unknown::InDoubt).or(self.in_progress.map(|_| Unknown::InProgress))
+        KINDS.into_iter().rfind(|kind| self.latest[*kind as usize].is_some())
     }
 
     fn note(&mut self, unknown: Unknown, mark: Mark) {
-        let latest = if unknown == Unknown::InDoubt { &mut self.in_doubt } else { &mut self.in_progress };
+        let latest = &mut self.latest[unknown as usize];
         *latest = Some(mark).max(*latest);
     }
 

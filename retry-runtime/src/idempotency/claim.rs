@@ -114,7 +114,7 @@ pub(super) fn result_in(
         // Any other call takes such a key.
         State::SettledAsFailed { .. } => Err(RetryError::Store(StoreError::of(
             StoreErrorKind::InvalidRecord,
-            "this key was used without `transaction` and then settled, so no transaction can take it until its `ttl` ends",
+            "this key has been settled, and a transaction can take it before its `ttl` ends only if its store has `records`",
         ))),
         State::InDoubt { .. } => Err(RetryError::InDoubt),
         State::Unstorable { cause } => Err(RetryError::Store(StoreError::of(
@@ -245,17 +245,22 @@ impl Claim {
         !self.is_complete && self.lease.is_lost()
     }
 
+    pub(crate) fn check_lease(&self) -> Result<(), RetryError> {
+        if self.is_lost() { Err(RetryError::Store(lease_too_short())) } else { Ok(()) }
+    }
+
     pub(crate) fn note_attempt_began(&mut self) {
         if !self.is_complete {
             self.ending = if self.lease.is_lasting { Ending::Doubt("an attempt was cut off") } else { Ending::Lapse };
         }
     }
 
-    /// Notes that the attempt has ended in an error that is not in doubt.
-    pub(crate) fn note_attempt_failed(&mut self, timed_out: bool) {
+    /// Notes that the attempt has ended in an error that may be retried. If it or an earlier one `may_have_run`, only a
+    /// success ends that doubt.
+    pub(crate) fn note_attempt_failed(&mut self, timed_out: bool, may_have_run: bool) {
         self.had_timed_out_attempt |= timed_out;
         if self.lease.is_lasting && !self.is_complete {
-            self.ending = Ending::Release;
+            self.ending = if may_have_run { Ending::Doubt("an attempt may have run") } else { Ending::Release };
         }
     }
 
@@ -309,7 +314,7 @@ impl Claim {
                 let (ttl, since) = (self.lease.settings.ttl(), record::moment_on(&self.clock));
                 (
                     Write::Doubt,
-                    Some(self.lease.owner.record(State::InDoubt { ttl, since, is_under_transaction: false })),
+                    Some(self.lease.owner.record(State::InDoubt { ttl, since, is_freed_by_deleting: false })),
                 )
             }
             Ending::Save(record) => (Write::Result, Some(record)),

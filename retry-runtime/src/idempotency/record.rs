@@ -25,7 +25,7 @@
 //! | 2 | `D` | a result | JSON |
 //! | 3 | `R` | a claim that outlasts its lease, and is then a doubt | `ttl`; the lease's end |
 //! | 3 | `D` | a result that has a `Some` of a null | tagged CBOR |
-//! | 3 | `Q`, or `T` under `transaction` | a doubt | `ttl`; since when |
+//! | 3 | `Q`, or `T` if settling it as failed deletes it | a doubt | `ttl`; since when |
 //! | 3 | `S` | settled as done | `ttl`; 4 bytes of length; that much tagged CBOR; then JSON, or nothing |
 //! | 3 | `F` | settled as failed, so the key is free | `ttl` |
 //!
@@ -85,7 +85,7 @@ pub(super) enum State<'a> {
     InDoubt {
         ttl: Duration,
         since: Duration,
-        is_under_transaction: bool,
+        is_freed_by_deleting: bool,
     },
     SettledAsDone {
         ttl: Duration,
@@ -144,8 +144,8 @@ impl Owner {
             State::Done(StoredResult { encoding: Encoding::Json, bytes }) => (FORMAT_2, DONE, &[], bytes),
             State::Done(result) => (FORMAT_3, DONE, &[], result.bytes),
             State::Unstorable { cause } => (FORMAT_1, UNSTORABLE, &[], cause.as_bytes()),
-            State::InDoubt { ttl, since, is_under_transaction } => {
-                (FORMAT_3, if is_under_transaction { IN_DOUBT_UNDER_TRANSACTION } else { IN_DOUBT }, &[ttl, since], &[])
+            State::InDoubt { ttl, since, is_freed_by_deleting } => {
+                (FORMAT_3, if is_freed_by_deleting { IN_DOUBT_UNDER_TRANSACTION } else { IN_DOUBT }, &[ttl, since], &[])
             }
             State::SettledAsDone { ttl, result } => (FORMAT_3, SETTLED_AS_DONE, &[ttl], result.bytes),
             State::SettledAsFailed { ttl } => (FORMAT_3, SETTLED_AS_FAILED, &[ttl], &[]),
@@ -191,7 +191,7 @@ fn read_earlier_format(format: u8, tag: u8, payload: &[u8]) -> Option<State<'_>>
         RUNNING if payload.is_empty() => State::Running,
         DONE => State::Done(StoredResult { encoding, bytes: payload }),
         UNSTORABLE => State::Unstorable { cause: std::str::from_utf8(payload).ok()? },
-        IN_DOUBT => State::InDoubt { ttl: time(payload)?, since: Duration::ZERO, is_under_transaction: false },
+        IN_DOUBT => State::InDoubt { ttl: time(payload)?, since: Duration::ZERO, is_freed_by_deleting: false },
         _ => return None,
     })
 }
@@ -205,7 +205,7 @@ fn read_format_3(tag: u8, payload: &[u8]) -> Option<State<'_>> {
     Some(match tag {
         RUNNING => State::RunningUntil { ttl, lease_ends: time(rest)? },
         IN_DOUBT | IN_DOUBT_UNDER_TRANSACTION => {
-            State::InDoubt { ttl, since: time(rest)?, is_under_transaction: tag != IN_DOUBT }
+            State::InDoubt { ttl, since: time(rest)?, is_freed_by_deleting: tag != IN_DOUBT }
         }
         SETTLED_AS_DONE => {
             State::SettledAsDone { ttl, result: StoredResult { encoding: Encoding::TaggedCborAndJson, bytes: rest } }

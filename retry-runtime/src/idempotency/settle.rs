@@ -126,8 +126,8 @@ impl Store {
         };
         let settled = match (&result, state) {
             (Some(result), _) => Some(owner.record(State::SettledAsDone { ttl, result: result.as_slice() })),
-            // A transaction can take only a key that has no record.
-            (None, State::InDoubt { is_under_transaction: true, .. }) => None,
+            // Its transactions can take only a key that has no record, and have no way to delete one.
+            (None, State::InDoubt { is_freed_by_deleting: true, .. }) => None,
             (None, _) => Some(owner.record(State::SettledAsFailed { ttl })),
         };
         if settled.as_ref() == Some(&current) {
@@ -138,6 +138,14 @@ impl Store {
             Swapped::Done => Settlement::Made,
             Swapped::Refused(_) => Settlement::NotInDoubt,
         })
+    }
+
+    /// Deletes a key's `record`, unless that has changed.
+    pub(super) async fn delete(&self, key: &str, record: &[u8]) -> Result<(), StoreError> {
+        let clock = Clock::new(None, false);
+        let swap =
+            Swap { expected: record, accepts_absent: true, replacement: None, ..Swap::reading(key, clock.now()) };
+        self.swap_with_tries(&swap, &clock).await.map(drop)
     }
 
     async fn swap_with_tries(&self, swap: &Swap<'_>, clock: &Clock) -> Answer {

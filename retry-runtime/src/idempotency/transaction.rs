@@ -15,6 +15,7 @@ use std::{
 use super::{
     claim::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
     codec::{Codec, Encoded},
+    pending::Ticket,
     record::{self, Owner, State, StoredResult},
     request::{Idempotent, KeyedRequest},
     swap::LONGEST_TIME,
@@ -48,6 +49,8 @@ pub struct Open<'t, S: TransactionalStore, T, E> {
     /// It is `None` while a guard has it, and once it has been handed to the store.
     transaction: Option<S::Transaction>,
     lender: Option<Lender<S::Transaction>>,
+    /// `flush` waits for this.
+    _holding: Option<Ticket>,
     key: String,
     owner: Owner,
     /// What the calls inside the body have reported.
@@ -140,12 +143,22 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         let refuse = |error| Err(self.refuse("claim", error));
         self.request.settings.check().map_err(refuse)?;
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
-        let begun = within_timeout(&context, pin!(self.store.begin_with_key(&key, self.ttl()))).await;
+        let holding = self.store.records().map(|records| records.0.holders().begin());
+        let begun = within_timeout(&context, pin!(self.begin_unless_recorded(&key))).await;
         let record = match begun {
             Some(Ok(Begun::Holding(transaction))) => {
                 self.log.entries().has_unanswered_commit = false;
                 let (transaction, inside) = (Some(transaction), Reports::default());
-                return Ok(Open { call: self, transaction, lender: None, key, owner, inside, convert: E::convert });
+                return Ok(Open {
+                    call: self,
+                    transaction,
+                    lender: None,
+                    _holding: holding,
+                    key,
+                    owner,
+                    inside,
+                    convert: E::convert,
+                });
             }
             Some(Ok(Begun::Recorded(record))) => record,
             Some(Ok(Begun::HeldElsewhere)) => return Err(Err(self.wait_or_refuse(&context, polling))),
@@ -166,6 +179,22 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
                 Err(error) => refuse(error),
             },
         )
+    }
+
+    /// A key that was settled as failed is free, but its record is in a transaction's way.
+    async fn begin_unless_recorded(&self, key: &str) -> Result<Begun<S::Transaction>, S::Error> {
+        loop {
+            let found = match self.store.begin_with_key(key, self.ttl()).await? {
+                Begun::Recorded(found) => found,
+                begun => return Ok(begun),
+            };
+            let is_free = matches!(record::read(&found), Ok((_, State::SettledAsFailed { .. })));
+            let Some(records) = self.store.records().filter(|_| is_free) else { return Ok(Begun::Recorded(found)) };
+            if let Err(error) = Box::pin(records.delete(key, &found)).await {
+                telemetry::store_failed(self.request.settings.name(), "claim", &error);
+                return Ok(Begun::HeldElsewhere);
+            }
+        }
     }
 
     /// Commits a success together with its record, and rolls anything else back.
@@ -230,7 +259,8 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
 
     fn doubt_record(&self, owner: &Owner) -> Vec<u8> {
         let since = record::moment_on(&Clock::new(None, false));
-        let new = || owner.record(State::InDoubt { ttl: self.ttl(), since, is_under_transaction: true });
+        let is_freed_by_deleting = self.store.records().is_none();
+        let new = || owner.record(State::InDoubt { ttl: self.ttl(), since, is_freed_by_deleting });
         self.log.entries().doubt_record.get_or_insert_with(new).clone()
     }
 

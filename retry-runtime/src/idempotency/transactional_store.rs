@@ -2,6 +2,8 @@
 
 use std::{error::Error, fmt, ops::DerefMut, sync::Arc, time::Duration};
 
+use super::store::Store;
+
 /// A store for `idempotent(transaction = tx)`: a database, in which the key's record and the body's writes commit together.
 ///
 /// `retry-sqlx` has one for PostgreSQL and SQLite. For another driver, keep a table of keys, records and expiry times. The
@@ -121,6 +123,12 @@ pub trait TransactionalStore: Send + Sync {
         async { drop(transaction) }
     }
 
+    /// The [`Store`] on the same records, if there is one. Its `flush` then waits for these transactions too, and a key that
+    /// it has settled as failed can be corrected.
+    fn records(&self) -> Option<&Store> {
+        None
+    }
+
     /// Whether the body has ended `transaction` itself, so that its later writes may have committed. Its error is then not
     /// retried. By default it is `false`.
     fn has_ended_early(&self, _transaction: &mut Self::Transaction) -> impl Future<Output = bool> + Send {
@@ -214,6 +222,10 @@ impl<S: TransactionalStore> TransactionalStore for Arc<S> {
 
     fn roll_back(&self, transaction: S::Transaction) -> impl Future<Output = ()> + Send {
         S::roll_back(self, transaction)
+    }
+
+    fn records(&self) -> Option<&Store> {
+        S::records(self)
     }
 
     fn has_ended_early(&self, transaction: &mut S::Transaction) -> impl Future<Output = bool> + Send {

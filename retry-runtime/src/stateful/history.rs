@@ -26,6 +26,8 @@ pub(crate) enum KeyState {
     Unreported,
     /// The last attempt failed, and no more are allowed.
     Exhausted,
+    /// Nobody knows what the last attempt has done, so none may follow.
+    InDoubt,
 }
 
 /// The counts that were dropped or not kept for lack of room.

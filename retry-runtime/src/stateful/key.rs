@@ -97,8 +97,9 @@ impl StatefulKey {
         self.locked(|table, call| {
             let Some(mut entry) = table.take(self.digest, now) else { return };
             if call.has_seen(&entry) {
-                // A late failure must not undo exhaustion, or report for a newer attempt.
+                // A late failure must not undo a doubt or exhaustion, or report for a newer attempt.
                 let state = match (entry.history.state, failed.state) {
+                    (KeyState::InDoubt, _) | (_, KeyState::InDoubt) => KeyState::InDoubt,
                     (KeyState::Exhausted, _) | (_, KeyState::Exhausted) => KeyState::Exhausted,
                     (newer, _) if entry.history.attempts > failed.attempts => newer,
                     (_, state) => state,

@@ -119,9 +119,8 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
 
     /// Whether there is a conversion for a `RetryError::Config`.
     pub(super) fn can_refuse<Kind>(&self, template: &Settings<Kind>) -> bool {
-        template.rules.map_error.is_some()
-            || self.conversions.of_key.is_some()
-            || self.conversions.of_stateful.is_some()
+        // That of `stateful` makes a dead letter, which a message must not become for another option's sake.
+        template.rules.map_error.is_some() || self.conversions.of_key.is_some()
     }
 
     /// Turns the runtime's `error` into an `E`, by the conversion of the option that has made it, or else the template's.
@@ -129,7 +128,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         let Conversions { of_breaker, of_throttle, of_stateful, of_key, of_until } = &self.conversions;
         let own = match error {
             RetryError::CircuitOpen => of_breaker.as_ref(),
-            RetryError::Exhausted { .. } | RetryError::InProgress => of_stateful.as_ref(),
+            RetryError::Exhausted { .. } | RetryError::InProgress | RetryError::InDoubt => of_stateful.as_ref(),
             RetryError::Throttled => of_throttle.as_ref(),
             RetryError::NotReady => of_until.as_ref(),
             _ => None,

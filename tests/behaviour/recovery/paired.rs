@@ -310,6 +310,29 @@ fn a_fallback_that_one_function_names_serves_no_other() {
 }
 
 #[test]
+fn nor_does_one_that_a_block_names() {
+    #[enable_retry(backoff(delay = 0))]
+    mod db {
+        use retry_runtime::{recover, retryable, retrying};
+
+        use crate::support::Fault;
+
+        pub fn ping() -> Result<(), Fault> {
+            retrying!(recover = ignore, max_attempts = 1, || -> Result<(), Fault> { Err(Fault::Busy) })
+        }
+
+        #[retryable]
+        pub fn save() -> Result<(), Fault> {
+            Err(Fault::Denied)
+        }
+
+        #[recover]
+        fn ignore(_: Fault) {}
+    }
+    assert_eq!([db::ping(), db::save()], [Ok(()), Err(Fault::Denied)]);
+}
+
+#[test]
 fn an_async_fallback_can_call_another_retried_method() {
     struct Signer;
     #[enable_retry]

@@ -80,6 +80,7 @@ async fn it_is_retried_by_its_matchers_and_its_backoff_and_then_has_its_fallback
         site.run([Notes::sign(script.to_owned())], Notes::sign_handler(Arc::clone(&notes))).await;
         assert_eq!((notes.take(), site.counts().await), (expected.iter().map(ToString::to_string).collect(), counts));
     }
+    assert_eq!(site.listed(JobState::Done).await.iter().map(|job| job.attempts).collect::<Vec<_>>(), [1, 2, 4]);
     assert_eq!(site.listed(JobState::InDoubt).await[1].errors, ["the attempt panicked", "the attempt timed out"]);
 }
 
@@ -228,7 +229,38 @@ async fn a_call_inside_that_ends_in_doubt_parks_the_job_and_reaches_only_a_fallb
     assert_eq!((notes.take(), site.counts().await), (vec!["silence".to_owned()], [0, 0, 0, 0, 1]));
 }
 
+#[tokio::test]
+async fn a_panic_after_such_a_call_parks_it_too() {
+    #[retryable(durable(name = "order", transaction = _tx))]
+    async fn order(_tx: &mut Connection) -> Result<(), Fault> {
+        charge().await.expect("the gateway answers");
+        Ok(())
+    }
+    let site = Site::open().await;
+    site.run([order()], order_handler()).await;
+    assert_eq!((site.listed(JobState::InDoubt).await[0].errors.len(), site.counts().await), (1, [0, 0, 0, 0, 1]));
+}
+
+#[tokio::test]
+async fn a_job_that_is_retried_by_hand_has_its_whole_timeout_again() {
+    #[retryable(durable(name = "day"), repeatable = true, max_attempts = unlimited, timeout = "1d", backoff(delay = "10h"))]
+    async fn for_a_day() -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+    let site = Site::open().await;
+    site.run([for_a_day()], for_a_day_handler()).await;
+    site.jobs.retry(site.listed(JobState::Dead).await[0].id).await.unwrap();
+    site.run([], for_a_day_handler()).await;
+    assert_eq!(site.listed(JobState::Dead).await[0].attempts, 3);
+}
+
 impl Notes {
+    #[retryable(durable(name = "unkeyed"), repeatable = true, max_attempts = 2, context = ctx)]
+    async fn unkeyed(&self) -> Result<(), Fault> {
+        self.add(ctx.idempotency_key().unwrap());
+        Err(Fault::Busy)
+    }
+
     #[retryable(durable(name = "placed", key = order), repeatable = true, context = ctx)]
     async fn placed(&self, #[allow(unused_variables)] order: u64) -> Result<(), Fault> {
         self.add(ctx.idempotency_key().unwrap());
@@ -254,6 +286,16 @@ async fn the_key_that_a_body_passes_on_has_the_name_in_it() {
     let (site, notes) = (Site::open().await, Notes::new());
     site.run([Notes::placed(7)], Notes::placed_handler(notes.clone())).await;
     assert_eq!(notes.take(), ["placed:7"]);
+}
+
+#[tokio::test]
+async fn with_no_key_it_is_the_same_in_each_attempt_and_differs_between_databases() {
+    let notes = Notes::new();
+    for site in [Site::open().await, Site::open().await] {
+        site.run([Notes::unkeyed()], Notes::unkeyed_handler(notes.clone())).await;
+    }
+    let keys = notes.take();
+    assert!(keys[0] == keys[1] && keys[1] != keys[2] && keys[2].starts_with("unkeyed-1-"), "{keys:?}");
 }
 
 #[tokio::test]

@@ -1,9 +1,9 @@
 //! Workers that stop, or that have other functions than the jobs were made for.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
-use retry_durable::{JobState, recover, retryable};
+use retry_durable::{JobState, Throttle, recover, retryable};
 use tokio::sync::{Notify, Semaphore};
 
 use super::{Notes, Site};
@@ -50,6 +50,36 @@ async fn at_shutdown_a_running_attempt_finishes_and_nothing_else_starts() {
         worker.run(shutdown).await.unwrap();
         assert_eq!((slow.notes.take(), site.counts().await), (vec!["body".to_owned()], counts));
     }
+}
+
+impl Slow {
+    #[retryable(durable(name = "in_line"), in_doubt = [], max_attempts = 1, throttle = ONE_AT_A_TIME, recover = Self::alert)]
+    async fn in_line(&self) -> Result<(), Fault> {
+        self.notes.add("body");
+        self.started.notify_one();
+        drop(self.go_on.acquire().await);
+        Err(Fault::Busy)
+    }
+}
+
+static ONE_AT_A_TIME: LazyLock<Throttle> = LazyLock::new(|| Throttle::builder().max_concurrent(1).build().unwrap());
+
+#[tokio::test]
+async fn a_job_that_was_fetched_starts_no_body_once_its_worker_is_dropped_and_a_stale_run_no_fallback() {
+    let slow = Arc::new(Slow { notes: Notes::default(), started: Notify::new(), go_on: Semaphore::new(0) });
+    let site = Site::open().await;
+    for _ in 0..2 {
+        site.jobs.enqueue(Slow::in_line()).await.unwrap();
+    }
+    tokio::select! {
+        _ = site.jobs.worker().add(Slow::in_line_handler(Arc::clone(&slow))).run(std::future::pending::<()>()) => unreachable!(),
+        () = slow.started.notified() => {}
+    }
+    // As if another worker had been given both jobs.
+    sqlx::query("update river_job set attempt = attempt + 1").execute(&site.pool).await.unwrap();
+    slow.go_on.add_permits(2);
+    eventually("both runs have ended", async || Arc::strong_count(&slow) == 1).await;
+    assert_eq!(slow.notes.take(), ["body"]);
 }
 
 mod first {

@@ -76,6 +76,13 @@ async fn a_doubt_inside_a_transaction_rolls_that_back_and_blocks_its_key() {
     assert_eq!((bank.store.keys_in_doubt_async("pay").await.unwrap().len(), bank.receipts().await), (2, vec![]));
     assert_eq!(bank.store.settle_as_failed_async("pay", "a").await, Ok(Settlement::Made));
     assert_eq!((pay(&bank.store, "a", false).await.unwrap(), bank.receipts().await), (1, vec![1]));
+
+    // A settlement can be corrected either way.
+    assert_eq!(bank.store.settle_as_failed_async("pay", "b").await, Ok(Settlement::Made));
+    assert_eq!(bank.store.settle_as_done_async("pay", "b", &7).await, Ok(Settlement::Made));
+    assert_eq!(pay(&bank.store, "b", false).await.unwrap(), 7);
+    assert_eq!(bank.store.settle_as_failed_async("pay", "b").await, Ok(Settlement::Made));
+    assert_eq!((pay(&bank.store, "b", false).await.unwrap(), bank.receipts().await), (1, vec![1, 1]));
 }
 
 /// How a payment goes on once its request to the gateway is on its way.

@@ -242,3 +242,13 @@ async fn waiting_is_no_attempt_and_the_waiter_runs_if_the_holder_fails() {
     });
     assert_eq!((receipt.unwrap(), bank.receipts().await), (11, vec![11]));
 }
+
+#[tokio::test]
+async fn flush_waits_for_a_transaction() {
+    let bank = Bank::open(2).await;
+    let (_holder, go_on) = holder(&bank.store).await;
+    assert!(bank.store.flush_within_async(ms(50)).await.unwrap_err().to_string().contains("1 of the calls"));
+    go_on.notify_one();
+    bank.store.flush_async().await.unwrap();
+    assert_eq!(bank.receipts().await, [1]);
+}
