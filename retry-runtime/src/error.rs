@@ -58,7 +58,7 @@ pub enum RetryError {
     Throttled,
     /// Another call holds this idempotency key, or is making the last attempt that this `stateful` key has.
     InProgress,
-    /// An earlier call with this idempotency key may or may not have had its effect.
+    /// An earlier call with this `idempotent` or `stateful` key may or may not have had its effect.
     InDoubt,
     /// This idempotency key was used before, with another fingerprint.
     KeyReused,

@@ -287,3 +287,33 @@ fn with_in_doubt_a_panic_is_not_delivered_again() {
     catch_unwind(explode).unwrap_err();
     assert_eq!(explode(), Err(RetryError::InDoubt.into()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn nor_is_one_that_is_cancelled_or_panics_around_a_call_in_doubt() {
+    #[retryable(stateful(key = key), backoff(delay = 0))]
+    async fn deliver(key: u64) -> Result<(), Fault> {
+        let posting = retry_runtime::retrying!(in_doubt = Fault::Busy, async || -> Result<(), Fault> {
+            tokio::time::sleep(secs(key)).await;
+            Err(Fault::Busy)
+        });
+        posting.await.expect("the gateway answers");
+        Ok(())
+    }
+    tokio::time::timeout(secs(1), deliver(9)).await.unwrap_err();
+    tokio::spawn(deliver(1)).await.unwrap_err();
+    assert_eq!([deliver(9).await, deliver(1).await], [(); 2].map(|()| Err(RetryError::InDoubt.into())));
+}
+
+#[test]
+fn a_templates_key_stays_in_doubt_through_an_overlapping_failure_until_it_is_forgotten() {
+    let template = RetryTemplate::for_errors::<Fault>().in_doubt(retry_runtime::matcher!(Fault => Fault::Busy));
+    let template = template.when(|error| *error != Fault::Denied).build().unwrap();
+    let deliver = |body: &dyn Fn() -> Result<(), Fault>| template.call().stateful(1, Fault::from).execute(|_| body());
+    let overlapped = deliver(&|| {
+        let other = retry_runtime::RetryScope::detached().run(|| deliver(&|| Err(Fault::Busy)));
+        other.or(Err(Fault::Denied))
+    });
+    assert_eq!((overlapped, deliver(&|| Ok(()))), (Err(Fault::Denied), Err(RetryError::InDoubt.into())));
+    template.forget_key(1);
+    assert_eq!(deliver(&|| Ok(())), Ok(()));
+}

@@ -335,3 +335,22 @@ async fn no_body_starts_on_a_lease_that_has_ended_in_the_line_of_a_throttle() {
     let Err(PayError::Retry(RetryError::Store(error))) = paid else { panic!("{paid:?}") };
     assert_eq!(error.kind(), retry_runtime::StoreErrorKind::LeaseLost);
 }
+
+#[test]
+fn settling_frees_a_stateful_message_and_so_does_a_fallback_that_has_parked_it() {
+    #[retryable(stateful(key = 1), idempotent(key = 1, store = store, name = "ship", fingerprint = None), in_doubt = PayError::Declined)]
+    fn ship(store: &Store, fails: bool) -> Result<u32, PayError> {
+        if fails { Err(PayError::Declined) } else { Ok(1) }
+    }
+    #[retryable(stateful(key = 1), recover = park)]
+    fn deliver(store: &Store) -> Result<u32, PayError> {
+        ship(store, false)
+    }
+    #[retry_runtime::recover(PayError::Retry(RetryError::InDoubt))]
+    fn park() -> u32 {
+        0
+    }
+    let store = Store::ours(MemoryStore::new());
+    assert_eq!([ship(&store, true), deliver(&store)], [Err(PayError::Declined), Ok(0)]);
+    assert_eq!((store.settle_as_failed("ship", 1), deliver(&store)), (Ok(Settlement::Made), Ok(1)));
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use retry_runtime::idempotency::{CommitError, Swapped};
+use retry_runtime::idempotency::{CommitError, FlushGuard, Swapped};
 use sqlx::Transaction;
 use tokio::{runtime::Handle, task::JoinHandle, time::timeout};
 
@@ -35,6 +35,7 @@ pub(crate) struct Claim<DB: Dialect> {
     turn: Turn,
     /// The write that takes the place of the body's, unless those commit.
     kept: Option<OwnedSwap>,
+    _flush_guard: FlushGuard,
 }
 
 impl<DB: Dialect> Claim<DB> {
@@ -45,10 +46,21 @@ impl<DB: Dialect> Claim<DB> {
         table: Table<DB>,
         hold: Option<Hold>,
         turn: Turn,
+        flush_guard: FlushGuard,
     ) -> sqlx::Result<Self> {
         let commit_guard = DB::forbid_commit(&mut transaction).await?;
         let transaction = Some(transaction);
-        let mut claim = Self { commit_guard, transaction, is_over: false, session, table, hold, turn, kept: None };
+        let mut claim = Self {
+            commit_guard,
+            transaction,
+            is_over: false,
+            session,
+            table,
+            hold,
+            turn,
+            kept: None,
+            _flush_guard: flush_guard,
+        };
         claim.run(BEFORE_BODY).await.map(|()| claim)
     }
 

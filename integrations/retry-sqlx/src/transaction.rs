@@ -73,7 +73,8 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
             if let Ok(Some(session)) = claimed {
                 self.table.count_new_key();
                 let hold = hold.or_else(|| self.holders.hold(key));
-                let claim = Claim::new(transaction, session, self.table.clone(), hold, turn).await?;
+                let claim =
+                    Claim::new(transaction, session, self.table.clone(), hold, turn, self.flush_guard()).await?;
                 return Ok(Begun::Holding(SqlTransaction(Some(claim))));
             }
             // After a failover, each of the pool's connections may be one to leave.

@@ -227,6 +227,7 @@ impl Expansion<'_> {
         } else if options.plain.attempt_timeout.is_some()
             || options.template.is_some()
             || options.repeatable().is_some()
+            || options.stateful.is_some()
             || options.durable.is_some()
         {
             self.unless_timed_out(&quote!((&mut #attempt).run_with_deadline(async #block).await))

@@ -120,6 +120,10 @@ impl<'a> State<'a> {
             is_under_transaction: options.has_transaction(),
             permit,
             place,
+            stateful: options
+                .stateful
+                .filter(|_| options.keeps_doubt_in_table())
+                .map(|key| (key, options.has_in_doubt)),
             deadline,
             guard,
             started: options.backoff.resets_after().map(|_| clock.now()),
@@ -176,8 +180,6 @@ impl<'a> State<'a> {
             KeyState::MayRetry => false,
             KeyState::Exhausted => true,
             KeyState::InDoubt => return Err(RetryError::InDoubt),
-            // Its attempt has panicked or was cancelled.
-            KeyState::Unreported if self.options.has_in_doubt && !earlier.is_held => return Err(RetryError::InDoubt),
             KeyState::Unreported => {
                 is_last_attempt(counted, self.options.max_attempts()) || !self.policy_allows_attempt()
             }

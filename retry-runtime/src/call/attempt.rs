@@ -12,12 +12,13 @@ use pin_project_lite::pin_project;
 
 use crate::{
     breaker::Permit,
-    doubt::{Mark, Reports},
+    doubt::{Mark, Reports, Unknown},
     error::RetryError,
     guard::{self, Guard},
     idempotency::set_under_transaction,
     matching::Subject,
     observe::ProgressMark,
+    stateful::StatefulKey,
     throttle::Place,
     time::{Clock, Sleep},
 };
@@ -47,6 +48,8 @@ pub(super) struct AttemptState<'a> {
     pub(super) is_under_transaction: bool,
     pub(super) permit: Option<Permit<'a>>,
     pub(super) place: Option<Place>,
+    /// Set until the attempt is finished: the key to leave in doubt, and whether being cut off is enough for that.
+    pub(super) stateful: Option<(&'a StatefulKey, bool)>,
     pub(super) deadline: Option<Deadline>,
     pub(super) guard: Option<Guard>,
     /// When it began, if `reset_after` needs to know.
@@ -102,7 +105,7 @@ impl<'a> Attempt<'a> {
         body()
     }
 
-    /// Runs an async body whose call has no `attempt_timeout`, and is not `repeatable`.
+    /// Runs an async body whose call has no `attempt_timeout`, and is neither `repeatable` nor `stateful`.
     #[inline(always)]
     pub fn run_async<F: Future>(&mut self, body: F) -> Running<'_, 'a, F> {
         Running { body, attempt: self }
@@ -156,9 +159,15 @@ impl<'a> Attempt<'a> {
 }
 
 impl AttemptState<'_> {
+    #[allow(clippy::boxed_local, reason = "it is freed here, and not in each caller")]
     #[inline(never)]
     fn close(self: Box<Self>) {
-        drop(self);
+        match self.stateful {
+            Some((key, has_in_doubt)) if has_in_doubt || self.inside.gravest() == Some(Unknown::InDoubt) => {
+                key.record_doubt();
+            }
+            _ => {}
+        }
     }
 
     #[inline]

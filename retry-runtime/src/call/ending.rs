@@ -82,7 +82,7 @@ impl State<'_> {
             self.record_error(text);
             // The hook's error is the call's last, as one that is not retryable would be.
             if let Some(key) = self.options.stateful {
-                key.clear();
+                key.clear_unless_in_doubt();
                 self.skips_recovery = false;
             }
         }

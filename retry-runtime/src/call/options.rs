@@ -130,6 +130,11 @@ impl<'a> Options<'a> {
         self.idempotent.is_some() || self.transaction.is_some()
     }
 
+    /// Whether a doubt is kept under the `stateful` key. An `idempotent` one keeps it in its store, where it is settled.
+    pub(super) fn keeps_doubt_in_table(&self) -> bool {
+        self.stateful.is_some() && !self.has_key()
+    }
+
     pub(super) fn has_transaction(&self) -> bool {
         self.transaction.is_some() || self.job.is_some_and(|job| job.has_transaction)
     }

@@ -79,6 +79,7 @@ impl<'a> State<'a> {
     #[cold]
     pub(super) fn finish(&mut self, mut attempt: Attempt<'a>, verdict: Verdict<'_>, breaker_was: Snapshot) -> Decision {
         let attempt = attempt.state();
+        attempt.stateful = None;
         let began_without_state = attempt.number == 0;
         if began_without_state {
             attempt.number = 1;
@@ -159,6 +160,7 @@ impl<'a> State<'a> {
     /// got over any give-up inside it, so that does not end the polling.
     fn record_rejection(&mut self, attempt: &mut AttemptState<'a>, retry_after: Option<Duration>) -> Option<Delay> {
         self.tell_breaker_of_success(attempt);
+        self.forget_refusal();
         self.rounds.retry_after = self.rounds.retry_after.max(retry_after);
         let text = ErrorText::Plain(if self.options.has_until { "`until` rejected the value" } else { STREAM_ENDED });
         let unknown = attempt.inside.gravest();
@@ -317,8 +319,8 @@ impl<'a> State<'a> {
     fn stop_retrying(&mut self, reason: StopReason, setback: &Setback<'_>, below: Option<&Label>) {
         match (self.options.stateful, reason) {
             (None, _) => {}
-            (Some(_), StopReason::InDoubt) => self.record_under_key(KeyState::InDoubt),
-            (Some(key), StopReason::NotRetryable) => key.clear(),
+            (Some(key), StopReason::InDoubt) if self.options.keeps_doubt_in_table() => key.record_doubt(),
+            (Some(key), StopReason::NotRetryable | StopReason::InDoubt) => key.clear_unless_in_doubt(),
             (Some(_), StopReason::Exhausted | StopReason::RetriedBelow) => {
                 // The next call with this key is the one that gives up.
                 self.defer_to_caller(KeyState::Exhausted);
@@ -339,11 +341,6 @@ impl<'a> State<'a> {
 
     /// In a `stateful` call, records the failure under its key. The error then goes to the caller, not to recovery.
     fn defer_to_caller(&mut self, state: KeyState) {
-        self.record_under_key(state);
-        self.skips_recovery |= self.options.stateful.is_some();
-    }
-
-    fn record_under_key(&self, state: KeyState) {
         let Some(key) = self.options.stateful else { return };
         let history = KeyHistory {
             attempts: self.attempts,
@@ -354,6 +351,7 @@ impl<'a> State<'a> {
             is_held: true,
         };
         key.record_failure(self.now(), history);
+        self.skips_recovery = true;
     }
 
     /// Starts the wait. In a sync call it is over when this returns.

@@ -1,8 +1,11 @@
 //! Waiting until a store knows how each call has ended.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use super::store::{Backend, Store};
+use super::{
+    pending::Ticket,
+    store::{Backend, Store},
+};
 use crate::{
     error::{StoreError, StoreErrorKind},
     time::{Clock, block_on_within, first_of, poll_once},
@@ -10,7 +13,32 @@ use crate::{
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 
+/// Counts as a call that holds a key, until it is dropped. It comes from [`Store::flush_guard`].
+///
+/// ```
+/// let store = retry_runtime::idempotency::MemoryStore::new();
+/// let guard = store.flush_guard();
+/// assert!(store.flush_within(std::time::Duration::ZERO).is_err());
+/// drop(guard);
+/// assert!(store.flush().is_ok());
+/// ```
+#[must_use]
+pub struct FlushGuard {
+    _ticket: Ticket,
+}
+
+impl fmt::Debug for FlushGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FlushGuard").finish_non_exhaustive()
+    }
+}
+
 impl Store {
+    /// Has `flush` wait for a key that is held in some other way, as by a [transaction](super::TransactionalStore).
+    pub fn flush_guard(&self) -> FlushGuard {
+        FlushGuard { _ticket: self.0.holders().begin() }
+    }
+
     /// Blocks until the calls that hold a key now have ended, and until each pending save is made or given up. Call it
     /// before the process exits, once no new call can start. If calls reach this store through one of your own, flush that.
     ///

@@ -64,6 +64,7 @@ mod tagged;
 pub use self::redis::RedisStore;
 pub use self::{
     backend::{AsyncIdempotencyStore, IdempotencyStore},
+    flush::FlushGuard,
     key::IdempotencyKey,
     listing::KeyInDoubt,
     memory::MemoryStore,

@@ -15,7 +15,6 @@ use std::{
 use super::{
     claim::{FIRST_POLL, SLOWEST_POLL, result_in, timeout_ended},
     codec::{Codec, Encoded},
-    pending::Ticket,
     record::{self, Owner, State, StoredResult},
     request::{Idempotent, KeyedRequest},
     swap::LONGEST_TIME,
@@ -49,8 +48,6 @@ pub struct Open<'t, S: TransactionalStore, T, E> {
     /// It is `None` while a guard has it, and once it has been handed to the store.
     transaction: Option<S::Transaction>,
     lender: Option<Lender<S::Transaction>>,
-    /// `flush` waits for this.
-    _holding: Option<Ticket>,
     key: String,
     owner: Owner,
     /// What the calls inside the body have reported.
@@ -143,22 +140,12 @@ impl<'a, S: TransactionalStore, T> Transactional<'a, S, T> {
         let refuse = |error| Err(self.refuse("claim", error));
         self.request.settings.check().map_err(refuse)?;
         let (key, owner) = self.request.key_and_owner().map_err(|error| refuse(RetryError::Store(error)))?;
-        let holding = self.store.records().map(|records| records.0.holders().begin());
         let begun = within_timeout(&context, pin!(self.begin_unless_recorded(&key))).await;
         let record = match begun {
             Some(Ok(Begun::Holding(transaction))) => {
                 self.log.entries().has_unanswered_commit = false;
                 let (transaction, inside) = (Some(transaction), Reports::default());
-                return Ok(Open {
-                    call: self,
-                    transaction,
-                    lender: None,
-                    _holding: holding,
-                    key,
-                    owner,
-                    inside,
-                    convert: E::convert,
-                });
+                return Ok(Open { call: self, transaction, lender: None, key, owner, inside, convert: E::convert });
             }
             Some(Ok(Begun::Recorded(record))) => record,
             Some(Ok(Begun::HeldElsewhere)) => return Err(Err(self.wait_or_refuse(&context, polling))),

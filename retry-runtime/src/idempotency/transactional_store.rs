@@ -123,8 +123,7 @@ pub trait TransactionalStore: Send + Sync {
         async { drop(transaction) }
     }
 
-    /// The [`Store`] on the same records, if there is one. Its `flush` then waits for these transactions too, and a key that
-    /// it has settled as failed can be corrected.
+    /// The [`Store`] on the same records, if there is one. A key that it has settled as failed can then be corrected.
     fn records(&self) -> Option<&Store> {
         None
     }

@@ -99,7 +99,7 @@ impl StatefulKey {
             if call.has_seen(&entry) {
                 // A late failure must not undo a doubt or exhaustion, or report for a newer attempt.
                 let state = match (entry.history.state, failed.state) {
-                    (KeyState::InDoubt, _) | (_, KeyState::InDoubt) => KeyState::InDoubt,
+                    (KeyState::InDoubt, _) => KeyState::InDoubt,
                     (KeyState::Exhausted, _) | (_, KeyState::Exhausted) => KeyState::Exhausted,
                     (newer, _) if entry.history.attempts > failed.attempts => newer,
                     (_, state) => state,
@@ -113,6 +113,24 @@ impl StatefulKey {
     /// Forgets the key, so that the next call with it is a first attempt.
     pub(crate) fn clear(&self) {
         self.locked(|table, _| table.remove(self.digest));
+    }
+
+    /// As [`Self::clear`], after an error, which does not undo another call's doubt.
+    pub(crate) fn clear_unless_in_doubt(&self) {
+        self.locked(|table, _| {
+            if table.get(self.digest).is_some_and(|entry| entry.history.state != KeyState::InDoubt) {
+                table.remove(self.digest);
+            }
+        });
+    }
+
+    /// Records that nobody knows what this call's attempt has done.
+    pub(crate) fn record_doubt(&self) {
+        self.locked(|table, call| {
+            if let Some(entry) = table.get_mut(self.digest).filter(|entry| call.has_seen(entry)) {
+                entry.history.state = KeyState::InDoubt;
+            }
+        });
     }
 
     /// Says whether the key is to be forgotten if the call now ends without a panic.
@@ -131,7 +149,8 @@ impl Drop for StatefulKey {
             return;
         }
         self.locked(|table, call| {
-            // While a call that made an attempt is under way, a new round would let overlapping calls pass the limit.
+            call.held = None;
+            // While another call that made an attempt is under way, a new round would let overlapping calls pass the limit.
             let is_over = |entry: &Entry| call.has_seen(entry) && Arc::strong_count(&entry.round) == 1;
             if table.get(self.digest).is_some_and(is_over) {
                 table.remove(self.digest);

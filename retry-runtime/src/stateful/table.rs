@@ -48,6 +48,10 @@ impl Table {
         self.entries.get(&digest).map(|stored| &stored.entry)
     }
 
+    pub(super) fn get_mut(&mut self, digest: Digest) -> Option<&mut Entry> {
+        self.entries.get_mut(&digest).map(|stored| &mut stored.entry)
+    }
+
     /// Removes a key, and gives its entry unless that had expired by `now`.
     pub(super) fn take(&mut self, digest: Digest, now: Duration) -> Option<Entry> {
         let stored = self.entries.remove(&digest)?;

@@ -19,6 +19,10 @@ impl StatefulKey {
 
     pub(crate) fn record_failure(&self, _: Duration, _: KeyHistory) {}
 
+    pub(crate) fn clear_unless_in_doubt(&self) {}
+
+    pub(crate) fn record_doubt(&self) {}
+
     pub(crate) fn clear(&self) {}
 
     pub(crate) fn set_ends_round(&self, _: bool) {}

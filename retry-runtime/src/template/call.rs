@@ -153,8 +153,9 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     }
 
     /// Makes one attempt, and counts it under `key` in the template. `map_error`, often `E::from`,
-    /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt, and the [`RetryError::InProgress`] of
-    /// a call that comes while that is running.
+    /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt, the [`RetryError::InProgress`] of
+    /// a call that comes while that is running, and the [`RetryError::InDoubt`] of each call after an attempt in doubt, until
+    /// [`forget_key`](crate::RetryTemplate::forget_key).
     ///
     /// Beside `until`, `timeout` or a budget, the call ends with [`RetryError::Config`].
     ///

@@ -1,6 +1,6 @@
 //! The template that users hold.
 
-use std::{fmt, future::ready, sync::Arc};
+use std::{fmt, future::ready, hash::Hash, sync::Arc};
 
 use super::{call::RetryCall, execute::execute, live::Live, wrapped::Wrapped};
 use crate::{
@@ -113,6 +113,11 @@ impl<Kind> RetryTemplate<Kind> {
     #[must_use]
     pub fn throttle(&self) -> Option<Throttle> {
         self.live.current().throttle.clone()
+    }
+
+    /// Forgets the count of a [`stateful`](RetryCall::stateful) key, or its doubt, so that its next call is a first attempt.
+    pub fn forget_key(&self, key: impl Hash) {
+        self.live.current().stateful.key(&key).clear();
     }
 
     /// Wraps a function of one argument once, for calling many times.

@@ -130,6 +130,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
             RetryError::CircuitOpen => of_breaker.as_ref(),
             RetryError::Exhausted { .. } | RetryError::InProgress | RetryError::InDoubt => of_stateful.as_ref(),
             RetryError::Throttled => of_throttle.as_ref(),
+            RetryError::Store(_) => of_key.as_ref(),
             RetryError::NotReady => of_until.as_ref(),
             _ => None,
         };

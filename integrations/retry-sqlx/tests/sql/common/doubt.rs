@@ -148,6 +148,8 @@ async fn a_call_that_is_dropped_leaves_its_doubt_and_one_that_succeeds_does_not(
     });
     tokio::select! { _ = click("a", Then::Hangs) => unreachable!(), () = has_charged(1) => {} }
     tokio::select! { _ = by_template => unreachable!(), () = has_charged(2) => {} }
+    bank.store.flush_async().await.unwrap();
+    assert_eq!(bank.numbers("select count(*) from retry_records").await, [2]);
     for key in ["a", "b"] {
         assert_eq!(click(key, Then::Succeeds).await.unwrap_err().refusal(), RetryError::InDoubt);
     }
