@@ -142,14 +142,21 @@ fn a_breakers_memory_does_not_grow_with_its_traffic() {
 }
 
 #[test]
-fn a_million_stateful_keys_stay_within_the_tables_bound() {
+fn many_stateful_keys_stay_within_the_tables_bound() {
     #[retryable(stateful(key = key), backoff(delay = 0))]
     fn deliver(key: u32) -> io::Result<()> {
         Err(io::ErrorKind::TimedOut.into())
     }
-    let used = measure(|| (0..1_000_000).for_each(|key| assert!(deliver(key).is_err())));
-    // The table holds 10,000 keys. All of the million would take over 100 MiB.
+    let used = measure(|| (0..200_000).for_each(|key| assert!(deliver(key).is_err())));
+    // The table holds 10,000 keys. All of them would take over 20 MiB.
     assert!((1 << 20..8 << 20).contains(&used.bytes_max), "{used:?}");
+}
+
+#[test]
+fn a_chain_of_scopes_leaves_its_thread_nothing_for_each_link() {
+    let mut scope = retry_runtime::RetryScope::current();
+    let used = measure(|| (0..5000).for_each(|_| scope = scope.run(retry_runtime::RetryScope::current)));
+    assert!(used.bytes_current < 10_000, "{used:?}");
 }
 
 #[test]

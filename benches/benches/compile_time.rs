@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command, time::Instant};
 
-use retry_benches::harness::{median_of, output_of, sized};
+use retry_benches::harness::{is_brief, median_of, output_of, sized};
 
 const PRELUDE: &str = "
     #[derive(Debug)]
@@ -104,6 +104,10 @@ fn main() {
             annotated / by_hand
         });
         println!("| {count} | {by_hand:.2} | {annotated:.2} | {:.2} | {time:.2} |", annotated / by_hand);
+    }
+    // A release build of the dependencies takes a minute.
+    if is_brief() {
+        return;
     }
     // The difference leaves out what the functions share.
     let [by_hand, annotated] = [by_hand, annotated].map(|function| {

@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::HashMap,
     mem,
     sync::{Arc, Mutex, Weak},
 };
@@ -115,8 +116,12 @@ impl Reports {
 
     /// Puts what an inbox holds in its place once nobody can add to it, so that a thread keeps only those in use.
     fn close_finished_inboxes(&mut self) {
-        let mut unread = mem::take(&mut self.inboxes);
+        let (mut unread, mut seen) = (mem::take(&mut self.inboxes), HashMap::new());
         while let Some((mark, mailbox)) = unread.pop() {
+            // Each task of a chain leads to the same inboxes, and their newest mark, which comes first, stands for all.
+            if seen.insert(Arc::as_ptr(&mailbox), Arc::clone(&mailbox)).is_some() {
+                continue;
+            }
             if mailbox.senders.strong_count() > 0 {
                 self.inboxes.push((mark, mailbox));
                 continue;
