@@ -27,7 +27,7 @@ pub struct Database {
 
 impl Database {
     pub async fn start() -> Self {
-        // `initdb` takes ten times as long as unpacking what it has made.
+        // `initdb` is slow, so it runs once, and each database unpacks what it has made.
         static EMPTY: LazyLock<Vec<u8>> = LazyLock::new(|| {
             let first = Database::unstarted();
             succeed(first.command("initdb").args(["--no-sync", "--no-locale", "--auth=trust", "--username=bank"]));

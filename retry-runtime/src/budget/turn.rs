@@ -1,9 +1,9 @@
 //! A retry's wait for an empty budget, which ends sooner if other calls earn retries meanwhile.
 
-use std::{future::pending, time::Duration};
+use std::time::Duration;
 
 use super::{floor::Booking, handle::RetryBudget};
-use crate::time::{Clock, Pause, StopSignal, sleep_unless};
+use crate::time::{Clock, Pause, StopSignal};
 
 /// A call looks at the line again after this share of its wait, so that a long wait takes few looks.
 const LOOKS_PER_WAIT: u32 = 8;
@@ -34,10 +34,7 @@ impl Turn {
                 if nap.is_zero() {
                     break;
                 }
-                match &stop {
-                    Some(stop) => sleep_unless(&own_clock, nap, stop.stopped()).await,
-                    None => sleep_unless(&own_clock, nap, pending()).await,
-                }
+                Pause::new(&own_clock, nap, stop.as_ref()).await;
                 waited = waited.saturating_add(nap);
             }
         })

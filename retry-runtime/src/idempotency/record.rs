@@ -49,7 +49,7 @@ const RUNNING: u8 = b'R';
 const DONE: u8 = b'D';
 const UNSTORABLE: u8 = b'U';
 const IN_DOUBT: u8 = b'Q';
-const IN_DOUBT_UNDER_TRANSACTION: u8 = b'T';
+const IN_DOUBT_UNTIL_DELETED: u8 = b'T';
 const SETTLED_AS_DONE: u8 = b'S';
 const SETTLED_AS_FAILED: u8 = b'F';
 
@@ -145,7 +145,7 @@ impl Owner {
             State::Done(result) => (FORMAT_3, DONE, &[], result.bytes),
             State::Unstorable { cause } => (FORMAT_1, UNSTORABLE, &[], cause.as_bytes()),
             State::InDoubt { ttl, since, is_freed_by_deleting } => {
-                (FORMAT_3, if is_freed_by_deleting { IN_DOUBT_UNDER_TRANSACTION } else { IN_DOUBT }, &[ttl, since], &[])
+                (FORMAT_3, if is_freed_by_deleting { IN_DOUBT_UNTIL_DELETED } else { IN_DOUBT }, &[ttl, since], &[])
             }
             State::SettledAsDone { ttl, result } => (FORMAT_3, SETTLED_AS_DONE, &[ttl], result.bytes),
             State::SettledAsFailed { ttl } => (FORMAT_3, SETTLED_AS_FAILED, &[ttl], &[]),
@@ -163,7 +163,7 @@ impl Owner {
 
 /// Whether the record is a doubt, or can become one with no further write.
 pub(super) fn may_be_doubt(record: &[u8]) -> bool {
-    matches!(record, [FORMAT_1, IN_DOUBT, ..] | [FORMAT_3, RUNNING | IN_DOUBT | IN_DOUBT_UNDER_TRANSACTION, ..])
+    matches!(record, [FORMAT_1, IN_DOUBT, ..] | [FORMAT_3, RUNNING | IN_DOUBT | IN_DOUBT_UNTIL_DELETED, ..])
 }
 
 pub(super) fn read(record: &[u8]) -> Result<(Owner, State<'_>), StoreError> {
@@ -204,7 +204,7 @@ fn read_format_3(tag: u8, payload: &[u8]) -> Option<State<'_>> {
     let ttl = time(ttl)?;
     Some(match tag {
         RUNNING => State::RunningUntil { ttl, lease_ends: time(rest)? },
-        IN_DOUBT | IN_DOUBT_UNDER_TRANSACTION => {
+        IN_DOUBT | IN_DOUBT_UNTIL_DELETED => {
             State::InDoubt { ttl, since: time(rest)?, is_freed_by_deleting: tag != IN_DOUBT }
         }
         SETTLED_AS_DONE => {

@@ -45,7 +45,7 @@ pub(super) async fn run<'a, T, E: Debug, Kind: Covers<E>>(
                 match (call.finish(attempt, verdict), outcome) {
                     (Decision::Stop, outcome) => return outcome,
                     (Decision::Retry(delay), Err(error)) if has_hook && delay.leads_to_retry() => {
-                        DecidedRetry::new(delay, error, hooks.formatter(template))
+                        DecidedRetry::new(delay, error, template.formatter(hooks.formatter))
                     }
                     (Decision::Retry(delay), outcome) => break 'attempt (delay, call.keep(delay, outcome)),
                 }

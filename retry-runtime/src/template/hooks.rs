@@ -85,7 +85,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
             Err(error) => error,
         };
         let subject = attempt.subject(error);
-        let mut assessment = Assessment::new(subject, self.formatter(template));
+        let mut assessment = Assessment::new(subject, template.formatter(self.formatter));
         if let Some(classify) = &self.classify {
             assessment = assessment.class(classify(error));
         }
@@ -102,10 +102,6 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
             assessment = assessment.may_have_run(subject.timed_out() || test(error));
         }
         template.verdict(assessment.least_wait(self.least_wait.as_ref().and_then(|hint| hint(error))), subject)
-    }
-
-    pub(super) fn formatter<Kind: Covers<E>>(&self, template: &Settings<Kind>) -> Formatter<E> {
-        template.formatter(self.formatter)
     }
 
     /// The error for an `in_doubt` of this call's that could miss an error, if there is a way to make one. Without that,
