@@ -1,4 +1,4 @@
-//! A connection outside the pool, for the swaps of calls that hold a key. Those that are waiting go in one statement.
+//! A connection outside the pool, on which the swaps that are waiting go in one commit.
 
 use std::{
     collections::{HashSet, VecDeque},

@@ -45,7 +45,7 @@ pub(crate) struct Table<DB: Dialect> {
     new_keys: Arc<AtomicU32>,
 }
 
-/// Large results must not hold up renewals.
+/// Large results, and on SQLite new keys, must not hold up renewals.
 struct Lanes<DB: Dialect> {
     renewals: Lane<DB>,
     saves: Lane<DB>,
@@ -115,6 +115,23 @@ impl<DB: Dialect> Table<DB> {
         }
     }
 
+    /// Gives `None` for a swap that is left to the pool.
+    async fn swap_in_lane(&self, swap: &Swap<'_>, owned: &Arc<OwnedSwap>) -> Result<Option<Swapped>, StoreError> {
+        let Some(Lanes { renewals, saves }) = self.lanes() else { return Ok(None) };
+        let writer = DB::HAS_ONE_WRITER.then_some(&*self.writers[1]);
+        if swap.renews_lease() {
+            renewals.swap(owned, &self.pool, writer).await
+        } else if swap.ends_lease() {
+            saves.swap(owned, &self.pool, writer).await
+        } else if DB::HAS_ONE_WRITER {
+            // One writer's commits cannot overlap, so a burst of new keys gets through only by sharing them.
+            renewals.ensure_open(&self.pool).await.map_err(store_error)?;
+            saves.swap(owned, &self.pool, writer).await
+        } else {
+            Ok(None)
+        }
+    }
+
     /// After a failover, each of the pool's connections may be one that is read-only, and is dropped for that.
     async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
         for _ in 0..self.pool.size() {
@@ -161,14 +178,10 @@ impl<DB: Dialect> Clone for Table<DB> {
 impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
     async fn swap_async(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
         let owned = Arc::new(OwnedSwap::from(swap));
-        if let Some(lanes) = self.lanes().filter(|_| swap.renews_lease() || swap.ends_lease()) {
-            let lane = if swap.renews_lease() { &lanes.renewals } else { &lanes.saves };
-            let writer = DB::HAS_ONE_WRITER.then_some(&*self.writers[1]);
-            if let Some(swapped) = lane.swap(&owned, &self.pool, writer).await? {
-                return Ok(swapped);
-            }
-        }
-        let swapped = self.swap_in_pool(&owned).await.map_err(store_error)?;
+        let swapped = match self.swap_in_lane(swap, &owned).await? {
+            Some(swapped) => swapped,
+            None => self.swap_in_pool(&owned).await.map_err(store_error)?,
+        };
         if owned.accepts_absent && matches!(swapped, Swapped::Done) {
             self.count_new_key();
         }

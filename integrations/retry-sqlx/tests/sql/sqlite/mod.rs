@@ -6,6 +6,7 @@ mod common;
 use retry_runtime::{retryable, retrying};
 use retry_sqlx::SqlStore;
 use sqlx::{ConnectOptions, Connection, SqlitePool, sqlite::SqliteConnectOptions};
+use tokio::task::JoinSet;
 
 use self::common::{
     Bank, book,
@@ -117,4 +118,25 @@ async fn a_statement_that_is_cut_off_is_rolled_back_when_it_ends() {
     let bank = Bank::open(2).await;
     assert_eq!(slow(&bank.store).await.unwrap_err().refusal(), retry_runtime::RetryError::AttemptTimedOut);
     assert_eq!((pay(&bank.store, "a", 2, 0).await.unwrap(), bank.receipts().await), (2, vec![2]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_of_new_keys_shares_its_commits_and_none_is_refused() {
+    #[retryable(idempotent(key = order, store = store, name = "pay"), in_doubt = [])]
+    async fn pay(store: SqlStore<Db>, order: u32) -> Result<u32, BankError> {
+        Ok(order)
+    }
+    const ORDERS: u32 = 2000;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("shop.db");
+    let store = SqlStore::new(SqlitePool::connect(&format!("sqlite://{}?mode=rwc", file.display())).await.unwrap());
+    store.migrate().await.unwrap();
+
+    let calls: JoinSet<_> = (0..ORDERS).map(|order| pay(store.clone(), order)).collect();
+    let refusals: Vec<_> = calls.join_all().await.into_iter().filter_map(Result::err).collect();
+    assert!(refusals.is_empty(), "{} are refused: {}", refusals.len(), refusals[0]);
+    store.flush_async().await.unwrap();
+    // In the default journal mode, the file's header counts the commits.
+    let commits = u32::from_be_bytes(std::fs::read(file).unwrap()[24..28].try_into().unwrap());
+    assert!(commits < ORDERS / 2, "{commits} commits");
 }
