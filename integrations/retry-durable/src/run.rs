@@ -11,9 +11,10 @@ use std::{
 };
 
 use retry_runtime::{
-    __private::jobs::{DEFAULT_ATTEMPT_TIMEOUT, Formatter, JobRun, JobStep},
+    __private::jobs::{DEFAULT_ATTEMPT_TIMEOUT, ErrorText, Formatter, JobRun, JobStep, report_doubt},
     RetryError, StoreError, StoreErrorKind,
 };
+use retry_sqlx::__private::shows_early_end;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
     time::{sleep, timeout},
@@ -29,6 +30,7 @@ use crate::{
 
 /// A run that cannot start for want of the database comes back after this long, with no attempt used.
 const SETBACK: Duration = Duration::from_millis(500);
+const LEFT_TRANSACTION: &str = "the body has ended its transaction, so its later writes may have committed";
 
 /// What all the runs of one worker share.
 pub(crate) struct Shared {
@@ -137,16 +139,26 @@ impl<C: Supplied> Run<C> {
         Lent(ready)
     }
 
-    /// Commits a success together with the job's completion.
+    /// Commits a success together with the job's completion. A body that has left its transaction leaves the job in doubt.
     pub async fn commit<E>(&self, lent: &mut Lent<C>, outcome: Result<(), E>) -> Result<Result<(), E>, RetryError>
     where
         C: Connection,
     {
-        let Some((transaction, _permit)) = lent.0.take_if(|_| outcome.is_ok()) else { return Ok(outcome) };
+        let Some((transaction, _permit)) = lent.0.take_if(|_| outcome.is_ok()) else {
+            if lent.connection().has_ended_early().await {
+                self.0.engine.note_error(ErrorText::Plain(LEFT_TRANSACTION));
+                report_doubt();
+            }
+            return Ok(outcome);
+        };
         let error = match C::complete(transaction, self.0.id, self.0.number).await {
             Ok(true) => return Ok(outcome),
             Ok(false) => {
                 StoreError::new("the job has been given to another worker").with_kind(StoreErrorKind::LeaseLost)
+            }
+            Err(error) if shows_early_end(&error) => {
+                report_doubt();
+                StoreError::new(LEFT_TRANSACTION)
             }
             Err(error) => StoreError::new(format_args!("the job's transaction has not committed: {error}")),
         };

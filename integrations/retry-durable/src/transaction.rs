@@ -2,7 +2,7 @@
 
 use std::{ops::DerefMut, time::Duration};
 
-use retry_sqlx::__private::{CommitGuard, Driver};
+use retry_sqlx::__private::{BEFORE_BODY, CommitGuard, Driver, has_ended_early};
 use sqlx::{AssertSqlSafe, Executor};
 
 use crate::database::{Backend, Pool};
@@ -23,6 +23,8 @@ pub trait Supplied: Sized + Send + 'static {
 }
 
 pub trait Connection: Supplied<Transaction: DerefMut<Target = Self>> {
+    /// Whether a body that has failed has left its transaction, and so may have written outside it.
+    fn has_ended_early(&mut self) -> impl Future<Output = bool> + Send;
     /// Says whether this `run` still had the job, and so has committed.
     fn complete(transaction: Self::Transaction, job: i64, run: i64) -> impl Future<Output = sqlx::Result<bool>> + Send;
 }
@@ -59,9 +61,9 @@ impl<DB: sqlx::Database> DerefMut for Guarded<DB> {
 }
 
 impl<DB: Backend + Driver> Guarded<DB> {
-    async fn begin(pool: &Pool, statements: String) -> sqlx::Result<Self> {
+    async fn begin(pool: &Pool, statements: &str) -> sqlx::Result<Self> {
         let pool = DB::pool_in(pool).ok_or(sqlx::Error::PoolClosed)?;
-        let mut transaction = pool.begin_with(AssertSqlSafe(statements)).await?;
+        let mut transaction = pool.begin_with(AssertSqlSafe(format!("{statements}; {BEFORE_BODY}"))).await?;
         Ok(Self { guard: DB::forbid_commit(&mut transaction).await?, transaction })
     }
 
@@ -80,10 +82,7 @@ impl Supplied for sqlx::SqliteConnection {
     const DATABASE: Option<&'static str> = Some("SQLite");
 
     async fn begin(pool: &Pool, _: Duration) -> sqlx::Result<Self::Transaction> {
-        let mut guarded = Guarded::<sqlx::Sqlite>::begin(pool, sqlx::Sqlite::SQL.begin.to_owned()).await?;
-        // A body that has ended its transaction has lost this too.
-        guarded.transaction.execute("savepoint retry_durable").await?;
-        Ok(guarded)
+        Guarded::begin(pool, sqlx::Sqlite::SQL.begin).await
     }
 
     async fn roll_back(transaction: Self::Transaction) {
@@ -93,10 +92,15 @@ impl Supplied for sqlx::SqliteConnection {
 
 #[cfg(feature = "sqlite")]
 impl Connection for sqlx::SqliteConnection {
+    async fn has_ended_early(&mut self) -> bool {
+        has_ended_early::<sqlx::Sqlite>(self).await
+    }
+
     async fn complete(mut guarded: Self::Transaction, job: i64, run: i64) -> sqlx::Result<bool> {
         const COMPLETE: &str = "update river_job set state = 'completed', finalized_at = datetime('now', 'subsec'), \
             metadata = jsonb_set(metadata, '$.retry_ended', $2) where id = $1 and state = 'running'";
-        guarded.transaction.execute("release retry_durable").await?;
+        // A body that has ended its transaction has lost the savepoint too.
+        guarded.transaction.execute("release retry_body").await?;
         let Guarded { guard, mut transaction } = guarded;
         drop(guard);
         if sqlx::query(COMPLETE).bind(job).bind(run).execute(&mut *transaction).await?.rows_affected() == 0 {
@@ -119,7 +123,7 @@ impl Supplied for sqlx::PgConnection {
             "{begin}; select set_config('idle_in_transaction_session_timeout', '{millis}', true) \
             where current_setting('idle_in_transaction_session_timeout') = '0'"
         );
-        Guarded::begin(pool, statements).await
+        Guarded::begin(pool, &statements).await
     }
 
     async fn roll_back(transaction: Self::Transaction) {
@@ -129,6 +133,10 @@ impl Supplied for sqlx::PgConnection {
 
 #[cfg(feature = "postgres")]
 impl Connection for sqlx::PgConnection {
+    async fn has_ended_early(&mut self) -> bool {
+        has_ended_early::<sqlx::Postgres>(self).await
+    }
+
     /// From here on the transaction has the job's row, which River's own writes wait for. So it may idle only briefly.
     async fn complete(mut guarded: Self::Transaction, job: i64, run: i64) -> sqlx::Result<bool> {
         let (after_body, restore) =

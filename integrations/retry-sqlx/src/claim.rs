@@ -12,15 +12,11 @@ use crate::{
         CommitGuard, Dialect, OwnedSwap, Session,
         Value::{Bytes, Millis},
     },
-    errors::{has_code, is_refusal},
+    errors::is_refusal,
     holders::Hold,
+    savepoint::{BEFORE_BODY, TIME_TO_ROLL_BACK, shows_early_end, undo_body},
     table::{Table, Turn},
 };
-
-/// A rollback waits behind a statement that is still running. After this long, the server is told to end the session.
-const TIME_TO_ROLL_BACK: Duration = Duration::from_millis(500);
-/// The body runs after a savepoint, so that its writes can be undone while the key stays held.
-const BEFORE_BODY: &str = "savepoint retry_body";
 
 pub(crate) struct Claim<DB: Dialect> {
     /// It is dropped first, so that the connection's next user can commit.
@@ -61,31 +57,16 @@ impl<DB: Dialect> Claim<DB> {
             kept: None,
             _flush_guard: flush_guard,
         };
-        claim.run(BEFORE_BODY).await.map(|()| claim)
+        DB::run_script(claim.connection()?, BEFORE_BODY).await.map(|()| claim)
     }
 
-    async fn run(&mut self, script: &'static str) -> sqlx::Result<()> {
-        DB::run_script(self.transaction.as_mut().ok_or(sqlx::Error::BeginFailed)?, script).await
-    }
-
-    /// sqlx first gives the error of a statement that the body has left unread, so only a second error is this script's.
-    async fn undo_body(&mut self) -> sqlx::Result<()> {
-        match self.run(DB::SQL.undo_body).await {
-            Err(sqlx::Error::Database(_)) => self.run(DB::SQL.undo_body).await,
-            answer => answer,
-        }
+    fn connection(&mut self) -> sqlx::Result<&mut DB::Connection> {
+        self.transaction.as_deref_mut().ok_or(sqlx::Error::BeginFailed)
     }
 
     pub(crate) fn keep_on_rollback(&mut self, key: &str, record: &[u8], millis: i64) {
         let (key, replacement) = (key.to_owned(), Some(record.to_vec()));
         self.kept = Some(OwnedSwap { key, expected: Vec::new(), accepts_absent: true, replacement, millis });
-    }
-
-    /// SQLite needs no asking, since its commit hook has refused any later write.
-    pub(crate) async fn has_ended_early(&mut self) -> bool {
-        let has_lost_savepoint = |error: &sqlx::Error| has_code(error, "25P01") || has_code(error, "3B001");
-        !DB::HAS_ONE_WRITER
-            && matches!(timeout(TIME_TO_ROLL_BACK, self.undo_body()).await, Ok(Err(error)) if has_lost_savepoint(&error))
     }
 
     pub(crate) async fn commit(
@@ -97,9 +78,8 @@ impl<DB: Dialect> Claim<DB> {
         let transaction = self.transaction.as_mut().ok_or(CommitError::EndedEarly)?;
         self.commit_guard = None;
         if let Some(after_body) = DB::SQL.after_body {
-            // The cursor that it closes has gone with the transaction.
-            let has_ended = |error: &sqlx::Error| has_code(error, "34000");
-            let failure = |error| if has_ended(&error) { CommitError::EndedEarly } else { CommitError::Failed(error) };
+            let failure =
+                |error| if shows_early_end(&error) { CommitError::EndedEarly } else { CommitError::Failed(error) };
             DB::run_script(transaction, after_body).await.map_err(failure)?;
         }
         let values = [Bytes(key.as_bytes()), Bytes(record), Millis(millis), Bytes(&self.session.1)];
@@ -171,7 +151,8 @@ impl<DB: Dialect> Claim<DB> {
     /// Commits `kept` in place of the body's writes, and says whether that has succeeded.
     async fn commit_only(&mut self, kept: &OwnedSwap) -> bool {
         let record = kept.replacement.as_deref().unwrap_or_default();
-        self.undo_body().await.is_ok() && self.commit(&kept.key, record, kept.millis).await.is_ok()
+        let Ok(connection) = self.connection() else { return false };
+        undo_body::<DB>(connection).await.is_ok() && self.commit(&kept.key, record, kept.millis).await.is_ok()
     }
 }
 

@@ -34,6 +34,7 @@ mod holders;
 mod lane;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod savepoint;
 mod schema;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -55,9 +56,12 @@ pub use crate::{
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod __private {
-    pub use crate::dialect::{CommitGuard, Driver};
     #[cfg(feature = "postgres")]
     pub use crate::postgres::RESTORE_BODY_SETTINGS;
+    pub use crate::{
+        dialect::{CommitGuard, Driver},
+        savepoint::{BEFORE_BODY, has_ended_early, shows_early_end},
+    };
 }
 
 // The guide's samples use other crates, so the workspace's tests run them.

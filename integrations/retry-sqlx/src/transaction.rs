@@ -14,6 +14,7 @@ use crate::{
     dialect::Dialect,
     errors::{is_serialization_failure, with_advice},
     holders::Holder,
+    savepoint::has_ended_early,
     store::SqlStore,
     swap::{leave_if_read_only, millis},
 };
@@ -117,7 +118,7 @@ impl<DB: Dialect> TransactionalStore for SqlStore<DB> {
     }
 
     async fn has_ended_early(&self, open: &mut SqlTransaction<DB>) -> bool {
-        open.0.as_mut().expect(STILL_OPEN).has_ended_early().await
+        has_ended_early::<DB>(open).await
     }
 
     fn keep_on_rollback(&self, open: &mut SqlTransaction<DB>, key: &str, record: &[u8], ttl: Duration) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    doubt::{Reports, Unknown, Watched},
+    doubt::{self, Reports, Unknown, Watched},
     error::StoreError,
     idempotency::{self, IdempotencyKey},
     observe::telemetry,
@@ -43,4 +43,9 @@ pub async fn with_doubt<F: Future>(work: F) -> (F::Output, bool) {
     let mut inside = Reports::default();
     let output = Watched::new(work, &mut inside).await;
     (output, inside.gravest() == Some(Unknown::InDoubt))
+}
+
+/// Leaves the attempt that is running in doubt, as a call inside it would.
+pub fn report_doubt() {
+    doubt::report(Unknown::InDoubt);
 }

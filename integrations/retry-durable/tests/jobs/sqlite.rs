@@ -4,8 +4,9 @@
 mod common;
 
 use retry_durable::{JobError, Jobs, retryable};
-use sqlx::{PgConnection, Row, SqlitePool};
+use sqlx::{PgConnection, Row, SqliteConnection, SqlitePool};
 
+use self::common::Site;
 use crate::Fault;
 
 type Db = sqlx::Sqlite;
@@ -13,6 +14,7 @@ type Db = sqlx::Sqlite;
 /// How this database takes a JSON text, and gives one.
 const JSON_IN: &str = "jsonb({})";
 const JSON_OUT: &str = "json";
+const MINUTES_AGO: &str = "datetime('now', '-{} minutes', 'subsec')";
 
 struct Database(tempfile::TempDir);
 
@@ -40,6 +42,21 @@ async fn a_handler_for_the_other_database_is_refused() {
     jobs.enqueue(book()).await.unwrap();
     let error = jobs.worker().add(book_handler()).run_to_end().await.unwrap_err();
     assert!(matches!(&error, JobError::Misconfigured(cause) if cause.contains("of PostgreSQL")), "{error}");
+}
+
+#[tokio::test]
+async fn a_body_that_ends_its_transaction_writes_nothing_and_is_retried() {
+    #[retryable(durable(name = "book", transaction = tx), context = ctx)]
+    async fn book(tx: &mut SqliteConnection) -> Result<(), Fault> {
+        if let Some(ending) = ["commit", "rollback"].get(ctx.attempt() as usize - 1) {
+            let _may_be_refused = sqlx::query(*ending).execute(&mut *tx).await;
+        }
+        let _fails_outside = sqlx::query("insert into ledger values ($1)").bind(ctx.attempt()).execute(tx).await;
+        Ok(())
+    }
+    let site = Site::open().await;
+    site.run([book()], book_handler()).await;
+    assert_eq!((site.counts().await, site.ledger().await), ([0, 0, 1, 0, 0], vec![3]));
 }
 
 #[tokio::test]

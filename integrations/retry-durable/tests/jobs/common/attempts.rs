@@ -189,12 +189,7 @@ async fn with_a_transaction_only_the_attempt_that_completes_the_job_writes() {
     #[retryable(durable(name = "book", transaction = tx), max_attempts = 5, context = ctx)]
     async fn book(tx: &mut Connection, order: i64) -> Result<(), Fault> {
         sqlx::query("insert into ledger values ($1)").bind(order).execute(&mut *tx).await?;
-        match ctx.attempt() {
-            1 => drop(sqlx::query("commit").execute(tx).await),
-            2 => drop(sqlx::query("rollback").execute(tx).await),
-            attempt => play("- - panic busy ok", attempt)?,
-        }
-        Ok(())
+        play("busy busy panic busy ok", ctx.attempt())
     }
     let site = Site::open().await;
     site.run((0..20).map(book), book_handler()).await;

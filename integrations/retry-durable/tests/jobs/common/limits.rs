@@ -7,7 +7,10 @@ use retry_durable::{JobState, recover, retryable};
 use sqlx::AssertSqlSafe;
 use tokio::{sync::Semaphore, time::sleep};
 
-use super::{super::JSON_IN, Notes, Site};
+use super::{
+    super::{JSON_IN, MINUTES_AGO},
+    Notes, Site,
+};
 use crate::{Fault, eventually, ms};
 
 #[retryable(durable(name = "end"), in_doubt = Fault::NoAnswer, max_attempts = 1)]
@@ -20,7 +23,7 @@ async fn execute(site: &Site, statement: String) {
 }
 
 #[tokio::test]
-async fn parked_jobs_are_counted_and_kept_and_done_ones_go() {
+async fn parked_jobs_are_counted_and_kept_and_done_ones_go_after_a_day() {
     let (site, recorder) = (Site::open().await, DebuggingRecorder::new());
     let _recording = metrics::set_default_local_recorder(&recorder);
     site.run([0, 1, 2].map(end), end_handler()).await;
@@ -30,8 +33,9 @@ async fn parked_jobs_are_counted_and_kept_and_done_ones_go() {
     let limit = "select max(cast(metadata -> 'retry' ->> 'attempt_timeout_ms' as bigint)) from river_job";
     assert_eq!(sqlx::query_scalar::<_, i64>(limit).fetch_one(&site.pool).await.unwrap(), 5 * 60_000);
 
-    execute(&site, "update river_job set finalized_at = '2020-01-01 00:00:00'".to_owned()).await;
     site.run([end(0)], end_handler()).await;
+    let (older, younger) = (MINUTES_AGO.replace("{}", "1450"), MINUTES_AGO.replace("{}", "1430"));
+    execute(&site, format!("update river_job set finalized_at = case id when 4 then {younger} else {older} end")).await;
     let has_cleaned = eventually("the old one is gone", async || site.counts().await[2] < 2);
     site.jobs.worker().add(end_handler()).run(has_cleaned).await.unwrap();
     assert_eq!(site.counts().await, [0, 0, 1, 1, 1]);
@@ -54,7 +58,10 @@ impl Notes {
 async fn no_attempt_follows_the_timeout_and_no_fallback_its_third_death() {
     let (site, notes) = (Site::open().await, Notes::new());
     let ending = |cut_off| format!(r#""ending":{{"in_doubt":false,"cut_off":{cut_off}}}"#);
-    for (progress, runs) in [(r#""began_ms":0"#.to_owned(), 1), (ending(2), 1), (ending(3), 0)] {
+    let after_a_death = |cut_off| format!(r#"{},"was_cut_off":true"#, ending(cut_off));
+    let is_late = r#""began_ms":0"#.to_owned();
+    for (progress, runs) in [(is_late, 1), (ending(2), 1), (ending(3), 0), (after_a_death(1), 1), (after_a_death(2), 0)]
+    {
         let id = site.jobs.enqueue(Notes::late()).await.unwrap();
         let metadata =
             JSON_IN.replace("{}", &format!(r#"'{{"retry":{{"attempts":1,"errors":["busy"],{progress}}}}}'"#));

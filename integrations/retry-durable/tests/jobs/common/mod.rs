@@ -49,7 +49,7 @@ impl Site {
         [waiting, running, done, dead, in_doubt]
     }
 
-    async fn listed(&self, state: JobState) -> Vec<ListedJob> {
+    pub async fn listed(&self, state: JobState) -> Vec<ListedJob> {
         let mut all = Vec::<ListedJob>::new();
         loop {
             let page = self.jobs.list(state, all.last().map(|job| job.id)).await.unwrap();

@@ -4,7 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use retry_durable::{JobState, Throttle, recover, retryable};
-use tokio::sync::{Notify, Semaphore};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, Semaphore},
+    task::block_in_place,
+};
 
 use super::{Notes, Site};
 use crate::{Fault, eventually, ms};
@@ -80,6 +84,42 @@ async fn a_job_that_was_fetched_starts_no_body_once_its_worker_is_dropped_and_a_
     slow.go_on.add_permits(2);
     eventually("both runs have ended", async || Arc::strong_count(&slow) == 1).await;
     assert_eq!(slow.notes.take(), ["body"]);
+}
+
+impl Slow {
+    #[retryable(durable(name = "frozen"), repeatable = true, attempt_timeout = "1m", max_attempts = self.freeze())]
+    async fn frozen(&self) -> Result<(), Fault> {
+        self.notes.add("body");
+        Ok(())
+    }
+
+    /// An option is read after the job has been fetched, and before its body.
+    fn freeze(&self) -> u32 {
+        self.started.notify_one();
+        block_in_place(|| drop(Handle::current().block_on(self.go_on.acquire())));
+        3
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_that_was_frozen_starts_a_body_only_if_it_still_has_the_job() {
+    for (later_runs, bodies) in [(0, 1), (1, 0)] {
+        let slow = Arc::new(Slow { notes: Notes::default(), started: Notify::new(), go_on: Semaphore::new(0) });
+        let site = Site::open().await;
+        site.jobs.enqueue(Slow::frozen()).await.unwrap();
+        let worker = site.jobs.worker().add(Slow::frozen_handler(Arc::clone(&slow)));
+        let thawing = async {
+            slow.started.notified().await;
+            let rescue = sqlx::query("update river_job set attempt = attempt + $1").bind(later_runs);
+            rescue.execute(&site.pool).await.unwrap();
+            tokio::time::sleep(ms(3100)).await;
+            slow.go_on.add_permits(1);
+            // The test and the handler hold it, and so does a run.
+            eventually("the run has ended", async || Arc::strong_count(&slow) == 2).await;
+        };
+        worker.run(thawing).await.unwrap();
+        assert_eq!(slow.notes.take().len(), bodies);
+    }
 }
 
 mod first {
