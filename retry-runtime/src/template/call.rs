@@ -1,31 +1,22 @@
 //! One call through a template, with the options that belong to that call.
 
-use std::{any::type_name, fmt, future::ready, hash::Hash, pin::pin, sync::Arc, time::Duration};
+use std::{fmt, hash::Hash, sync::Arc, time::Duration};
 
-use retry_options::Limits;
-
-use super::{attempts, hooks::CallHooks, live::Current};
+use super::{hooks::CallHooks, live::Current};
+#[cfg(feature = "idempotency")]
+use crate::idempotency::{Codec, KeyedRequest};
 use crate::{
     breaker::CircuitBreaker,
     budget::RetryBudget,
     call::{
-        Attempt, Call, ErrorClass, Options, Round,
+        ErrorClass,
         hooks::{HookResult, HookRun},
     },
     error::RetryError,
-    guard::earlier,
-    idempotency::TransactionLog,
-    matching::{AnyError, Covers, Matcher},
-    observe::{ErrorText, Label, RetryContext},
-    recovery::failed::{not_recoverable_of_template, recoverable},
+    matching::{AnyError, Matcher},
+    observe::{ErrorText, Label},
     stateful::StatefulKey,
     throttle::Throttle,
-    time::poll_once,
-};
-#[cfg(feature = "idempotency")]
-use crate::{
-    call::idempotent,
-    idempotency::{Codec, Idempotent, KeyedRequest, TransactionGuard, Transactional, TransactionalStore},
 };
 
 /// One call through a template, from [`RetryTemplate::call`](crate::RetryTemplate::call). Its operation is given the context.
@@ -45,41 +36,23 @@ use crate::{
 /// ```
 #[must_use]
 pub struct RetryCall<'a, T, E, Kind = AnyError> {
-    template: Current<'a, Kind>,
-    hooks: CallHooks<'a, T, E>,
-    may_hedge: bool,
-    accepts_last: bool,
-    recovers_on_stop: bool,
+    pub(super) template: Current<'a, Kind>,
+    pub(super) hooks: CallHooks<'a, T, E>,
+    pub(super) may_hedge: bool,
+    pub(super) accepts_last: bool,
+    pub(super) recovers_on_stop: bool,
     /// Set if the call has a `before_retry` of its own, with whether that is async.
-    is_hook_async: Option<bool>,
-    repeatable: Option<bool>,
-    label: Option<Label>,
-    timeout: Option<Duration>,
-    breaker: Option<CircuitBreaker>,
-    budget: Option<RetryBudget>,
-    throttle: Option<Throttle>,
-    stateful: Option<StatefulKey>,
+    pub(super) is_hook_async: Option<bool>,
+    pub(super) repeatable: Option<bool>,
+    pub(super) label: Option<Label>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) breaker: Option<CircuitBreaker>,
+    pub(super) budget: Option<RetryBudget>,
+    pub(super) throttle: Option<Throttle>,
+    pub(super) stateful: Option<StatefulKey>,
     #[cfg(feature = "idempotency")]
-    idempotent: Option<(KeyedRequest, Codec<T>)>,
+    pub(super) idempotent: Option<(KeyedRequest, Codec<T>)>,
 }
-
-/// What the method that runs a call adds to its options.
-#[derive(Clone, Copy)]
-struct Entry<'a> {
-    caller: fn() -> &'static str,
-    is_blocking: bool,
-    transaction: Option<&'a TransactionLog>,
-}
-
-impl Entry<'_> {
-    /// `Caller` is the user's closure, whose type name gives the default label.
-    fn of<Caller>(is_blocking: bool) -> Self {
-        Self { caller: type_name::<Caller>, is_blocking, transaction: None }
-    }
-}
-
-/// The fallback of a call that has none.
-type NoRecovery<T, E> = fn(E, RetryContext) -> std::future::Ready<Result<T, E>>;
 
 impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     pub(super) fn new(template: Current<'a, Kind>) -> Self {
@@ -314,189 +287,6 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         self.hooks.before_retry = Some(Box::new(move |error| HookRun::of_future(hook(error))));
         self.is_hook_async = Some(true);
         self
-    }
-}
-
-#[allow(clippy::missing_errors_doc, reason = "they fail as `RetryTemplate::execute` does")]
-#[cfg_attr(not(feature = "idempotency"), allow(clippy::elidable_lifetime_names))]
-impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
-    /// As [`RetryTemplate::execute`](crate::RetryTemplate::execute).
-    pub fn execute<F>(self, mut operation: F) -> Result<T, E>
-    where
-        F: FnMut(RetryContext) -> Result<T, E>,
-    {
-        poll_once(self.run(Entry::of::<F>(true), |context| ready(operation(context)), None::<NoRecovery<T, E>>))
-    }
-
-    /// As [`RetryTemplate::execute_async`](crate::RetryTemplate::execute_async).
-    pub fn execute_async<F, Body>(self, operation: F) -> impl Future<Output = Result<T, E>>
-    where
-        F: FnMut(RetryContext) -> Body,
-        Body: Future<Output = Result<T, E>>,
-    {
-        self.run(Entry::of::<F>(false), operation, None::<NoRecovery<T, E>>)
-    }
-
-    /// Runs each attempt in a transaction of `store`, which commits the request's key together with the operation's
-    /// writes. It is the attribute's `idempotent(transaction = tx)`. `map_error`, often `E::from`, converts
-    /// [`RetryError::InProgress`] and the like.
-    ///
-    /// Of the request's settings it uses the name, `ttl` and `wait`. There is no lease, and no other store.
-    #[cfg(feature = "idempotency")]
-    pub async fn execute_in_transaction<S, F, Body>(
-        mut self,
-        store: &S,
-        request: KeyedRequest,
-        map_error: impl Fn(RetryError) -> E + Send + Sync + 'a,
-        operation: F,
-    ) -> Result<T, E>
-    where
-        S: TransactionalStore + Clone,
-        F: Fn(TransactionGuard<S::Transaction>, RetryContext) -> Body,
-        Body: Future<Output = Result<T, E>>,
-        T: serde::Serialize + serde::de::DeserializeOwned,
-        E: From<S::Error>,
-    {
-        let transactional = Transactional::new(store.clone(), Idempotent { request: &request, codec: Codec::of() });
-        let map_error = Arc::new(map_error);
-        let for_hooks = Arc::clone(&map_error);
-        self.hooks.conversions.of_key = Some(Box::new(move |error| for_hooks(error)));
-        let attempt = |context| async {
-            transactional.run(context, &operation).await.unwrap_or_else(|error| Err(map_error(error)))
-        };
-        let entry = Entry { transaction: Some(transactional.log()), ..Entry::of::<F>(false) };
-        let result = self.run(entry, attempt, None::<NoRecovery<T, E>>).await;
-        transactional.save_doubt().await;
-        result
-    }
-
-    /// Calls the fallback `recover` once if retrying stops with an error, unless that is `not_recoverable`, is
-    /// in doubt, or comes from this call's own key, or `stop` has prevented a retry.
-    ///
-    /// ```
-    /// let template = retry_runtime::RetryTemplate::default();
-    /// let price = template.call().execute_or_recover(|_| Err("down"), |_error, _ctx| Ok(100));
-    /// assert_eq!(price, Ok(100));
-    /// ```
-    pub fn execute_or_recover<F>(
-        self,
-        mut operation: F,
-        recover: impl FnOnce(E, RetryContext) -> Result<T, E>,
-    ) -> Result<T, E>
-    where
-        F: FnMut(RetryContext) -> Result<T, E>,
-    {
-        let recover = Some(|error, context| ready(recover(error, context)));
-        poll_once(self.run(Entry::of::<F>(true), |context| ready(operation(context)), recover))
-    }
-
-    /// As [`execute_or_recover`](Self::execute_or_recover), for closures that return futures.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() {
-    /// let template = retry_runtime::RetryTemplate::default();
-    /// let price = template.call().execute_async_or_recover(|_| async { Err("down") }, |_error, _ctx| async { Ok(100) });
-    /// assert_eq!(price.await, Ok(100));
-    /// # }
-    /// ```
-    pub fn execute_async_or_recover<F, Body, Recovery>(
-        self,
-        operation: F,
-        recover: impl FnOnce(E, RetryContext) -> Recovery,
-    ) -> impl Future<Output = Result<T, E>>
-    where
-        F: FnMut(RetryContext) -> Body,
-        Body: Future<Output = Result<T, E>>,
-        Recovery: Future<Output = Result<T, E>>,
-    {
-        self.run(Entry::of::<F>(false), operation, Some(recover))
-    }
-
-    /// The whole call: claim, retry, save, recover.
-    async fn run<Body: Future<Output = Result<T, E>>, Recovery: Future<Output = Result<T, E>>>(
-        self,
-        entry: Entry<'_>,
-        mut operation: impl FnMut(RetryContext) -> Body,
-        recover: Option<impl FnOnce(E, RetryContext) -> Recovery>,
-    ) -> Result<T, E> {
-        let (template, listeners) = (&*self.template, self.template.listeners(&[]));
-        let inherited = template.options(&listeners);
-        if let Some(error) = self.hooks.refusal(template) {
-            return Err(error);
-        }
-        let options = Options {
-            caller: entry.caller,
-            limits: &Limits {
-                timeout: earlier(self.timeout, template.limits.timeout),
-                repeatable: self.repeatable.or(template.limits.repeatable),
-                ..template.limits
-            },
-            label: inherited.label.or(self.label.as_ref()),
-            circuit_breaker: self.breaker.as_ref().or(inherited.circuit_breaker),
-            budget: self.budget.as_ref().or(inherited.budget),
-            throttle: self.throttle.as_ref().or(inherited.throttle),
-            hedge: inherited.hedge.filter(|_| self.may_hedge),
-            stateful: self.stateful.as_ref(),
-            #[cfg(feature = "idempotency")]
-            idempotent: self.idempotent.as_ref().map(|(request, _)| request),
-            transaction: entry.transaction,
-            is_blocking: entry.is_blocking,
-            runs_rounds: true,
-            shows_context: true,
-            has_recovery: recover.is_some(),
-            has_async_hook: self.is_hook_async.unwrap_or(template.has_async_hook) && self.hooks.can_refuse(template),
-            has_until: self.hooks.until.is_some(),
-            has_in_doubt: (inherited.has_in_doubt && !self.hooks.drops_in_doubt) || self.hooks.in_doubt.is_some(),
-            has_own_key: self.hooks.may_have_run.is_some(),
-            ..inherited
-        };
-        let mut call = Call::new(&options);
-        // The user's closures are dropped with this block, before recovery.
-        #[cfg_attr(not(feature = "idempotency"), allow(unused_labels))]
-        let result = 'attempts: {
-            let mut hooks = self.hooks;
-            #[cfg(feature = "idempotency")]
-            if let Some((request, codec)) = &self.idempotent {
-                if let Some(answer) = idempotent::claim(&mut call, Idempotent { request, codec: *codec }).await {
-                    let convert = |error| match &hooks.conversions.of_key {
-                        Some(convert) => convert(error),
-                        None => hooks.convert(template, error),
-                    };
-                    break 'attempts answer.map_err(convert);
-                }
-                hooks.codec = Some(*codec);
-            }
-            let mut start = move |call: &mut Call<'_>, attempt: &mut Attempt<'_>| {
-                let context = call.context_of(attempt);
-                attempt.run(|| operation(context))
-            };
-            let mut round = pin!(Round::default());
-            let result = attempts::run(&mut call, template, &mut hooks, |call, cx| {
-                round.as_mut().poll_next(call, &mut start, cx)
-            })
-            .await;
-            if self.accepts_last {
-                result
-            } else {
-                call.not_ready().map_or(result, |error| Err(hooks.convert(template, error)))
-            }
-        };
-        #[cfg(feature = "idempotency")]
-        idempotent::save(&mut call).await;
-        let Some(recover) = recover else { return template.give_up(&mut call, result) };
-        let result = 'recovery: {
-            let error = match recoverable(&call, Some(template.rules()), result, not_recoverable_of_template) {
-                Ok(failed) if failed.suits_catch_all(self.recovers_on_stop) => failed.into_error(),
-                Ok(failed) => break 'recovery failed.unhandled(),
-                Err(result) => break 'recovery result,
-            };
-            call.start_recovery();
-            let recovered = recover(error, call.context()).await;
-            call.recovered(recovered)
-        };
-        let result = call.after_recovery(result);
-        template.give_up(&mut call, result)
     }
 }
 

@@ -5,6 +5,7 @@ mod builder;
 mod call;
 mod error_options;
 mod execute;
+mod execute_call;
 mod handle;
 mod hooks;
 mod live;

@@ -197,6 +197,26 @@ async fn a_commit_that_may_have_happened_reaches_no_catch_all() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_templates_fallback_gets_the_errors_that_a_catch_all_does_and_its_value_is_not_stored() {
+    let (template, settings) = (RetryTemplate::default(), Idempotency::builder("pay").build().unwrap());
+    let pay = async |store: &Arc<Store>, fails: bool| {
+        let body = |tx: TransactionGuard<Box<u32>>, _| async move {
+            if fails { Err(io::Error::other("no")) } else { Ok(*tx) }
+        };
+        let fallback = async |_, ctx: RetryContext| Ok(ctx.attempt());
+        template
+            .call()
+            .execute_in_transaction_or_recover(store, settings.request(1), io::Error::from, body, fallback)
+            .await
+    };
+    let free = store(Mode::Free);
+    assert_eq!([pay(&free, true).await.unwrap(), pay(&free, false).await.unwrap()], [3, 7]);
+    assert_eq!(pay(&store(Mode::Refusing), false).await.unwrap(), 3);
+    assert_eq!(pay(&store(Mode::Silent), false).await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+    assert_eq!(refusal(pay(&store(Mode::Held), false).await), RetryError::InProgress);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_templates_call_cannot_be_stateful_or_keep_its_transaction() {
     let (template, settings) = (RetryTemplate::default(), Idempotency::builder("pay").build().unwrap());
     let (store, kept) = (store(Mode::Free), Mutex::new(Vec::new()));
