@@ -25,6 +25,8 @@ mod hedging;
 mod hooks;
 mod in_doubt;
 mod inheriting;
+#[path = "../support/listening.rs"]
+mod listening;
 mod local_sleeper;
 mod matching;
 mod observing;

@@ -45,15 +45,12 @@ impl Log {
 /// The events of `test`, each as its level and fields.
 #[cfg(not(default_build))]
 pub fn events(test: impl FnOnce()) -> Vec<Value> {
-    // With a single subscriber, `tracing` lets a test on another thread switch an event off for good.
-    static SECOND: std::sync::LazyLock<tracing::Dispatch> =
-        std::sync::LazyLock::new(|| tracing_subscriber::registry().into());
-    std::sync::LazyLock::force(&SECOND);
     let log = Log::default();
     let writer = log.clone();
     let subscriber =
         tracing_subscriber::fmt().json().flatten_event(true).without_time().with_max_level(tracing::Level::DEBUG);
-    tracing::subscriber::with_default(subscriber.with_writer(move || writer.clone()).finish(), || instantly(test));
+    let _listening = crate::listening::listen(subscriber.with_writer(move || writer.clone()).finish());
+    instantly(test);
     log.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 

@@ -6,6 +6,8 @@ mod flush;
 mod format;
 mod json;
 mod key_parts;
+#[path = "../support/listening.rs"]
+mod listening;
 mod logs;
 mod memory;
 mod options;

@@ -288,10 +288,7 @@ pub async fn a_store_that_fails_after_the_body_costs_the_caller_nothing(store: S
         Ok(1)
     }
     let (plugged, log) = (Plugged::new(&store), tempfile::NamedTempFile::new().unwrap());
-    // With a single subscriber, `tracing` lets a test on another thread switch an event off for good.
-    let _second = tracing::Dispatch::from(tracing_subscriber::registry());
-    let _logging =
-        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
+    let _listening = crate::listening::listen(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
     assert_eq!(timeout(Duration::from_secs(30), unplug(&plugged)).await.unwrap(), Ok(1));
     assert_eq!(plugged.backend.refused.count(), 3);
     let log = std::fs::read_to_string(log).unwrap();

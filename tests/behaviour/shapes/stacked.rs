@@ -143,11 +143,8 @@ fn instrument_in_either_order_gives_one_span_for_the_call() {
     ];
     for (index, call) in calls.into_iter().enumerate() {
         let mut client = Client::default();
-        assert_eq!(
-            tracing::subscriber::with_default(tracing_subscriber::registry(), || call(&mut client)),
-            Ok(3),
-            "call {index}"
-        );
+        let _listening = crate::listening::listen(tracing_subscriber::registry());
+        assert_eq!(call(&mut client), Ok(3), "call {index}");
         // The registry never gives one id to two spans.
         assert!(
             client.spans[0].is_some() && client.spans.iter().all(|span| *span == client.spans[0]),

@@ -10,15 +10,13 @@ use crate::{
 };
 
 async fn log_of(work: impl Future<Output = ()>) -> String {
-    // tracing caches "nobody listens" for a call site that another thread reaches while there is only one subscriber.
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let file = tempfile::NamedTempFile::new().unwrap();
     let subscriber =
         tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(file.reopen().unwrap());
     let ours_and_loud = tracing_subscriber::filter::filter_fn(|event| {
         event.target() == "retry" || *event.level() <= tracing::Level::INFO
     });
-    let _listening = tracing::subscriber::set_default(subscriber.finish().with(ours_and_loud));
+    let _listening = crate::listening::listen(subscriber.finish().with(ours_and_loud));
     work.await;
     std::fs::read_to_string(file).unwrap()
 }

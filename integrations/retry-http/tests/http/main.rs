@@ -9,6 +9,8 @@ mod errors;
 mod grpc;
 mod idempotent_endpoints;
 mod layer;
+#[path = "../../../../tests/support/listening.rs"]
+mod listening;
 mod logs;
 mod many_callers;
 mod odd_headers;

@@ -8,6 +8,7 @@ use tokio::{task::JoinSet, time::sleep};
 use super::{
     Db,
     common::{Bank, book, connect},
+    listening::listen,
     proxy::{self, Fate},
 };
 use crate::{BankError, ms};
@@ -95,9 +96,8 @@ async fn sessions_that_are_left_on_a_standby_are_dropped() {
 async fn a_session_that_cannot_be_ended_is_logged_and_tried_again() {
     const OPEN: &str = "select count(*) from pg_stat_activity where state = 'idle in transaction'";
     let log = tempfile::NamedTempFile::new().unwrap();
-    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
-    let (_listening, bank) = (tracing::subscriber::set_default(subscriber), Bank::open(1).await);
+    let (_listening, bank) = (listen(subscriber), Bank::open(1).await);
     let name = bank.database.folder().join("name");
     std::os::unix::fs::symlink(bank.database.socket(), &name).unwrap();
     let mut for_proxy = Some(name.clone());

@@ -5,6 +5,8 @@ mod bodies;
 mod common;
 mod doubt;
 mod failover;
+#[path = "../../../../../tests/support/listening.rs"]
+mod listening;
 mod overload;
 mod pooler;
 mod proxy;
