@@ -34,10 +34,14 @@ enum Server {
     Window {
         halves_at: u64,
     },
+    /// It admits 50 in each second too, and sends no `Retry-After`.
+    SilentWindow,
     /// It gains 50 tokens a second, and holds 20.
     Bucket,
     Nginx,
     Flaky,
+    /// It tells 5% to wait, however few come.
+    Shedding,
     DownFor(Duration),
 }
 
@@ -61,12 +65,21 @@ const BURST: Load = Load {
     has_unlimited_attempts: false,
 };
 
-const LOADS: [Load; 7] = [
+const LOADS: [Load; 9] = [
     BURST,
+    Load { name: "the same, with no `Retry-After`", server: Server::SilentWindow, ..BURST },
     Load { name: "a token bucket", server: Server::Bucket, ..BURST },
     Load { name: "the limit halves", server: Server::Window { halves_at: 5 }, ..BURST },
     Load { name: "nginx's `limit_req`", server: Server::Nginx, ..BURST },
     Load { name: "fails 30% at random", server: Server::Flaky, callers: 3000, calls: 3000, ..BURST },
+    Load {
+        name: "tells 5% to wait",
+        server: Server::Shedding,
+        callers: 2000,
+        calls: 2000,
+        stagger: Duration::from_millis(10),
+        ..BURST
+    },
     Load {
         name: "dead",
         server: Server::DownFor(DAY),
@@ -89,11 +102,11 @@ impl Server {
     fn statuses(self) -> impl FnMut(Duration) -> &'static str + Send {
         let (mut window, mut bucket_full_at) = ((0, 0), Duration::ZERO);
         move |now| {
+            window = (now.as_secs(), if window.0 == now.as_secs() { window.1 + 1 } else { 1 });
             let (is_served, refusal) = match self {
-                Self::Window { halves_at } => {
-                    window = (now.as_secs(), if window.0 == now.as_secs() { window.1 + 1 } else { 1 });
-                    (window.1 <= if window.0 < halves_at { 50 } else { 25 }, LIMITED)
-                }
+                Self::Window { halves_at } => (window.1 <= if window.0 < halves_at { 50 } else { 25 }, LIMITED),
+                Self::SilentWindow => (window.1 <= 50, "429 Slow"),
+                Self::Shedding => (rand::random_bool(0.95), LIMITED),
                 Self::Bucket => {
                     let later = bucket_full_at.max(now) + Duration::from_millis(20);
                     let has_token = later <= now + Duration::from_millis(400);

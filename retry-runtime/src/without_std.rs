@@ -149,6 +149,10 @@ pub(crate) mod throttle {
     impl Place {
         pub(crate) fn end(self, _: Duration, _: Option<Duration>) {}
 
+        pub(crate) fn end_refused(self, _: Duration) -> Option<Duration> {
+            match self {}
+        }
+
         pub(crate) fn enter(&self) {}
 
         pub(crate) fn leave(&self) {}

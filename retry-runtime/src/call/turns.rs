@@ -58,11 +58,15 @@ impl State<'_> {
     }
 
     /// Frees the attempt's place, and passes on a wait that its service has asked of all callers.
-    pub(super) fn end_turn(&self, attempt: &mut AttemptState<'_>, verdict: &Verdict<'_>) {
+    pub(super) fn end_turn(&mut self, attempt: &mut AttemptState<'_>, verdict: &Verdict<'_>) {
         let Some(place) = attempt.place.take() else { return };
         let hint = match verdict {
             Verdict::Succeeded => None,
             Verdict::Rejected(hint) => *hint,
+            Verdict::Failed(failure) if failure.asks_to_slow_down => {
+                self.rounds.retry_after = self.rounds.retry_after.max(place.end_refused(self.now()));
+                return;
+            }
             Verdict::Failed(failure) => failure.retry_after.filter(|_| !failure.is_in_progress),
         };
         place.end(self.now(), hint.filter(|hint| !hint.is_zero() && *hint <= self.options.longest_shared_pause()));

@@ -33,6 +33,8 @@ pub struct Failure<'e> {
     pub(super) retry_after: Option<Duration>,
     /// Whether that wait is for this call's own work, and so says nothing to other callers.
     pub(super) is_in_progress: bool,
+    /// Whether the service has asked callers to slow down, with no wait named.
+    pub(super) asks_to_slow_down: bool,
     /// Whether the other side has retried already.
     pub(super) was_retried_below: bool,
     /// The template's policy, together with this error.
@@ -232,12 +234,14 @@ impl<'e> Assessment<'e> {
             trips,
             retry_after,
             is_in_progress: false,
+            asks_to_slow_down: false,
             was_retried_below: false,
             policy,
         };
         // A class can stop a retry or put it off, but cannot bring one about.
         match class {
             ErrorClass::Retryable => {}
+            ErrorClass::SlowDown => failure.asks_to_slow_down = retry_after.is_none(),
             ErrorClass::RetriedBelow => failure.was_retried_below = true,
             ErrorClass::RetryAfter(hint) => failure.retry_after = retry_after.max(Some(hint)),
             ErrorClass::InProgress(hint) | ErrorClass::StillRunning(hint) => {

@@ -187,6 +187,11 @@ impl Place {
         });
     }
 
+    /// Ends an attempt that its service has refused with no wait named. Gives the wait that all callers now have, if any.
+    pub(crate) fn end_refused(self, now: Duration) -> Option<Duration> {
+        self.line.change(|state| state.pace.count_refusal(now, self.pauses))
+    }
+
     /// Until [`Self::leave`], the calls that this thread makes through the same throttle share this place.
     pub(crate) fn enter(&self) {
         let _thread_is_ending = INSIDE.try_with(|inside| inside.borrow_mut().push(self.line.address()));

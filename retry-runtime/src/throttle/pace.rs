@@ -17,6 +17,12 @@ const STEADY_FOR: (Duration, Duration) = (Duration::from_secs(8), Duration::from
 const WINDOW: Duration = Duration::from_secs(10);
 /// A rate that has held nobody up for this long is forgotten.
 const KEPT_FOR: Duration = Duration::from_secs(60);
+/// A refusal that names no wait may be of that one request. This many in a row show a limit.
+const REFUSALS_THAT_SHOW_LIMIT: u32 = 10;
+/// This many show that a known limit has been reached again.
+const REFUSALS_AT_LIMIT: u32 = 2;
+/// The pause that those stand for, since most limits are counted by the second.
+const UNNAMED_PAUSE: Duration = Duration::from_secs(1);
 /// Timers fire late, and this much of that is made up for.
 const SLACK: Duration = Duration::from_millis(5);
 
@@ -29,6 +35,7 @@ pub(super) struct Pace {
     taken: u32,
     span: Duration,
     pauses: u64,
+    refusals_in_a_row: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,11 +85,19 @@ impl Pace {
     }
 
     pub(super) fn count_taken(&mut self) {
-        self.taken = self.taken.saturating_add(1);
+        (self.taken, self.refusals_in_a_row) = (self.taken.saturating_add(1), 0);
         let is_steady = matches!(self.phase, Phase::Steady { lasts, .. } if self.span < lasts);
         if let Some(rate) = self.rate().filter(|_| !is_steady) {
             self.phase = Phase::Rising { rate: rate + 1.0 };
         }
+    }
+
+    /// Counts a refusal that names no wait, and gives the pause if it makes one or comes after one has begun.
+    pub(super) fn count_refusal(&mut self, now: Duration, pauses: u64) -> Option<Duration> {
+        self.refusals_in_a_row = self.refusals_in_a_row.saturating_add(1);
+        let enough = if self.is_limiting() { REFUSALS_AT_LIMIT } else { REFUSALS_THAT_SHOW_LIMIT };
+        let is_of_rate = self.refusals_in_a_row >= enough || pauses != self.pauses;
+        is_of_rate.then_some(UNNAMED_PAUSE).inspect(|pause| self.pause(now, *pause, pauses))
     }
 
     /// `pauses` is what [`Self::pauses`] was when the refused attempt began.

@@ -111,7 +111,9 @@ impl<H: Head + Sync> Outgoing<H> {
         earlier.note(failure, !self.is_read() && self.rules().may_have_run(failure));
         let class = failure.class().unwrap_or_else(|| self.rules().class_of_timeout());
         let without_retry = match class {
-            ErrorClass::Retryable | ErrorClass::RetryAfter(_) | ErrorClass::InProgress(_) => ErrorClass::NotRetryable,
+            ErrorClass::Retryable | ErrorClass::SlowDown | ErrorClass::RetryAfter(_) | ErrorClass::InProgress(_) => {
+                ErrorClass::NotRetryable
+            }
             ErrorClass::StillRunning(_) => ErrorClass::InDoubt,
             ErrorClass::InDoubt => {
                 failure.remark("the request may have had its effect, and is not safe to repeat");

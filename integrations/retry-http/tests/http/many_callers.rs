@@ -13,6 +13,9 @@ use tower::{Layer, ServiceExt, service_fn};
 
 use crate::support::{BoxError, Scripted, at_once, ms, policy, request};
 
+/// It stands for a 429 with no `Retry-After`.
+const BARE_429: u16 = 0;
+
 /// Starts a GET at each of these times, to a service whose `status` comes after 10 ms. Counts those served, and the requests.
 async fn load(
     policy: &HttpRetry,
@@ -27,7 +30,7 @@ async fn load(
         let status = status();
         let hint = (status == 429).then_some(("retry-after", "1"));
         let response = hint.into_iter().fold(Response::builder(), |head, (name, wait)| head.header(name, wait));
-        let response = response.status(status).body(String::new());
+        let response = response.status(if status == BARE_429 { 429 } else { status }).body(String::new());
         async {
             sleep(ms(10)).await;
             response
@@ -42,28 +45,44 @@ async fn load(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_rate_limit_serves_every_call() {
-    let (began, mut admitted) = (Instant::now(), [0; 60]);
-    let status = move || {
-        let in_this_second = &mut admitted[usize::try_from(began.elapsed().as_secs()).unwrap()];
-        *in_this_second += 1;
-        if *in_this_second > 50 { 429 } else { 200 }
-    };
-    let starts = (0..500).map(|call| ms(if call < 200 { 0 } else { 1000 }));
-    let (served, requests) = load(&HttpRetry::default(), starts, status).await;
-    assert!(
-        served == 500 && requests <= 800 && began.elapsed() <= ms(15_000),
-        "{served} {requests} {:?}",
-        began.elapsed()
-    );
+async fn a_rate_limit_serves_every_call_whether_or_not_it_says_how_long_to_wait() {
+    for refusal in [429, BARE_429] {
+        let (began, mut admitted) = (Instant::now(), [0; 60]);
+        let status = move || {
+            let in_this_second = &mut admitted[usize::try_from(began.elapsed().as_secs()).unwrap()];
+            *in_this_second += 1;
+            if *in_this_second > 50 { refusal } else { 200 }
+        };
+        let starts = (0..500).map(|call| ms(if call < 200 { 0 } else { 1000 }));
+        let (served, requests) = load(&HttpRetry::default(), starts, status).await;
+        assert!(
+            served == 500 && requests <= 800 && began.elapsed() <= ms(15_000),
+            "{served} {requests} {:?}",
+            began.elapsed()
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_429_that_names_no_wait_pauses_the_others_at_the_tenth_in_a_row_and_then_at_the_second() {
+    let script = [&["429"; 9][..], &["200"], &["429"; 10], &["200", "429", "200", "429", "429", "200"]].concat();
+    let (policy, service) = (policy(at_once().max_attempts(1)), Scripted::new(&script));
+    for _ in &script {
+        service.send(&policy, "GET").await.unwrap();
+    }
+    let times = service.times();
+    let after_a_pause: Vec<_> = (1..times.len()).filter(|&place| times[place] - times[place - 1] >= 1000).collect();
+    assert_eq!((times[19], after_a_pause), (0, vec![20, 25]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_to_a_flaky_host_gets_all_its_retries() {
-    let mut rng = StdRng::seed_from_u64(1);
-    let status = move || if rng.random_bool(0.3) { 503 } else { 200 };
-    let (served, _) = load(&HttpRetry::default(), (0..3000).map(|_| ms(0)), status).await;
-    assert!(served > 2890, "{served}");
+    for failure in [503, BARE_429] {
+        let mut rng = StdRng::seed_from_u64(1);
+        let status = move || if rng.random_bool(0.3) { failure } else { 200 };
+        let (served, _) = load(&HttpRetry::default(), (0..3000).map(|_| ms(0)), status).await;
+        assert!(served > 2890, "{served}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
