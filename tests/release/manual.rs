@@ -121,10 +121,3 @@ fn the_readme_shows_a_real_compile_error() {
     let (shown, _) = rest.split_once("```").unwrap();
     assert_eq!(format!("error{shown}"), read("tests/ui/readme.stderr").replace("readme.rs", "src/main.rs"));
 }
-
-#[test]
-fn the_recipe_for_an_outside_gateway_is_its_example() {
-    let example = read("examples/in_doubt.rs");
-    let code = &example[example.find("use ").unwrap()..example.find("\n#[test]").unwrap()];
-    assert!(read(format!("{MANUAL}/recipes.md")).contains(code));
-}

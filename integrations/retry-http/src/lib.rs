@@ -5,7 +5,7 @@
 //! use retry_http::{HttpRetry, SendRetrying};
 //!
 //! let policy = HttpRetry::default();
-//! let body = client.get(url).send_retrying(&policy).await?.bytes().await?;
+//! let body = client.get(url).fetch_retrying(&policy).await?.bytes().await?;
 //! # Ok(())
 //! # }
 //! ```
