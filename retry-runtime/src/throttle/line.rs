@@ -182,14 +182,14 @@ impl Place {
     /// Ends the attempt, whose service has asked all callers to wait for `hint`, if there is one.
     pub(crate) fn end(self, now: Duration, hint: Option<Duration>) {
         self.line.change(|state| match hint {
-            Some(hint) => state.pace.pause(now, hint, self.pauses),
+            Some(_) => _ = state.pace.count_refusal(now, hint, self.pauses),
             None => state.pace.count_taken(),
         });
     }
 
     /// Ends an attempt that its service has refused with no wait named. Gives the wait that all callers now have, if any.
     pub(crate) fn end_refused(self, now: Duration) -> Option<Duration> {
-        self.line.change(|state| state.pace.count_refusal(now, self.pauses))
+        self.line.change(|state| state.pace.count_refusal(now, None, self.pauses))
     }
 
     /// Until [`Self::leave`], the calls that this thread makes through the same throttle share this place.

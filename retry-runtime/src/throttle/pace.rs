@@ -2,6 +2,9 @@
 //!
 //! One refusal may be an outage and no rate limit, so after it the rate rises fast. A second one shows the limit. The rate
 //! then stays near that for a while, and rises fast again if the service does not object.
+//!
+//! A service that refuses a share of whatever comes has no limit to learn, and slowing down for it would starve all callers.
+//! It shows by refusing again and again below a rate that it has just taken.
 
 use std::time::Duration;
 
@@ -17,11 +20,15 @@ const STEADY_FOR: (Duration, Duration) = (Duration::from_secs(8), Duration::from
 const WINDOW: Duration = Duration::from_secs(10);
 /// A rate that has held nobody up for this long is forgotten.
 const KEPT_FOR: Duration = Duration::from_secs(60);
-/// A refusal that names no wait may be of that one request. This many in a row show a limit.
+/// A refusal that names no wait may be of that one attempt. This many in a row show a limit.
 const REFUSALS_THAT_SHOW_LIMIT: u32 = 10;
 /// This many show that a known limit has been reached again.
 const REFUSALS_AT_LIMIT: u32 = 2;
-/// The pause that those stand for, since most limits are counted by the second.
+/// After this many pauses that slowing down has not prevented, the service is taken to refuse a share.
+const FUTILE_PAUSES: u32 = 3;
+/// That has proved wrong once refusals outnumber the attempts that it takes by this many.
+const REFUSALS_BEYOND_SHARE: u32 = 5;
+/// The pause for refusals that name no wait, since most limits are counted by the second.
 const UNNAMED_PAUSE: Duration = Duration::from_secs(1);
 /// Timers fire late, and this much of that is made up for.
 const SLACK: Duration = Duration::from_millis(5);
@@ -35,7 +42,9 @@ pub(super) struct Pace {
     taken: u32,
     span: Duration,
     pauses: u64,
-    refusals_in_a_row: u32,
+    /// How many have come in a row. For a service that refuses a share, each attempt that it takes cancels only one.
+    refusals: u32,
+    futile_pauses: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +82,10 @@ impl Pace {
         match self.phase {
             Phase::Free { since } if now.saturating_sub(since) < WINDOW => {}
             Phase::Free { .. } => self.enter(Phase::Free { since: now }),
-            _ if now.saturating_sub(self.last_held_up) > KEPT_FOR => self.enter(Phase::Free { since: now }),
+            _ if now.saturating_sub(self.last_held_up) > KEPT_FOR => {
+                self.futile_pauses = 0;
+                self.enter(Phase::Free { since: now });
+            }
             Phase::Paused { hint, was_paced } => self.resume(hint, was_paced),
             Phase::Steady { .. } | Phase::Rising { .. } => {}
         }
@@ -85,38 +97,64 @@ impl Pace {
     }
 
     pub(super) fn count_taken(&mut self) {
-        (self.taken, self.refusals_in_a_row) = (self.taken.saturating_add(1), 0);
+        self.taken = self.taken.saturating_add(1);
+        self.refusals = if self.refuses_a_share() { self.refusals.saturating_sub(1) } else { 0 };
         let is_steady = matches!(self.phase, Phase::Steady { lasts, .. } if self.span < lasts);
         if let Some(rate) = self.rate().filter(|_| !is_steady) {
             self.phase = Phase::Rising { rate: rate + 1.0 };
         }
     }
 
-    /// Counts a refusal that names no wait, and gives the pause if it makes one or comes after one has begun.
-    pub(super) fn count_refusal(&mut self, now: Duration, pauses: u64) -> Option<Duration> {
-        self.refusals_in_a_row = self.refusals_in_a_row.saturating_add(1);
-        let enough = if self.is_limiting() { REFUSALS_AT_LIMIT } else { REFUSALS_THAT_SHOW_LIMIT };
-        let is_of_rate = self.refusals_in_a_row >= enough || pauses != self.pauses;
-        is_of_rate.then_some(UNNAMED_PAUSE).inspect(|pause| self.pause(now, *pause, pauses))
+    /// Counts a refusal, and gives the pause if it makes one. `pauses` is what [`Self::pauses`] was when its attempt began.
+    pub(super) fn count_refusal(&mut self, now: Duration, hint: Option<Duration>, pauses: u64) -> Option<Duration> {
+        self.refusals = self.refusals.saturating_add(1);
+        let is_news = pauses == self.pauses;
+        if is_news && self.refusals < self.refusals_that_pause(hint) {
+            if self.refuses_a_share() {
+                self.last_held_up = self.last_held_up.max(now);
+            }
+            return None;
+        }
+        let pause = hint.unwrap_or(UNNAMED_PAUSE);
+        self.next_start = self.next_start.max(now.saturating_add(pause));
+        self.last_held_up = self.next_start;
+        if is_news {
+            self.begin_pause(now, pause);
+        }
+        Some(pause)
     }
 
-    /// `pauses` is what [`Self::pauses`] was when the refused attempt began.
-    pub(super) fn pause(&mut self, now: Duration, hint: Duration, pauses: u64) {
-        self.next_start = self.next_start.max(now.saturating_add(hint));
-        self.last_held_up = self.next_start;
-        if pauses == self.pauses {
-            if let Phase::Free { since } = self.phase {
-                self.span = now.saturating_sub(since);
-            }
-            self.phase = Phase::Paused { hint, was_paced: self.rate().is_some() };
-            self.pauses += 1;
+    fn refusals_that_pause(&self, hint: Option<Duration>) -> u32 {
+        match hint {
+            _ if self.refuses_a_share() => REFUSALS_BEYOND_SHARE,
+            Some(_) => 1,
+            None if self.is_limiting() => REFUSALS_AT_LIMIT,
+            None => REFUSALS_THAT_SHOW_LIMIT,
         }
+    }
+
+    fn refuses_a_share(&self) -> bool {
+        self.futile_pauses >= FUTILE_PAUSES
+    }
+
+    fn begin_pause(&mut self, now: Duration, hint: Duration) {
+        match (self.phase, self.rate()) {
+            (Phase::Free { since }, _) => self.span = now.saturating_sub(since),
+            _ if self.refuses_a_share() => self.futile_pauses = 0,
+            (Phase::Steady { base, .. }, Some(rate)) if rate < base / MARGIN && self.taken > 0 => {
+                self.futile_pauses += 1;
+            }
+            _ => {}
+        }
+        self.phase = Phase::Paused { hint, was_paced: self.rate().is_some() };
+        self.pauses += 1;
     }
 
     /// The count is read only now, since attempts that were under way have been answered during the pause.
     fn resume(&mut self, hint: Duration, was_paced: bool) {
         let rate = f64::from(self.taken) / self.span.max(hint).as_secs_f64();
-        self.enter(if was_paced && self.taken > 0 {
+        self.refusals = 0;
+        self.enter(if was_paced && self.taken > 0 && !self.refuses_a_share() {
             Phase::Steady {
                 base: (MARGIN * rate).max(LOWEST_RATE),
                 lasts: hint.saturating_mul(8).clamp(STEADY_FOR.0, STEADY_FOR.1),

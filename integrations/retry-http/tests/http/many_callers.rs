@@ -44,17 +44,20 @@ async fn load(
     (served, state.lock().unwrap().1)
 }
 
+fn fifty_a_second(refusal: u16) -> impl FnMut() -> u16 {
+    let (began, mut admitted) = (Instant::now(), [0; 60]);
+    move || {
+        let in_this_second = &mut admitted[usize::try_from(began.elapsed().as_secs()).unwrap()];
+        *in_this_second += 1;
+        if *in_this_second > 50 { refusal } else { 200 }
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_rate_limit_serves_every_call_whether_or_not_it_says_how_long_to_wait() {
     for refusal in [429, BARE_429] {
-        let (began, mut admitted) = (Instant::now(), [0; 60]);
-        let status = move || {
-            let in_this_second = &mut admitted[usize::try_from(began.elapsed().as_secs()).unwrap()];
-            *in_this_second += 1;
-            if *in_this_second > 50 { refusal } else { 200 }
-        };
-        let starts = (0..500).map(|call| ms(if call < 200 { 0 } else { 1000 }));
-        let (served, requests) = load(&HttpRetry::default(), starts, status).await;
+        let (began, starts) = (Instant::now(), (0..500).map(|call| ms(if call < 200 { 0 } else { 1000 })));
+        let (served, requests) = load(&HttpRetry::default(), starts, fifty_a_second(refusal)).await;
         assert!(
             served == 500 && requests <= 800 && began.elapsed() <= ms(15_000),
             "{served} {requests} {:?}",
@@ -82,6 +85,19 @@ async fn a_burst_to_a_flaky_host_gets_all_its_retries() {
         let status = move || if rng.random_bool(0.3) { failure } else { 200 };
         let (served, _) = load(&HttpRetry::default(), (0..3000).map(|_| ms(0)), status).await;
         assert!(served > 2890, "{served}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_tells_a_share_to_wait_starves_nobody_and_its_limit_is_still_found() {
+    for seed in 1..=3 {
+        let (policy, mut rng) = (HttpRetry::default(), StdRng::seed_from_u64(seed));
+        let status = move || if rng.random_bool(0.05) { 429 } else { 200 };
+        let (served, _) = load(&policy, (0..2000).map(|call| ms(call * 10)), status).await;
+        assert!(served >= 1995, "{served}");
+
+        let (served, requests) = load(&policy, (0..500).map(|call| ms(call * 2)), fifty_a_second(429)).await;
+        assert!(served == 500 && requests <= 800, "{served} {requests}");
     }
 }
 
