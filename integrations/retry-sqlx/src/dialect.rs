@@ -110,7 +110,7 @@ pub trait Driver: Database {
     /// Keeps the body from committing, unless `begin` has seen to that.
     fn forbid_commit(connection: &mut Self::Connection) -> impl Future<Output = sqlx::Result<CommitGuard>> + Send;
 
-    /// Makes swaps with different keys in one commit. `None` is for one that must be made by itself.
+    /// Makes swaps in one commit. Their keys differ, unless there is one writer. `None` is for one that must be made by itself.
     fn swap_all(
         connection: &mut Self::Connection,
         swaps: &[Arc<OwnedSwap>],

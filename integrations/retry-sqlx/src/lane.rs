@@ -99,13 +99,13 @@ impl<DB: Dialect> Lane<DB> {
         }
     }
 
-    /// One statement can change a row only once, so a batch ends before a key that it already has.
+    /// PostgreSQL's one statement can change a row only once, so there a batch ends before a key that it already has.
     fn take_batch(&self) -> (Vec<Arc<OwnedSwap>>, Vec<oneshot::Sender<Answer>>) {
         let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         waiting.retain(|(_, reply)| !reply.is_closed());
         let (mut keys, mut bytes) = (HashSet::new(), 0);
         let fitting = waiting.iter().take_while(|(swap, _)| {
-            let fits = bytes < BATCH_BYTES && keys.insert(&swap.key);
+            let fits = bytes < BATCH_BYTES && (DB::HAS_ONE_WRITER || keys.insert(&swap.key));
             bytes += swap.replacement.as_ref().map_or(0, Vec::len);
             fits
         });

@@ -140,3 +140,24 @@ async fn a_burst_of_new_keys_shares_its_commits_and_none_is_refused() {
     let commits = u32::from_be_bytes(std::fs::read(file).unwrap()[24..28].try_into().unwrap());
     assert!(commits < ORDERS / 2, "{commits} commits");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn duplicates_of_one_key_share_a_turn_between_two_transactions() {
+    #[retryable(idempotent(key = "b", store = store, name = "pay"), in_doubt = [])]
+    async fn leased(store: SqlStore<Db>) -> Result<i64, BankError> {
+        Ok(7)
+    }
+    #[retryable(idempotent(key = "c", store = store, name = "pay", transaction = _tx))]
+    async fn endless(store: SqlStore<Db>) -> Result<i64, BankError> {
+        std::future::pending().await
+    }
+    let bank = Bank::open(3).await;
+    leased(bank.store.clone()).await.unwrap();
+    bank.store.flush_async().await.unwrap();
+    let (_first, go_on) = holder(&bank.store).await;
+    let duplicates: JoinSet<_> = (0..20).map(|_| leased(bank.store.clone())).collect();
+    let _second = tokio::spawn(endless(bank.store.clone()));
+    tokio::time::sleep(ms(1000)).await;
+    go_on.notify_one();
+    assert!(duplicates.join_all().await.into_iter().all(|receipt| receipt.is_ok_and(|receipt| receipt == 7)));
+}
