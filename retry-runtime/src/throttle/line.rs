@@ -89,7 +89,7 @@ impl State {
                 break;
             }
             let (rank, waiter) = first.remove_entry();
-            self.pace.start_attempt(now, waiter.was_held_up);
+            self.pace.start_attempt(now, waiter.was_held_up, !self.waiting.is_empty());
             self.running += u32::from(rank.needs_place);
             self.admitted.insert(rank);
             self.to_wake.extend(waiter.waker);

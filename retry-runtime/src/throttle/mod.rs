@@ -3,6 +3,7 @@
 mod handle;
 mod line;
 mod pace;
+mod refusals;
 mod ticket;
 
 pub use self::handle::{Throttle, ThrottleBuilder};

@@ -2,11 +2,10 @@
 //!
 //! One refusal may be an outage and no rate limit, so after it the rate rises fast. A second one shows the limit. The rate
 //! then stays near that for a while, and rises fast again if the service does not object.
-//!
-//! A service that refuses a share of whatever comes has no limit to learn, and slowing down for it would starve all callers.
-//! It shows by refusing again and again below a rate that it has just taken.
 
 use std::time::Duration;
+
+use super::refusals::{Admitted, Meaning, Refusals};
 
 /// Attempts each second after a pause, if nothing more is known.
 const FIRST_RATE: f64 = 10.0;
@@ -20,16 +19,6 @@ const STEADY_FOR: (Duration, Duration) = (Duration::from_secs(8), Duration::from
 const WINDOW: Duration = Duration::from_secs(10);
 /// A rate that has held nobody up for this long is forgotten.
 const KEPT_FOR: Duration = Duration::from_secs(60);
-/// A refusal that names no wait may be of that one attempt. This many in a row show a limit.
-const REFUSALS_THAT_SHOW_LIMIT: u32 = 10;
-/// This many show that a known limit has been reached again.
-const REFUSALS_AT_LIMIT: u32 = 2;
-/// After this many pauses that slowing down has not prevented, the service is taken to refuse a share.
-const FUTILE_PAUSES: u32 = 3;
-/// That has proved wrong once refusals outnumber the attempts that it takes by this many.
-const REFUSALS_BEYOND_SHARE: u32 = 5;
-/// The pause for refusals that name no wait, since most limits are counted by the second.
-const UNNAMED_PAUSE: Duration = Duration::from_secs(1);
 /// Timers fire late, and this much of that is made up for.
 const SLACK: Duration = Duration::from_millis(5);
 
@@ -42,9 +31,7 @@ pub(super) struct Pace {
     taken: u32,
     span: Duration,
     pauses: u64,
-    /// How many have come in a row. For a service that refuses a share, each attempt that it takes cancels only one.
-    refusals: u32,
-    futile_pauses: u32,
+    refusals: Refusals,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,15 +62,18 @@ impl Pace {
         !matches!(self.phase, Phase::Free { .. })
     }
 
-    pub(super) fn start_attempt(&mut self, now: Duration, was_held_up: bool) {
+    pub(super) fn start_attempt(&mut self, now: Duration, was_held_up: bool, others_wait: bool) {
         if was_held_up {
             self.last_held_up = now;
+        }
+        if self.refusals.has_guessed_too_long(now, was_held_up || others_wait) {
+            self.enter(Phase::Free { since: now });
         }
         match self.phase {
             Phase::Free { since } if now.saturating_sub(since) < WINDOW => {}
             Phase::Free { .. } => self.enter(Phase::Free { since: now }),
             _ if now.saturating_sub(self.last_held_up) > KEPT_FOR => {
-                self.futile_pauses = 0;
+                self.refusals = Refusals::default();
                 self.enter(Phase::Free { since: now });
             }
             Phase::Paused { hint, was_paced } => self.resume(hint, was_paced),
@@ -98,7 +88,7 @@ impl Pace {
 
     pub(super) fn count_taken(&mut self) {
         self.taken = self.taken.saturating_add(1);
-        self.refusals = if self.refuses_a_share() { self.refusals.saturating_sub(1) } else { 0 };
+        self.refusals.count_taken();
         let is_steady = matches!(self.phase, Phase::Steady { lasts, .. } if self.span < lasts);
         if let Some(rate) = self.rate().filter(|_| !is_steady) {
             self.phase = Phase::Rising { rate: rate + 1.0 };
@@ -107,45 +97,34 @@ impl Pace {
 
     /// Counts a refusal, and gives the pause if it makes one. `pauses` is what [`Self::pauses`] was when its attempt began.
     pub(super) fn count_refusal(&mut self, now: Duration, hint: Option<Duration>, pauses: u64) -> Option<Duration> {
-        self.refusals = self.refusals.saturating_add(1);
-        let is_news = pauses == self.pauses;
-        if is_news && self.refusals < self.refusals_that_pause(hint) {
-            if self.refuses_a_share() {
-                self.last_held_up = self.last_held_up.max(now);
+        let admitted = match self.rate() {
+            _ if pauses != self.pauses => Admitted::BeforeLatestPause,
+            Some(_) => Admitted::Paced(self.taken),
+            None => Admitted::Freely,
+        };
+        match self.refusals.count(now, hint, admitted) {
+            Meaning::Pause(pause) => {
+                self.next_start = self.next_start.max(now.saturating_add(pause));
+                self.last_held_up = self.next_start;
+                if admitted != Admitted::BeforeLatestPause {
+                    self.begin_pause(now, pause);
+                }
+                return Some(pause);
             }
-            return None;
+            Meaning::WrongGuess => self.enter(Phase::Free { since: now }),
+            // That they are a share is remembered for as long as they go on.
+            Meaning::Nothing if self.refusals.are_a_share() => self.last_held_up = self.last_held_up.max(now),
+            Meaning::Nothing => {}
         }
-        let pause = hint.unwrap_or(UNNAMED_PAUSE);
-        self.next_start = self.next_start.max(now.saturating_add(pause));
-        self.last_held_up = self.next_start;
-        if is_news {
-            self.begin_pause(now, pause);
-        }
-        Some(pause)
-    }
-
-    fn refusals_that_pause(&self, hint: Option<Duration>) -> u32 {
-        match hint {
-            _ if self.refuses_a_share() => REFUSALS_BEYOND_SHARE,
-            Some(_) => 1,
-            None if self.is_limiting() => REFUSALS_AT_LIMIT,
-            None => REFUSALS_THAT_SHOW_LIMIT,
-        }
-    }
-
-    fn refuses_a_share(&self) -> bool {
-        self.futile_pauses >= FUTILE_PAUSES
+        None
     }
 
     fn begin_pause(&mut self, now: Duration, hint: Duration) {
-        match (self.phase, self.rate()) {
-            (Phase::Free { since }, _) => self.span = now.saturating_sub(since),
-            _ if self.refuses_a_share() => self.futile_pauses = 0,
-            (Phase::Steady { base, .. }, Some(rate)) if rate < base / MARGIN && self.taken > 0 => {
-                self.futile_pauses += 1;
-            }
-            _ => {}
+        if let Phase::Free { since } = self.phase {
+            self.span = now.saturating_sub(since);
         }
+        let is_below_limit = matches!(self.phase, Phase::Steady { base, .. } if self.rate() < Some(base / MARGIN));
+        self.refusals.note_pause(is_below_limit && self.taken > 0);
         self.phase = Phase::Paused { hint, was_paced: self.rate().is_some() };
         self.pauses += 1;
     }
@@ -153,8 +132,8 @@ impl Pace {
     /// The count is read only now, since attempts that were under way have been answered during the pause.
     fn resume(&mut self, hint: Duration, was_paced: bool) {
         let rate = f64::from(self.taken) / self.span.max(hint).as_secs_f64();
-        self.refusals = 0;
-        self.enter(if was_paced && self.taken > 0 && !self.refuses_a_share() {
+        self.refusals.note_resumed();
+        self.enter(if was_paced && self.taken > 0 && !self.refusals.are_a_share() {
             Phase::Steady {
                 base: (MARGIN * rate).max(LOWEST_RATE),
                 lasts: hint.saturating_mul(8).clamp(STEADY_FOR.0, STEADY_FOR.1),

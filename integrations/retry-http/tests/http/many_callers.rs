@@ -102,6 +102,20 @@ async fn a_host_that_tells_a_share_to_wait_starves_nobody_and_its_limit_is_still
 }
 
 #[tokio::test(start_paused = true)]
+async fn refusals_that_name_no_wait_and_show_no_limit_cost_no_call_its_turn() {
+    for (share, at_least) in [(0.3, 3800), (0.5, 3350), (1.0, 0)] {
+        let (began, mut rng) = (Instant::now(), StdRng::seed_from_u64(1));
+        let status = move || if began.elapsed() < ms(300) || rng.random_bool(share) { BARE_429 } else { 200 };
+        let (served, requests) = load(&HttpRetry::default(), (0..4000).map(|call| ms(call * 20)), status).await;
+        assert!(
+            served >= at_least && requests > 4000 && began.elapsed() < ms(90_000),
+            "{served} {requests} {:?}",
+            began.elapsed()
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_host_gets_no_storm() {
     let (served, requests) = load(&HttpRetry::default(), (0..3000).map(|call| ms(call * 10 / 3)), || 503).await;
     assert!(served == 0 && requests <= 3900, "{requests}");
