@@ -28,6 +28,16 @@ pub struct OwnedSwap {
     pub(crate) millis: i64,
 }
 
+/// What a batch has made of one swap.
+#[derive(Clone)]
+pub enum Batched {
+    Answered(Swapped),
+    /// Another statement has its row, as when a save crosses a renewal.
+    Locked,
+    /// Its row has to be inserted, which could wait behind a transaction.
+    Absent,
+}
+
 /// While this lives, a body cannot commit its transaction.
 pub type CommitGuard = Option<Arc<()>>;
 
@@ -110,11 +120,11 @@ pub trait Driver: Database {
     /// Keeps the body from committing, unless `begin` has seen to that.
     fn forbid_commit(connection: &mut Self::Connection) -> impl Future<Output = sqlx::Result<CommitGuard>> + Send;
 
-    /// Makes swaps in one commit. Their keys differ, unless there is one writer. `None` is for one that must be made by itself.
+    /// Makes swaps in one commit. Their keys differ, unless there is one writer.
     fn swap_all(
         connection: &mut Self::Connection,
         swaps: &[Arc<OwnedSwap>],
-    ) -> impl Future<Output = sqlx::Result<Vec<Option<Swapped>>>> + Send;
+    ) -> impl Future<Output = sqlx::Result<Vec<Batched>>> + Send;
 
     /// Gives the number of rows that have changed.
     fn change(

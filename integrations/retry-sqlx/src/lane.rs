@@ -14,7 +14,7 @@ use sqlx::Pool;
 use tokio::sync::{self, oneshot};
 
 use crate::{
-    dialect::{Dialect, OwnedSwap},
+    dialect::{Batched, Dialect, OwnedSwap},
     errors::{is_serialization_failure, store_error},
     swap::on_one_session,
 };
@@ -23,9 +23,10 @@ use crate::{
 const BATCH_BYTES: usize = 1 << 20;
 /// A firewall may have forgotten a connection that has been idle for longer, and would not say so.
 const LONGEST_IDLE: Duration = Duration::from_mins(1);
+/// A swap whose row is locked joins another batch after this long. In a busy pool it could wait out its lease.
+const PAUSE_FOR_LOCK: Duration = Duration::from_millis(20);
 
-/// `None` says that the swap must be made by itself: its row is locked, or has to be inserted.
-type Answer = Result<Option<Swapped>, StoreError>;
+type Answer = Result<Batched, StoreError>;
 
 pub(crate) struct Lane<DB: Dialect> {
     waiting: Mutex<VecDeque<(Arc<OwnedSwap>, oneshot::Sender<Answer>)>>,
@@ -50,13 +51,23 @@ impl<DB: Dialect> Lane<DB> {
         Ok(())
     }
 
-    /// `writer` is the lock of a database that has one writer at a time.
+    /// `writer` is the lock of a database that has one writer at a time. Gives `None` for a swap that must be made by itself.
     pub(crate) async fn swap(
         &self,
         swap: &Arc<OwnedSwap>,
         pool: &Pool<DB>,
         writer: Option<&sync::Mutex<()>>,
-    ) -> Answer {
+    ) -> Result<Option<Swapped>, StoreError> {
+        loop {
+            match self.join_batch(swap, pool, writer).await? {
+                Batched::Answered(swapped) => return Ok(Some(swapped)),
+                Batched::Locked => tokio::time::sleep(PAUSE_FOR_LOCK).await,
+                Batched::Absent => return Ok(None),
+            }
+        }
+    }
+
+    async fn join_batch(&self, swap: &Arc<OwnedSwap>, pool: &Pool<DB>, writer: Option<&sync::Mutex<()>>) -> Answer {
         // The reply is dropped if the caller that was sending it has been cut off. Any swap can be repeated.
         loop {
             let (reply, mut answer) = oneshot::channel();

@@ -6,7 +6,9 @@ use retry_runtime::idempotency::Swapped;
 use sqlx::{Connection, PgConnection, PgPool, Postgres, postgres::types::PgInterval};
 
 use crate::{
-    dialect::{CommitGuard, Dialect, Driver, OwnedSwap, Session, Statements, Value, driver_methods, statements},
+    dialect::{
+        Batched, CommitGuard, Dialect, Driver, OwnedSwap, Session, Statements, Value, driver_methods, statements,
+    },
     lane::connect_beside,
     store::SqlStore,
 };
@@ -129,7 +131,7 @@ impl Driver for Postgres {
         Ok(None)
     }
 
-    async fn swap_all(connection: &mut PgConnection, swaps: &[Arc<OwnedSwap>]) -> sqlx::Result<Vec<Option<Swapped>>> {
+    async fn swap_all(connection: &mut PgConnection, swaps: &[Arc<OwnedSwap>]) -> sqlx::Result<Vec<Batched>> {
         // A locked row is passed over, so that it holds up no other. The upsert only ever updates, and always by the index.
         const SWAP_ALL: &str = "with given as ( \
                 select * from unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::bigint[]) \
@@ -152,8 +154,10 @@ impl Driver for Postgres {
             .bind(swaps.iter().map(|swap| swap.millis).collect::<Vec<_>>())
             .fetch_all(connection)
             .await?;
-        let answer = |(swap, (is_made, current)): (&Arc<OwnedSwap>, _)| {
+        let answer = |(swap, (is_made, current)): (&Arc<OwnedSwap>, (_, Option<_>))| {
+            let unanswered = if current.is_some() { Batched::Locked } else { Batched::Absent };
             if is_made { Some(Swapped::Done) } else { swap.answer_if_unmade(current) }
+                .map_or(unanswered, Batched::Answered)
         };
         Ok(swaps.iter().zip(rows).map(answer).collect())
     }

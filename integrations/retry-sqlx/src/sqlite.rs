@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use retry_runtime::idempotency::Swapped;
 use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 
-use crate::dialect::{CommitGuard, Dialect, Driver, OwnedSwap, Session, Statements, Value, driver_methods, statements};
+use crate::dialect::{
+    Batched, CommitGuard, Dialect, Driver, OwnedSwap, Session, Statements, Value, driver_methods, statements,
+};
 
 impl Dialect for Sqlite {}
 
@@ -52,13 +53,10 @@ impl Driver for Sqlite {
         Ok(Some(guard))
     }
 
-    async fn swap_all(
-        connection: &mut SqliteConnection,
-        swaps: &[Arc<OwnedSwap>],
-    ) -> sqlx::Result<Vec<Option<Swapped>>> {
+    async fn swap_all(connection: &mut SqliteConnection, swaps: &[Arc<OwnedSwap>]) -> sqlx::Result<Vec<Batched>> {
         let (mut transaction, mut answers) = (connection.begin_with(Self::SQL.begin).await?, Vec::new());
         for swap in swaps {
-            answers.push(swap.try_on::<Self>(&mut transaction).await?);
+            answers.push(swap.try_on::<Self>(&mut transaction).await?.map_or(Batched::Locked, Batched::Answered));
         }
         transaction.commit().await.map(|()| answers)
     }

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Mutex};
 
-use retry_runtime::{RetryError, StoreErrorKind, retryable};
+use retry_runtime::{RetryError, StoreErrorKind, retryable, retrying};
 use retry_sqlx::SqlStore;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{sync::Notify, task::JoinSet, time::sleep};
 
 use super::{
     Db,
@@ -55,4 +55,28 @@ async fn five_times_what_it_can_serve_loses_no_lease() {
         assert!(paid.as_ref().map_or_else(is_refusal, |is_first| *is_first), "{paid:?}");
         assert_eq!(pay(bank.store.clone(), order, false).await, Ok(paid.is_ok()));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_save_that_finds_its_row_locked_needs_no_connection_of_the_pool() {
+    let (bank, has_ended) = (Bank::open(1).await, Notify::new());
+    let (other, others_pool) = (bank.other_store().await, connect(&bank.database.url(), 1).await);
+    let (locker, mut taken) = (tokio::sync::Mutex::new(None), None);
+    let paying =
+        retrying!(idempotent(key = 1, store = bank.store, name = "pay", lease = "2s"), in_doubt = [], async || {
+            let mut locking = others_pool.begin().await.unwrap();
+            sqlx::query("select from retry_records for update").execute(&mut *locking).await.unwrap();
+            (*locker.lock().await, taken) = (Some(locking), Some(bank.pool.acquire().await.unwrap()));
+            has_ended.notify_one();
+            Ok::<_, RetryError>(true)
+        });
+    let after_the_lease = async {
+        has_ended.notified().await;
+        sleep(ms(200)).await;
+        locker.lock().await.take().unwrap().rollback().await.unwrap();
+        sleep(ms(2300)).await;
+        pay(other, 1, false).await
+    };
+    assert_eq!(tokio::join!(paying, after_the_lease), (Ok(true), Ok(true)));
+    assert!(taken.is_some());
 }
