@@ -3,7 +3,7 @@
 //! One that names a wait does. But a service that refuses a share of whatever comes has no limit to learn, and slowing down for
 //! it would starve all callers. It shows by refusing again and again below a rate that it has just taken.
 //!
-//! That refusals which name no wait show a limit is only a guess, which is given up before it can cost a call its turn.
+//! That refusals which name no wait show a limit is only a guess, which is given up before a call with no `timeout` misses its turn.
 
 use std::{mem, time::Duration};
 
