@@ -175,8 +175,10 @@ impl AttemptState<'_> {
         self.deadline.as_ref().is_some_and(|deadline| deadline.has_passed)
     }
 
+    /// Makes what the calls inside inherit the thread's own. It takes the box, so that the attempt can stay in a register.
+    #[allow(clippy::unnecessary_box_returns, reason = "the attempt keeps it in this box")]
     #[cold]
-    fn enter(&mut self) {
+    fn enter(mut self: Box<Self>) -> Box<Self> {
         if let Some(reports) = &mut self.kept_apart {
             reports.swap_with_current();
         }
@@ -187,6 +189,7 @@ impl AttemptState<'_> {
             permit.enter();
         }
         self.place.as_ref().inspect(|place| place.enter());
+        self
     }
 
     /// Undoes `enter`, and takes in what has been reported since. That may be the first need for a state.
@@ -220,8 +223,8 @@ struct Inside<'r, 'a> {
 impl<'r, 'a> Inside<'r, 'a> {
     #[inline(always)]
     fn enter(attempt: &'r mut Attempt<'a>) -> Self {
-        if let Some(state) = attempt.0.as_deref_mut() {
-            state.enter();
+        if let Some(state) = attempt.0.take() {
+            attempt.0 = ManuallyDrop::new(Some(state.enter()));
         }
         Self { attempt, since: Mark::now() }
     }
