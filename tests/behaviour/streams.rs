@@ -328,6 +328,13 @@ mod shapes {
         burst(from).map(move |number| Ok(Rc::new(number? + *zero)))
     }
 
+    /// Each attempt makes this change again, so it moves no cursor.
+    #[retryable(resume = |_| ())]
+    fn changed_as_it_opens(mut request: Request) -> impl Stream<Item = io::Result<usize>> {
+        request.topic.push_str("news");
+        stream::iter(0..request.topic.len() - 1).map(Ok)
+    }
+
     #[enable_retry(backoff(delay = "1h"))]
     impl Request {
         #[retryable(resume = |number| self.from = number + 1)]
@@ -367,12 +374,13 @@ mod shapes {
             [
                 numbers(with_a_macro(Request::default(), String::new())).await,
                 numbers(erased(Vec::new()).await.unwrap()).await,
+                numbers(changed_as_it_opens(Request::default())).await,
                 numbers(Request::default().by_value()).await,
                 numbers(Request::default().borrowing("news")).await,
                 numbers(Request::default().numbers(0).await.unwrap()).await,
             ]
         });
-        assert_eq!(sent.await.unwrap(), [[0, 1, 2]; 5]);
+        assert_eq!(sent.await.unwrap(), [[0, 1, 2]; 6]);
         assert_eq!(local(0, Rc::new(0)).map(|number| *number.unwrap()).collect::<Vec<_>>().await, [0, 1, 2]);
     }
 }

@@ -92,4 +92,18 @@ fn only_the_hook_reads_it(mut after: u64, mut from: u64) -> impl Stream<Item = i
     open_from(from)
 }
 
+#[retryable(resume = |_| ())]
+fn moved_by_a_method(mut pages: Pages) -> impl Stream<Item = io::Result<u64>> {
+    async_stream::try_stream! {
+        while let Some(page) = pages.next().await? {
+            yield page;
+        }
+    }
+}
+
+#[retryable(resume = |_| ())]
+fn moved_by_a_closure(mut request: Request) -> impl Stream<Item = io::Result<u64>> {
+    futures_util::StreamExt::inspect(open(), move |_| request.after += 1)
+}
+
 fn main() {}

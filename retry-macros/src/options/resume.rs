@@ -13,7 +13,7 @@ use crate::{
         scope::{Scope, ValueKind},
         usage::Usage,
     },
-    tokens::{flatten, spelling, ungroup},
+    tokens::{flatten, idents, is_one_of, spelling, ungroup},
 };
 
 impl Options {
@@ -32,24 +32,35 @@ impl Options {
 
     /// Refuses each way to a cursor that the next attempt would not see moved.
     fn check_for_replays(&self, scope: &Scope, body: &Block, errors: &mut Errors) {
-        for name in scope.variables.iter().map(|variable| &variable.name).filter(|name| is_owned_and_mut(name, scope)) {
+        let names = || scope.variables.iter().map(|variable| &variable.name);
+        let has_cursor = names().any(|name| self.is_cursor(name, scope));
+        for name in names().filter(|name| is_owned_and_mut(name, scope)) {
             let (is_cursor, is_kept) = (self.is_cursor(name, scope), self.keeps(name));
+            // With a cursor, another argument that changes is mostly a client, whose methods take `&mut self`.
+            let may_be_the_cursor = || !has_cursor && !self.is_used_by_hook(name) && is_used_for_each_item(name, body);
             if is_cursor && is_kept {
                 errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
             } else if is_cursor && scope.used_before.contains(name) {
                 errors.at(name, format!("the code before the async block runs once, so it would not see `{name}` move; use that only inside the block"));
             } else if is_cursor && !self.is_read_for_an_attempt(name, body) {
                 errors.at(name, format!("the body never reads `{name}`, so each attempt would start over; open the stream from it, or write `resume = |_| ()` for a live feed"));
-            } else if !is_cursor && !is_kept && !self.clones(name) && seems_assigned(name, body) {
-                errors.at(name, format!("each attempt changes its own copy of `{name}`, so the next would start over; move it in `resume = |event| {name} = event.id`, or say that with `clone = [{name}]`"));
+            } else if !is_cursor
+                && !is_kept
+                && !self.clones(name)
+                && (seems_assigned(name, body) || may_be_the_cursor())
+            {
+                errors.at(name, format!("each attempt changes its own copy of `{name}`, so the next would start over; have `resume` move a cursor, as in `resume = |event| after = event.id`, or say that this is meant with `clone = [{name}]`"));
             }
         }
     }
 
     /// `before_retry` may hand the cursor on to the body in some other form. But it does not run after a clean end.
     fn is_read_for_an_attempt(&self, name: &Ident, body: &Block) -> bool {
-        let hook = self.before_retry.iter().filter(|_| self.reconnects().is_none()).map(|hook| hook.value.as_block());
-        hook.chain([body.clone()]).any(|mut code| Usage::of(&mut code).mentions(name))
+        Usage::of(&mut body.clone()).mentions(name) || (self.reconnects().is_none() && self.is_used_by_hook(name))
+    }
+
+    fn is_used_by_hook(&self, name: &Ident) -> bool {
+        self.before_retry.as_ref().is_some_and(|hook| Usage::of(&mut hook.value.as_block()).mentions(name))
     }
 
     fn check_assignments(&self, scope: &Scope, errors: &mut Errors) {
@@ -76,6 +87,11 @@ fn seems_assigned(name: &Ident, body: &Block) -> bool {
         [_, word, "=", _] | [_, word, "+", "="] => name == word,
         _ => false,
     })
+}
+
+/// Whether `name` comes after the start of a loop or a `move` closure. What is done to it before is done again by each attempt.
+fn is_used_for_each_item(name: &Ident, body: &Block) -> bool {
+    idents(body).skip_while(|word| !is_one_of(word, &["loop", "while", "for", "move"])).any(|word| word == *name)
 }
 
 fn is_owned(kind: ValueKind) -> bool {
