@@ -146,13 +146,13 @@ impl Expansion<'_> {
 
     /// Sending a `RequestBuilder` uses it up, which no syntax shows, and rustc would only report the move.
     pub(crate) fn check_request_builders(&self, body: &Block, errors: &mut Errors) {
-        let is_sent = ["send", "send_retrying", "build"].iter().any(|method| mentions(body, method))
-            && !mentions(body, "try_clone");
+        let senders = ["send", "send_retrying", "fetch_retrying", "build"];
+        let is_sent = || senders.iter().any(|method| mentions(body, method)) && !mentions(body, "try_clone");
         for argument in &self.scope.arguments {
             let Pat::Ident(PatIdent { ident: name, .. }) = &argument.pattern else { continue };
             let is_builder = types::last_segment(&argument.ty).is_some_and(|last| last.ident == "RequestBuilder");
             let is_shared = self.scope.variable(name).is_some_and(|variable| self.passing(variable) == Passing::AsIs);
-            if is_builder && is_shared && is_sent && self.usage.mentions(name) {
+            if is_builder && is_shared && is_sent() && self.usage.mentions(name) {
                 errors.at(name, format!("the first attempt would use up `{name}`; take the client and build the request in the body, or write `{name}.try_clone()` there"));
             }
         }
