@@ -146,10 +146,14 @@ pub(crate) mod throttle {
 
     pub(crate) enum Place {}
 
-    impl Place {
-        pub(crate) fn end(self, _: Duration, _: Option<Duration>) {}
+    #[allow(dead_code, reason = "there is no place to read it")]
+    pub(crate) enum Answer {
+        Taken,
+        Refused(Option<Duration>),
+    }
 
-        pub(crate) fn end_refused(self, _: Duration) -> Option<Duration> {
+    impl Place {
+        pub(crate) fn end(self, _: Duration, _: Answer) -> Option<Duration> {
             match self {}
         }
 

@@ -18,10 +18,6 @@ pub enum ErrorClass {
     Retryable,
     /// The template's rules decide, and the delay is at least this long.
     RetryAfter(Duration),
-    /// The service has asked callers to slow down, and has not said for how long. It is as `Retryable`, but for the
-    /// tenth in a row at a throttle, which is a `RetryAfter` of one second. While that paces its callers, so is the second.
-    /// The throttle gives this up if callers have stood in line for 30 s, or a pause has not helped, until none has come for a minute.
-    SlowDown,
     /// As `RetryAfter`, from a service that is healthy and has yet to finish. It does not count against the breaker,
     /// or pause a throttle.
     InProgress(Duration),

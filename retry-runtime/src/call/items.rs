@@ -14,7 +14,7 @@ use super::{
     protocol::Call,
     state::State,
 };
-use crate::{breaker::Permit, error::RetryError, stream::Outlet};
+use crate::{breaker::Permit, error::RetryError, stream::Outlet, throttle::Answer};
 
 /// A stream that ends cleanly after this long is a quiet feed, whose server closes idle connections. One that ends sooner may be broken.
 const HEALTHY_AFTER: Duration = Duration::from_secs(1);
@@ -86,7 +86,7 @@ impl<'a> State<'a> {
     /// A stream can last for days, so it keeps neither a place at the throttle nor a breaker's only probe.
     fn make_way(&mut self, attempt: &mut AttemptState<'a>) {
         if let Some(place) = attempt.place.take() {
-            place.end(self.now(), None);
+            place.end(self.now(), Answer::Taken);
         }
         if attempt.permit.as_ref().is_some_and(Permit::is_probe) {
             self.tell_breaker_of_success(attempt);

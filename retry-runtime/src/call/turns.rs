@@ -6,7 +6,7 @@ use super::{attempt::AttemptState, job, state::State, verdict::Verdict};
 use crate::{
     error::RetryError,
     platform,
-    throttle::{Place, Ticket},
+    throttle::{Answer, Place, Ticket},
     time::Pause,
 };
 
@@ -60,15 +60,16 @@ impl State<'_> {
     /// Frees the attempt's place, and passes on a wait that its service has asked of all callers.
     pub(super) fn end_turn(&mut self, attempt: &mut AttemptState<'_>, verdict: &Verdict<'_>) {
         let Some(place) = attempt.place.take() else { return };
-        let hint = match verdict {
-            Verdict::Succeeded => None,
-            Verdict::Rejected(hint) => *hint,
-            Verdict::Failed(failure) if failure.asks_to_slow_down => {
-                self.rounds.retry_after = self.rounds.retry_after.max(place.end_refused(self.now()));
-                return;
-            }
-            Verdict::Failed(failure) => failure.retry_after.filter(|_| !failure.is_in_progress),
+        let (hint, asks_to_slow_down) = match verdict {
+            Verdict::Failed(failure) if !failure.is_in_progress => (failure.retry_after, failure.asks_to_slow_down),
+            Verdict::Rejected(hint) => (*hint, false),
+            Verdict::Succeeded | Verdict::Failed(_) => (None, false),
         };
-        place.end(self.now(), hint.filter(|hint| !hint.is_zero() && *hint <= self.options.longest_shared_pause()));
+        let answer = match hint {
+            Some(hint) if !hint.is_zero() && hint <= self.options.longest_shared_pause() => Answer::Refused(Some(hint)),
+            None if asks_to_slow_down => Answer::Refused(None),
+            _ => Answer::Taken,
+        };
+        self.rounds.retry_after = self.rounds.retry_after.max(place.end(self.now(), answer));
     }
 }

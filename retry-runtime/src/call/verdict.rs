@@ -33,7 +33,7 @@ pub struct Failure<'e> {
     pub(super) retry_after: Option<Duration>,
     /// Whether that wait is for this call's own work, and so says nothing to other callers.
     pub(super) is_in_progress: bool,
-    /// Whether the service has asked callers to slow down, with no wait named.
+    /// Whether the service has asked callers to slow down, whether or not it has named a wait.
     pub(super) asks_to_slow_down: bool,
     /// Whether the other side has retried already.
     pub(super) was_retried_below: bool,
@@ -67,6 +67,7 @@ pub struct Assessment<'e> {
     class: ErrorClass,
     may_have_run: bool,
     least_wait: Option<Duration>,
+    asks_to_slow_down: bool,
     include: ListAnswer,
     exclude: ListAnswer,
     in_doubt: ListAnswer,
@@ -129,6 +130,7 @@ impl<'e> Assessment<'e> {
             class: ErrorClass::Retryable,
             may_have_run: false,
             least_wait: None,
+            asks_to_slow_down: false,
             include: ListAnswer::INHERITED,
             exclude: ListAnswer::INHERITED,
             in_doubt: ListAnswer::INHERITED,
@@ -184,6 +186,11 @@ impl<'e> Assessment<'e> {
         Self { least_wait, ..self }
     }
 
+    #[inline]
+    pub(crate) fn slow_down(self, asks_to_slow_down: bool) -> Self {
+        Self { asks_to_slow_down, ..self }
+    }
+
     /// `when` tests only the body's errors, so an attempt that timed out passes.
     #[inline]
     pub fn when<E>(self, subject: Subject<'_, E>, test: impl FnOnce(&E) -> bool) -> Self {
@@ -215,7 +222,7 @@ impl<'e> Assessment<'e> {
 
     #[inline]
     fn failure(self) -> Failure<'e> {
-        let Self { text, view, policy, timed_out, class, may_have_run, .. } = self;
+        let Self { text, view, policy, timed_out, class, may_have_run, asks_to_slow_down, .. } = self;
         let include = self.include.matches.map(|own| own.as_include(self.include.inherits));
         let retryable = is_retryable(include, self.exclude.matches, timed_out) && self.when != Some(false);
         let in_doubt = self.in_doubt.matches.is_some_and(|matches| timed_out || matches.any());
@@ -234,14 +241,13 @@ impl<'e> Assessment<'e> {
             trips,
             retry_after,
             is_in_progress: false,
-            asks_to_slow_down: false,
+            asks_to_slow_down,
             was_retried_below: false,
             policy,
         };
         // A class can stop a retry or put it off, but cannot bring one about.
         match class {
             ErrorClass::Retryable => {}
-            ErrorClass::SlowDown => failure.asks_to_slow_down = retry_after.is_none(),
             ErrorClass::RetriedBelow => failure.was_retried_below = true,
             ErrorClass::RetryAfter(hint) => failure.retry_after = retry_after.max(Some(hint)),
             ErrorClass::InProgress(hint) | ErrorClass::StillRunning(hint) => {

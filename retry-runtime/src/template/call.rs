@@ -125,6 +125,15 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
         self
     }
 
+    /// Says which errors ask callers to slow down, though they may name no wait. Whether or not those are retried, the tenth
+    /// in a row pauses the throttle for a second. While that paces its callers, so does the second.
+    ///
+    /// The throttle gives this up if callers have stood in line for 30 s, or a pause has not helped, until none has come for a minute.
+    pub fn slow_down(mut self, test: impl Fn(&E) -> bool + Send + Sync + 'a) -> Self {
+        self.hooks.slow_down = Some(Box::new(test));
+        self
+    }
+
     /// Makes one attempt, and counts it under `key` in the template. `map_error`, often `E::from`,
     /// converts the [`RetryError::Exhausted`] that ends the call after the last attempt, the [`RetryError::InProgress`] of
     /// a call that comes while that is running, and the [`RetryError::InDoubt`] of each call after an attempt in doubt, until

@@ -35,6 +35,7 @@ pub(super) struct CallHooks<'a, T, E> {
     pub(super) drops_in_doubt: bool,
     pub(super) may_have_run: Option<Callback<'a, E, bool>>,
     pub(super) least_wait: Option<Callback<'a, E, Option<Duration>>>,
+    pub(super) slow_down: Option<Callback<'a, E, bool>>,
     pub(super) classify: Option<Callback<'a, E, ErrorClass>>,
     pub(super) conversions: Conversions<'a, E>,
     pub(super) before_retry: Option<BeforeRetry<'a, E>>,
@@ -52,6 +53,7 @@ impl<T, E> Default for CallHooks<'_, T, E> {
             drops_in_doubt: false,
             may_have_run: None,
             least_wait: None,
+            slow_down: None,
             classify: None,
             conversions: Conversions {
                 of_breaker: None,
@@ -101,6 +103,7 @@ impl<T, E: Debug> CallHooks<'_, T, E> {
         if let Some(test) = &self.may_have_run {
             assessment = assessment.may_have_run(subject.timed_out() || test(error));
         }
+        assessment = assessment.slow_down(self.slow_down.as_ref().is_some_and(|test| test(error)));
         template.verdict(assessment.least_wait(self.least_wait.as_ref().and_then(|hint| hint(error))), subject)
     }
 

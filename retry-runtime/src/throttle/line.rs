@@ -171,6 +171,14 @@ impl Drop for InLine {
     }
 }
 
+/// What a service has done with an attempt, as far as other callers are concerned.
+#[derive(Clone, Copy)]
+pub(crate) enum Answer {
+    Taken,
+    /// It has asked callers to slow down, and may have said for how long.
+    Refused(Option<Duration>),
+}
+
 /// The leave to make one attempt. Dropping it makes room for the next.
 pub(crate) struct Place {
     line: Line,
@@ -179,17 +187,15 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// Ends the attempt, whose service has asked all callers to wait for `hint`, if there is one.
-    pub(crate) fn end(self, now: Duration, hint: Option<Duration>) {
-        self.line.change(|state| match hint {
-            Some(_) => _ = state.pace.count_refusal(now, hint, self.pauses),
-            None => state.pace.count_taken(),
-        });
-    }
-
-    /// Ends an attempt that its service has refused with no wait named. Gives the wait that all callers now have, if any.
-    pub(crate) fn end_refused(self, now: Duration) -> Option<Duration> {
-        self.line.change(|state| state.pace.count_refusal(now, None, self.pauses))
+    /// Ends the attempt. Gives the wait that all callers now have, if its answer has brought one about.
+    pub(crate) fn end(self, now: Duration, answer: Answer) -> Option<Duration> {
+        self.line.change(|state| match answer {
+            Answer::Refused(hint) => state.pace.count_refusal(now, hint, self.pauses),
+            Answer::Taken => {
+                state.pace.count_taken();
+                None
+            }
+        })
     }
 
     /// Until [`Self::leave`], the calls that this thread makes through the same throttle share this place.

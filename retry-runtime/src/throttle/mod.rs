@@ -7,4 +7,7 @@ mod refusals;
 mod ticket;
 
 pub use self::handle::{Throttle, ThrottleBuilder};
-pub(crate) use self::{line::Place, ticket::Ticket};
+pub(crate) use self::{
+    line::{Answer, Place},
+    ticket::Ticket,
+};

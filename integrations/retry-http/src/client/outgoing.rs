@@ -111,9 +111,7 @@ impl<H: Head + Sync> Outgoing<H> {
         earlier.note(failure, !self.is_read() && self.rules().may_have_run(failure));
         let class = failure.class().unwrap_or_else(|| self.rules().class_of_timeout());
         let without_retry = match class {
-            ErrorClass::Retryable | ErrorClass::SlowDown | ErrorClass::RetryAfter(_) | ErrorClass::InProgress(_) => {
-                ErrorClass::NotRetryable
-            }
+            ErrorClass::Retryable | ErrorClass::RetryAfter(_) | ErrorClass::InProgress(_) => ErrorClass::NotRetryable,
             ErrorClass::StillRunning(_) => ErrorClass::InDoubt,
             ErrorClass::InDoubt => {
                 failure.remark("the request may have had its effect, and is not safe to repeat");
@@ -133,7 +131,8 @@ impl<H: Head + Sync> Outgoing<H> {
         let host = self.head.authority().map(host_in);
         let call = call.default_label(label(self.head.method(), self.is_grpc, host.as_deref())).display_errors();
         let peer = host.map_or(Peer::Service(self.sender.service), Peer::Host);
-        let mut call = call.throttle(self.throttle(&peer), Failure::from).retry_after(Failure::pause);
+        let call = call.throttle(self.throttle(&peer), Failure::from).retry_after(Failure::pause);
+        let mut call = call.slow_down(|failure| failure.status() == Some(StatusCode::TOO_MANY_REQUESTS));
         if !self.is_safe {
             // The class says which failures are in doubt. This adds an attempt that is dropped.
             call = call.in_doubt(Matcher::from_fn(|_| false)).may_have_run(Failure::hides_effect);

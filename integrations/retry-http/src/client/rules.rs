@@ -99,9 +99,7 @@ impl Rules<'_> {
         let hint = wait_asked_for(status, headers);
         let class_of_hint =
             if status == StatusCode::CONFLICT { ErrorClass::InProgress } else { ErrorClass::RetryAfter };
-        let without_hint =
-            if status == StatusCode::TOO_MANY_REQUESTS { ErrorClass::SlowDown } else { ErrorClass::Retryable };
-        let retry = hint.map_or(without_hint, class_of_hint);
+        let retry = hint.map_or(ErrorClass::Retryable, class_of_hint);
         // After a redirect, the answer says nothing of what the first request has done.
         let retry_unless_redirected = if was_redirected { self.if_safe(retry) } else { retry };
         let is_keyed = self.has_key && self.is_safe;

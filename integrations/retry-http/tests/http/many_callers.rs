@@ -69,13 +69,15 @@ async fn a_rate_limit_serves_every_call_whether_or_not_it_says_how_long_to_wait(
 #[tokio::test(start_paused = true)]
 async fn a_429_that_names_no_wait_pauses_the_others_at_the_tenth_in_a_row_and_then_at_the_second() {
     let script = [&["429"; 9][..], &["200"], &["429"; 10], &["200", "429", "200", "429", "429", "200"]].concat();
-    let (policy, service) = (policy(at_once().max_attempts(1)), Scripted::new(&script));
-    for _ in &script {
-        service.send(&policy, "GET").await.unwrap();
+    for method in ["GET", "POST"] {
+        let (policy, service) = (policy(at_once().max_attempts(1)), Scripted::new(&script));
+        for _ in &script {
+            service.send(&policy, method).await.unwrap();
+        }
+        let times = service.times();
+        let after_a_pause: Vec<_> = (1..times.len()).filter(|&place| times[place] - times[place - 1] >= 1000).collect();
+        assert_eq!((times[19], after_a_pause), (0, vec![20, 25]), "{method}");
     }
-    let times = service.times();
-    let after_a_pause: Vec<_> = (1..times.len()).filter(|&place| times[place] - times[place - 1] >= 1000).collect();
-    assert_eq!((times[19], after_a_pause), (0, vec![20, 25]));
 }
 
 #[tokio::test(start_paused = true)]
