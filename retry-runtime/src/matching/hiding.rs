@@ -1,7 +1,7 @@
 //! Whether `#[error(transparent)]` could hide a matcher's type `M` in an error of type `E`.
 //!
 //! A transparent variant skips the error that it wraps and gives that one's source, so no search of the causes finds it.
-//! Nothing shows whether a variant is transparent. All that can be seen is that `E` is `From<M>`.
+//! Nothing shows whether a variant is transparent. All that can be seen is that `E` is `From<M>`, or is a `Box` or an `Arc` of such an error.
 
 use core::{error::Error, marker::PhantomData, ops::Deref};
 #[cfg(feature = "std")]
@@ -40,13 +40,15 @@ answers! {
     1 [E] E, RetryError => Visible = Visible;
     3 [E: Deref<Target: DynError>, M: ?Sized] E, M => Visible = Visible;
     5 [E: Error + From<M>, M: Error] E, M => Hidden<E, M> = Hidden(PhantomData);
-    6 [E, M: ?Sized] E, M => Visible = Visible;
+    7 [E: Deref<Target: Error + From<M>>, M: Error] E, M => Hidden<E::Target, M> = Hidden(PhantomData);
+    8 [E, M: ?Sized] E, M => Visible = Visible;
 }
 
 #[cfg(feature = "std")]
 answers! {
     2 [M: ?Sized] io::Error, M => Visible = Visible;
     4 [E: Error + From<io::Error>] E, io::ErrorKind => Hidden<E, io::Error> = Hidden(PhantomData);
+    6 [E: Deref<Target: Error + From<io::Error>>] E, io::ErrorKind => Hidden<E::Target, io::Error> = Hidden(PhantomData);
 }
 
 impl Visible {

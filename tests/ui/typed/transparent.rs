@@ -48,6 +48,21 @@ fn nor_does_eyre() -> eyre::Result<()> {
     Ok(())
 }
 
+#[retryable(in_doubt = io::ErrorKind::TimedOut)]
+fn boxed() -> Result<(), Box<AppError>> {
+    Ok(())
+}
+
+#[retryable(in_doubt = io::Error)]
+fn shared() -> Result<(), std::sync::Arc<AppError>> {
+    Ok(())
+}
+
+#[retryable(in_doubt = [AppError::Io(_), AppError])]
+fn names_the_boxed_variant() -> Result<(), Box<AppError>> {
+    Ok(())
+}
+
 #[recover]
 fn queue() {}
 
