@@ -251,6 +251,12 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         ("no answer from https://hooks.test/T0/SECRET.", "no answer from https://hooks.test."),
         ("cut short at https://ann:hunt", "cut short at https://"),
         ("\"https://[::1]:80/?to=a@b.test#token\"\nws://x?y", "\"https://[::1]:80\"\nws://x"),
+        ("postgres://app:2024/hunter2@db or postgres://app:p@ssword/1@db", "postgres:// or postgres://"),
+        ("https://blog.test/@ann", "https://blog.test"),
+        ("sqlserver://db;user=sa;password=hunter2", "sqlserver://db"),
+        (r#"{"url":"https:\/\/api.test\/v1?token=hunter2"#, r#"{"url":"https:\/\/api.test"#),
+        ("GET /orders?token=hunter2&next=https://a.test failed", "GET /orders failed"),
+        ("https://api.test/find?for=two words&key=hunter2", "https://api.test words"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);
