@@ -22,9 +22,12 @@ pub(super) struct Pairing {
 }
 
 /// `listed` has the recover functions that `retrying!` blocks name.
-pub(super) fn pair(members: &[Member], mut listed: Vec<ExprPath>, rt: &Runtime, errors: &mut Errors) -> Pairing {
+pub(super) fn pair(members: &[Member], listed: Vec<ExprPath>, rt: &Runtime, errors: &mut Errors) -> Pairing {
     let retried = || members.iter().enumerate().filter(|(_, member)| member.role == Role::Retryable);
-    listed.extend(retried().filter_map(|(_, member)| member.own_recovery()).flatten());
+    let mut listed: Vec<_> = listed.into_iter().map(|path| (path, None)).collect();
+    for (_, member) in retried() {
+        listed.extend(member.own_recovery().into_iter().flatten().map(|path| (path, member.owner.as_deref())));
+    }
     let open: Vec<_> = retried().filter(|(_, member)| member.own_recovery().is_none()).collect();
     let mut handlers = vec![TokenStream::new(); members.len()];
     let (mut checks, mut is_refused) = (Vec::new(), false);
@@ -36,16 +39,14 @@ pub(super) fn pair(members: &[Member], mut listed: Vec<ExprPath>, rt: &Runtime, 
             .collect();
         let mut candidates: Vec<_> =
             in_reach.iter().copied().filter(|(_, retried)| mismatch(&recover.sig, &retried.sig).is_none()).collect();
-        let is_its_name =
-            |path: &&ExprPath| path.path.segments.last().is_some_and(|last| last.ident == recover.sig.ident);
-        let must_fit = !listed.iter().any(|path| is_its_name(&path));
-        let is_only_listed_bare = listed.iter().filter(is_its_name).all(|path| path.path.get_ident().is_some());
-        let has_free_namesake =
-            members.iter().any(|other| other.owner.is_none() && other.sig.ident == recover.sig.ident);
+        let names = listed.iter().filter(|(path, owner)| may_name(path, *owner, recover, members));
+        let names: Vec<_> = names.map(|(path, _)| path).collect();
+        let must_fit = names.is_empty();
+        let is_only_listed_bare = recover.owner.is_some() && names.iter().all(|path| path.path.get_ident().is_some());
         // Nothing else here could reach the method, so the name cannot be meant for a function outside.
-        if !must_fit && is_only_listed_bare && candidates.is_empty() && !has_free_namesake {
+        if !must_fit && is_only_listed_bare && candidates.is_empty() {
             let name = &recover.sig.ident;
-            for path in listed.iter().filter(is_its_name) {
+            for path in names {
                 errors.at(path, format!("`{name}` is a method; write `recover = Self::{name}`"));
             }
             is_refused = true;
@@ -90,6 +91,18 @@ pub(super) fn pair(members: &[Member], mut listed: Vec<ExprPath>, rt: &Runtime, 
         Role::Recover => TokenStream::new(),
     };
     Pairing { prefixes: members.iter().zip(handlers).map(prefix).collect(), checks }
+}
+
+/// Whether `path`, written in a method of `owner`, may be `recover`. It is not if it is plainly a namesake among the `members`.
+fn may_name(path: &ExprPath, owner: Option<&str>, recover: &Member, members: &[Member]) -> bool {
+    let mut segments = path.path.segments.iter().rev().map(|segment| &segment.ident);
+    let (name, qualifier) = (segments.next(), segments.next().map(ToString::to_string));
+    let is_plainly = |member: &Member| match (qualifier.as_deref(), member.owner.as_deref()) {
+        (Some("Self"), its_owner) => owner.is_some() && its_owner == owner,
+        (qualifier, its_owner) => qualifier == its_owner,
+    };
+    let mut namesakes = members.iter().filter(|member| member.role == Role::Recover && name == Some(&member.sig.ident));
+    name == Some(&recover.sig.ident) && (is_plainly(recover) || !namesakes.any(is_plainly))
 }
 
 fn fits_nothing(recover: &Member, in_reach: &[(usize, &Member)]) -> String {

@@ -354,3 +354,49 @@ fn an_async_fallback_can_call_another_retried_method() {
     }
     assert_eq!(sent(Signer.sign(170)).unwrap(), 3);
 }
+
+#[test]
+fn naming_a_fallback_leaves_its_namesakes_paired() {
+    #[enable_retry(max_attempts = 1)]
+    mod shop {
+        use super::{Fault, recover, retryable};
+
+        pub struct Prices;
+        pub struct Stock;
+
+        impl Prices {
+            #[retryable(recover = Self::fallback)]
+            pub fn own() -> Result<u32, Fault> {
+                Err(Fault::Busy)
+            }
+
+            #[retryable(recover = fallback)]
+            pub fn free() -> Result<u32, Fault> {
+                Err(Fault::Busy)
+            }
+
+            #[recover]
+            fn fallback() -> u32 {
+                1
+            }
+        }
+
+        impl Stock {
+            #[retryable]
+            pub fn paired() -> Result<u32, Fault> {
+                Err(Fault::Busy)
+            }
+
+            #[recover]
+            fn fallback() -> u32 {
+                3
+            }
+        }
+
+        #[recover]
+        fn fallback() -> u32 {
+            2
+        }
+    }
+    assert_eq!([shop::Prices::own(), shop::Prices::free(), shop::Stock::paired()], [Ok(1), Ok(2), Ok(3)]);
+}
