@@ -3,14 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use retry_runtime::{
-    Backoff, CircuitBreaker, RetryError, RetryTemplate,
+    Backoff, CircuitBreaker, CircuitState, RetryError, RetryTemplate,
     policy::{Composite, Simple},
-    retryable,
+    retryable, retrying,
     test_util::VirtualClock,
 };
 use smol::future::{poll_once, yield_now};
 
-use crate::support::{Fault, Flaky, Journal, instantly, secs, sent};
+use crate::support::{Fault, Flaky, Journal, instantly, ms, secs, sent};
 
 /// Fails with its attempt number.
 #[retryable(stateful(key = key), backoff(delay = 0), context = ctx)]
@@ -262,7 +262,7 @@ fn the_capacity_can_be_set_and_is_inherited() {
 fn no_delivery_repeats_a_doubt_until_a_fallback_that_names_it_has_taken_the_message() {
     #[retryable(stateful(key = 1), backoff(delay = 0), recover = [park, dead_letter])]
     fn deliver(can_park: bool, gateway: &Flaky) -> Result<u32, Fault> {
-        retry_runtime::retrying!(in_doubt = Fault::Busy, || gateway.call())
+        retrying!(in_doubt = Fault::Busy, || gateway.call())
     }
     #[retry_runtime::recover(RetryError::InDoubt)]
     fn park(error: Fault, can_park: bool) -> Result<u32, Fault> {
@@ -292,7 +292,7 @@ fn with_in_doubt_a_panic_is_not_delivered_again() {
 async fn nor_is_one_that_is_cancelled_or_panics_around_a_call_in_doubt() {
     #[retryable(stateful(key = key), backoff(delay = 0))]
     async fn deliver(key: u64) -> Result<(), Fault> {
-        let posting = retry_runtime::retrying!(in_doubt = Fault::Busy, async || -> Result<(), Fault> {
+        let posting = retrying!(in_doubt = Fault::Busy, async || -> Result<(), Fault> {
             tokio::time::sleep(secs(key)).await;
             Err(Fault::Busy)
         });
@@ -316,4 +316,53 @@ fn a_templates_key_stays_in_doubt_through_an_overlapping_failure_until_it_is_for
     assert_eq!((overlapped, deliver(&|| Ok(()))), (Err(Fault::Denied), Err(RetryError::InDoubt.into())));
     template.forget_key(1);
     assert_eq!(deliver(&|| Ok(())), Ok(()));
+}
+
+#[test]
+fn a_doubt_needs_no_room_and_does_not_expire() {
+    #[retryable(stateful(key = id, capacity = 2), in_doubt = Fault::Denied, backoff(delay = 0))]
+    fn handle(id: u32, fault: Fault) -> Result<(), Fault> {
+        Err(fault)
+    }
+    let clock = VirtualClock::new();
+    clock.run(|| {
+        let crowd = |ids: std::ops::Range<u32>| ids.for_each(|id| drop(handle(id, Fault::Busy)));
+        assert_eq!(handle(0, Fault::Denied), Err(Fault::Denied));
+        crowd(10..12);
+        assert_eq!(handle(1, Fault::Denied), Err(Fault::Denied), "the table is full");
+        crowd(100..300);
+        clock.advance(secs(30 * 86_400));
+        assert_eq!([0, 1].map(|id| handle(id, Fault::Busy)), [0, 1].map(|_| Err(RetryError::InDoubt.into())));
+        assert_eq!([2; 4].map(|id| handle(id, Fault::Busy) == Err(Fault::Busy)), [true, true, true, false]);
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_is_kept_though_an_overlapping_call_has_cleared_its_key() {
+    #[retryable(stateful(key = 1), in_doubt = Fault::Busy, exclude = Fault::Denied)]
+    async fn handle(millis: u64, fault: Fault) -> Result<(), Fault> {
+        tokio::time::sleep(ms(millis)).await;
+        Err(fault)
+    }
+    assert_eq!(
+        tokio::join!(handle(20, Fault::Busy), handle(10, Fault::Denied)),
+        (Err(Fault::Busy), Err(Fault::Denied))
+    );
+    assert_eq!(handle(0, Fault::Denied).await, Err(RetryError::InDoubt.into()));
+}
+
+#[test]
+fn its_delays_do_not_age_a_breakers_window_but_the_time_in_the_queue_does() {
+    for (queued_for, state) in [(secs(0), CircuitState::Open), (secs(10), CircuitState::Closed)] {
+        let (clock, breaker) = (VirtualClock::new(), CircuitBreaker::default());
+        clock.run(|| {
+            for _ in 0..3 {
+                let _ =
+                    retrying!(stateful(key = 1), circuit_breaker = breaker, backoff(delay = "3s"), || Flaky::down()
+                        .call());
+                clock.advance(queued_for);
+            }
+            assert_eq!(breaker.state(), state);
+        });
+    }
 }

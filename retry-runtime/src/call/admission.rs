@@ -174,6 +174,9 @@ impl<'a> State<'a> {
         self.context.set_last_error(earlier.last_error.clone());
         self.attempts = earlier.attempts;
         self.history = earlier.waits;
+        // A breaker's window stands still through the delay, but not while the message lies in its queue.
+        let delay = earlier.waits.previous.filter(|_| earlier.was_counted_by_breaker);
+        self.last_counted_failure = delay.map(|delay| self.now().saturating_sub(delay));
 
         let counted = earlier.attempts.saturating_sub(earlier.attempts_before_progress);
         let is_exhausted = match earlier.state {

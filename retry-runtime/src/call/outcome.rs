@@ -348,6 +348,7 @@ impl<'a> State<'a> {
             state,
             last_error: self.error_for_log.clone(),
             waits: self.history,
+            was_counted_by_breaker: self.last_counted_failure.is_some(),
             is_held: true,
         };
         key.record_failure(self.now(), history);

@@ -13,6 +13,8 @@ pub(crate) struct KeyHistory {
     pub(crate) state: KeyState,
     pub(crate) last_error: Option<Arc<str>>,
     pub(crate) waits: WaitHistory,
+    /// Whether the last failure has counted against a breaker.
+    pub(crate) was_counted_by_breaker: bool,
     /// Whether a call that has made one of those attempts is still under way.
     pub(crate) is_held: bool,
 }

@@ -81,9 +81,7 @@ impl StatefulKey {
             if current.unwrap_or_default() != (seen.attempts, seen.state) {
                 return None;
             }
-            let mut entry = table
-                .take(self.digest, now)
-                .unwrap_or_else(|| Entry { history: KeyHistory::default(), round: Arc::new(Round) });
+            let mut entry = table.take(self.digest, now).unwrap_or_default();
             entry.history.attempts = seen.attempts.saturating_add(1);
             entry.history.state = KeyState::Unreported;
             call.round = Arc::downgrade(&entry.round);
@@ -124,12 +122,14 @@ impl StatefulKey {
         });
     }
 
-    /// Records that nobody knows what this call's attempt has done.
+    /// Records that nobody knows what this call's attempt has done, even if the table has had no room for its count, or has lost it.
     pub(crate) fn record_doubt(&self) {
         self.locked(|table, call| {
-            if let Some(entry) = table.get_mut(self.digest).filter(|entry| call.has_seen(entry)) {
-                entry.history.state = KeyState::InDoubt;
-            }
+            let new = || Entry { round: call.held.clone().unwrap_or_default(), ..Entry::default() };
+            // The time does not matter to a doubt.
+            let mut entry = table.take(self.digest, Duration::ZERO).unwrap_or_else(new);
+            entry.history.state = KeyState::InDoubt;
+            table.put(self.digest, entry, Duration::ZERO);
         });
     }
 

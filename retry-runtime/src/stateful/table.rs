@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::history::{Evictions, KeyHistory};
+use super::history::{Evictions, KeyHistory, KeyState};
 use crate::{
     digest::{Digest, DigestMap},
     keyed::TURNS_PER_EVICTION,
@@ -16,19 +16,21 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// One run of attempts under a key, from the first until the key is cleared.
 ///
 /// Its address tells it from the key's later rounds. Each call that has made one of its attempts holds a clone.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Round;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Entry {
     pub(super) history: KeyHistory,
     pub(super) round: Arc<Round>,
 }
 
-/// A map with room for a limited number of keys.
+/// A map with room for a limited number of keys. Those in doubt take none of it and never expire, since a key that is
+/// forgotten runs again.
 #[derive(Debug, Default)]
 pub(super) struct Table {
     entries: DigestMap<Stored>,
+    /// The keys that are not in doubt.
     by_last_use: BTreeMap<u64, Digest>,
     uses: u64,
     /// How many new keys have found no room since one was dropped.
@@ -48,10 +50,6 @@ impl Table {
         self.entries.get(&digest).map(|stored| &stored.entry)
     }
 
-    pub(super) fn get_mut(&mut self, digest: Digest) -> Option<&mut Entry> {
-        self.entries.get_mut(&digest).map(|stored| &mut stored.entry)
-    }
-
     /// Removes a key, and gives its entry unless that had expired by `now`.
     pub(super) fn take(&mut self, digest: Digest, now: Duration) -> Option<Entry> {
         let stored = self.entries.remove(&digest)?;
@@ -66,8 +64,12 @@ impl Table {
     /// Adds a key that is not in the table, as the most recently used.
     pub(super) fn put(&mut self, digest: Digest, entry: Entry, now: Duration) {
         self.uses += 1;
-        let expires = now.saturating_add(entry.history.waits.previous.unwrap_or_default()).saturating_add(KEY_LIFETIME);
-        self.by_last_use.insert(self.uses, digest);
+        let expires = if entry.history.state == KeyState::InDoubt {
+            Duration::MAX
+        } else {
+            self.by_last_use.insert(self.uses, digest);
+            now.saturating_add(entry.history.waits.previous.unwrap_or_default()).saturating_add(KEY_LIFETIME)
+        };
         self.entries.insert(digest, Stored { entry, last_use: self.uses, expires });
     }
 
@@ -76,17 +78,17 @@ impl Table {
     pub(super) fn put_if_room(&mut self, digest: Digest, entry: Entry, capacity: u32, now: Duration) -> Evictions {
         let mut count = 0;
         let mut may_evict = self.turned_away >= TURNS_PER_EVICTION - 1 || entry.history.attempts > 1;
-        while self.entries.len() >= capacity as usize {
+        while self.by_last_use.len() >= capacity as usize {
             let Some(&oldest) = self.by_last_use.values().next() else { break };
             // A config may have lowered the capacity.
-            let is_surplus = self.entries.len() > capacity as usize;
+            let is_surplus = self.by_last_use.len() > capacity as usize;
             if !(is_surplus || self.entries[&oldest].expires <= now || std::mem::take(&mut may_evict)) {
                 break;
             }
             count += u64::from(self.take(oldest, now).is_some());
             self.turned_away = 0;
         }
-        if self.entries.len() < capacity as usize {
+        if self.by_last_use.len() < capacity as usize {
             self.put(digest, entry, now);
         } else {
             (count, self.turned_away) = (count + 1, self.turned_away + 1);
