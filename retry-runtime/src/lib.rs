@@ -92,6 +92,8 @@ mod doubt;
 mod guard;
 #[cfg(feature = "std")]
 mod hedge;
+#[cfg(feature = "std")]
+mod held;
 #[cfg(feature = "idempotency")]
 pub mod idempotency;
 mod job;

@@ -65,9 +65,9 @@ pub(crate) mod breaker {
             match *self.0 {}
         }
 
-        pub(crate) fn enter(&mut self) {}
+        pub(crate) fn enter(&self) {}
 
-        pub(crate) fn leave(&mut self) {}
+        pub(crate) fn leave(&self) {}
     }
 }
 
@@ -124,6 +124,10 @@ pub(crate) mod throttle {
         }
 
         pub(crate) fn wait_after(&self, _: Pause, _: &Clock, _: Duration, _: Option<&StopSignal>) -> Pause {
+            match *self {}
+        }
+
+        pub(crate) fn pause(&self, _: Duration, _: Duration) {
             match *self {}
         }
 

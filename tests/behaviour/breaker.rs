@@ -11,9 +11,9 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_runtime::{
     CircuitBreaker,
     CircuitState::{self, Closed, HalfOpen, Open},
-    RetryError, RetryPolicy, RetryTemplate, matcher,
+    RetryError, RetryPolicy, RetryScope, RetryTemplate, matcher,
     policy::{Composite, Simple},
-    recover, retryable,
+    recover, retryable, retrying,
     test_util::VirtualClock,
 };
 use tokio::sync::oneshot;
@@ -517,4 +517,24 @@ fn wrong_settings_are_refused_and_wrong_expressions_made_safe() {
         assert!(wrong.clone().build().is_err(), "{wrong:?}");
     }
     assert!(builder().failures(10_000).build().is_ok() && builder().failure_rate(1.0).build().is_ok());
+}
+
+#[test]
+fn a_thread_in_the_probes_scope_is_part_of_it() {
+    let (clock, breaker) = (VirtualClock::new(), CircuitBreaker::default());
+    let through = |service: &Flaky| retrying!(circuit_breaker = breaker, backoff(delay = 0), || service.call());
+    let elsewhere = |scope: RetryScope| {
+        std::thread::scope(|threads| {
+            threads.spawn(|| clock.run(|| scope.run(|| through(&Flaky::failing(0))))).join().unwrap()
+        })
+    };
+    clock.run(|| {
+        assert_eq!(through(&Flaky::down()), Err(Fault::Busy));
+        clock.advance(secs(21));
+        let probe = retrying!(circuit_breaker = breaker, || {
+            assert_eq!(elsewhere(RetryScope::detached()), Err(RetryError::CircuitOpen.into()));
+            elsewhere(RetryScope::current())
+        });
+        assert_eq!((probe, breaker.state()), (Ok(1), Closed));
+    });
 }

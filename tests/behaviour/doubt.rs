@@ -3,14 +3,18 @@
 use std::{
     future::pending,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
 };
 
-use retry_runtime::{RetryScope, RetryTemplate, matcher, recover, retryable, retrying};
-use tokio::{task::yield_now, time::timeout};
+use retry_runtime::{Hedge, RetryScope, RetryTemplate, matcher, recover, retryable, retrying};
+use tokio::{
+    task::{JoinSet, yield_now},
+    time::{sleep, timeout},
+};
 
-use crate::support::{Fault, Flaky};
+use crate::support::{Fault, Flaky, ms};
 
 #[retryable(in_doubt = not(Fault::Denied))]
 fn charge(bank: &Flaky) -> Result<u32, Fault> {
@@ -141,6 +145,66 @@ async fn a_call_that_is_dropped_while_it_waits_or_where_doubt_is_lifted_stops_no
     assert_eq!(async_runs_of(async || drop(retrying!(repeatable = true, async || hang(&bank).await).await)).await, 3);
     let template = RetryTemplate::builder().repeatable(true).build().unwrap();
     assert_eq!(async_runs_of(async || drop(template.execute_async(|| hang(&bank)).await)).await, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_still_under_way_in_another_task_is_a_doubt() {
+    let paying = || RetryScope::current().run_async(async { drop(hang(&Flaky::down()).await) });
+    assert_eq!(async_runs_of(async || tokio::spawn(paying()).await.unwrap()).await, 1, "left running");
+    assert_eq!(async_runs_of(async || drop(JoinSet::from_iter([paying()]).join_next().await)).await, 1, "aborted");
+    let further = || RetryScope::current().run_async(async move { tokio::spawn(paying()).await.unwrap() });
+    assert_eq!(async_runs_of(async || tokio::spawn(further()).await.unwrap()).await, 1);
+
+    let paid = || RetryScope::current().run_async(async { (charge(&Flaky::failing(0)), pending::<()>().await).1 });
+    assert_eq!(async_runs_of(async || tokio::spawn(paid()).await.unwrap()).await, 3);
+    let lifted = || RetryScope::current().run_async(retrying!(repeatable = true, async || hang(&Flaky::down()).await));
+    assert_eq!(async_runs_of(async || drop(tokio::spawn(lifted()).await)).await, 3);
+}
+
+#[test]
+fn so_is_one_on_a_thread_that_has_yet_to_leave_its_scope() {
+    for is_under_way in [true, false] {
+        let gate = Arc::new(Mutex::new(()));
+        let _closed = gate.lock();
+        let leave_a_thread_behind = || {
+            let (scope, gate, (arrive, arrived)) = (RetryScope::current(), Arc::clone(&gate), mpsc::channel());
+            let block = move || drop((arrive.send(()), gate.lock()));
+            let pay = move || {
+                retrying!(in_doubt = Fault::Busy, || (is_under_way.then(&block), Flaky::down().call()).1)
+                    .map_err(|_| block())
+            };
+            thread::spawn(move || scope.run(pay));
+            arrived.recv().unwrap();
+        };
+        assert_eq!(runs_of(leave_a_thread_behind), 1, "{is_under_way}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_hedge_starts_beside_a_doubt() {
+    let (bank, template) = (Flaky::down(), RetryTemplate::builder().hedge(Hedge::new().after(ms(50))).build().unwrap());
+    let linger = async || (charge(&bank), sleep(ms(100)).await).0;
+    assert_eq!(retrying!(hedge(after = "50ms"), async || linger().await).await, Err(Fault::Busy));
+    assert_eq!((template.execute_async(linger).await, bank.calls()), (Err(Fault::Busy), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_doubt_of_an_attempt_that_loses_to_a_final_error_reaches_no_catch_all() {
+    let template =
+        RetryTemplate::for_errors::<Fault>().hedge(Hedge::new().after(ms(50))).when(|error| *error != Fault::Denied);
+    let template = template.build().unwrap();
+    for (pays, expected) in [(true, Err(Fault::Denied)), (false, Ok(0))] {
+        let attempt = async |number| match number {
+            1 if pays => hang(&Flaky::down()).await,
+            1 => pending().await,
+            _ => Err(Fault::Denied),
+        };
+        let in_block = retrying!(hedge(after = "50ms"), exclude = Fault::Denied, recover = queue, async |ctx| {
+            attempt(ctx.attempt()).await
+        });
+        let in_template = template.call().execute_async_or_recover(|ctx| attempt(ctx.attempt()), async |_, _| Ok(0));
+        assert_eq!((in_block.await, in_template.await), (expected.clone(), expected));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -294,6 +294,32 @@ async fn a_template_does_the_same() {
     assert_eq!([by_method.opened(), by_attribute.opened()], [[(0, 0), (1, 1), (2, 12), (3, 13), (4, 23), (4, 24)]; 2]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_hint_after_an_item_pauses_the_throttle() {
+    let template = RetryTemplate::for_errors::<Fault>().throttle(Throttle::default()).retry_after(|_| Some(secs(30)));
+    let (template, feed) = (template.max_attempts(1).build().unwrap(), Feed::of(&[&[Event, CUT]]));
+    let events = template.stream(0, async |after| feed.open(after), |after, event| *after = *event);
+    assert_eq!(events.collect::<Vec<_>>().await, [Ok(1), Err(Fault::Cut)]);
+    assert_eq!(template.execute_async(async || Ok(feed.began.elapsed().as_secs())).await, Ok(30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempt_timeout_starts_again_at_each_opening() {
+    async fn open_slowly(feed: &Feed, after: u64) -> Result<impl Stream<Item = Result<u64, Fault>> + use<>, Fault> {
+        sleep(secs(6)).await;
+        feed.open(after)
+    }
+    #[retryable(resume = |event| after = *event, attempt_timeout = "10s")]
+    async fn events(feed: &Feed, mut after: u64) -> Result<impl Stream<Item = Result<u64, Fault>>, Fault> {
+        open_slowly(feed, after).await
+    }
+    let [first, second] = [(); 2].map(|()| Feed::of(&[&[Quiet(6), Event, CUT], &[Quiet(6), Event]]));
+    assert_eq!(all(events(&first, 0).await.unwrap()).await, [Ok(1), Ok(2)]);
+    let template = RetryTemplate::for_errors::<Fault>().attempt_timeout(secs(10)).build().unwrap();
+    let events = template.stream(0, |after| open_slowly(&second, after), |after, event| *after = *event);
+    assert_eq!(events.collect::<Vec<_>>().await, [Ok(1), Ok(2)]);
+}
+
 mod shapes {
     use super::*;
 

@@ -11,8 +11,8 @@ use std::{
 };
 
 use retry_runtime::{
-    CircuitBreaker, ErrorClass, RetryError, RetryTemplate, StopSignal, Throttle, recover, retryable, retrying,
-    test_util::VirtualClock,
+    CircuitBreaker, ErrorClass, RetryError, RetryScope, RetryTemplate, StopSignal, Throttle, recover, retryable,
+    retrying, test_util::VirtualClock,
 };
 use smol::future::poll_once;
 use tokio::{
@@ -301,4 +301,23 @@ async fn after_a_second_pause_the_pace_is_nine_tenths_of_what_was_taken_until_an
     assert!((ms(217)..=ms(223)).contains(&gap), "{gap:?}");
     sleep(secs(61)).await;
     assert_eq!([wait_at(&throttle).await, wait_at(&throttle).await], [Ok(ms(0)), Ok(ms(0))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_in_an_attempts_scope_shares_its_place_while_that_lasts() {
+    let template =
+        RetryTemplate::for_errors::<Fault>().throttle(Throttle::builder().max_concurrent(1).build().unwrap());
+    let (template, began) = (template.build().unwrap(), Instant::now());
+    let inside = |scope: &RetryScope| {
+        let template = template.clone();
+        tokio::spawn(scope.run_async(async move { template.execute_async(async || Ok(began.elapsed())).await }))
+    };
+    let outer = template.execute_async(async || {
+        let scope = RetryScope::current();
+        Ok::<_, Fault>((inside(&scope).await.unwrap()?, scope))
+    });
+    let (waited, scope) = outer.await.unwrap();
+    let another = template.execute_async(async || Ok((sleep(secs(5)).await, 0).1));
+    let (_, outliving) = tokio::join!(biased; another, inside(&scope));
+    assert_eq!((waited, outliving.unwrap()), (secs(0), Ok(secs(5))));
 }

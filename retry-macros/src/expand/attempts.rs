@@ -142,8 +142,8 @@ impl Expansion<'_> {
             || quote!(if let #rt::Some(#outcome) = (&mut #call).ends_with(#kept) { break #call_label #outcome; }),
         );
         let attempts = quote!(#call_label: loop { let #waiting = #decide; #pause #may_end });
-        // The attempts that are still running are dropped before recovery.
-        if round.is_some() || first_turn.is_some() { quote!({ #first_turn #round #attempts }) } else { attempts }
+        let attempts = round.map_or_else(|| attempts.clone(), |round| self.in_round(&round, &attempts));
+        if first_turn.is_some() { quote!({ #first_turn #attempts }) } else { attempts }
     }
 
     /// The statement that waits at the throttle before the first attempt, if there may be one.

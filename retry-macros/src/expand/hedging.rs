@@ -61,6 +61,12 @@ impl Expansion<'_> {
         }
     }
 
+    /// The loop in `attempts`, after the `declaration` of its round. Those still running at its end are dropped before recovery.
+    pub(super) fn in_round(&self, declaration: &TokenStream, attempts: &TokenStream) -> TokenStream {
+        let (rt, [call, round, result]) = (self.runtime, ["call", "round", "result"].map(local));
+        quote!({ #declaration let #result = #attempts; #rt::Round::end(#round, &mut #call); #result })
+    }
+
     /// The statements that wait for an attempt to end, and declare the locals `attempt` and `outcome`.
     pub(super) fn run_round(&self) -> TokenStream {
         let [call, round, start, attempt, outcome, cx] =

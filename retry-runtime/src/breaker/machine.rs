@@ -1,17 +1,16 @@
 //! The breaker's states, and the transitions between them.
 
 use std::{
-    mem,
+    ptr,
     sync::{
         Mutex,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
-    thread::{self, ThreadId},
     time::Duration,
 };
 
 use super::{settings::Settings, window::Window};
-use crate::{observe::CircuitState, sync::lock, time::Moment};
+use crate::{held::Thing, observe::CircuitState, sync::lock, time::Moment};
 
 /// The state that was left, and the state that was entered.
 pub(super) type Transition = (CircuitState, CircuitState);
@@ -98,8 +97,6 @@ struct Generation {
     block: Block,
     /// How many probes have outlasted `reset_timeout` and been replaced, since the breaker turned half open.
     replaced_probes: u32,
-    /// The thread that is running the probe's body just now.
-    probing_thread: Option<ThreadId>,
 }
 
 /// What keeps the next probe from starting.
@@ -131,19 +128,14 @@ impl StateMachine {
         Snapshot(self.snapshot.load(Relaxed))
     }
 
-    /// Admits an attempt as the probe, if it is time for one. A `blocking` probe has its thread until it ends.
-    pub(super) fn admit(
-        &self,
-        settings: &Settings,
-        now: &Moment,
-        blocking: bool,
-    ) -> (Option<Snapshot>, Option<Transition>) {
-        let (mut generation, this_thread) = (lock(&self.generation), thread::current().id());
+    /// Admits an attempt as the probe, if it is time for one.
+    pub(super) fn admit(&self, settings: &Settings, now: &Moment) -> (Option<Snapshot>, Option<Transition>) {
+        let mut generation = lock(&self.generation);
         if self.snapshot().is_closed() {
             return (Some(self.snapshot()), None);
         }
         // A call that the probe's body makes is part of the probe. Refusing it would fail every probe.
-        if generation.probing_thread == Some(this_thread) {
+        if self.is_inside_probe() {
             return (Some(Snapshot(self.snapshot().0 | INSIDE_PROBE)), None);
         }
         let is_blocked = match &mut generation.block {
@@ -161,24 +153,18 @@ impl StateMachine {
             if self.snapshot().is_half_open() { generation.replaced_probes.saturating_add(1) } else { 0 };
         let transition = self.enter(HALF_OPEN, &mut generation, Block::starting(now, settings));
         generation.replaced_probes = replaced_probes;
-        generation.probing_thread = blocking.then_some(this_thread);
         (Some(self.snapshot()), transition)
     }
 
-    /// Whether this thread is running the probe's body just now.
+    /// Whether the running code is inside the current probe, and not one that has been replaced.
     #[cold]
     pub(super) fn is_inside_probe(&self) -> bool {
-        lock(&self.generation).probing_thread == Some(thread::current().id())
+        self.probe(self.snapshot()).is_held_around()
     }
 
-    /// Notes which thread runs `probe`, unless it has been replaced. Returns the thread that was noted before.
-    pub(super) fn set_probing_thread(&self, probe: Snapshot, thread: Option<ThreadId>) -> Option<ThreadId> {
-        let mut generation = lock(&self.generation);
-        if probe == self.snapshot() && !matches!(generation.block, Block::None) {
-            mem::replace(&mut generation.probing_thread, thread)
-        } else {
-            None
-        }
+    /// What the attempt holds that was let in as the probe under `admitted_in`.
+    pub(super) fn probe(&self, admitted_in: Snapshot) -> Thing {
+        Thing::Probe { breaker: ptr::from_ref(self).addr(), generation: admitted_in.0 / ONE_GENERATION }
     }
 
     /// Counts the result of an attempt, unless the breaker has changed state since it was admitted.
@@ -259,7 +245,6 @@ impl StateMachine {
         let mut generation = lock(&self.generation);
         if probe == self.snapshot() {
             generation.block = Block::None;
-            generation.probing_thread = None;
         }
     }
 

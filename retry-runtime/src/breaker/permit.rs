@@ -1,12 +1,10 @@
 //! How an attempt gets through a breaker, and tells it how it went.
 
-use std::{
-    thread::{self, ThreadId},
-    time::Duration,
-};
+use std::time::Duration;
 
 use super::{circuit_breaker::CircuitBreaker, machine::Snapshot};
 use crate::{
+    held::Hold,
     observe::Listeners,
     time::{Moment, SleeperSource},
 };
@@ -33,8 +31,8 @@ pub struct Permit<'a> {
     admitted_in: Snapshot,
     /// When the attempt began, if the window had a use for that.
     began: Option<Duration>,
-    /// While a probe's body runs, the thread that was noted as running it before.
-    outer: Option<ThreadId>,
+    /// Only the probe has one.
+    hold: Option<Hold>,
 }
 
 impl Snapshot {
@@ -49,8 +47,7 @@ impl<'a> Permit<'a> {
     pub(crate) fn acquire(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
         Self::if_closed(breaker, caller).or_else(|| {
             let now = caller.now();
-            let (admitted_in, transition) =
-                breaker.machine(|machine| machine.admit(breaker.settings(), &now, caller.blocking));
+            let (admitted_in, transition) = breaker.machine(|machine| machine.admit(breaker.settings(), &now));
             // If a listener panics, dropping this frees the probe's place.
             let permit = Self::granted(breaker, admitted_in?);
             breaker.announce(transition, caller.listeners);
@@ -62,12 +59,13 @@ impl<'a> Permit<'a> {
     pub(crate) fn if_closed(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
         let admitted_in = breaker.snapshot();
         let began = || admitted_in.acts_on_success().then(|| caller.now().time);
-        admitted_in.is_closed().then(|| Self { breaker, admitted_in, began: began(), outer: None })
+        admitted_in.is_closed().then(|| Self { breaker, admitted_in, began: began(), hold: None })
     }
 
     /// The permit of an attempt that has been let through already.
     pub(crate) fn granted(breaker: &'a CircuitBreaker, admitted_in: Snapshot) -> Self {
-        Self { breaker, admitted_in, began: None, outer: None }
+        let hold = admitted_in.is_probe().then(|| Hold::new(breaker.machine(|machine| machine.probe(admitted_in))));
+        Self { breaker, admitted_in, began: None, hold }
     }
 
     pub(crate) fn is_probe(&self) -> bool {
@@ -98,20 +96,12 @@ impl<'a> Permit<'a> {
     }
 
     /// Notes that this thread runs the attempt's body. If that is the probe, the calls that it makes get through too.
-    pub(crate) fn enter(&mut self) {
-        if self.is_probe() {
-            self.outer = self.set_probing_thread(Some(thread::current().id()));
-        }
+    pub(crate) fn enter(&self) {
+        self.hold.as_ref().inspect(|hold| hold.enter());
     }
 
-    pub(crate) fn leave(&mut self) {
-        if self.is_probe() {
-            self.set_probing_thread(self.outer);
-        }
-    }
-
-    fn set_probing_thread(&self, thread: Option<ThreadId>) -> Option<ThreadId> {
-        self.breaker.machine(|machine| machine.set_probing_thread(self.admitted_in, thread))
+    pub(crate) fn leave(&self) {
+        self.hold.as_ref().inspect(|hold| hold.leave());
     }
 }
 

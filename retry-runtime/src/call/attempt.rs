@@ -145,6 +145,12 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    /// The gravest outcome that nobody knows, among the calls inside it so far.
+    #[cfg(feature = "std")]
+    pub(super) fn unknown_inside(&self) -> Option<Unknown> {
+        self.0.as_deref()?.inside.gravest()
+    }
+
     pub(super) fn state(&mut self) -> &mut AttemptState<'a> {
         self.0.get_or_insert_with(Box::default)
     }
@@ -185,9 +191,7 @@ impl AttemptState<'_> {
         if let Some(guard) = &mut self.guard {
             guard.swap_with_current();
         }
-        if let Some(permit) = &mut self.permit {
-            permit.enter();
-        }
+        self.permit.as_ref().inspect(|permit| permit.enter());
         self.place.as_ref().inspect(|place| place.enter());
         self
     }
@@ -198,9 +202,7 @@ impl AttemptState<'_> {
     fn leave(state: Option<Box<Self>>, since: Mark) -> Box<Self> {
         let mut state = state.unwrap_or_default();
         state.place.as_ref().inspect(|place| place.leave());
-        if let Some(permit) = &mut state.permit {
-            permit.leave();
-        }
+        state.permit.as_ref().inspect(|permit| permit.leave());
         if let Some(guard) = &mut state.guard {
             guard.swap_with_current();
         }

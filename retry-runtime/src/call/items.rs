@@ -76,9 +76,12 @@ pub(crate) fn poll_items<'a, T, E>(
 }
 
 impl<'a> Call<'a> {
-    /// Notes that the service has accepted the stream, which only an opening that could have failed shows.
+    /// Notes that the service has accepted the stream, which only an opening that could have failed shows. As after an item,
+    /// `attempt_timeout` starts again.
     pub fn note_opened(&mut self, attempt: &mut Attempt<'a>) {
-        self.state().make_way(attempt.state());
+        let (state, attempt) = (self.state(), attempt.state());
+        state.make_way(attempt);
+        attempt.deadline = state.time_limits().0;
     }
 }
 

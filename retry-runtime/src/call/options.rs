@@ -130,6 +130,11 @@ impl<'a> Options<'a> {
         self.idempotent.is_some() || self.transaction.is_some()
     }
 
+    /// Whether nobody would know the effect of an attempt that is cut off.
+    pub(super) fn could_end_in_doubt(&self) -> bool {
+        self.has_in_doubt || self.has_own_key
+    }
+
     /// Whether a doubt is kept under the `stateful` key. An `idempotent` one keeps it in its store, where it is settled.
     pub(super) fn keeps_doubt_in_table(&self) -> bool {
         self.stateful.is_some() && !self.has_key()

@@ -11,7 +11,7 @@ use std::{
 use pin_project_lite::pin_project;
 
 use super::{attempt::Attempt, protocol::Call};
-use crate::{error::RetryError, hedge::Timing};
+use crate::{decision::StopReason, doubt::Unknown, error::RetryError, hedge::Timing};
 
 pin_project! {
     /// The attempts that are running. Dropping it frees their permits.
@@ -25,11 +25,7 @@ pin_project! {
 
     impl<F> PinnedDrop for Round<'_, F> {
         fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            if let Some(attempt) = this.first_attempt {
-                attempt.drop_body(this.first);
-            }
-            this.hedges.iter_mut().for_each(|(body, attempt)| attempt.drop_body(body.as_mut()));
+            this.drop_attempts();
         }
     }
 }
@@ -40,6 +36,29 @@ type Ended<'a, Output> = (Attempt<'a>, Result<Output, RetryError>);
 impl<F> Default for Round<'_, F> {
     fn default() -> Self {
         Self { first: None, first_attempt: None, hedges: Vec::new(), timing: None }
+    }
+}
+
+impl<'a, F> Round<'a, F> {
+    /// Cuts off the attempts that are still running as the loop ends. Unless another has succeeded, their doubts are the call's.
+    pub fn end(self: Pin<&mut Self>, call: &mut Call<'a>) {
+        let unknown = self.drop_attempts().filter(|unknown| *unknown > Unknown::Refused);
+        if let Some(state) =
+            call.state.as_deref_mut().filter(|state| state.context.stop_reason != Some(StopReason::Succeeded))
+        {
+            state.unknown = state.unknown.max(unknown);
+        }
+    }
+
+    /// Gives the gravest outcome inside them that nobody knows.
+    fn drop_attempts(self: Pin<&mut Self>) -> Option<Unknown> {
+        fn cut_off<F>(body: Pin<&mut Option<F>>, mut attempt: Attempt<'_>) -> Option<Unknown> {
+            attempt.drop_body(body);
+            attempt.unknown_inside()
+        }
+        let this = self.project();
+        let of_first = this.first_attempt.take().and_then(|attempt| cut_off(this.first, attempt));
+        this.hedges.drain(..).map(|(mut body, attempt)| cut_off(body.as_mut(), attempt)).fold(of_first, Option::max)
     }
 }
 
@@ -69,8 +88,10 @@ impl<'a, F: Future> Round<'a, F> {
             let this = self.as_mut().project();
             let Some(timing) = this.timing else { return Poll::Pending };
             ready!(timing.poll_due(cx));
+            let running = this.first_attempt.iter().chain(this.hedges.iter().map(|(_, attempt)| attempt));
+            let may_repeat = running.map(Attempt::unknown_inside).all(|unknown| unknown <= Some(Unknown::Refused));
             // A hedge that is refused leaves the running attempts to wake the task.
-            let Some(mut attempt) = call.state().admit_hedge() else {
+            let Some(mut attempt) = may_repeat.then(|| call.state().admit_hedge()).flatten() else {
                 timing.hedge_refused();
                 return Poll::Pending;
             };

@@ -8,7 +8,7 @@ use crate::{
     backoff::WaitHistory,
     budget::Turn,
     decision::StopReason,
-    doubt::{self, Unknown},
+    doubt::{self, UnderWay, Unknown},
     error::RetryError,
     guard,
     hedge::Hedger,
@@ -46,6 +46,8 @@ pub(super) struct State<'a> {
     pub(super) has_unreported_give_up: bool,
     /// What the attempts around this call would be told, if it ended now with no attempt running.
     pub(super) unknown: Option<Unknown>,
+    /// It is dropped only after the call has reported.
+    under_way: Option<UnderWay>,
     /// Whether the latest outcome is a value that `until` has rejected.
     pub(super) has_rejected_value: bool,
     /// The latest error as a log may have it, if the call can end after the error itself has gone.
@@ -85,6 +87,7 @@ impl<'a> State<'a> {
         if let Some(job) = options.job {
             state.take_up_job(job);
         }
+        state.under_way = options.could_end_in_doubt().then(UnderWay::begin);
         state.hedger = options.hedge.filter(|hedger| can_hedge(options, hedger));
         for listener in options.listeners.iter().flat_map(|listeners| listeners.iter()) {
             listener.on_open(&state.context);
@@ -114,6 +117,7 @@ impl<'a> State<'a> {
             skips_recovery: false,
             has_unreported_give_up: false,
             unknown: None,
+            under_way: None,
             has_rejected_value: false,
             error_for_log: None,
             last_counted_failure: None,
@@ -190,8 +194,8 @@ fn can_hedge(options: &Options<'_>, hedger: &Hedger) -> bool {
 /// Closing is a drop, so that listeners and the attempts around the call hear of it after recovery, and after a cancellation too.
 impl Drop for State<'_> {
     fn drop(&mut self) {
-        let could_be_in_doubt = self.options.has_in_doubt || self.options.has_own_key;
-        let is_cut_off = could_be_in_doubt && self.rounds.in_flight > 0 && self.context.stop_reason.is_none();
+        let is_cut_off =
+            self.options.could_end_in_doubt() && self.rounds.in_flight > 0 && self.context.stop_reason.is_none();
         if let Some(unknown) = self.unknown.max(is_cut_off.then_some(Unknown::InDoubt)) {
             doubt::report(unknown);
         }

@@ -59,7 +59,7 @@ impl State<'_> {
 
     /// Frees the attempt's place, and passes on a wait that its service has asked of all callers.
     pub(super) fn end_turn(&mut self, attempt: &mut AttemptState<'_>, verdict: &Verdict<'_>) {
-        let Some(place) = attempt.place.take() else { return };
+        let Some(ticket) = &self.ticket else { return };
         let (hint, asks_to_slow_down) = match verdict {
             Verdict::Failed(failure) if !failure.is_in_progress => (failure.retry_after, failure.asks_to_slow_down),
             Verdict::Rejected(hint) => (*hint, false),
@@ -70,6 +70,10 @@ impl State<'_> {
             None if asks_to_slow_down => Answer::Refused(None),
             _ => Answer::Taken,
         };
-        self.rounds.retry_after = self.rounds.retry_after.max(place.end(self.now(), answer));
+        match (attempt.place.take(), answer) {
+            (Some(place), _) => self.rounds.retry_after = self.rounds.retry_after.max(place.end(self.now(), answer)),
+            (None, Answer::Refused(Some(hint))) => ticket.pause(self.now(), hint),
+            (None, _) => {}
+        }
     }
 }

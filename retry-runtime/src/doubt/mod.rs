@@ -11,11 +11,11 @@ mod watched;
 mod without_std;
 
 #[cfg(feature = "std")]
-pub(crate) use self::reports::{Inbox, Mark, Reports, report};
+pub(crate) use self::reports::{Inbox, Mark, Reports, UnderWay, report};
 #[cfg(feature = "idempotency")]
 pub(crate) use self::watched::Watched;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Mark, Reports, report};
+pub(crate) use self::without_std::{Mark, Reports, UnderWay, report};
 
 /// An outcome that nobody knows. The later variant is the graver one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

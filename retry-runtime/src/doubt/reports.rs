@@ -40,6 +40,10 @@ pub(crate) struct Reports {
     latest: [Option<Mark>; KINDS.len()],
     /// The oldest comes first.
     inboxes: Vec<(Mark, Arc<Mailbox>)>,
+    /// In a thread's own: the inboxes of the scopes that it is in. Each gets a report at once, since its reader does not wait.
+    scopes: Vec<Inbox>,
+    /// In an inbox: how many calls that could end in doubt are under way in its scope.
+    under_way: usize,
 }
 
 #[derive(Debug)]
@@ -59,17 +63,42 @@ impl Inbox {
     pub(crate) fn open() -> Self {
         let sender = Arc::new(());
         let mailbox = Arc::new(Mailbox { reports: Mutex::default(), senders: Arc::downgrade(&sender) });
-        with_current(|current| current.add_inbox(Mark::next(), Arc::clone(&mailbox)));
+        let mark = Mark::next();
+        tell_thread_and_scopes(|reports| reports.add_inbox(mark, Arc::clone(&mailbox)));
         Self { mailbox, _sender: sender }
     }
 
-    pub(crate) fn collect(&self, since: Mark) {
-        lock(&self.mailbox.reports).collect(since);
+    /// Until [`Self::leave`], it gets what is reported on this thread.
+    pub(crate) fn enter(&self) {
+        with_current(|current| current.scopes.push(self.clone()));
+    }
+
+    #[allow(clippy::unused_self, reason = "it is the other half of `enter`")]
+    pub(crate) fn leave(&self) {
+        with_current(|current| drop(current.scopes.pop()));
+    }
+}
+
+/// A call that could end in doubt. An attempt on another thread or task cannot drop it, and so must take it for a doubt while it lasts.
+pub(crate) struct UnderWay(Box<[Inbox]>);
+
+impl UnderWay {
+    pub(crate) fn begin() -> Self {
+        let mut scopes = Box::default();
+        with_current(|current| scopes = Box::<[Inbox]>::from(&*current.scopes));
+        scopes.iter().for_each(|inbox| lock(&inbox.mailbox.reports).under_way += 1);
+        Self(scopes)
+    }
+}
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|inbox| lock(&inbox.mailbox.reports).under_way -= 1);
     }
 }
 
 impl Reports {
-    const NONE: Self = Self { latest: [None; KINDS.len()], inboxes: Vec::new() };
+    const NONE: Self = Self { latest: [None; KINDS.len()], inboxes: Vec::new(), scopes: Vec::new(), under_way: 0 };
 
     /// Takes in all that this thread has had since the mark.
     pub(crate) fn collect(&mut self, since: Mark) {
@@ -98,7 +127,8 @@ impl Reports {
     }
 
     fn own_gravest(&self) -> Option<Unknown> {
-        KINDS.into_iter().rfind(|kind| self.latest[*kind as usize].is_some())
+        let reported = KINDS.into_iter().rfind(|kind| self.latest[*kind as usize].is_some());
+        reported.max((self.under_way > 0).then_some(Unknown::InDoubt))
     }
 
     fn note(&mut self, unknown: Unknown, mark: Mark) {
@@ -147,7 +177,15 @@ impl Drop for Reports {
 
 /// Tells the attempts that are running on this thread that a call inside them has ended so.
 pub(crate) fn report(unknown: Unknown) {
-    with_current(|current| current.note(unknown, Mark::next()));
+    let mark = Mark::next();
+    tell_thread_and_scopes(|reports| reports.note(unknown, mark));
+}
+
+fn tell_thread_and_scopes(tell: impl Fn(&mut Reports)) {
+    with_current(|current| {
+        tell(current);
+        current.scopes.iter().for_each(|inbox| tell(&mut lock(&inbox.mailbox.reports)));
+    });
 }
 
 fn with_current(change: impl FnOnce(&mut Reports)) {

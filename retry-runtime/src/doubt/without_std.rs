@@ -37,6 +37,15 @@ impl Reports {
     }
 }
 
+/// There are no scopes to tell.
+pub(crate) struct UnderWay;
+
+impl UnderWay {
+    pub(crate) fn begin() -> Self {
+        Self
+    }
+}
+
 pub(crate) fn report(_: Unknown) {
     DOUBTS.fetch_add(1, Relaxed);
 }

@@ -10,7 +10,8 @@ use pin_project_lite::pin_project;
 
 use super::frame::Guard;
 use crate::{
-    doubt::{Inbox, Mark, Reports},
+    doubt::{self, Inbox, Reports, Unknown},
+    held::Shared,
     time::Clock,
 };
 
@@ -19,7 +20,7 @@ use crate::{
 /// An attempt sees the retried calls that its body makes on the same thread or task: those that end in doubt, and with
 /// `guard_nested` those that give up. Take the [`current`](Self::current)
 /// scope along to a thread or task that the body spawns, and run a call whose failure the body shrugs off
-/// [`detached`](Self::detached).
+/// [`detached`](Self::detached). If the attempt fails while a call with `in_doubt` is still under way in its scope, it is in doubt.
 ///
 /// ```
 /// use retry_runtime::{RetryScope, retryable};
@@ -47,19 +48,20 @@ pub struct RetryScope {
     guard: Guard,
     /// Where the doubts of calls in this scope go. A detached scope has none.
     inbox: Option<Inbox>,
+    shared: Shared,
 }
 
 impl RetryScope {
     /// The scope of the running code: the attempts around it, if there are any.
     #[must_use]
     pub fn current() -> Self {
-        Self { guard: Guard::current(), inbox: Some(Inbox::open()) }
+        Self { guard: Guard::current(), inbox: Some(Inbox::open()), shared: Shared::current() }
     }
 
     /// A scope outside every attempt. Calls in it inherit no deadline, and their give-ups and doubts stop nothing.
     #[must_use]
     pub fn detached() -> Self {
-        Self { guard: Guard::DETACHED, inbox: None }
+        Self { guard: Guard::DETACHED, inbox: None, shared: Shared::default() }
     }
 
     /// The scope of a new guard that retries nothing, such as one around a server's handler. Calls in it inherit
@@ -70,7 +72,17 @@ impl RetryScope {
     pub fn guard(timeout: Option<Duration>) -> Self {
         let clock = Clock::new(None, false);
         let ends = timeout.map(|timeout| clock.now().saturating_add(timeout));
-        Self { guard: Guard::new(&clock, ends).with_fixed_deadline(), inbox: Some(Inbox::open()) }
+        Self {
+            guard: Guard::new(&clock, ends).with_fixed_deadline(),
+            inbox: Some(Inbox::open()),
+            shared: Shared::current(),
+        }
+    }
+
+    /// Tells the attempts around the running code that an effect may have happened, as a call does that ends in doubt. It is for
+    /// an effect that outlasts its call, such as a request whose reply is read later.
+    pub fn report_doubt() {
+        doubt::report(Unknown::InDoubt);
     }
 
     /// Whether a call in this scope has given up so far. It is never true outside a guard.
@@ -96,8 +108,7 @@ impl RetryScope {
     }
 
     fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        let mut entered = Entered { scope: self, since: Mark::now(), kept_apart: Reports::default() };
-        entered.swap_with_current();
+        let _entered = Entered::new(self);
         body()
     }
 }
@@ -105,25 +116,24 @@ impl RetryScope {
 /// Leaves the scope again, in a panic too.
 struct Entered<'a> {
     scope: &'a mut RetryScope,
-    since: Mark,
     kept_apart: Reports,
 }
 
-impl Entered<'_> {
-    fn swap_with_current(&mut self) {
-        self.scope.guard.swap_with_current();
-        if self.scope.inbox.is_none() {
-            self.kept_apart.swap_with_current();
-        }
+impl<'a> Entered<'a> {
+    fn new(scope: &'a mut RetryScope) -> Self {
+        let mut kept_apart = Reports::default();
+        scope.guard.swap_with_current();
+        scope.shared.enter();
+        scope.inbox.as_ref().map_or_else(|| kept_apart.swap_with_current(), Inbox::enter);
+        Self { scope, kept_apart }
     }
 }
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        self.swap_with_current();
-        if let Some(inbox) = self.scope.inbox.as_ref().filter(|_| Mark::now() != self.since) {
-            inbox.collect(self.since);
-        }
+        self.scope.inbox.as_ref().map_or_else(|| self.kept_apart.swap_with_current(), Inbox::leave);
+        self.scope.shared.leave();
+        self.scope.guard.swap_with_current();
     }
 }
 

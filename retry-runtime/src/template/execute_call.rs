@@ -242,6 +242,7 @@ impl<'a, T, E: fmt::Debug, Kind: Covers<E>> RetryCall<'a, T, E, Kind> {
                 round.as_mut().poll_next(call, &mut start, cx)
             })
             .await;
+            round.end(&mut call);
             if self.accepts_last {
                 result
             } else {

@@ -3,7 +3,6 @@
 //! Nothing runs in the background. Whichever call looks at the line lets in all whose turn has come.
 
 use std::{
-    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     mem,
     sync::{Arc, Mutex},
@@ -12,12 +11,10 @@ use std::{
 };
 
 use super::pace::Pace;
-use crate::sync::lock;
-
-thread_local! {
-    /// The address of each line at which the attempts that this thread is inside have a place.
-    static INSIDE: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
-}
+use crate::{
+    held::{Hold, Thing},
+    sync::lock,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Line(Arc<Mutex<State>>);
@@ -51,7 +48,7 @@ struct Waiter {
 impl Line {
     /// The rank of a new call, which it keeps for all its attempts.
     pub(super) fn next_rank(&self) -> Rank {
-        let is_inside = INSIDE.try_with(|inside| inside.borrow().contains(&self.address())) == Ok(true);
+        let is_inside = self.place().is_held_around();
         let number = self.change(|state| {
             state.calls += 1;
             state.calls
@@ -64,12 +61,17 @@ impl Line {
         InLine { line: self.clone(), rank, max_concurrent }
     }
 
+    /// Has all callers wait for `hint`, which an attempt has been given after it left its place.
+    pub(super) fn pause(&self, now: Duration, hint: Duration) {
+        self.change(|state| state.pace.count_refusal(now, Some(hint), state.pace.pauses()));
+    }
+
     pub(super) fn is_limiting(&self) -> bool {
         lock(&self.0).pace.is_limiting()
     }
 
-    fn address(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+    fn place(&self) -> Thing {
+        Thing::Place { line: Arc::as_ptr(&self.0).addr() }
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
@@ -139,7 +141,7 @@ impl InLine {
             }
             Err(NotYet { next_start, is_first: state.waiting.keys().next() == Some(&self.rank) })
         })?;
-        Ok(Place { line: self.line.clone(), rank: self.rank, pauses })
+        Ok(Place { line: self.line.clone(), rank: self.rank, pauses, hold: Hold::new(self.line.place()) })
     }
 
     /// Ready when it is time to look at the line again.
@@ -184,6 +186,7 @@ pub(crate) struct Place {
     line: Line,
     rank: Rank,
     pauses: u64,
+    hold: Hold,
 }
 
 impl Place {
@@ -200,12 +203,11 @@ impl Place {
 
     /// Until [`Self::leave`], the calls that this thread makes through the same throttle share this place.
     pub(crate) fn enter(&self) {
-        let _thread_is_ending = INSIDE.try_with(|inside| inside.borrow_mut().push(self.line.address()));
+        self.hold.enter();
     }
 
-    #[allow(clippy::unused_self, reason = "it is the other half of `enter`")]
     pub(crate) fn leave(&self) {
-        let _thread_is_ending = INSIDE.try_with(|inside| inside.borrow_mut().pop());
+        self.hold.leave();
     }
 }
 

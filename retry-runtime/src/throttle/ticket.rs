@@ -43,6 +43,11 @@ impl Ticket {
         })
     }
 
+    /// Passes on the `hint` of an attempt that has left its place, as an open stream has.
+    pub(crate) fn pause(&self, now: Duration, hint: Duration) {
+        self.line.pause(now, hint);
+    }
+
     pub(crate) fn has_place(&self) -> bool {
         lock(&self.place).is_some()
     }
