@@ -14,6 +14,7 @@ use super::{
     outgoing::{CallOptions, Outgoing},
     ranges::Download,
     replay::Replay,
+    reply::Reply,
     request_body::{Copies, RequestBody},
     rules::is_refused_stream,
 };
@@ -76,6 +77,9 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
         let mut response: R = outcome.or_else(Failure::into_outcome)?;
         if is_counted {
             response.extensions_mut().insert(Attempts(attempts));
+        }
+        if response.status().is_success() && request.is_repeated_by_a_new_call() && !request.is_grpc {
+            response = response.map_body(Reply::watching);
         }
         // A streamed body goes on with the response. It cannot be sent again then, so that response cannot be resumed.
         if let Some(replay) = self.bodies.replay() {

@@ -16,6 +16,7 @@ mod kinds;
 mod outgoing;
 mod policy;
 mod replay;
+mod reply;
 mod request_body;
 mod resume;
 

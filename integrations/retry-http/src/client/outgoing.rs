@@ -73,6 +73,11 @@ impl<H: Head + Sync> Outgoing<H> {
         matches!(*self.head.method(), Method::GET | Method::HEAD | Method::OPTIONS) && self.is_safe
     }
 
+    /// Whether sending it in a new call could have its effect again.
+    pub(super) fn is_repeated_by_a_new_call(&self) -> bool {
+        !self.is_safe || self.relies_on_own_key
+    }
+
     /// Turns what the client has given into the outcome of an attempt.
     pub(super) fn judge<R: ResponseHead<H>>(&self, sent: Result<R, BoxError>, earlier: &Earlier) -> Result<R, Failure> {
         // A conditional write that meets its own effect would look as if another writer had won.
@@ -91,7 +96,7 @@ impl<H: Head + Sync> Outgoing<H> {
 
     /// Whether a refusal, such as a 401, may have come after the request has had an effect that a new call would repeat.
     fn is_refused_too_late(&self, response: &impl ResponseHead<H>, earlier: &Earlier) -> bool {
-        if response.status().as_u16() < 400 || (self.is_safe && !self.relies_on_own_key) {
+        if response.status().as_u16() < 400 || !self.is_repeated_by_a_new_call() {
             return false;
         }
         let follows_lost_reply =

@@ -23,9 +23,10 @@ async fn callers_attempts(policy: &HttpRetry, method: &str, url: &str) -> u32 {
     attempts
 }
 
-fn outcomes_that_nobody_knows() -> [Reply; 4] {
+fn outcomes_that_nobody_knows() -> [Reply; 6] {
     let retried_below = Reply::whole("500|x-should-retry: false", "");
-    [Reply::nothing(End::Close), Reply::nothing(End::Stall), Reply::whole("502", ""), retried_below]
+    let [broken, stalled] = [End::Close, End::Stall].map(|end| Reply::raw("200|content-length: 9", "pai").then(end));
+    [Reply::nothing(End::Close), Reply::nothing(End::Stall), Reply::whole("502", ""), retried_below, broken, stalled]
 }
 
 #[tokio::test]
@@ -45,6 +46,20 @@ async fn a_generated_key_is_never_followed_by_another() {
         keys.dedup();
         assert_eq!(keys.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_is_read_whole_or_left_unread_is_no_doubt() {
+    let (server, client) = (RawServer::start([Reply::whole("200", "paid")]).await, reqwest_client().build().unwrap());
+    let checkout = retrying!(backoff(delay = 0), async |ctx| -> anyhow::Result<()> {
+        let response = client.post(&server.url).send_retrying(&HttpRetry::default()).await?;
+        assert_eq!((response.content_length(), response.url().as_str()), (Some(4), &*format!("{}/", server.url)));
+        if ctx.attempt() == 1 {
+            assert_eq!(response.text().await?, "paid");
+        }
+        anyhow::bail!("out of stock")
+    });
+    assert_eq!((checkout.await.is_err(), server.count()), (true, 3));
 }
 
 #[tokio::test]
