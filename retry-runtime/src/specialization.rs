@@ -28,7 +28,7 @@ macro_rules! deref_to_next_tier {
     )*};
 }
 
-deref_to_next_tier!(0 1 2 3 4 5 6 7);
+deref_to_next_tier!(0 1 2 3 4 5 6 7 8);
 
 /// Keeps apart impls that would otherwise overlap. The compiler infers which one applies.
 ///

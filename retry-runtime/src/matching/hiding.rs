@@ -39,16 +39,17 @@ answers! {
     0 [E] E, E => Visible = Visible;
     1 [E] E, RetryError => Visible = Visible;
     3 [E: Deref<Target: DynError>, M: ?Sized] E, M => Visible = Visible;
-    5 [E: Error + From<M>, M: Error] E, M => Hidden<E, M> = Hidden(PhantomData);
-    7 [E: Deref<Target: Error + From<M>>, M: Error] E, M => Hidden<E::Target, M> = Hidden(PhantomData);
-    8 [E, M: ?Sized] E, M => Visible = Visible;
+    4 [E: Deref<Target = M>, M: ?Sized] E, M => Visible = Visible;
+    6 [E: Error + From<M>, M: Error] E, M => Hidden<E, M> = Hidden(PhantomData);
+    8 [E: Deref<Target: Error + From<M>>, M: Error] E, M => Hidden<E::Target, M> = Hidden(PhantomData);
+    9 [E, M: ?Sized] E, M => Visible = Visible;
 }
 
 #[cfg(feature = "std")]
 answers! {
     2 [M: ?Sized] io::Error, M => Visible = Visible;
-    4 [E: Error + From<io::Error>] E, io::ErrorKind => Hidden<E, io::Error> = Hidden(PhantomData);
-    6 [E: Deref<Target: Error + From<io::Error>>] E, io::ErrorKind => Hidden<E::Target, io::Error> = Hidden(PhantomData);
+    5 [E: Error + From<io::Error>] E, io::ErrorKind => Hidden<E, io::Error> = Hidden(PhantomData);
+    7 [E: Deref<Target: Error + From<io::Error>>] E, io::ErrorKind => Hidden<E::Target, io::Error> = Hidden(PhantomData);
 }
 
 impl Visible {
