@@ -100,6 +100,13 @@ pub(crate) fn job_items(
     (function.sig.ident, function.vis) = (runner.clone(), syn::Visibility::Inherited);
     function.sig.inputs.push(FnArg::Typed(parse_quote!(#run: &#rt::Run<#connection>)));
     function.attrs.push(parse_quote!(#[allow(clippy::too_many_arguments)]));
+    // The key is made at the enqueue, so an argument that only it uses would seem unused here.
+    let key = options.durable.as_ref().and_then(|durable| durable.value.key.as_ref());
+    for Argument { cfgs, name, .. } in &arguments {
+        if key.is_some_and(|key| mentions(&key.value, &name.to_string())) {
+            function.block.stmts.insert(0, parse_quote!(#cfgs let _ = &#name;));
+        }
+    }
     // Only a function that names `Self` is known to be in an `impl`. Any other can stand inside its handler.
     let (path, beside, inside) = if has_self || names_self || mentions(&function, "Self") {
         (quote!(Self::#runner), Some(&function), None)

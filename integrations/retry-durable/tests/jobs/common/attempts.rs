@@ -257,7 +257,7 @@ impl Notes {
     }
 
     #[retryable(durable(name = "placed", key = order), repeatable = true, context = ctx)]
-    async fn placed(&self, #[allow(unused_variables)] order: u64) -> Result<(), Fault> {
+    async fn placed(&self, order: u64) -> Result<(), Fault> {
         self.add(ctx.idempotency_key().unwrap());
         Ok(())
     }
