@@ -23,6 +23,8 @@ use crate::{
 const RETRY_COST: u32 = 1_000_000;
 /// How long a retry with no `timeout` waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// The line is never counted on to move faster than this many times its floor.
+const HIGHEST_SPEED: u32 = 10;
 /// How many keys of `per` have a budget at once.
 const KEYS: usize = 10_000;
 
@@ -106,7 +108,18 @@ impl RetryBudget {
             from_floor(Duration::ZERO)
                 .or_else(|| self.spend_earned(balance).then(Booking::default))
                 .or_else(|| from_floor(self.waits_for_turn.then(|| time_left.unwrap_or(PATIENCE))?))
+                .or_else(|| {
+                    // Its turn comes in time if the service is back. If it is not, the floor pays for this retry afterwards.
+                    let (speed, time_left) = (self.speed_once_healthy(), time_left.filter(|_| self.waits_for_turn)?);
+                    let booking = from_floor(time_left.saturating_mul(speed))?;
+                    Some(Booking { wait: booking.wait / speed, ..booking })
+                })
         })
+    }
+
+    /// How many times faster the line moves while its retries succeed, and earn some of what they cost.
+    fn speed_once_healthy(&self) -> u32 {
+        (RETRY_COST / RETRY_COST.saturating_sub(self.earned_per_success).max(1)).min(HIGHEST_SPEED)
     }
 
     /// What is left of a booking's wait, once all that has been earned has gone to those in line.
@@ -195,7 +208,8 @@ impl RetryBudgetBuilder {
     }
 
     /// Whether a retry that finds the budget empty waits for the floor to pay for it, if that comes within the call's
-    /// `timeout`, or with none within 3 s. What calls earn meanwhile moves the line up.
+    /// `timeout`, or with none within 3 s. What calls earn meanwhile moves the line up. A call with a `timeout` counts on
+    /// the `success_share` of those ahead of it, and has its turn then even if they have failed.
     pub fn waits_for_turn(mut self, waits: bool) -> Self {
         self.waits_for_turn = waits;
         self

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use retry_runtime::{Backoff, RetryBudget, RetryTemplate, RetryTemplateBuilder, Throttle};
+use retry_runtime::{Backoff, RetryBudget, RetryBudgetBuilder, RetryTemplate, RetryTemplateBuilder, Throttle};
 
 use super::{
     failure::Failure,
@@ -90,9 +90,23 @@ impl HttpRetry {
     #[allow(clippy::missing_panics_doc, reason = "its settings are constants")]
     pub fn template_builder() -> RetryTemplateBuilder<Failure> {
         let backoff = Backoff::exponential_random().delay(Duration::from_millis(200));
+        let budget = Self::budget_builder().build().expect("the default budget is valid");
+        RetryTemplate::for_errors().backoff(backoff).budget(budget)
+    }
+
+    /// Starts a budget from the default's numbers. Five times its `floor_per_second` retries can wait for each second of the `timeout`.
+    ///
+    /// ```
+    /// use retry_http::HttpRetry;
+    ///
+    /// // 60,000 callers can wait out an outage.
+    /// let budget = HttpRetry::budget_builder().floor_per_second(100).build()?;
+    /// let template = HttpRetry::template_builder().timeout(std::time::Duration::from_secs(120)).budget(budget).build()?;
+    /// # Ok::<(), retry_runtime::ConfigError>(())
+    /// ```
+    pub fn budget_builder() -> RetryBudgetBuilder {
         // With these shares, a host that fails less than half of its requests earns all the retries that it needs.
-        let budget = RetryBudget::builder().success_share(0.8).waits_for_turn(true).build();
-        RetryTemplate::for_errors().backoff(backoff).budget(budget.expect("the default budget is valid"))
+        RetryBudget::builder().success_share(0.8).waits_for_turn(true)
     }
 
     /// Whether each host has a breaker and a budget of its own, with the numbers of the template's. Their keys are strings such

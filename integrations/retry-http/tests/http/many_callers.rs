@@ -133,6 +133,26 @@ async fn calls_with_time_outlive_an_outage() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn fifty_calls_for_each_second_of_the_timeout_outlive_an_outage_or_more_with_a_higher_floor() {
+    for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 800..1500), (100, 20, 3000..3001)] {
+        let budget = HttpRetry::budget_builder().floor_per_second(floor).build().unwrap();
+        let batch = policy(HttpRetry::template_builder().max_attempts(9).timeout(ms(seconds * 1000)).budget(budget));
+        let began = Instant::now();
+        let status = move || if began.elapsed() < ms(5000) { 503 } else { 200 };
+        let (served, _) = load(&batch, (0..3000).map(|_| ms(0)), status).await;
+        assert!(expected.contains(&served), "{floor} {seconds}: {served}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_adds_only_one_line_of_retries_to_what_a_dead_host_gets() {
+    let patient = policy(HttpRetry::template_builder().unlimited_attempts().timeout(ms(10_000)));
+    let (_, requests) = load(&patient, (0..6000).map(|call| ms(call * 10)), || 503).await;
+    let (share, floor, line) = (6000 / 5, 10 * 70, 50 * 10);
+    assert!(requests <= 6000 + share + floor + line, "{requests}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hint_pauses_the_requests_to_that_host_with_that_credential() {
     let cases = [
         ("429", "GET|authorization: ann", 5000),
