@@ -3,7 +3,7 @@
 use std::future::pending;
 
 use retry_runtime::{
-    CircuitBreaker, CircuitState, RetryError, RetryTemplate, matcher, recover, retryable, retrying,
+    CircuitBreaker, CircuitState, RetryError, RetryTemplate, Throttle, matcher, recover, retryable, retrying,
     test_util::VirtualClock,
 };
 
@@ -140,4 +140,36 @@ fn a_probe_whose_error_does_not_count_is_retried() {
         let result = retrying!(trip_on = Fault::Denied, circuit_breaker = breaker, || service.call());
         assert_eq!((result, breaker.state()), (Ok(2), CircuitState::Closed));
     });
+}
+
+#[test]
+fn a_boxed_error_is_matched_by_its_variant_or_its_own_type() {
+    let service = Flaky::down();
+    let send = || service.call().map_err(Box::new);
+    assert!(retrying!(in_doubt = Fault::Busy, || send()).is_err() && retrying!(in_doubt = Fault, || send()).is_err());
+    assert_eq!(service.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_inside_does_not_wait_for_the_attempt_to_be_cut_off() {
+    let (throttle, began) = (Throttle::default(), tokio::time::Instant::now());
+    let send = async |hint| {
+        let refusal = async || Err::<(), _>(Fault::SlowDown { hint: Some(secs(hint)) });
+        retrying!(in_doubt = [], throttle = throttle, retry_after = Fault::hint, max_attempts = 9, async || refusal()
+            .await)
+        .await
+    };
+    let pay = async |hint| {
+        retrying!(in_doubt = [], attempt_timeout = "10s", max_attempts = 1, async || send(hint).await).await
+    };
+    assert_eq!((pay(2).await, began.elapsed()), (Err(Fault::SlowDown { hint: Some(secs(2)) }), secs(4)));
+    assert_eq!((pay(6).await, began.elapsed()), (Err(Fault::SlowDown { hint: Some(secs(6)) }), secs(6)));
+    assert_eq!((pay(1).await, began.elapsed()), (Err(RetryError::Throttled.into()), secs(6)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_inside_has_all_of_the_attempts_time() {
+    let status = Flaky::failing(8);
+    let poll = async || retrying!(max_attempts = unlimited, async || status.call()).await;
+    assert_eq!(retrying!(in_doubt = [], attempt_timeout = "10s", async || poll().await).await, Ok(9));
 }

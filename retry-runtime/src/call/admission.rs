@@ -142,7 +142,15 @@ impl<'a> State<'a> {
         // The calls inside a guard inherit `attempt_timeout` too, or it would cut them off before they could give up.
         let ends = guard::earlier(call_ends, attempt_ends);
         let deadline = attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends));
-        (deadline, options.is_guard().then(|| Guard::new(clock, ends)))
+        let guard = options.is_guard().then(|| Guard::new(clock, ends));
+        // To be cut off would leave this attempt in doubt, though a call that is only waiting has had no effect.
+        match attempt_ends.and(ends).filter(|_| options.has_in_doubt) {
+            Some(ends) => {
+                let halfway = ends.saturating_sub(ends.saturating_sub(clock.now()) / 2);
+                (deadline, Some(guard.unwrap_or_else(Guard::current).limiting_waits(clock, halfway)))
+            }
+            None => (deadline, guard),
+        }
     }
 
     pub(super) fn acquire_permit(&self) -> Result<Option<Permit<'a>>, RetryError> {

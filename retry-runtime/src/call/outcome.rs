@@ -204,7 +204,8 @@ impl<'a> State<'a> {
         self.rounds.retry_after = self.rounds.retry_after.max(failure.retry_after);
         if self.rounds.given_up_below.is_none() {
             let other_side = failure.was_retried_below.then_some(Label::Static("the other side"));
-            self.rounds.given_up_below = other_side.or_else(|| attempt.guard.as_ref()?.given_up());
+            let own_guard = attempt.guard.as_ref().filter(|_| self.options.is_guard());
+            self.rounds.given_up_below = other_side.or_else(|| own_guard?.given_up());
         }
         let setback = Setback { text, is_error: true, retryable, unknown, freed_probe, policy };
         let delay = self.retry_or_give_up(&setback);

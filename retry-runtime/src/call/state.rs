@@ -128,9 +128,10 @@ impl<'a> State<'a> {
         self.context.clock.now()
     }
 
-    /// What is left of the call's `timeout`, or of the deadline of the guard above if that ends sooner.
+    /// What is left of the call's `timeout`, or of a deadline from above if that ends sooner.
     pub(super) fn time_left(&self) -> Option<Duration> {
-        guard::earlier(self.context.remaining(), guard::time_left())
+        let to_wait = self.options.could_end_in_doubt().then(guard::time_to_wait).flatten();
+        guard::earlier(guard::earlier(self.context.remaining(), guard::time_left()), to_wait)
     }
 
     /// How many rounds have begun.

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::deadline::GuardDeadline;
+use super::deadline::Deadlines;
 use crate::{observe::Label, time::Clock};
 
 thread_local! {
@@ -21,7 +21,7 @@ pub(crate) struct Guard {
     /// `None` outside every guard.
     reports: Option<Arc<Reports>>,
     /// Without one, the calls inside go by the deadline of the guard above.
-    deadline: Option<GuardDeadline>,
+    deadline: Option<Deadlines>,
 }
 
 #[derive(Debug, Default)]
@@ -31,21 +31,26 @@ struct Reports {
 }
 
 impl Guard {
-    pub(super) const DETACHED: Self = Self { reports: None, deadline: Some(GuardDeadline::NONE) };
+    pub(super) const DETACHED: Self = Self { reports: None, deadline: Some(Deadlines::NONE) };
 
     /// A new guard, whose calls must end by `ends` on `clock`.
     pub(crate) fn new(clock: &Clock, ends: Option<Duration>) -> Self {
-        Self { reports: Some(Arc::default()), deadline: ends.map(|ends| GuardDeadline::at(clock.clone(), ends)) }
+        Self { reports: Some(Arc::default()), deadline: ends.map(|ends| Deadlines::current().for_calls(clock, ends)) }
+    }
+
+    /// The same guard, in which calls that could end in doubt wait only until `ends`.
+    pub(crate) fn limiting_waits(self, clock: &Clock, ends: Duration) -> Self {
+        Self { deadline: Some(self.deadline.unwrap_or_else(Deadlines::current).for_waits(clock, ends)), ..self }
     }
 
     /// The guard around the running code.
-    pub(super) fn current() -> Self {
-        Self { reports: current_reports(), deadline: Some(GuardDeadline::current()) }
+    pub(crate) fn current() -> Self {
+        Self { reports: current_reports(), deadline: Some(Deadlines::current()) }
     }
 
     /// The same guard, which keeps the deadline from here wherever it runs.
     pub(super) fn with_fixed_deadline(self) -> Self {
-        Self { deadline: self.deadline.or_else(|| Some(GuardDeadline::current())), ..self }
+        Self { deadline: self.deadline.or_else(|| Some(Deadlines::current())), ..self }
     }
 
     /// Makes this the thread's guard, or gives the thread its earlier one back.

@@ -14,10 +14,10 @@ use core::time::Duration;
 #[cfg(feature = "std")]
 pub use self::retry_scope::RetryScope;
 #[cfg(not(feature = "std"))]
-pub(crate) use self::without_std::{Guard, report_give_up, time_left};
+pub(crate) use self::without_std::{Guard, report_give_up, time_left, time_to_wait};
 #[cfg(feature = "std")]
 pub(crate) use self::{
-    deadline::time_left,
+    deadline::{time_left, time_to_wait},
     frame::{Guard, report_give_up},
 };
 

@@ -11,6 +11,14 @@ impl Guard {
         Self
     }
 
+    pub(crate) fn current() -> Self {
+        Self
+    }
+
+    pub(crate) fn limiting_waits(self, _: &Clock, _: Duration) -> Self {
+        self
+    }
+
     pub(crate) fn swap_with_current(&mut self) {}
 
     pub(crate) fn given_up(&self) -> Option<Label> {
@@ -19,6 +27,10 @@ impl Guard {
 }
 
 pub(crate) fn time_left() -> Option<Duration> {
+    None
+}
+
+pub(crate) fn time_to_wait() -> Option<Duration> {
     None
 }
 

@@ -251,7 +251,11 @@ impl Claim {
 
     pub(crate) fn note_attempt_began(&mut self) {
         if !self.is_complete {
-            self.ending = if self.lease.is_lasting { Ending::Doubt("an attempt was cut off") } else { Ending::Lapse };
+            self.ending = if self.lease.is_lasting {
+                Ending::Doubt("an attempt was cancelled or has panicked")
+            } else {
+                Ending::Lapse
+            };
         }
     }
 
