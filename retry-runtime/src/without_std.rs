@@ -150,6 +150,7 @@ pub(crate) mod throttle {
 
     pub(crate) enum Place {}
 
+    #[derive(Clone, Copy)]
     #[allow(dead_code, reason = "there is no place to read it")]
     pub(crate) enum Answer {
         Taken,

@@ -283,7 +283,9 @@ impl<'a> State<'a> {
         let step = history.step_after(failed.round);
         let chosen = options.backoff.wait(step);
         let wait = failed.retry_after.map_or(chosen, |hint| {
-            wait_after_hint(hint, chosen, options.backoff.shortest_wait(step), self.time_left())
+            // A throttle that has paused spreads its callers by itself.
+            let shortest = options.backoff.shortest_wait(step).filter(|_| self.rounds.shared_pause.is_none());
+            wait_after_hint(hint, chosen, shortest, self.time_left())
         });
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
@@ -372,8 +374,12 @@ impl<'a> State<'a> {
         if let Some(clock) = VirtualClock::current() {
             clock.record_wait(duration);
         }
+        let shared_pause = self.rounds.shared_pause.take();
         let pause = if let Some((turn, budget)) = self.budget_turn.take().zip(options.budget) {
             turn.wait(budget, &self.context.clock, options.stop)
+        } else if shared_pause >= Some(duration) {
+            // It waits in the line. Were it to come late, a younger call would take what the service has to give.
+            Pause::OVER
         } else if !duration.is_zero() {
             Pause::new(&self.context.clock, duration, options.stop)
         } else if !options.is_blocking && self.attempts >= ATTEMPTS_BEFORE_YIELDING {

@@ -69,6 +69,8 @@ pub(super) struct Rounds {
     pub(super) has_made_progress: bool,
     /// The longest wait that the server has asked for in this round.
     pub(super) retry_after: Option<Duration>,
+    /// The longest that its throttle has paused all callers for in this round.
+    pub(super) shared_pause: Option<Duration>,
     /// The label of a call that has given up inside this round.
     pub(super) given_up_below: Option<Label>,
 }

@@ -71,7 +71,14 @@ impl State<'_> {
             _ => Answer::Taken,
         };
         match (attempt.place.take(), answer) {
-            (Some(place), _) => self.rounds.retry_after = self.rounds.retry_after.max(place.end(self.now(), answer)),
+            (Some(place), _) => {
+                let pause = place.end(self.now(), answer);
+                self.rounds.retry_after = self.rounds.retry_after.max(pause);
+                // These two wait elsewhere than in the line.
+                if self.options.stateful.is_none() && self.options.job.is_none() {
+                    self.rounds.shared_pause = self.rounds.shared_pause.max(pause);
+                }
+            }
             (None, Answer::Refused(Some(hint))) => ticket.pause(self.now(), hint),
             (None, _) => {}
         }

@@ -128,7 +128,7 @@ impl<'a, T, E, Kind> RetryCall<'a, T, E, Kind> {
     /// Says which errors ask callers to slow down, though they may name no wait. Whether or not those are retried, the tenth
     /// in a row pauses the throttle for a second. While that paces its callers, so does the second.
     ///
-    /// The throttle gives this up if callers have stood in line for 30 s, or a pause has not helped, until none has come for a minute.
+    /// The throttle gives this up if most attempts are still refused at its pace, until none has been for a minute.
     pub fn slow_down(mut self, test: impl Fn(&E) -> bool + Send + Sync + 'a) -> Self {
         self.hooks.slow_down = Some(Box::new(test));
         self

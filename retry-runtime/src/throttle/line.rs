@@ -91,7 +91,7 @@ impl State {
                 break;
             }
             let (rank, waiter) = first.remove_entry();
-            self.pace.start_attempt(now, waiter.was_held_up, !self.waiting.is_empty());
+            self.pace.start_attempt(now, waiter.was_held_up);
             self.running += u32::from(rank.needs_place);
             self.admitted.insert(rank);
             self.to_wake.extend(waiter.waker);

@@ -62,12 +62,9 @@ impl Pace {
         !matches!(self.phase, Phase::Free { .. })
     }
 
-    pub(super) fn start_attempt(&mut self, now: Duration, was_held_up: bool, others_wait: bool) {
+    pub(super) fn start_attempt(&mut self, now: Duration, was_held_up: bool) {
         if was_held_up {
             self.last_held_up = now;
-        }
-        if self.refusals.has_guessed_too_long(now, was_held_up || others_wait) {
-            self.enter(Phase::Free { since: now });
         }
         match self.phase {
             Phase::Free { since } if now.saturating_sub(since) < WINDOW => {}
@@ -88,7 +85,7 @@ impl Pace {
 
     pub(super) fn count_taken(&mut self) {
         self.taken = self.taken.saturating_add(1);
-        self.refusals.count_taken();
+        self.refusals.count_taken(self.rate().is_some());
         let is_steady = matches!(self.phase, Phase::Steady { lasts, .. } if self.span < lasts);
         if let Some(rate) = self.rate().filter(|_| !is_steady) {
             self.phase = Phase::Rising { rate: rate + 1.0 };
@@ -112,8 +109,8 @@ impl Pace {
                 return Some(pause);
             }
             Meaning::WrongGuess => self.enter(Phase::Free { since: now }),
-            // That they are a share is remembered for as long as they go on.
-            Meaning::Nothing if self.refusals.are_a_share() => self.last_held_up = self.last_held_up.max(now),
+            // A trial lasts for as long as the refusals go on.
+            Meaning::Nothing if self.refusals.is_in_trial() => self.last_held_up = self.last_held_up.max(now),
             Meaning::Nothing => {}
         }
         None
@@ -123,8 +120,6 @@ impl Pace {
         if let Phase::Free { since } = self.phase {
             self.span = now.saturating_sub(since);
         }
-        let is_below_limit = matches!(self.phase, Phase::Steady { base, .. } if self.rate() < Some(base / MARGIN));
-        self.refusals.note_pause(is_below_limit && self.taken > 0);
         self.phase = Phase::Paused { hint, was_paced: self.rate().is_some() };
         self.pauses += 1;
     }
@@ -132,8 +127,8 @@ impl Pace {
     /// The count is read only now, since attempts that were under way have been answered during the pause.
     fn resume(&mut self, hint: Duration, was_paced: bool) {
         let rate = f64::from(self.taken) / self.span.max(hint).as_secs_f64();
-        self.refusals.note_resumed();
-        self.enter(if was_paced && self.taken > 0 && !self.refusals.are_a_share() {
+        self.refusals.resume(was_paced, rate);
+        self.enter(if was_paced && self.taken > 0 && !self.refusals.is_in_trial() {
             Phase::Steady {
                 base: (MARGIN * rate).max(LOWEST_RATE),
                 lasts: hint.saturating_mul(8).clamp(STEADY_FOR.0, STEADY_FOR.1),

@@ -1,40 +1,78 @@
 //! Whether a service's refusals show a limit, for which all callers should slow down. It has no clock or lock.
 //!
 //! One that names a wait does. But a service that refuses a share of whatever comes has no limit to learn, and slowing down for
-//! it would starve all callers. It shows by refusing again and again below a rate that it has just taken.
+//! it would starve all callers. Only going faster tells the two apart, since a share then stays the same. So when pauses keep
+//! coming there is a *trial*: nobody is paused, until more are refused than were at the slow pace.
 //!
-//! That refusals which name no wait show a limit is only a guess, which is given up before a call with no `timeout` misses its turn.
+//! A trial costs refusals where there is a limit, most of all one that several processes share. The numbers here are a balance
+//! of the two, which `many_callers.rs` in retry-http's tests holds.
 
 use std::{mem, time::Duration};
 
-/// A refusal that names no wait, or is one of a share, may be of that one attempt. This many show a limit.
+/// A refusal that names no wait may be of that one attempt. This many in a row show a limit.
 const ENOUGH_FOR_LIMIT: u32 = 10;
-/// This many that name no wait show that a known limit has been reached again.
+/// This many show that a known limit has been reached again.
 const ENOUGH_AT_LIMIT: u32 = 2;
-/// After this many pauses that slowing down has not prevented, the service is taken to refuse a share.
-const FUTILE_PAUSES: u32 = 3;
 /// Most limits are counted by the second.
 const GUESSED_PAUSE: Duration = Duration::from_secs(1);
-/// A guess holds the line up for this long at most, which is half of what a call waits there.
-const LONGEST_GUESS: Duration = Duration::from_secs(30);
-/// After a guess has been given up, there is no other until the refusals have rested for this long.
+/// That guess is wrong if, at a pace, this many more are refused than taken.
+const ENOUGH_AGAINST_GUESS: u32 = 20;
+/// There is then no other until the refusals have rested for this long.
 const REST: Duration = Duration::from_secs(60);
+/// The pauses before a trial. Each trial that gains little doubles them, up to this many times.
+const PAUSES_BEFORE_TRIAL: u32 = 5;
+const MOST_DOUBLINGS: u32 = 3;
+/// A trial has gained much if the service has taken this many times the rate that it took before.
+const MUCH: f64 = 3.0;
+/// A trial ends once it would take this many attempts to make up for its refusals.
+const DEFICIT_OF_A_LIMIT: f64 = 16.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Refusals {
-    /// How many have come in a row. If they are a share, each attempt that is taken cancels only one.
-    count: u32,
-    futile_pauses: u32,
-    guess: Guess,
+    in_a_row: u32,
+    paced: Paced,
+    trial: Option<Trial>,
+    doublings: u32,
+    /// The rate at which the service took attempts before the last pause.
+    last_rate: f64,
+    /// Set while refusals that name no wait are ignored. It is the time of the latest.
+    last_ignored: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-enum Guess {
-    #[default]
-    None,
-    HoldsUpSince(Duration),
-    /// It has the time of the latest refusal.
-    GivenUp(Duration),
+/// The answers at a pace, since the last trial.
+#[derive(Debug, Default)]
+struct Paced {
+    taken: u32,
+    refused: u32,
+    /// Each refusal adds one, and each attempt that is taken cancels one.
+    excess: u32,
+    pauses: u32,
+    /// Whether a pause has followed another with nothing taken in between.
+    has_had_vain_pause: bool,
+    /// Whether a refusal has named no wait, and so has not paused by itself.
+    has_had_no_hint: bool,
+}
+
+impl Paced {
+    /// Whether the answers could be those of a service that refuses a share. One that takes nothing is down. One that refuses
+    /// many, but never the first after a pause, has a limit of one or two at a time.
+    fn may_show_share(&self) -> bool {
+        self.taken > 0 && (self.has_had_vain_pause || self.has_had_no_hint || self.refused < self.taken / 2)
+    }
+}
+
+#[derive(Debug)]
+struct Trial {
+    /// How many refusals an attempt that is taken makes up for.
+    allowance: f64,
+    deficit: f64,
+}
+
+impl Trial {
+    /// It allows one refusal in five, or more than the earlier share, up to two in three.
+    fn after(Paced { taken, refused, .. }: &Paced) -> Self {
+        Self { allowance: (0.25 + 1.5 * f64::from(*refused) / f64::from(*taken)).min(2.0), deficit: 0.0 }
+    }
 }
 
 /// How an attempt was let in.
@@ -54,68 +92,62 @@ pub(super) enum Meaning {
 }
 
 impl Refusals {
-    pub(super) fn are_a_share(&self) -> bool {
-        self.futile_pauses >= FUTILE_PAUSES
+    pub(super) fn is_in_trial(&self) -> bool {
+        self.trial.is_some()
     }
 
-    pub(super) fn count_taken(&mut self) {
-        self.count = if self.are_a_share() { self.count.saturating_sub(1) } else { 0 };
+    pub(super) fn count_taken(&mut self, is_paced: bool) {
+        self.in_a_row = 0;
+        if let Some(trial) = &mut self.trial {
+            trial.deficit = (trial.deficit - 1.0).max(0.0);
+        } else if is_paced {
+            self.paced.taken = self.paced.taken.saturating_add(1);
+            self.paced.excess = self.paced.excess.saturating_sub(1);
+        }
     }
 
     pub(super) fn count(&mut self, now: Duration, hint: Option<Duration>, admitted: Admitted) -> Meaning {
-        if let (None, Guess::GivenUp(latest)) = (hint, &mut self.guess) {
+        if let (None, Some(latest)) = (hint, &mut self.last_ignored) {
             if now.saturating_sub(mem::replace(latest, now)) <= REST {
                 return Meaning::Nothing;
             }
-            self.guess = Guess::None;
+            self.last_ignored = None;
         }
-        self.count = self.count.saturating_add(1);
-        let enough = match (hint, admitted) {
-            (_, Admitted::BeforeLatestPause) => 1,
-            _ if self.are_a_share() => ENOUGH_FOR_LIMIT,
-            (Some(_), _) => 1,
-            (None, Admitted::Paced(1..)) => ENOUGH_AT_LIMIT,
-            (None, _) => ENOUGH_FOR_LIMIT,
-        };
-        if self.count < enough {
-            return Meaning::Nothing;
+        self.in_a_row = self.in_a_row.saturating_add(1);
+        if self.trial.is_none() && matches!(admitted, Admitted::Paced(_)) {
+            self.paced.refused = self.paced.refused.saturating_add(1);
+            self.paced.excess = self.paced.excess.saturating_add(1);
+            self.paced.has_had_no_hint |= hint.is_none();
         }
-        match (hint, self.guess) {
-            (Some(_), _) => self.guess = Guess::None,
-            // The pause has not helped, so the limit is not by the second.
-            (None, Guess::HoldsUpSince(_)) if admitted == Admitted::Paced(0) => {
-                self.give_up_guess(now);
-                return Meaning::WrongGuess;
+        if hint.is_none() && self.paced.excess >= ENOUGH_AGAINST_GUESS {
+            *self = Self { last_ignored: Some(now), ..Self::default() };
+            return Meaning::WrongGuess;
+        }
+        let shows_limit = match (&mut self.trial, hint, admitted) {
+            (_, _, Admitted::BeforeLatestPause) | (None, Some(_), _) => true,
+            (Some(trial), ..) => {
+                trial.deficit += trial.allowance.recip();
+                trial.deficit >= DEFICIT_OF_A_LIMIT
             }
-            (None, Guess::HoldsUpSince(_)) => {}
-            (None, _) => self.guess = Guess::HoldsUpSince(now),
+            (None, None, Admitted::Paced(1..)) => self.in_a_row >= ENOUGH_AT_LIMIT,
+            (None, None, _) => self.in_a_row >= ENOUGH_FOR_LIMIT,
+        };
+        if shows_limit { Meaning::Pause(hint.unwrap_or(GUESSED_PAUSE)) } else { Meaning::Nothing }
+    }
+
+    /// Notes that a pause is over, which may begin or end a trial. Before it, the service took attempts at this `rate`.
+    pub(super) fn resume(&mut self, was_paced: bool, rate: f64) {
+        let has_gained_much = rate > MUCH * mem::replace(&mut self.last_rate, rate);
+        self.in_a_row = 0;
+        if self.trial.take().is_some() {
+            self.paced = Paced::default();
+            self.doublings = if has_gained_much { 0 } else { (self.doublings + 1).min(MOST_DOUBLINGS) };
+            return;
         }
-        Meaning::Pause(hint.unwrap_or(GUESSED_PAUSE))
-    }
-
-    /// A pause for refusals that were taken for a share shows that they are none.
-    pub(super) fn note_pause(&mut self, is_futile: bool) {
-        self.futile_pauses = if self.are_a_share() { 0 } else { self.futile_pauses + u32::from(is_futile) };
-    }
-
-    pub(super) fn note_resumed(&mut self) {
-        self.count = 0;
-    }
-
-    /// Notes that an attempt starts, and says whether that ends a guess. `has_line` is false if nobody has had to wait.
-    pub(super) fn has_guessed_too_long(&mut self, now: Duration, has_line: bool) -> bool {
-        let Guess::HoldsUpSince(since) = &mut self.guess else { return false };
-        if !has_line {
-            *since = now;
+        self.paced.pauses = self.paced.pauses.saturating_add(was_paced.into());
+        self.paced.has_had_vain_pause |= was_paced && rate == 0.0;
+        if self.paced.may_show_share() && self.paced.pauses >= PAUSES_BEFORE_TRIAL << self.doublings {
+            self.trial = Some(Trial::after(&self.paced));
         }
-        let is_too_long = now.saturating_sub(*since) > LONGEST_GUESS;
-        if is_too_long {
-            self.give_up_guess(now);
-        }
-        is_too_long
-    }
-
-    fn give_up_guess(&mut self, now: Duration) {
-        *self = Self { guess: Guess::GivenUp(now), ..Self::default() };
     }
 }

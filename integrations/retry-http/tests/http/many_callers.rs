@@ -104,6 +104,79 @@ async fn a_host_that_tells_a_share_to_wait_starves_nobody_and_its_limit_is_still
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_host_that_tells_a_large_share_to_wait_serves_what_three_attempts_can() {
+    for (share, at_least) in [(0.2, 980), (0.4, 900)] {
+        let mut rng = StdRng::seed_from_u64(1);
+        let status = move || if rng.random_bool(share) { 429 } else { 200 };
+        let (served, _) = load(&HttpRetry::default(), (0..1000).map(|call| ms(call * 10)), status).await;
+        assert!(served >= at_least, "{share}: {served}");
+    }
+}
+
+/// How many calls are served, if each of `callers` makes its `calls` one after another. Those of one process share a policy.
+async fn drain(
+    processes: u32,
+    callers: u32,
+    calls: u32,
+    answer: impl FnMut() -> (u16, Option<u64>) + Send + 'static,
+) -> usize {
+    let answer = std::sync::Arc::new(std::sync::Mutex::new(answer));
+    let host = service_fn(move |_| {
+        let (status, hint) = answer.lock().unwrap()();
+        let head =
+            hint.into_iter().fold(Response::builder().status(status), |head, wait| head.header("retry-after", wait));
+        async { (sleep(ms(10)).await, head.body(String::new())).1 }
+    });
+    let process = |_| std::iter::repeat_n(HttpRetry::default().layer().layer(host.clone()), callers as usize);
+    let caller = (0..processes).flat_map(process).map(|service| async move {
+        let mut served = 0;
+        for _ in 0..calls {
+            served +=
+                usize::from(service.clone().oneshot(request("GET")).await.is_ok_and(|reply| reply.status() == 200));
+        }
+        served
+    });
+    join_all(caller).await.into_iter().sum()
+}
+
+fn bucket_of_twenty(hint: Option<u64>) -> impl FnMut() -> (u16, Option<u64>) {
+    let (mut tokens, mut last) = (20.0_f64, Instant::now());
+    move || {
+        tokens = (tokens + 50.0 * std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64()).min(20.0);
+        if tokens < 1.0 {
+            return (429, hint);
+        }
+        tokens -= 1.0;
+        (200, None)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_names_no_wait_paces_its_callers_for_as_long_as_they_last() {
+    let served = drain(1, 100, 30, bucket_of_twenty(None)).await;
+    assert!(served >= 2950, "{served}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_processes_share_a_limit() {
+    let served = drain(3, 50, 10, bucket_of_twenty(Some(1))).await;
+    assert!(served >= 1495, "{served}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_of_one_at_a_time_goes_to_the_call_that_was_refused() {
+    let mut free_at = Instant::now();
+    let one_in_five_seconds = move || {
+        if Instant::now() < free_at {
+            return (429, Some((free_at - Instant::now()).as_secs() + 1));
+        }
+        free_at = Instant::now() + ms(5000);
+        (200, None)
+    };
+    assert_eq!(drain(1, 5, 4, one_in_five_seconds).await, 20);
+}
+
+#[tokio::test(start_paused = true)]
 async fn refusals_that_name_no_wait_and_show_no_limit_cost_no_call_its_turn() {
     for (share, at_least) in [(0.3, 3800), (0.5, 3350), (1.0, 0)] {
         let (began, mut rng) = (Instant::now(), StdRng::seed_from_u64(1));
