@@ -119,7 +119,7 @@ pub(crate) mod throttle {
     pub(crate) enum Ticket {}
 
     impl Ticket {
-        pub(crate) fn new(throttle: &Throttle) -> Self {
+        pub(crate) fn new(throttle: &Throttle) -> alloc::sync::Arc<Self> {
             match *throttle {}
         }
 

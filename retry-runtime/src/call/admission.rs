@@ -29,7 +29,7 @@ impl<'a> State<'a> {
         }
         let admitted = self.check_option_conflicts().and_then(|()| {
             // The wait at a throttle may have outlasted the lease.
-            self.claim.as_ref().map_or(Ok(()), Claim::check_lease)?;
+            self.claim.as_deref().map_or(Ok(()), Claim::check_lease)?;
             let place = self.take_place()?;
             let permit = match self.options.stateful {
                 Some(key) => self.admit_under_key(key),
@@ -133,7 +133,7 @@ impl<'a> State<'a> {
     }
 
     /// What cuts off an attempt that starts now, and what the calls inside it inherit.
-    pub(super) fn time_limits(&self) -> (Option<Deadline>, Option<Guard>) {
+    pub(super) fn time_limits(&self) -> (Option<Deadline>, Option<Box<Guard>>) {
         let (options, clock) = (self.options, &self.context.clock);
         // A job's `timeout` may be over before its first attempt, which runs all the same.
         let timeout = self.context.timeout.filter(|_| options.job.is_none());
@@ -147,9 +147,9 @@ impl<'a> State<'a> {
         match attempt_ends.and(ends).filter(|_| options.has_in_doubt) {
             Some(ends) => {
                 let halfway = ends.saturating_sub(ends.saturating_sub(clock.now()) / 2);
-                (deadline, Some(guard.unwrap_or_else(Guard::current).limiting_waits(clock, halfway)))
+                (deadline, Some(Box::new(guard.unwrap_or_else(Guard::current).limiting_waits(clock, halfway))))
             }
-            None => (deadline, guard),
+            None => (deadline, guard.map(Box::new)),
         }
     }
 

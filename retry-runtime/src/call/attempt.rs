@@ -51,7 +51,7 @@ pub(super) struct AttemptState<'a> {
     /// Set until the attempt is finished: the key to leave in doubt, and whether being cut off is enough for that.
     pub(super) stateful: Option<(&'a StatefulKey, bool)>,
     pub(super) deadline: Option<Deadline>,
-    pub(super) guard: Option<Guard>,
+    pub(super) guard: Option<Box<Guard>>,
     /// When it began, if `reset_after` needs to know.
     pub(super) started: Option<Duration>,
     /// When its stream was first read.

@@ -1,5 +1,6 @@
 //! The end of a call that has not succeeded: who hears of it, and what recovery needs to know.
 
+use alloc::boxed::Box;
 use core::time::Duration;
 
 use super::state::State;
@@ -55,7 +56,7 @@ impl State<'_> {
         if let Some(key) = self.options.stateful {
             key.set_ends_round(reason == StopReason::Exhausted);
         }
-        self.runtime_error = Some(error.clone());
+        self.runtime_error = Some(Box::new(error.clone()));
         error
     }
 
@@ -125,7 +126,8 @@ impl State<'_> {
             },
         };
         self.tell_guard_if_due(reason);
-        Some(self.runtime_error.insert(error).clone())
+        self.runtime_error = Some(Box::new(error.clone()));
+        Some(error)
     }
 
     /// Tells the guard above of a call that ends in an error, unless that was its first and is still worth a retry.
@@ -148,13 +150,13 @@ impl State<'_> {
             in_doubt: self.unknown.is_some()
                 || self.options.transaction.is_some_and(TransactionLog::has_unanswered_commit),
             was_stopped: self.context.stop_reason == Some(StopReason::Stopped),
-            required_name: match &self.runtime_error {
+            required_name: match self.runtime_error.as_deref() {
                 // The message has not run, and a catch-all would take it for one that cannot.
                 Some(RetryError::CircuitOpen) if self.options.stateful.is_some() => Some("CircuitOpen"),
                 Some(RetryError::Throttled) if self.options.stateful.is_some() => Some("Throttled"),
-                error => error.as_ref().and_then(RetryError::reserved_name),
+                error => error.and_then(RetryError::reserved_name),
             },
-            runtime_error: self.runtime_error.clone(),
+            runtime_error: self.runtime_error.as_deref().cloned(),
         }
     }
 

@@ -13,7 +13,7 @@ pub async fn claim<T>(call: &mut Call<'_>, idempotent: Idempotent<'_, T>) -> Opt
     let acquiring: std::pin::Pin<Box<dyn Future<Output = _> + Send>> = Box::pin(acquire_for(call, idempotent.request));
     let replayed = match acquiring.await {
         Ok(Acquired::Claimed(claim)) => {
-            call.state().claim = Some(claim);
+            call.state().claim = Some(Box::new(claim));
             return None;
         }
         Ok(Acquired::Stored(result)) => (idempotent.codec.decode)(result.as_slice()).map_err(RetryError::Store),

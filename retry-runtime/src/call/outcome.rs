@@ -1,5 +1,6 @@
 //! After an attempt: who is told, whether another follows, and the wait before that.
 
+use alloc::boxed::Box;
 use core::{mem, time::Duration};
 
 use super::{
@@ -170,7 +171,7 @@ impl<'a> State<'a> {
 
     fn record_failure(&mut self, attempt: &mut AttemptState<'a>, failure: &Failure<'_>) -> Option<Delay> {
         let Failure { text, view, .. } = *failure;
-        self.runtime_error = attempt.timed_out().then_some(RetryError::AttemptTimedOut);
+        self.runtime_error = attempt.timed_out().then(|| Box::new(RetryError::AttemptTimedOut));
         let unknown = attempt.inside.gravest().max(failure.in_doubt.then_some(Unknown::InDoubt));
         // All of this comes before a listener or a policy can panic.
         self.forget_refusal();
@@ -205,7 +206,7 @@ impl<'a> State<'a> {
         if self.rounds.given_up_below.is_none() {
             let other_side = failure.was_retried_below.then_some(Label::Static("the other side"));
             let own_guard = attempt.guard.as_ref().filter(|_| self.options.is_guard());
-            self.rounds.given_up_below = other_side.or_else(|| own_guard?.given_up());
+            self.rounds.given_up_below = other_side.or_else(|| own_guard?.given_up()).map(Box::new);
         }
         let setback = Setback { text, is_error: true, retryable, unknown, freed_probe, policy };
         let delay = self.retry_or_give_up(&setback);
@@ -264,7 +265,7 @@ impl<'a> State<'a> {
                 Some(Delay::BeforeRetry(wait))
             }
             Err(reason) => {
-                self.stop_retrying(reason, setback, below.as_ref());
+                self.stop_retrying(reason, setback, below.as_deref());
                 None
             }
         }

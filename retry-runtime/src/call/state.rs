@@ -20,6 +20,7 @@ use crate::{
     time::StopSignal,
 };
 
+/// Each waiting call has one, so what is large and seldom set is behind a pointer.
 #[allow(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct State<'a> {
     pub(super) options: &'a Options<'a>,
@@ -33,13 +34,13 @@ pub(super) struct State<'a> {
     /// The call's `hedge`, unless another option rules that out.
     pub(super) hedger: Option<&'a Hedger>,
     /// The call's hold on its idempotency key.
-    pub(super) claim: Option<Claim>,
+    pub(super) claim: Option<Box<Claim>>,
     /// Set from when a retry has found the budget empty until its wait begins.
     pub(super) budget_turn: Option<Box<Turn>>,
     /// The call's rank at its throttle.
-    pub(super) ticket: Option<Ticket>,
+    pub(super) ticket: Option<Arc<Ticket>>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
-    pub(super) runtime_error: Option<RetryError>,
+    pub(super) runtime_error: Option<Box<RetryError>>,
     /// Set if a `stateful` caller is to call again, or if another call may have taken over the idempotency key.
     pub(super) skips_recovery: bool,
     /// Set if the guard above is to hear of a give-up, unless recovery gives a value.
@@ -72,7 +73,7 @@ pub(super) struct Rounds {
     /// The longest that its throttle has paused all callers for in this round.
     pub(super) shared_pause: Option<Duration>,
     /// The label of a call that has given up inside this round.
-    pub(super) given_up_below: Option<Label>,
+    pub(super) given_up_below: Option<Box<Label>>,
 }
 
 impl<'a> State<'a> {
@@ -174,7 +175,7 @@ impl<'a> State<'a> {
     }
 
     pub(super) fn has_lost_lease(&self) -> bool {
-        self.claim.as_ref().is_some_and(Claim::is_lost)
+        self.claim.as_deref().is_some_and(Claim::is_lost)
     }
 }
 

@@ -19,23 +19,34 @@ use crate::{
 const SHORTEST_NAP: Duration = Duration::from_secs(1);
 
 /// A call's rank in the line, and the place that its latest wait has ended in.
-#[derive(Clone)]
 pub(crate) struct Ticket {
     line: Line,
     rank: Rank,
     max_concurrent: u32,
-    place: Arc<Mutex<Option<Place>>>,
+    place: Mutex<Option<Place>>,
 }
 
 impl Ticket {
-    pub(crate) fn new(throttle: &Throttle) -> Self {
+    /// The call shares it with its waits.
+    pub(crate) fn new(throttle: &Throttle) -> Arc<Self> {
         let line = throttle.line();
-        Self { rank: line.next_rank(), line, max_concurrent: throttle.max_concurrent, place: Arc::default() }
+        Arc::new(Self {
+            rank: line.next_rank(),
+            line,
+            max_concurrent: throttle.max_concurrent,
+            place: Mutex::default(),
+        })
     }
 
     /// Waits in line once `before` is over, until the time `ends` at the latest.
-    pub(crate) fn wait_after(&self, before: Pause, clock: &Clock, ends: Duration, stop: Option<&StopSignal>) -> Pause {
-        let (ticket, own_clock, stop) = (self.clone(), clock.clone(), stop.cloned());
+    pub(crate) fn wait_after(
+        self: &Arc<Self>,
+        before: Pause,
+        clock: &Clock,
+        ends: Duration,
+        stop: Option<&StopSignal>,
+    ) -> Pause {
+        let (ticket, own_clock, stop) = (Arc::clone(self), clock.clone(), stop.cloned());
         Pause::running(clock, async move {
             before.await;
             let place = ticket.wait(&own_clock, ends, stop.as_ref()).await;
