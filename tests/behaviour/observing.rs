@@ -257,6 +257,15 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         (r#"{"url":"https:\/\/api.test\/v1?token=hunter2"#, r#"{"url":"https:\/\/api.test"#),
         ("GET /orders?token=hunter2&next=https://a.test failed", "GET /orders failed"),
         ("https://api.test/find?for=two words&key=hunter2", "https://api.test words"),
+        ("postgres://app:Xk]9;Qz@db/shop postgres://app:Xk]9/Qz@db/shop", "postgres://db postgres://db"),
+        (r"https://SECRET;x@git.test/r http://CORP\ann:pw@proxy:8080", "https://git.test http://proxy:8080"),
+        ("postgres://a:1,b:2/shop?password=P@ssw0rd", "postgres://"),
+        ("https://api.test:8443/users?email=a@b.test", "https://api.test:8443"),
+        ("/back?SECRET /back#token=SECRET", "/back /back"),
+        (
+            r#"{"of":"R&D","is":"a=5"} SET a=?,b=? flags&MASK==0"#,
+            r#"{"of":"R&D","is":"a=5"} SET a=?,b=? flags&MASK==0"#,
+        ),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);
