@@ -357,8 +357,15 @@ mod shapes {
     /// Each attempt makes this change again, so it moves no cursor.
     #[retryable(resume = |_| ())]
     fn changed_as_it_opens(mut request: Request) -> impl Stream<Item = io::Result<usize>> {
-        request.topic.push_str("news");
-        stream::iter(0..request.topic.len() - 1).map(Ok)
+        let mut topic = String::new();
+        for part in ["ne", "ws"] {
+            topic += part;
+        }
+        let open = async move {
+            request.topic.push_str(&topic);
+            stream::iter(0..request.topic.len() - 1).map(Ok)
+        };
+        stream::once(open).flatten()
     }
 
     #[enable_retry(backoff(delay = "1h"))]

@@ -1,6 +1,7 @@
 //! What `resume` may change.
 
-use proc_macro2::Ident;
+use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::{
     BinOp, Block, Expr, Item, PatIdent,
     visit::{self, Visit},
@@ -37,7 +38,8 @@ impl Options {
         for name in names().filter(|name| is_owned_and_mut(name, scope)) {
             let (is_cursor, is_kept) = (self.is_cursor(name, scope), self.keeps(name));
             // With a cursor, another argument that changes is mostly a client, whose methods take `&mut self`.
-            let may_be_the_cursor = || !has_cursor && !self.is_used_by_hook(name) && is_used_for_each_item(name, body);
+            let may_be_the_cursor =
+                || !has_cursor && !self.is_used_by_hook(name) && is_used_for_each_item(name, body.to_token_stream());
             if is_cursor && is_kept {
                 errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
             } else if is_cursor && scope.used_before.contains(name) {
@@ -89,9 +91,24 @@ fn seems_assigned(name: &Ident, body: &Block) -> bool {
     })
 }
 
-/// Whether `name` comes after the start of a loop or a `move` closure. What is done to it before is done again by each attempt.
-fn is_used_for_each_item(name: &Ident, body: &Block) -> bool {
-    idents(body).skip_while(|word| !is_one_of(word, &["loop", "while", "for", "move"])).any(|word| word == *name)
+/// Whether `name` is in a loop or a `move` closure. What is done to it elsewhere is done again by each attempt.
+fn is_used_for_each_item(name: &Ident, code: TokenStream) -> bool {
+    let tokens: Vec<_> = code.into_iter().collect();
+    let is_mark = |token: &TokenTree, mark| matches!(token, TokenTree::Punct(found) if found.as_char() == mark);
+    let is_block =
+        |token: &TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+    let has_it =
+        |part: Option<&[TokenTree]>| part.unwrap_or_default().iter().flat_map(idents).any(|word| word == *name);
+    tokens.iter().enumerate().any(|(at, token)| match token {
+        TokenTree::Group(group) => is_used_for_each_item(name, group.stream()),
+        TokenTree::Ident(word) if is_one_of(word, &["loop", "while", "for"]) => {
+            has_it(tokens[at..].split_inclusive(is_block).next())
+        }
+        TokenTree::Ident(word) if word == "move" && tokens.get(at + 1).is_some_and(|next| is_mark(next, '|')) => {
+            has_it(tokens[at..].split(|token| is_mark(token, ';')).next())
+        }
+        _ => false,
+    })
 }
 
 fn is_owned(kind: ValueKind) -> bool {
