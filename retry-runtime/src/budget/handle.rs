@@ -61,6 +61,8 @@ struct Balance {
     /// What the calls under way have earned is not saved up, so the ceiling does not apply to it.
     calls_under_way: AtomicU64,
     floor: Mutex<Floor>,
+    /// A second line, for calls with a `timeout` that the first would outlast.
+    advances: Mutex<Floor>,
     /// The budgets that `per` has made.
     by_key: OnceLock<Box<Table<RetryBudget>>>,
 }
@@ -108,13 +110,15 @@ impl RetryBudget {
             from_floor(Duration::ZERO)
                 .or_else(|| self.spend_earned(balance).then(Booking::default))
                 .or_else(|| from_floor(self.waits_for_turn.then(|| time_left.unwrap_or(PATIENCE))?))
-                .or_else(|| {
-                    // Its turn comes in time if the service is back. If it is not, the floor pays for this retry afterwards.
-                    let (speed, time_left) = (self.speed_once_healthy(), time_left.filter(|_| self.waits_for_turn)?);
-                    let booking = from_floor(time_left.saturating_mul(speed))?;
-                    Some(Booking { wait: booking.wait / speed, ..booking })
-                })
+                .or_else(|| self.take_advance(balance, now, time_left.filter(|_| self.waits_for_turn)?))
         })
+    }
+
+    /// Books a retry on what those in line will earn if the service is back. If it is not, advances come back only at the floor's rate.
+    fn take_advance(&self, balance: &Balance, now: Duration, time_left: Duration) -> Option<Booking> {
+        let speed = Some(self.speed_once_healthy() - 1).filter(|speed| *speed > 0)?;
+        let booking = lock(&balance.advances).take(self.floor_per_second, now, time_left.saturating_mul(speed))?;
+        Some(Booking { wait: booking.wait / speed, due: Duration::MAX })
     }
 
     /// How many times faster the line moves while its retries succeed, and earn some of what they cost.
