@@ -85,8 +85,17 @@ pub(crate) struct Conditions {
     pub(crate) max_retry_after: Duration,
     /// What is left of `timeout`.
     pub(crate) time_left: Option<Duration>,
+    /// For how much longer the attempt around the call lets it wait.
+    pub(crate) time_to_wait: Option<Duration>,
     /// What has ended the call from outside: its stop signal, or the loss of its lease.
     pub(crate) interruption: Option<StopReason>,
+}
+
+impl Conditions {
+    /// For how long a call with a `timeout` can wait.
+    pub(crate) fn patience(self) -> Option<Duration> {
+        self.time_left.map(|left| left.min(self.time_to_wait.unwrap_or(left)))
+    }
 }
 
 /// Whether `failed` is an attempt to retry at all.
@@ -123,7 +132,8 @@ pub(crate) fn check_conditions(
     if failed.retry_after.is_some_and(|hint| hint > conditions.max_retry_after) {
         return Err(StopReason::RetryAfterTooLong);
     }
-    if conditions.time_left.is_some_and(|left| wait >= left) {
+    if conditions.time_left.is_some_and(|left| wait >= left) || conditions.time_to_wait.is_some_and(|left| wait > left)
+    {
         return Err(StopReason::TimedOut);
     }
     conditions.interruption.map_or(Ok(()), Err)

@@ -199,6 +199,7 @@ pub use crate::{
     budget::{RetryBudget, RetryBudgetBuilder},
     call::ErrorClass,
     decision::StopReason,
+    doubt::DoubtGuard,
     guard::RetryScope,
     hedge::Hedge,
     matching::{AnyError, Covers},

@@ -157,8 +157,13 @@ pub(crate) mod throttle {
         Refused(Option<Duration>),
     }
 
+    pub(crate) struct SharedPause {
+        pub(crate) length: Duration,
+        pub(crate) keeps_turn: bool,
+    }
+
     impl Place {
-        pub(crate) fn end(self, _: Duration, _: Answer) -> Option<Duration> {
+        pub(crate) fn end(self, _: Duration, _: Answer) -> Option<SharedPause> {
             match self {}
         }
 

@@ -173,3 +173,19 @@ async fn a_poll_inside_has_all_of_the_attempts_time() {
     let poll = async || retrying!(max_attempts = unlimited, async || status.call()).await;
     assert_eq!(retrying!(in_doubt = [], attempt_timeout = "10s", async || poll().await).await, Ok(9));
 }
+
+#[tokio::test(start_paused = true)]
+async fn so_has_a_call_that_may_have_run_or_needs_no_wait() {
+    let slowly = async |gateway: &Flaky| {
+        (tokio::time::sleep(secs(if gateway.calls() == 0 { 6 } else { 1 })).await, gateway.call()).1
+    };
+    let (keyed, at_once) = (Flaky::failing(1), Flaky::failing(1));
+    let template = RetryTemplate::builder().backoff(retry_runtime::Backoff::fixed()).build().unwrap();
+    let under_own_key = async || template.call().may_have_run(|_| true).execute_async(|_| slowly(&keyed)).await;
+    let with_no_delay = async || retrying!(in_doubt = [], backoff(delay = 0), async || slowly(&at_once).await).await;
+    assert_eq!(retrying!(in_doubt = [], attempt_timeout = "10s", async || under_own_key().await).await, Ok(2));
+    assert_eq!(
+        retrying!(in_doubt = [], attempt_timeout = "10s", max_attempts = 1, async || with_no_delay().await).await,
+        Ok(2)
+    );
+}

@@ -321,3 +321,20 @@ async fn a_task_in_an_attempts_scope_shares_its_place_while_that_lasts() {
     let (_, outliving) = tokio::join!(biased; another, inside(&scope));
     assert_eq!((waited, outliving.unwrap()), (secs(0), Ok(secs(5))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_retries_of_calls_that_have_outlived_an_attempt_need_places() {
+    let throttle = Throttle::builder().max_concurrent(1).build().unwrap();
+    let template = RetryTemplate::for_errors::<Fault>().throttle(throttle).backoff(retry_runtime::Backoff::fixed());
+    let (template, began) = (template.build().unwrap(), Instant::now());
+    let spawning = template.execute_async(async || {
+        let start = |template: RetryTemplate<Fault>| async move {
+            let slow_retry = async |first| if first { Err(Fault::Busy) } else { Ok((sleep(secs(1)).await, 7).1) };
+            template.call().execute_async(|ctx| slow_retry(ctx.attempt() == 1)).await
+        };
+        let tasks: JoinSet<_> = (0..5).map(|_| RetryScope::current().run_async(start(template.clone()))).collect();
+        sleep(ms(10)).await;
+        Ok(tasks)
+    });
+    assert_eq!((spawning.await.unwrap().join_all().await, began.elapsed()), (vec![Ok(7); 5], secs(6)));
+}

@@ -284,8 +284,8 @@ impl<'a> State<'a> {
         let step = history.step_after(failed.round);
         let chosen = options.backoff.wait(step);
         let wait = failed.retry_after.map_or(chosen, |hint| {
-            // A throttle that has paused spreads its callers by itself.
-            let shortest = options.backoff.shortest_wait(step).filter(|_| self.rounds.shared_pause.is_none());
+            // A call that is to be first after a pause cannot be spread.
+            let shortest = options.backoff.shortest_wait(step).filter(|_| self.rounds.pause_in_line.is_none());
             wait_after_hint(hint, chosen, shortest, self.time_left())
         });
 
@@ -300,6 +300,7 @@ impl<'a> State<'a> {
             policy_allows: policy.is_none_or(|policy| policy.can_retry(self.question(wait))),
             max_retry_after: options.max_retry_after(chosen),
             time_left: self.time_left(),
+            time_to_wait: self.time_to_wait(),
             interruption: self.interruption(),
         };
         check_conditions(failed, wait, conditions)?;
@@ -307,7 +308,7 @@ impl<'a> State<'a> {
         // The budget is asked last, so that it pays only for a retry which will be made.
         let wait = match options.budget.filter(|_| failed.needs_budget()) {
             Some(budget) => {
-                let booking = budget.take_retry(self.now(), conditions.time_left).ok_or(StopReason::BudgetSpent)?;
+                let booking = budget.take_retry(self.now(), conditions.patience()).ok_or(StopReason::BudgetSpent)?;
                 self.budget_turn = Turn::after(wait, booking);
                 wait.max(booking.wait)
             }
@@ -375,11 +376,11 @@ impl<'a> State<'a> {
         if let Some(clock) = VirtualClock::current() {
             clock.record_wait(duration);
         }
-        let shared_pause = self.rounds.shared_pause.take();
+        let pause_in_line = self.rounds.pause_in_line.take();
         let pause = if let Some((turn, budget)) = self.budget_turn.take().zip(options.budget) {
             turn.wait(budget, &self.context.clock, options.stop)
-        } else if shared_pause >= Some(duration) {
-            // It waits in the line. Were it to come late, a younger call would take what the service has to give.
+        } else if pause_in_line >= Some(duration) {
+            // Were it to come late to the line, a younger call would take what the service has to give.
             Pause::OVER
         } else if !duration.is_zero() {
             Pause::new(&self.context.clock, duration, options.stop)

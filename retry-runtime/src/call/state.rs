@@ -70,8 +70,8 @@ pub(super) struct Rounds {
     pub(super) has_made_progress: bool,
     /// The longest wait that the server has asked for in this round.
     pub(super) retry_after: Option<Duration>,
-    /// The longest that its throttle has paused all callers for in this round.
-    pub(super) shared_pause: Option<Duration>,
+    /// The pause of its throttle, if the call is to wait that out in the line.
+    pub(super) pause_in_line: Option<Duration>,
     /// The label of a call that has given up inside this round.
     pub(super) given_up_below: Option<Box<Label>>,
 }
@@ -131,10 +131,16 @@ impl<'a> State<'a> {
         self.context.clock.now()
     }
 
-    /// What is left of the call's `timeout`, or of a deadline from above if that ends sooner.
+    /// What is left of the call's `timeout`, or of the deadline of the guard above if that ends sooner.
     pub(super) fn time_left(&self) -> Option<Duration> {
-        let to_wait = self.options.could_end_in_doubt().then(guard::time_to_wait).flatten();
-        guard::earlier(guard::earlier(self.context.remaining(), guard::time_left()), to_wait)
+        guard::earlier(self.context.remaining(), guard::time_left())
+    }
+
+    /// For how much longer the call may wait, lest the attempt around it be cut off in doubt. One that may have had its effect
+    /// has nothing to gain by giving up.
+    pub(super) fn time_to_wait(&self) -> Option<Duration> {
+        let has_had_no_effect = self.options.could_end_in_doubt() && self.unknown != Some(Unknown::InDoubt);
+        has_had_no_effect.then(guard::time_to_wait).flatten()
     }
 
     /// How many rounds have begun.

@@ -31,6 +31,8 @@ impl State<'_> {
         } else {
             self.time_left().unwrap_or_else(|| duration.saturating_add(options.longest_shared_pause()))
         };
+        // The call's own delay has been allowed already.
+        let patience = self.time_to_wait().map_or(patience, |left| patience.min(left.max(duration)));
         let ends = self.now().saturating_add(patience);
         let ticket = self.ticket.get_or_insert_with(|| Ticket::new(throttle));
         ticket.wait_after(pause, &self.context.clock, ends, options.stop)
@@ -72,12 +74,11 @@ impl State<'_> {
         };
         match (attempt.place.take(), answer) {
             (Some(place), _) => {
-                let pause = place.end(self.now(), answer);
-                self.rounds.retry_after = self.rounds.retry_after.max(pause);
-                // These two wait elsewhere than in the line.
-                if self.options.stateful.is_none() && self.options.job.is_none() {
-                    self.rounds.shared_pause = self.rounds.shared_pause.max(pause);
-                }
+                let Some(pause) = place.end(self.now(), answer) else { return };
+                self.rounds.retry_after = self.rounds.retry_after.max(Some(pause.length));
+                // These wait elsewhere than in the line, or not at once.
+                let can_join = self.options.stateful.is_none() && self.options.job.is_none() && self.hedger.is_none();
+                self.rounds.pause_in_line = (pause.keeps_turn && can_join).then_some(pause.length);
             }
             (None, Answer::Refused(Some(hint))) => ticket.pause(self.now(), hint),
             (None, _) => {}

@@ -4,12 +4,16 @@
 //! what has been reported since. So it costs one comparison while nothing is, and a neighbour in a `join!` is not seen.
 
 #[cfg(feature = "std")]
+mod guard;
+#[cfg(feature = "std")]
 mod reports;
 #[cfg(feature = "idempotency")]
 mod watched;
 #[cfg(not(feature = "std"))]
 mod without_std;
 
+#[cfg(feature = "std")]
+pub use self::guard::DoubtGuard;
 #[cfg(feature = "std")]
 pub(crate) use self::reports::{Inbox, Mark, Reports, UnderWay, report};
 #[cfg(feature = "idempotency")]

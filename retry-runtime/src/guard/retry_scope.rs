@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 
 use super::frame::Guard;
 use crate::{
-    doubt::{self, Inbox, Reports, Unknown},
+    doubt::{Inbox, Reports},
     held::Shared,
     time::Clock,
 };
@@ -77,12 +77,6 @@ impl RetryScope {
             inbox: Some(Inbox::open()),
             shared: Shared::current(),
         }
-    }
-
-    /// Tells the attempts around the running code that an effect may have happened, as a call does that ends in doubt. It is for
-    /// an effect that outlasts its call, such as a request whose reply is read later.
-    pub fn report_doubt() {
-        doubt::report(Unknown::InDoubt);
     }
 
     /// Whether a call in this scope has given up so far. It is never true outside a guard.

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::pace::Pace;
+use super::pace::{Pace, SharedPause};
 use crate::{
     held::{Hold, Thing},
     sync::lock,
@@ -33,7 +33,7 @@ struct State {
 
 /// A call inside an attempt comes first, or it could wait behind one that waits for that attempt's place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank {
+struct Rank {
     needs_place: bool,
     number: u64,
 }
@@ -46,17 +46,16 @@ struct Waiter {
 }
 
 impl Line {
-    /// The rank of a new call, which it keeps for all its attempts.
-    pub(super) fn next_rank(&self) -> Rank {
-        let is_inside = self.place().is_held_around();
-        let number = self.change(|state| {
+    /// The number of a new call, which it keeps for all its attempts.
+    pub(super) fn next_number(&self) -> u64 {
+        self.change(|state| {
             state.calls += 1;
             state.calls
-        });
-        Rank { needs_place: !is_inside, number }
+        })
     }
 
-    pub(super) fn join(&self, rank: Rank, max_concurrent: u32) -> InLine {
+    pub(super) fn join(&self, number: u64, max_concurrent: u32) -> InLine {
+        let rank = Rank { needs_place: !self.place().is_held_around(), number };
         self.change(|state| state.waiting.insert(rank, Waiter::default()));
         InLine { line: self.clone(), rank, max_concurrent }
     }
@@ -190,8 +189,8 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// Ends the attempt. Gives the wait that all callers now have, if its answer has brought one about.
-    pub(crate) fn end(self, now: Duration, answer: Answer) -> Option<Duration> {
+    /// Ends the attempt. Gives the pause, if its answer has brought one about.
+    pub(crate) fn end(self, now: Duration, answer: Answer) -> Option<SharedPause> {
         self.line.change(|state| match answer {
             Answer::Refused(hint) => state.pace.count_refusal(now, hint, self.pauses),
             Answer::Taken => {

@@ -34,6 +34,15 @@ pub(super) struct Pace {
     refusals: Refusals,
 }
 
+/// A pause that a refusal has brought about.
+#[derive(Clone, Copy)]
+pub(crate) struct SharedPause {
+    pub(crate) length: Duration,
+    /// Whether the attempt has only come too soon after others, so that its call should be the first after the pause. One that
+    /// the service may refuse whenever it comes must not be, or nobody else would ever start.
+    pub(crate) keeps_turn: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Phase {
     Free { since: Duration },
@@ -93,7 +102,7 @@ impl Pace {
     }
 
     /// Counts a refusal, and gives the pause if it makes one. `pauses` is what [`Self::pauses`] was when its attempt began.
-    pub(super) fn count_refusal(&mut self, now: Duration, hint: Option<Duration>, pauses: u64) -> Option<Duration> {
+    pub(super) fn count_refusal(&mut self, now: Duration, hint: Option<Duration>, pauses: u64) -> Option<SharedPause> {
         let admitted = match self.rate() {
             _ if pauses != self.pauses => Admitted::BeforeLatestPause,
             Some(_) => Admitted::Paced(self.taken),
@@ -106,7 +115,7 @@ impl Pace {
                 if admitted != Admitted::BeforeLatestPause {
                     self.begin_pause(now, pause);
                 }
-                return Some(pause);
+                return Some(SharedPause { length: pause, keeps_turn: matches!(admitted, Admitted::Paced(1..)) });
             }
             Meaning::WrongGuess => self.enter(Phase::Free { since: now }),
             // A trial lasts for as long as the refusals go on.

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     handle::Throttle,
-    line::{Line, NotYet, Place, Rank},
+    line::{Line, NotYet, Place},
 };
 use crate::{
     sync::lock,
@@ -18,10 +18,10 @@ use crate::{
 /// A call that is not first in line still looks at it now and then, in case nobody polls the one that is.
 const SHORTEST_NAP: Duration = Duration::from_secs(1);
 
-/// A call's rank in the line, and the place that its latest wait has ended in.
+/// A call's number in the line, and the place that its latest wait has ended in.
 pub(crate) struct Ticket {
     line: Line,
-    rank: Rank,
+    number: u64,
     max_concurrent: u32,
     place: Mutex<Option<Place>>,
 }
@@ -31,7 +31,7 @@ impl Ticket {
     pub(crate) fn new(throttle: &Throttle) -> Arc<Self> {
         let line = throttle.line();
         Arc::new(Self {
-            rank: line.next_rank(),
+            number: line.next_number(),
             line,
             max_concurrent: throttle.max_concurrent,
             place: Mutex::default(),
@@ -69,17 +69,17 @@ impl Ticket {
 
     /// A place that needs no wait.
     pub(crate) fn try_place(&self, now: Duration) -> Option<Place> {
-        self.line.join(self.rank, self.max_concurrent).take_place(now).ok()
+        self.line.join(self.number, self.max_concurrent).take_place(now).ok()
     }
 
     /// How long it is at the least until the line lets another call in.
     pub(crate) fn time_until_next_start(&self, now: Duration) -> Duration {
-        let not_yet = self.line.join(self.rank, self.max_concurrent).take_place(now).err();
+        let not_yet = self.line.join(self.number, self.max_concurrent).take_place(now).err();
         not_yet.map_or(Duration::ZERO, |not_yet| not_yet.next_start.saturating_sub(now))
     }
 
     async fn wait(&self, clock: &Clock, ends: Duration, stop: Option<&StopSignal>) -> Option<Place> {
-        let (in_line, began) = (self.line.join(self.rank, self.max_concurrent), clock.now());
+        let (in_line, began) = (self.line.join(self.number, self.max_concurrent), clock.now());
         let mut now = began;
         loop {
             let NotYet { next_start, is_first } = match in_line.take_place(now) {

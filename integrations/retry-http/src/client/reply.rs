@@ -7,19 +7,19 @@ use std::{
 
 use bytes::Bytes;
 use http_body::SizeHint;
-use retry_runtime::RetryScope;
+use retry_runtime::DoubtGuard;
 
 use crate::body::{Body, BoxError, PolledFrame};
 
-/// If it breaks, or its reader is cut off, the attempts around that reader are in doubt. They would send the request again.
+/// If its reading begins and does not end, the attempts around that reader are in doubt. They would send the request again.
 pub(super) struct Reply {
     body: Body,
-    is_awaited: bool,
+    reading: Option<DoubtGuard>,
 }
 
 impl Reply {
     pub(super) fn watching(body: Body) -> Body {
-        Body::new(Self { body, is_awaited: false })
+        Body::new(Self { body, reading: None })
     }
 }
 
@@ -28,10 +28,13 @@ impl http_body::Body for Reply {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
+        let reading = self.reading.take().unwrap_or_else(DoubtGuard::begin);
         let polled = self.body.poll_next(cx);
-        self.is_awaited = polled.is_pending();
-        if matches!(polled, Poll::Ready(Some(Err(_)))) {
-            RetryScope::report_doubt();
+        match &polled {
+            Poll::Ready(Some(Err(_))) => drop(reading),
+            Poll::Ready(None) => reading.dismiss(),
+            Poll::Ready(Some(Ok(frame))) if frame.is_trailers() || self.body.is_end_stream() => reading.dismiss(),
+            _ => self.reading = Some(reading),
         }
         polled
     }
@@ -42,13 +45,5 @@ impl http_body::Body for Reply {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
-    }
-}
-
-impl Drop for Reply {
-    fn drop(&mut self) {
-        if self.is_awaited {
-            RetryScope::report_doubt();
-        }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::{Stream, TryStreamExt};
 use retry_http::{HttpRetry, Idempotent, NotIdempotent, SendRetrying};
-use retry_runtime::{CircuitBreaker, RetryError, idempotency::MemoryStore, retryable, retrying};
+use retry_runtime::{CircuitBreaker, RetryError, RetryScope, idempotency::MemoryStore, retryable, retrying};
 
 use crate::support::{End, RawServer, Reply, Scripted, at_once, closed_port, policy, reqwest_client};
 
@@ -46,6 +47,30 @@ async fn a_generated_key_is_never_followed_by_another() {
         keys.dedup();
         assert_eq!(keys.len(), 1);
     }
+}
+
+#[tokio::test]
+async fn nor_is_one_repeated_whose_reply_stalls_in_another_task() {
+    let server = RawServer::start([Reply::raw("200|content-length: 9", "pai").then(End::Stall)]).await;
+    let paid =
+        retrying!(backoff(delay = 0), attempt_timeout = Duration::from_millis(500), async || -> anyhow::Result<_> {
+            let url = server.url.clone();
+            tokio::spawn(
+                RetryScope::current().run_async(async move { send(&HttpRetry::default(), "POST", &url).await }),
+            )
+            .await?
+        });
+    assert_eq!((paid.await.is_err(), server.count()), (true, 1));
+}
+
+#[tokio::test]
+async fn a_feed_that_a_post_opens_is_resumed_if_that_is_repeatable() {
+    #[retryable(resume = |_| (), repeatable = true, backoff(delay = 0))]
+    async fn feed(url: &str) -> anyhow::Result<impl Stream<Item = anyhow::Result<bytes::Bytes>>> {
+        Ok(reqwest_client().build()?.post(url).send_retrying(&HttpRetry::default()).await?.bytes_stream().err_into())
+    }
+    let server = RawServer::start([Reply::raw("200|content-length: 9", "ab"), Reply::whole("200", "cd")]).await;
+    assert_eq!(feed(&server.url).await.unwrap().try_collect::<Vec<_>>().await.unwrap().concat(), b"abcd");
 }
 
 #[tokio::test]

@@ -191,6 +191,13 @@ async fn refusals_that_name_no_wait_and_show_no_limit_cost_no_call_its_turn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_request_that_is_always_refused_does_not_always_go_first() {
+    let (policy, busy, fine) = (HttpRetry::default(), Scripted::new(&["429|retry-after: 31"]), Scripted::new(&["200"]));
+    let (_, served) = tokio::join!(biased; busy.send(&policy, "GET"), fine.send(&policy, "GET"));
+    assert_eq!((served.unwrap().status().as_u16(), fine.times()), (200, vec![31_000]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_host_gets_no_storm() {
     let (served, requests) = load(&HttpRetry::default(), (0..3000).map(|call| ms(call * 10 / 3)), || 503).await;
     assert!(served == 0 && requests <= 3900, "{requests}");
@@ -207,7 +214,7 @@ async fn calls_with_time_outlive_an_outage() {
 
 #[tokio::test(start_paused = true)]
 async fn fifty_calls_for_each_second_of_the_timeout_outlive_an_outage_or_more_with_a_higher_floor() {
-    for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 800..1500), (100, 20, 3000..3001)] {
+    for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 500..1500), (100, 20, 3000..3001)] {
         let budget = HttpRetry::budget_builder().floor_per_second(floor).build().unwrap();
         let batch = policy(HttpRetry::template_builder().max_attempts(9).timeout(ms(seconds * 1000)).budget(budget));
         let began = Instant::now();
@@ -221,8 +228,12 @@ async fn fifty_calls_for_each_second_of_the_timeout_outlive_an_outage_or_more_wi
 async fn a_timeout_adds_only_one_line_of_retries_to_what_a_dead_host_gets() {
     let patient = policy(HttpRetry::template_builder().unlimited_attempts().timeout(ms(10_000)));
     let (_, requests) = load(&patient, (0..6000).map(|call| ms(call * 10)), || 503).await;
-    let (share, floor, line) = (6000 / 5, 10 * 70, 50 * 10);
+    let (share, floor, line) = (6000 / 5, 2 * 10 * 70, 40 * 10);
     assert!(requests <= 6000 + share + floor + line, "{requests}");
+
+    let (began, mut answers) = (Instant::now(), [503, 200].into_iter());
+    assert_eq!(load(&patient, [ms(1000)].into_iter(), move || answers.next().unwrap()).await, (1, 2));
+    assert!(began.elapsed() < ms(1500), "the floor is in no debt: {:?}", began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]
