@@ -142,7 +142,7 @@ impl Expansion<'_> {
             || quote!(if let #rt::Some(#outcome) = (&mut #call).ends_with(#kept) { break #call_label #outcome; }),
         );
         let attempts = quote!(#call_label: loop { let #waiting = #decide; #pause #may_end });
-        let attempts = round.map_or_else(|| attempts.clone(), |round| self.in_round(&round, &attempts));
+        let attempts = if let Some(round) = round { self.in_round(&round, &attempts) } else { attempts };
         if first_turn.is_some() { quote!({ #first_turn #attempts }) } else { attempts }
     }
 
@@ -262,7 +262,7 @@ impl Expansion<'_> {
     /// The statement that gives the body the local `context` under the user's name for it.
     pub(super) fn bind_context(&self) -> Option<TokenStream> {
         let (name, context) = (&self.options.context.as_ref()?.value, local("context"));
-        let is_for_hook_alone = self.before_retry_uses(name) && !self.usage.mentions(name);
+        let is_for_hook_alone = self.options.before_retry_uses(name) && !self.usage.mentions(name);
         (!is_for_hook_alone).then(|| quote!(let #name = &#context;))
     }
 

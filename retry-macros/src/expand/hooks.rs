@@ -1,29 +1,16 @@
 //! Running `before_retry` between two attempts, and `on_give_up` after the last.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Expr, ReturnType};
 
 use super::expansion::Expansion;
 use crate::{
-    function::usage::Usage,
     options::{Hook, Written},
     tokens::{error_span, local, local_at, ungroup},
 };
 
-fn usage(hook: Option<&Written<Hook>>) -> Usage {
-    hook.map(|hook| Usage::of(&mut hook.value.as_block())).unwrap_or_default()
-}
-
 impl Expansion<'_> {
-    pub(super) fn before_retry_uses(&self, name: &Ident) -> bool {
-        usage(self.options.before_retry.as_ref()).mentions(name)
-    }
-
-    pub(super) fn on_give_up_uses(&self, name: &Ident) -> bool {
-        usage(self.options.on_give_up.as_ref()).mentions(name)
-    }
-
     /// Whether a hook may read the context.
     pub(super) fn hooks_take_context(&self) -> bool {
         let closure = self.options.before_retry.as_ref().and_then(|hook| hook.value.closure());
@@ -58,7 +45,7 @@ impl Expansion<'_> {
         let (error, body) = (&closure.inputs[0], &closure.body);
         let context_name = match (closure.inputs.iter().nth(1), &self.options.context) {
             (Some(pattern), _) => Some(quote!(#pattern)),
-            (None, Some(Written { value: name, .. })) if self.before_retry_uses(name) => Some(quote!(#name)),
+            (None, Some(Written { value: name, .. })) if self.options.before_retry_uses(name) => Some(quote!(#name)),
             (None, _) => None,
         };
         let bind_context =

@@ -101,9 +101,8 @@ pub(crate) fn job_items(
     function.sig.inputs.push(FnArg::Typed(parse_quote!(#run: &#rt::Run<#connection>)));
     function.attrs.push(parse_quote!(#[allow(clippy::too_many_arguments)]));
     // The key is made at the enqueue, so an argument that only it uses would seem unused here.
-    let key = options.durable.as_ref().and_then(|durable| durable.value.key.as_ref());
     for Argument { cfgs, name, .. } in &arguments {
-        if key.is_some_and(|key| mentions(&key.value, &name.to_string())) {
+        if options.job_key().is_some_and(|key| mentions(key, &name.to_string())) {
             function.block.stmts.insert(0, parse_quote!(#cfgs let _ = &#name;));
         }
     }
@@ -138,10 +137,7 @@ pub(crate) fn job_items(
 
 fn make_job(options: &Options, rt: &Runtime, arguments: &[Argument]) -> TokenStream {
     let (job, name) = (local("job"), options.job_name());
-    let key = options.durable.as_ref().and_then(|durable| durable.value.key.as_ref()).map(|key| {
-        let key = borrowed_key(&key.value);
-        quote!(let #job = #job.key(#key);)
-    });
+    let key = options.job_key().map(borrowed_key).map(|key| quote!(let #job = #job.key(#key);));
     let limit = given(options.plain.attempt_timeout.as_ref()).known().map(|limit| {
         let (seconds, nanos) = (limit.as_secs(), limit.subsec_nanos());
         quote!(let #job = #job.attempt_timeout(#rt::duration(#seconds, #nanos));)

@@ -201,7 +201,7 @@ impl Expansion<'_> {
 
     /// A variable for recovery to take. One that `on_give_up` uses afterwards is reborrowed or cloned.
     fn handed_over(&self, name: &Ident) -> TokenStream {
-        match self.scope.variable(name).filter(|_| self.on_give_up_uses(name)).map(|variable| variable.kind) {
+        match self.scope.variable(name).filter(|_| self.options.on_give_up_uses(name)).map(|variable| variable.kind) {
             Some(ValueKind::MutRef) => quote!(&mut *#name),
             Some(ValueKind::Owned) => self.clone_of(name),
             Some(ValueKind::Copy | ValueKind::PinnedMutRef) | None => quote!(#name),

@@ -129,7 +129,7 @@ impl Expansion<'_> {
     fn stays_in_place(&self, place: &Expr) -> bool {
         let is_undisturbed = |word: Ident| {
             self.scope.variable(&word).is_none_or(|variable| match variable.kind {
-                ValueKind::Owned if variable.mutability.is_some() && self.before_retry_uses(&word) => false,
+                ValueKind::Owned if variable.mutability.is_some() && self.options.before_retry_uses(&word) => false,
                 ValueKind::Copy => self.passing(variable) != Passing::Kept,
                 ValueKind::Owned => self.passing(variable) != Passing::Kept && self.handlers.is_empty(),
                 ValueKind::MutRef | ValueKind::PinnedMutRef => false,
@@ -140,7 +140,7 @@ impl Expansion<'_> {
         let is_used_by_block = matches!(self.retried, Retried::Block { .. })
             && idents(place).next().is_some_and(|root| {
                 !root.to_string().starts_with(char::is_uppercase)
-                    && (self.usage.mentions(&root) || self.before_retry_uses(&root))
+                    && (self.usage.mentions(&root) || self.options.before_retry_uses(&root))
             });
         is_place(place) && idents(place).all(is_undisturbed) && !is_replaced && !is_used_by_block
     }
@@ -150,7 +150,7 @@ impl Expansion<'_> {
     pub(super) fn listeners_owner(&self) -> Option<Ident> {
         let mut listeners = self.options.listeners.iter().flat_map(|list| &list.value.items);
         let is_needed_whole =
-            !self.handlers.is_empty() || self.before_retry_uses(&Ident::new("self", Span::call_site()));
+            !self.handlers.is_empty() || self.options.before_retry_uses(&Ident::new("self", Span::call_site()));
         let is_borrowed = !is_needed_whole && listeners.any(|listener| mentions(listener, "self"));
         self.cloned_self().filter(|_| is_borrowed).map(|_| local("owner"))
     }

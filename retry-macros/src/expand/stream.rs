@@ -76,6 +76,6 @@ impl Expansion<'_> {
 
     /// Whether an option may change the argument itself, and not an attempt's copy of it.
     pub(super) fn is_changed_between_attempts(&self, name: &Ident) -> bool {
-        self.before_retry_uses(name) || self.options.is_cursor(name, self.scope)
+        self.options.before_retry_uses(name) || self.options.is_cursor(name, self.scope)
     }
 }

@@ -1,7 +1,7 @@
 //! What `durable` asks of its function.
 
 use retry_options::MAX_NAME_BYTES;
-use syn::{FnArg, Pat, ReceiverKind, Signature, Type};
+use syn::{Expr, FnArg, Pat, ReceiverKind, Signature, Type};
 
 use super::{entries::Written, retryable::Options, value::Value};
 use crate::{
@@ -11,6 +11,10 @@ use crate::{
 };
 
 impl Options {
+    pub(crate) fn job_key(&self) -> Option<&Expr> {
+        Some(&self.durable.as_ref()?.value.key.as_ref()?.value)
+    }
+
     /// The job's name, if that is a literal.
     pub(crate) fn job_name(&self) -> Option<&str> {
         let Value::Literal(name) = &self.durable.as_ref()?.value.name.as_ref()?.value else { return None };

@@ -1,5 +1,6 @@
 //! `before_retry`, `on_give_up` and `resume`: the user's code, written in an option.
 
+use proc_macro2::Ident;
 use syn::{
     Block, Expr, ExprClosure, Item, Macro, parse_quote,
     visit::{self, Visit},
@@ -7,6 +8,7 @@ use syn::{
 
 use crate::{
     errors::refuse,
+    function::usage::Usage,
     tokens::{mentions, ungroup},
 };
 
@@ -63,6 +65,11 @@ impl Hook {
     pub(crate) fn as_block(&self) -> Block {
         let hook = &self.0;
         parse_quote!({ #hook })
+    }
+
+    /// Whether it uses the variable `name` from outside it.
+    pub(super) fn uses(&self, name: &Ident) -> bool {
+        Usage::of(&mut self.as_block()).mentions(name)
     }
 
     /// Whether only async code can run it.

@@ -7,7 +7,7 @@ use syn::{
     visit::{self, Visit},
 };
 
-use super::{entries::Written, hook::Hook, retryable::Options};
+use super::retryable::Options;
 use crate::{
     errors::Errors,
     function::{
@@ -20,8 +20,7 @@ use crate::{
 impl Options {
     /// Whether `name` is an owned `mut` argument that `resume` uses, and so may move.
     pub(crate) fn is_cursor(&self, name: &Ident, scope: &Scope) -> bool {
-        let is_used = |resume: &Written<Hook>| Usage::of(&mut resume.value.as_block()).mentions(name);
-        is_owned_and_mut(name, scope) && self.resume.as_ref().is_some_and(is_used)
+        is_owned_and_mut(name, scope) && self.resume.as_ref().is_some_and(|resume| resume.value.uses(name))
     }
 
     pub(crate) fn check_resume(&self, scope: &Scope, body: &Block, errors: &mut Errors) {
@@ -39,7 +38,7 @@ impl Options {
             let (is_cursor, is_kept) = (self.is_cursor(name, scope), self.keeps(name));
             // With a cursor, another argument that changes is mostly a client, whose methods take `&mut self`.
             let may_be_the_cursor =
-                || !has_cursor && !self.is_used_by_hook(name) && is_used_for_each_item(name, body.to_token_stream());
+                || !has_cursor && !self.before_retry_uses(name) && is_used_for_each_item(name, body.to_token_stream());
             if is_cursor && is_kept {
                 errors.at(name, "only `resume` moves the cursor, and each attempt gets a copy; remove it from `keep`");
             } else if is_cursor && scope.used_before.contains(name) {
@@ -58,11 +57,7 @@ impl Options {
 
     /// `before_retry` may hand the cursor on to the body in some other form. But it does not run after a clean end.
     fn is_read_for_an_attempt(&self, name: &Ident, body: &Block) -> bool {
-        Usage::of(&mut body.clone()).mentions(name) || (self.reconnects().is_none() && self.is_used_by_hook(name))
-    }
-
-    fn is_used_by_hook(&self, name: &Ident) -> bool {
-        self.before_retry.as_ref().is_some_and(|hook| Usage::of(&mut hook.value.as_block()).mentions(name))
+        Usage::of(&mut body.clone()).mentions(name) || (self.reconnects().is_none() && self.before_retry_uses(name))
     }
 
     fn check_assignments(&self, scope: &Scope, errors: &mut Errors) {

@@ -114,6 +114,14 @@ impl Options {
         self.durable.as_ref()?.value.transaction.as_ref()
     }
 
+    pub(crate) fn before_retry_uses(&self, name: &Ident) -> bool {
+        self.before_retry.as_ref().is_some_and(|hook| hook.value.uses(name))
+    }
+
+    pub(crate) fn on_give_up_uses(&self, name: &Ident) -> bool {
+        self.on_give_up.as_ref().is_some_and(|hook| hook.value.uses(name))
+    }
+
     /// The `repeatable` that is written, unless it is `false`.
     pub(crate) fn repeatable(&self) -> Option<&Written<Value<bool>>> {
         self.plain.repeatable.as_ref().filter(|flag| !matches!(flag.value, Value::Literal(false)))

@@ -118,6 +118,7 @@ impl RetryBudget {
     fn take_advance(&self, balance: &Balance, now: Duration, time_left: Duration) -> Option<Booking> {
         let speed = Some(self.speed_once_healthy() - 1).filter(|speed| *speed > 0)?;
         let booking = lock(&balance.advances).take(self.floor_per_second, now, time_left.saturating_mul(speed))?;
+        // Nothing that is earned moves this line up, so its turn never comes before the wait is over.
         Some(Booking { wait: booking.wait / speed, due: Duration::MAX })
     }
 

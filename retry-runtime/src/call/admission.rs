@@ -141,10 +141,11 @@ impl<'a> State<'a> {
         let attempt_ends = options.attempt_timeout().map(|limit| clock.now().saturating_add(limit));
         // The calls inside a guard inherit `attempt_timeout` too, or it would cut them off before they could give up.
         let ends = guard::earlier(call_ends, attempt_ends);
-        let deadline = attempt_ends.and(ends).map(|ends| Deadline::new(clock.clone(), ends));
+        let cut_off_at = attempt_ends.and(ends);
+        let deadline = cut_off_at.map(|ends| Deadline::new(clock.clone(), ends));
         let guard = options.is_guard().then(|| Guard::new(clock, ends));
         // To be cut off would leave this attempt in doubt, though a call that is only waiting has had no effect.
-        match attempt_ends.and(ends).filter(|_| options.has_in_doubt) {
+        match cut_off_at.filter(|_| options.has_in_doubt) {
             Some(ends) => {
                 let halfway = ends.saturating_sub(ends.saturating_sub(clock.now()) / 2);
                 (deadline, Some(Box::new(guard.unwrap_or_else(Guard::current).limiting_waits(clock, halfway))))

@@ -240,7 +240,7 @@ impl<'a> State<'a> {
 
     /// Makes the decision for the round, once that is over, and acts on it.
     fn retry_or_give_up(&mut self, setback: &Setback<'_>) -> Option<Delay> {
-        if self.has_attempts_in_flight() && setback.retryable && setback.unknown <= Some(Unknown::Refused) {
+        if self.has_attempts_in_flight() && setback.retryable && !setback.unknown.is_some_and(Unknown::bars_retry) {
             return Some(Delay::ForHedges);
         }
         self.context.attempt = self.attempts;

@@ -42,7 +42,7 @@ impl<F> Default for Round<'_, F> {
 impl<'a, F> Round<'a, F> {
     /// Cuts off the attempts that are still running as the loop ends. Unless another has succeeded, their doubts are the call's.
     pub fn end(self: Pin<&mut Self>, call: &mut Call<'a>) {
-        let unknown = self.drop_attempts().filter(|unknown| *unknown > Unknown::Refused);
+        let unknown = self.drop_attempts().filter(|unknown| unknown.bars_retry());
         if let Some(state) =
             call.state.as_deref_mut().filter(|state| state.context.stop_reason != Some(StopReason::Succeeded))
         {
@@ -89,7 +89,7 @@ impl<'a, F: Future> Round<'a, F> {
             let Some(timing) = this.timing else { return Poll::Pending };
             ready!(timing.poll_due(cx));
             let running = this.first_attempt.iter().chain(this.hedges.iter().map(|(_, attempt)| attempt));
-            let may_repeat = running.map(Attempt::unknown_inside).all(|unknown| unknown <= Some(Unknown::Refused));
+            let may_repeat = !running.filter_map(Attempt::unknown_inside).any(Unknown::bars_retry);
             // A hedge that is refused leaves the running attempts to wake the task.
             let Some(mut attempt) = may_repeat.then(|| call.state().admit_hedge()).flatten() else {
                 timing.hedge_refused();

@@ -37,7 +37,7 @@ pub(super) struct State<'a> {
     pub(super) claim: Option<Box<Claim>>,
     /// Set from when a retry has found the budget empty until its wait begins.
     pub(super) budget_turn: Option<Box<Turn>>,
-    /// The call's rank at its throttle.
+    /// The call's number at its throttle.
     pub(super) ticket: Option<Arc<Ticket>>,
     /// The `RetryError` behind the latest error, if the runtime made that error.
     pub(super) runtime_error: Option<Box<RetryError>>,

@@ -31,3 +31,10 @@ pub(crate) enum Unknown {
     /// The effect may have happened.
     InDoubt,
 }
+
+impl Unknown {
+    /// Whether another attempt could repeat the effect.
+    pub(crate) fn bars_retry(self) -> bool {
+        self > Self::Refused
+    }
+}
