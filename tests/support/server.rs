@@ -10,6 +10,9 @@ use std::{
 
 use retry_runtime::{idempotency::RedisStore, redis};
 
+/// A killed server keeps its writes without `fsync`, which would only make the tests wait for the disk.
+const STORAGE: &str = "save \"\"\nappendonly yes\nappendfsync no\nrepl-diskless-sync-delay 0";
+
 pub struct Server {
     pub port: u16,
     process: Child,
@@ -52,7 +55,7 @@ impl Server {
             .find_map(|_| {
                 let (port, directory) = (free_port(), tempfile::tempdir().unwrap());
                 let is_sentinel = settings.starts_with("sentinel");
-                let storage = if is_sentinel { "" } else { "save \"\"\nrepl-diskless-sync-delay 0" };
+                let storage = if is_sentinel { "" } else { STORAGE };
                 let config = format!("bind 127.0.0.1\nport {{port}}\n{storage}\n{settings}\n");
                 std::fs::write(directory.path().join("config"), config.replace("{port}", &port.to_string())).unwrap();
                 launch(port, &directory, is_sentinel).map(|process| Self { port, process, directory, is_sentinel })
@@ -97,7 +100,7 @@ impl Server {
         self.process.wait().unwrap();
     }
 
-    /// It comes back with what was last saved.
+    /// It comes back with what it has written to its files.
     pub fn restart(&mut self) {
         self.kill();
         self.process = launch(self.port, &self.directory, self.is_sentinel).expect("the port has been taken");

@@ -1,6 +1,7 @@
 //! A payment endpoint that a double click cannot make charge twice.
 //!
-//! Records are kept in memory, or in Redis: `cargo run -p retry-http --example double_click -- redis://127.0.0.1`
+//! Records are kept in memory, or in a Redis with `appendonly yes`:
+//! `cargo run -p retry-http --example double_click -- redis://127.0.0.1`
 
 #[path = "support/http.rs"]
 mod http;

@@ -62,6 +62,33 @@ fn a_server_that_may_evict_or_will_not_say_is_refused_until_that_is_mended_or_al
 }
 
 #[test]
+fn a_server_that_a_crash_empties_gets_no_key_that_must_never_run_twice() {
+    #[retryable(idempotent(key = order, store = store, name = "charge", fingerprint = None), in_doubt = [])]
+    fn charge(store: &RedisStore, order: u32, receipt: u32) -> Result<u32, RetryError> {
+        Ok(receipt)
+    }
+    let as_it_ships = Server::with("appendonly no");
+    let store = as_it_ships.store();
+    assert_eq!(pay(&store), Ok(1), "a repeatable call loses nothing by a second run");
+    let Err(RetryError::Store(error)) = charge(&store, 1, 1) else { panic!("it was not refused") };
+    assert!(error.kind() == StoreErrorKind::Misconfigured && error.to_string().contains("`appendonly` to `yes`"));
+    assert_eq!(charge(&store.clone().allow_loss_on_restart(), 1, 2), Ok(2));
+    assert_eq!(charge(&store.clone().allow_eviction().allow_loss_on_restart(), 2, 3), Ok(3));
+    as_it_ships.command::<()>(&["CONFIG", "SET", "appendonly", "yes"]);
+    assert_eq!(charge(&store, 3, 4), Ok(4));
+
+    let evicting = Server::with("appendonly no\nmaxmemory 30mb\nmaxmemory-policy volatile-lru");
+    assert_refused(&evicting.store().allow_loss_on_restart(), StoreErrorKind::Misconfigured, "`noeviction`");
+
+    let mut logging = Server::start();
+    let store = logging.store();
+    assert!((0..200).all(|order| charge(&store, order, 1) == Ok(1)));
+    logging.restart();
+    super::server::wait_until("it has loaded its log", || charge(&store, 0, 2).is_ok());
+    assert!((0..200).all(|order| charge(&store, order, 2) == Ok(1)));
+}
+
+#[test]
 fn a_password_that_is_missing_or_wrong() {
     let server = Server::with("requirepass open-sesame");
     for (login, rest) in

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io,
+    io, mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,7 +12,7 @@ use redis::{Connection, RedisResult, Value};
 
 use super::{
     errors::{self, redis_error},
-    eviction::Assurance,
+    retention::{Assurance, Report, Retention},
     script::{Commands, command},
 };
 use crate::{
@@ -27,8 +27,8 @@ pub(super) struct Request {
     pub(super) commands: Commands,
     /// How many replicas must have what the commands write.
     pub(super) min_replicas: u32,
-    /// Whether it is refused by a server that may evict keys.
-    pub(super) forbids_eviction: bool,
+    /// It is not sent to a server that keeps its records less surely.
+    pub(super) retention: Retention,
     /// The swap that the commands make, if they make one.
     pub(super) operation: Option<Arc<Operation>>,
     pub(super) limit: TimeLimit,
@@ -77,8 +77,9 @@ impl Batch {
 
     /// Sends every request that is still wanted, and reads the replies. After an error the connection is unusable.
     pub(super) fn exchange(&mut self, connection: &mut Connection, assurance: &Assurance) -> RedisResult<()> {
-        if self.members.iter().any(|member| member.request.forbids_eviction) && !assurance.is_current() {
-            self.ask_about_eviction(connection, assurance)?;
+        let assured = assurance.retention();
+        if self.members.iter().any(|member| member.request.retention > assured) {
+            self.ask_about_retention(connection, assurance)?;
         }
         self.members.retain(Queued::commit_to_sending);
         let Some(min_replicas) = self.members.iter().map(|member| member.request.min_replicas).max() else {
@@ -95,14 +96,20 @@ impl Batch {
         if min_replicas > 0 { self.read_confirmed(connection) } else { self.read_as_they_come(connection) }
     }
 
-    /// Refuses the members that forbid eviction, unless the server says that it has none.
-    fn ask_about_eviction(&mut self, connection: &mut Connection, assurance: &Assurance) -> RedisResult<()> {
-        self.write(connection, &command("INFO", "memory").get_packed_command())?;
-        if let Err(error) = assurance.renew(&self.read(connection, 1)?[0]) {
-            let refused: VecDeque<_>;
-            (refused, self.members) = self.members.drain(..).partition(|member| member.request.forbids_eviction);
-            for member in refused {
-                member.answer(Err(error.clone()));
+    /// Refuses the members that need more than the server says that it has.
+    fn ask_about_retention(&mut self, connection: &mut Connection, assurance: &Assurance) -> RedisResult<()> {
+        let question = Report::question();
+        self.write(connection, &question.packed)?;
+        let report = Report::read(&self.read(connection, question.count)?).inspect(|report| assurance.renew(report));
+        for member in mem::take(&mut self.members) {
+            let checked = match (member.request.retention, &report) {
+                (Retention::Unknown, _) => Ok(()),
+                (needed, Ok(report)) => report.check(needed),
+                (_, Err(error)) => Err(error.clone()),
+            };
+            match checked {
+                Ok(()) => self.members.push_back(member),
+                Err(error) => member.answer(Err(error)),
             }
         }
         Ok(())

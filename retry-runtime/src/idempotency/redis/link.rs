@@ -9,6 +9,7 @@ use super::{
     batch::{Request, TimeLimit},
     errors::{self, redis_error},
     node::{self, Node},
+    retention::Retention,
     router::{Deployment, Router},
     scan,
     script::{self, Delivery, Preamble, Verdict},
@@ -18,7 +19,8 @@ use crate::{
     idempotency::{
         dispatch::{Dispatcher, Link, Operation, Try},
         page::Page,
-        swap::Answer,
+        record,
+        swap::{Answer, Swap},
     },
 };
 
@@ -44,7 +46,8 @@ pub(super) struct Settings {
     pub(super) prefix: Arc<str>,
     pub(super) timeout: Duration,
     pub(super) min_replicas: u32,
-    pub(super) allows_eviction: bool,
+    /// The most that it asks of a server.
+    pub(super) retention: Retention,
 }
 
 pub(super) struct RedisLink {
@@ -104,13 +107,11 @@ impl RedisLink {
         let (router, swap) = (&self.connections.router, operation.swap());
         // A release that is lost only keeps its key blocked for a lease, so it waits for no replica.
         let min_replicas = swap.replacement().map_or(0, |_| self.settings.min_replicas);
-        // A call that holds its key may still renew and save.
-        let forbids_eviction = !(self.settings.allows_eviction || swap.renews_lease() || swap.ends_lease());
+        let retention = needed_for(&swap).min(self.settings.retention);
         let mut preamble = Preamble::default();
         for _ in 0..MAX_SENDS {
             let commands = script::commands(key, &swap, preamble);
-            let request =
-                Request { commands, min_replicas, forbids_eviction, operation: Some(Arc::clone(operation)), limit };
+            let request = Request { commands, min_replicas, retention, operation: Some(Arc::clone(operation)), limit };
             let error = match script::read(node.send(request).await?, preamble)? {
                 Verdict::Answered(swapped) => return Ok(swapped),
                 Verdict::Failed(error) => error,
@@ -128,5 +129,17 @@ impl RedisLink {
             }
         }
         Err(redis_error(StoreErrorKind::Unavailable, "the servers keep redirecting the key, or losing the script"))
+    }
+}
+
+fn needed_for(swap: &Swap<'_>) -> Retention {
+    if swap.renews_lease() || swap.ends_lease() {
+        // A call that holds its key may still renew and save.
+        Retention::Unknown
+    } else if swap.replacement().is_some_and(record::may_be_doubt) {
+        // This is a claim with `in_doubt`, for which a second run does harm.
+        Retention::ThroughRestarts
+    } else {
+        Retention::WhileRunning
     }
 }

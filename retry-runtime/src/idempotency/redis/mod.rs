@@ -4,9 +4,9 @@ mod batch;
 #[cfg(feature = "redis-cluster")]
 mod cluster;
 mod errors;
-mod eviction;
 mod link;
 mod node;
+mod retention;
 mod router;
 mod scan;
 mod script;

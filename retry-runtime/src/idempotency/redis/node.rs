@@ -18,7 +18,7 @@ use redis::{Client, Connection, ConnectionInfo, RedisResult, io::tcp::socket2::T
 use super::{
     batch::{Batch, Queued, Replies, Request, TimeLimit},
     errors,
-    eviction::Assurance,
+    retention::Assurance,
     tls_names::TlsNames,
 };
 use crate::{

@@ -8,6 +8,7 @@ use super::{
     batch::{Request, TimeLimit},
     errors::{self, redis_error},
     node::Node,
+    retention::Retention,
     script::{Commands, command},
 };
 use crate::{
@@ -30,8 +31,9 @@ pub(super) async fn page(
     let addresses = primaries.iter().map(|node| node.info().addr().to_string()).collect::<Vec<_>>().join(" ");
     let (place, position) = cursor.map_or(Some((0, 0)), |cursor| read_cursor(cursor, &addresses)).ok_or_else(moved)?;
     let node = primaries.get(place).ok_or_else(moved)?;
-    let send =
-        |commands| node.send(Request { commands, min_replicas: 0, forbids_eviction: false, operation: None, limit });
+    let send = |commands| {
+        node.send(Request { commands, min_replicas: 0, retention: Retention::Unknown, operation: None, limit })
+    };
 
     let pattern = escaped(&[own_prefix, prefix].concat()) + "*";
     let scan = command("SCAN", (position, "MATCH", pattern, "COUNT", KEYS_PER_PAGE));

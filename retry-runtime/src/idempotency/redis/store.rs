@@ -17,6 +17,7 @@ use super::sentinel::SentinelSettings;
 use super::{
     errors,
     link::{Connections, RedisLink, Settings},
+    retention::Retention,
     router::Deployment,
 };
 #[cfg(any(feature = "redis-cluster", feature = "redis-sentinel"))]
@@ -39,7 +40,8 @@ use crate::{
 ///
 /// Make one and clone it: clones share their threads and connections, which are made when needed, and made again
 /// after a failure or a `fork`. The address, password, database and TLS are the `redis` crate's to configure. A
-/// server that may evict keys is refused, since it could drop a record and let a charge repeat.
+/// server that may evict keys is refused, since it could drop a record and let a charge repeat. So is one without `appendonly`,
+/// for a call with `in_doubt`.
 ///
 /// ```
 /// use retry_runtime::{idempotency::RedisStore, redis};
@@ -123,7 +125,7 @@ impl RedisStore {
                 prefix: "retry:".into(),
                 timeout: Duration::from_secs(1),
                 min_replicas: 0,
-                allows_eviction: false,
+                retention: Retention::ThroughRestarts,
             },
             shared: Arc::new(Shared { deployment, connections: PerProcess::new() }),
         })
@@ -157,10 +159,19 @@ impl RedisStore {
         Self::of(self.server)
     }
 
-    /// Accepts a server that may evict keys, or that does not answer `INFO memory`. A key whose record is evicted runs again.
+    /// Accepts any server: one that may evict keys, has no `appendonly`, or does not answer `INFO`. A key whose record is lost
+    /// runs again.
     #[must_use]
     pub fn allow_eviction(mut self) -> Self {
-        self.server.settings.allows_eviction = true;
+        self.server.settings.retention = Retention::Unknown;
+        Self::of(self.server)
+    }
+
+    /// Accepts a server without `appendonly`, such as a managed one that has replicas in its place. A key whose record is
+    /// lost in a crash runs again.
+    #[must_use]
+    pub fn allow_loss_on_restart(mut self) -> Self {
+        self.server.settings.retention = self.server.settings.retention.min(Retention::WhileRunning);
         Self::of(self.server)
     }
 }

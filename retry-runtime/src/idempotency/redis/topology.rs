@@ -12,6 +12,7 @@ use super::{
     batch::{Request, TimeLimit},
     errors,
     node::Node,
+    retention::Retention,
     script::Commands,
 };
 use crate::{
@@ -119,7 +120,7 @@ impl<D: Directory> Topology<D> {
     async fn ask(&self, informant: &Arc<Node>, timeout: Duration) -> Result<(D::Map, u64), StoreError> {
         let (commands, limit) = (self.directory.question(), TimeLimit::starting_now(timeout));
         let replies = informant
-            .send(Request { commands, min_replicas: 0, forbids_eviction: false, operation: None, limit })
+            .send(Request { commands, min_replicas: 0, retention: Retention::Unknown, operation: None, limit })
             .await?;
         self.directory.read(informant, replies)
     }
