@@ -1,6 +1,15 @@
 //! The way in for `reqwest::blocking`. It needs the feature `blocking`.
 
+use std::{
+    io::Read,
+    mem,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
 use http::{Extensions, HeaderMap, StatusCode};
+use http_body::{Frame, SizeHint};
 use reqwest::blocking::{Body, Request, RequestBuilder, Response};
 use retry_runtime::RetryContext;
 
@@ -11,9 +20,10 @@ use super::{
     message::{Attempts, ResponseHead},
     outgoing::{CallOptions, Outgoing, Sender},
     policy::HttpRetry,
-    send_retrying::{Error, Sealed, redirection},
+    reply::Reply,
+    send_retrying::{Error, Sealed, redirection, url_as_extension},
 };
-use crate::body::BoxError;
+use crate::body::{BoxError, PolledFrame};
 
 /// Adds [`send_retrying`](Self::send_retrying) to the `RequestBuilder` of `reqwest::blocking`. This trait is sealed.
 ///
@@ -27,6 +37,7 @@ use crate::body::BoxError;
 pub trait SendRetrying: Sealed {
     /// As `send`, with the retries of `policy`. As in all sync code, the template's `timeout` interrupts no attempt: the client's
     /// does, which is 30 s by default. A body from a reader is sent once, and a response that breaks off is not resumed.
+    /// For the reply to a request that is not safe to repeat, that limit is for each read.
     ///
     /// # Errors
     ///
@@ -41,7 +52,7 @@ impl SendRetrying for RequestBuilder {
         let (client, head) = self.build_split();
         let mut head = head?;
         let mut body = head.body_mut().take();
-        let bytes = body.as_ref().and_then(|body| Some(bytes::Bytes::copy_from_slice(body.as_bytes()?)));
+        let bytes = body.as_ref().and_then(|body| Some(Bytes::copy_from_slice(body.as_bytes()?)));
         let is_repeatable = body.is_none() || bytes.is_some();
         let (request, mut attempts) = (Outgoing::new(policy, head_of(head), Sender::default()), 0);
         let outcome = {
@@ -73,7 +84,48 @@ impl SendRetrying for RequestBuilder {
         };
         let mut response: Response = outcome.or_else(Failure::into_outcome).map_err(Error::unboxed)?;
         response.extensions_mut().insert(Attempts(attempts));
-        Ok(response)
+        Ok(if request.needs_reply_watched(response.status()) { watching(response) } else { response })
+    }
+}
+
+/// reqwest lets nobody wrap a blocking response's body, so this is a new response that reads from the old.
+fn watching(mut old: Response) -> Response {
+    let mut new = http::Response::new(());
+    (*new.status_mut(), *new.version_mut()) = (old.status(), old.version());
+    (*new.headers_mut(), *new.extensions_mut()) = (mem::take(old.headers_mut()), mem::take(old.extensions_mut()));
+    new.extensions_mut().extend(url_as_extension(old.url()));
+    let chunks = Chunks { left: old.content_length(), response: old };
+    new.map(|()| reqwest::Body::wrap(Reply::watching(crate::body::Body::new(chunks)))).into()
+}
+
+/// A blocking response's body. It is polled only by a thread that blocks to read, so it may block too.
+struct Chunks {
+    response: Response,
+    left: Option<u64>,
+}
+
+impl http_body::Body for Chunks {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> PolledFrame {
+        let mut chunk = [0; 8192];
+        Poll::Ready(match self.response.read(&mut chunk) {
+            Ok(0) => None,
+            Ok(length) => {
+                self.left = self.left.map(|left| left.saturating_sub(length as u64));
+                Some(Ok(Frame::data(Bytes::copy_from_slice(&chunk[..length]))))
+            }
+            Err(error) => Some(Err(error.into())),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.left == Some(0)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.left.map(SizeHint::with_exact).unwrap_or_default()
     }
 }
 
@@ -81,7 +133,7 @@ impl SendRetrying for RequestBuilder {
 fn head_of(mut request: Request) -> reqwest::Request {
     let mut head = reqwest::Request::new(request.method().clone(), request.url().clone());
     (*head.timeout_mut(), *head.version_mut()) = (request.timeout().copied(), request.version());
-    *head.headers_mut() = std::mem::take(request.headers_mut());
+    *head.headers_mut() = mem::take(request.headers_mut());
     head
 }
 

@@ -78,7 +78,7 @@ impl<H: BareHead, B: RequestBody> Exchange<H, B> {
         if is_counted {
             response.extensions_mut().insert(Attempts(attempts));
         }
-        if response.status().is_success() && request.is_repeated_by_a_new_call() && !request.is_grpc {
+        if request.needs_reply_watched(response.status()) {
             response = response.map_body(Reply::watching);
         }
         // A streamed body goes on with the response. It cannot be sent again then, so that response cannot be resumed.

@@ -74,8 +74,13 @@ impl<H: Head + Sync> Outgoing<H> {
     }
 
     /// Whether sending it in a new call could have its effect again.
-    pub(super) fn is_repeated_by_a_new_call(&self) -> bool {
+    fn is_repeated_by_a_new_call(&self) -> bool {
         !self.is_safe || self.relies_on_own_key
+    }
+
+    /// Whether a caller that fails to read this reply could repeat the effect by trying again.
+    pub(super) fn needs_reply_watched(&self, status: StatusCode) -> bool {
+        status.is_success() && self.is_repeated_by_a_new_call() && !self.is_grpc
     }
 
     /// Turns what the client has given into the outcome of an attempt.

@@ -287,10 +287,14 @@ impl Response<Request> for reqwest::Response {
     }
 
     fn map_body(self, map: impl FnOnce(Body) -> Body) -> Self {
-        // The URL survives the conversions only as an extension, which only a builder can make.
-        let mut with_url = http::Response::builder().url(self.url().clone());
+        let url = url_as_extension(self.url());
         let mut response = http::Response::from(self).map(|body| reqwest::Body::wrap(map(Body::new(body))));
-        response.extensions_mut().extend(with_url.extensions_mut().map(mem::take).unwrap_or_default());
+        response.extensions_mut().extend(url);
         response.into()
     }
+}
+
+/// A response's URL survives a conversion only as an extension, which only a builder can make.
+pub(super) fn url_as_extension(url: &Url) -> Extensions {
+    http::Response::builder().url(url.clone()).extensions_mut().map(mem::take).unwrap_or_default()
 }

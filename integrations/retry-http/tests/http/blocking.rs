@@ -56,6 +56,33 @@ async fn no_download_is_resumed() {
     assert!(spawn_blocking(read).await.unwrap().is_err() && server.count() == 1);
 }
 
+#[tokio::test]
+async fn a_caller_repeats_no_post_whose_reply_breaks_off() {
+    #[retryable(backoff(delay = 0))]
+    fn checkout(url: &str, length: Option<u64>) -> anyhow::Result<()> {
+        let client = Client::builder().no_proxy().timeout(ms(300)).build()?;
+        let response = client.post(url).send_retrying(&HttpRetry::default())?;
+        assert_eq!((response.content_length(), response.url().as_str()), (length, &*format!("{url}/")));
+        assert!(response.headers().contains_key("x-receipt") && response.remote_addr().is_some());
+        anyhow::bail!("out of stock after {}", response.text()?)
+    }
+    let cut = Reply::raw("200|x-receipt: 1|content-length: 9", "pai");
+    let chunked = |body| Reply::raw("200|x-receipt: 1|transfer-encoding: chunked", body);
+    for (reply, length, is_timeout, sent) in [
+        (cut.clone(), Some(9), Some(false), 1),
+        (cut.then(End::Stall), Some(9), Some(true), 1),
+        (chunked("4\r\npaid\r\n"), None, Some(false), 1),
+        (chunked("4\r\npaid\r\n0\r\n\r\n"), None, None, 3),
+        (Reply::whole("200|x-receipt: 1", "paid"), Some(4), None, 3),
+    ] {
+        let server = RawServer::start([reply]).await;
+        let url = server.url.clone();
+        let error = spawn_blocking(move || checkout(&url, length)).await.unwrap().unwrap_err();
+        assert_eq!((error.downcast_ref().map(reqwest::Error::is_timeout), server.count()), (is_timeout, sent));
+        assert_eq!(error.to_string() == "out of stock after paid", is_timeout.is_none());
+    }
+}
+
 #[retryable(when = retry_http::is_transient, backoff(delay = 0))]
 fn read(url: &str, how: &str) -> anyhow::Result<()> {
     let agent = ureq::Agent::from(ureq::Agent::config_builder().proxy(None).timeout_global(Some(ms(300))).build());
