@@ -47,6 +47,7 @@ pub(crate) fn expand(arguments: TokenStream, item: &TokenStream) -> TokenStream 
         runtime: &runtime,
         matchers: &arguments.matchers,
         on_stop: arguments.on_stop,
+        is_paired: arguments.is_paired,
         is_associated,
         context,
     }
@@ -117,6 +118,7 @@ struct Siblings<'a> {
     context: Option<TakesContext>,
     matchers: &'a [Matcher],
     on_stop: bool,
+    is_paired: bool,
     is_associated: bool,
 }
 
@@ -183,11 +185,16 @@ impl Siblings<'_> {
         let on_stop = self.on_stop.then(|| quote!(#handler.on_stop = true;));
         let (hash, generics, bounds) = (hasher.finish(), &sig.generics, &sig.generics.where_clause);
         let wants_context = if self.context.is_some() { quote!(#rt::Yes) } else { quote!(#rt::No) };
+        let (described, value) = if self.is_paired {
+            (quote!(#rt::Paired<#wants_context>), quote!(#rt::Paired(#wants_context)))
+        } else {
+            (wants_context.clone(), wants_context)
+        };
         quote! {
-            fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) -> #wants_context #bounds {
+            fn #name #generics(#handler: &mut #rt::Handler<#receiver, #param, #taken, #output, #asyncness, #filter, #hash>) -> #described #bounds {
                 #fill
                 #on_stop
-                #wants_context
+                #value
             }
         }
     }

@@ -88,7 +88,7 @@ pub async fn a_call_that_ends_between_attempts_frees_its_key_at_once(store: Stor
     let declined = || Err::<u32, _>(PayError::Declined);
     let waiting = retrying!(
         backoff(delay = "1h"),
-        idempotent(key = "dropped", store = store, name = "pay"),
+        idempotent(key = "dropped", fingerprint = None, store = store, name = "pay"),
         in_doubt = [],
         async || {
             failed.notify_one();
@@ -97,11 +97,15 @@ pub async fn a_call_that_ends_between_attempts_frees_its_key_at_once(store: Stor
     );
     drop_at(&failed, waiting).await;
 
-    let stopped =
-        retrying!(stop = stop, idempotent(key = "stopped", store = store, name = "pay"), in_doubt = [], || {
+    let stopped = retrying!(
+        stop = stop,
+        idempotent(key = "stopped", fingerprint = None, store = store, name = "pay"),
+        in_doubt = [],
+        || {
             stop.stop();
             declined()
-        });
+        }
+    );
     let hooked = retrying!(
         before_retry = |_| Err(PayError::Timeout),
         idempotent(key = "hooked", store = store, name = "pay"),
@@ -266,17 +270,21 @@ fn a_success_after_another_settlement_is_logged_and_counted_as_a_fault_and_after
         [("settled rightly", Some(1)), ("settled wrongly", Some(2)), ("settled as failed", None)]
     {
         let plugged = Plugged::new(&store);
-        let paid = retrying!(idempotent(key = 1, store = plugged, name = name, lease = LEASE), in_doubt = [], || {
-            plugged.backend.set_down(true);
-            std::thread::sleep(LEASE + MOMENT);
-            let settled = settled_with.map_or_else(
-                || store.settle_as_failed(name, 1),
-                |receipt| store.settle_as_done(name, 1, &Some(receipt)),
-            );
-            assert_eq!(settled, Ok(Settlement::Made));
-            plugged.backend.set_down(false);
-            Ok::<_, PayError>(Some(1))
-        });
+        let paid = retrying!(
+            idempotent(key = 1, fingerprint = None, store = plugged, name = name, lease = LEASE),
+            in_doubt = [],
+            || {
+                plugged.backend.set_down(true);
+                std::thread::sleep(LEASE + MOMENT);
+                let settled = settled_with.map_or_else(
+                    || store.settle_as_failed(name, 1),
+                    |receipt| store.settle_as_done(name, 1, &Some(receipt)),
+                );
+                assert_eq!(settled, Ok(Settlement::Made));
+                plugged.backend.set_down(false);
+                Ok::<_, PayError>(Some(1))
+            }
+        );
         assert_eq!(paid, Ok(Some(1)));
     }
     let warnings =

@@ -35,10 +35,14 @@ pub async fn it_counts_the_calls_that_outlast_its_limit(store: Store) {
         let go_signals = [1, 2].map(|key| {
             let ((go, may_go), started) = (mpsc::channel::<()>(), started.clone());
             scope.spawn(move || {
-                retrying!(idempotent(key = key, store = store, name = "pay"), repeatable = true, || {
-                    started.send(()).unwrap();
-                    Ok::<_, PayError>(may_go.recv().is_ok())
-                })
+                retrying!(
+                    idempotent(key = key, fingerprint = None, store = store, name = "pay"),
+                    repeatable = true,
+                    || {
+                        started.send(()).unwrap();
+                        Ok::<_, PayError>(may_go.recv().is_ok())
+                    }
+                )
             });
             has_started.recv().unwrap();
             go

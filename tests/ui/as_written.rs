@@ -29,7 +29,16 @@ fn uses_up_its_request(request: RequestBuilder) -> Result<(), RetryError> {
     request.send()
 }
 
+#[retryable]
+fn fetches_its_request(request: RequestBuilder) -> Result<(), RetryError> {
+    request.fetch_retrying()
+}
+
 impl RequestBuilder {
+    fn fetch_retrying(self) -> Result<(), RetryError> {
+        Ok(())
+    }
+
     fn send(self) -> Result<(), RetryError> {
         Ok(())
     }

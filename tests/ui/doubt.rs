@@ -61,4 +61,19 @@ impl Shop {
     }
 }
 
+fn charge(_order: u64, _cents: u32) -> Result<(), RetryError> {
+    Ok(())
+}
+
+fn has_a_block_with_no_fingerprint(order: u64, cents: u32) -> Result<(), RetryError> {
+    retrying!(idempotent(key = order, name = "pay"), in_doubt = [], |ctx| charge(order, cents + ctx.attempt()))
+}
+
+fn has_a_block_that_uses_only_its_key(order: u64) -> Result<(), RetryError> {
+    retrying!(idempotent(key = order, name = "pay"), in_doubt = [], || {
+        let cents = u32::MAX;
+        charge(order, cents).and(Ok(()))
+    })
+}
+
 fn main() {}

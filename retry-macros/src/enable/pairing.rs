@@ -29,9 +29,9 @@ pub(super) fn pair(members: &[Member], listed: Vec<ExprPath>, rt: &Runtime, erro
         listed.extend(member.own_recovery().into_iter().flatten().map(|path| (path, member.owner.as_deref())));
     }
     let open: Vec<_> = retried().filter(|(_, member)| member.own_recovery().is_none()).collect();
-    let mut handlers = vec![TokenStream::new(); members.len()];
+    let mut pairings = vec![TokenStream::new(); members.len()];
     let (mut checks, mut is_refused) = (Vec::new(), false);
-    for recover in members.iter().filter(|member| member.role == Role::Recover) {
+    for (place, recover) in members.iter().enumerate().filter(|(_, member)| member.role == Role::Recover) {
         let in_reach: Vec<_> = open
             .iter()
             .copied()
@@ -55,6 +55,7 @@ pub(super) fn pair(members: &[Member], listed: Vec<ExprPath>, rt: &Runtime, erro
         if !must_fit {
             continue;
         }
+        pairings[place] = quote!(+);
         candidates.dedup_by_key(|(_, retried)| (retried.item, &retried.sig.ident, retried.cfgs.to_string()));
         let is_required = candidates.len() == 1;
         let is_alike = |(_, retried): &(usize, &Member)| is_spelled_alike(&recover.sig, &retried.sig);
@@ -76,7 +77,7 @@ pub(super) fn pair(members: &[Member], listed: Vec<ExprPath>, rt: &Runtime, erro
         };
         for candidate @ (index, _) in in_reach.iter().filter(is_offered) {
             let takes = if is_required || is_alike(candidate) { parameters(&recover.sig).skip(1).count() } else { 0 };
-            handlers[*index].extend(quote!(#cfgs #path #takes #optional,));
+            pairings[*index].extend(quote!(#cfgs #path #takes #optional,));
         }
         if offered.is_empty() {
             errors.at(&recover.sig.ident, fits_nothing(recover, &in_reach));
@@ -84,13 +85,13 @@ pub(super) fn pair(members: &[Member], listed: Vec<ExprPath>, rt: &Runtime, erro
             checks.push((recover.item, check(rt, recover, &offered, &others)));
         }
     }
-    let prefix = |(member, handlers): (&Member, TokenStream)| match member.role {
-        Role::Retryable if is_refused => quote!(@[#handlers] !),
-        Role::Retryable => quote!(@[#handlers]),
-        Role::Recover if member.owner.is_some() => quote!(@),
-        Role::Recover => TokenStream::new(),
+    let prefix = |(member, pairing): (&Member, TokenStream)| match member.role {
+        Role::Retryable if is_refused => quote!(@[#pairing] !),
+        Role::Retryable => quote!(@[#pairing]),
+        Role::Recover if member.owner.is_some() => quote!(@ #pairing),
+        Role::Recover => pairing,
     };
-    Pairing { prefixes: members.iter().zip(handlers).map(prefix).collect(), checks }
+    Pairing { prefixes: members.iter().zip(pairings).map(prefix).collect(), checks }
 }
 
 /// Whether `path`, written in a method of `owner`, may be `recover`. It is not if it is plainly a namesake among the `members`.

@@ -116,11 +116,13 @@ impl Handler {
             ["retried_fn", "causes", "handler", "described", "param_match"].map(|name| local_at(name, span));
         let (describe, rt) = (self.call(rt, "describe", &quote!(&mut #handler)), rt.at(span));
         let signature = signature.map(|signature| quote!(#handler.signature = #signature;));
+        let checks = (self.requirement == Requirement::Listed)
+            .then(|| quote_spanned!(span=> #rt::require_marked(#described); #rt::require_unpaired(#described);));
         let statements = quote_spanned! {span=>
             let mut #handler = #rt::Handler::unknown();
             #signature
             let #described = #describe;
-            #rt::require_marked(#described);
+            #checks
             let #retried_fn = { use #rt::Described as _; #described.if_described(&#retried_fn) };
             let #param_match = #retried_fn.param(#causes, #handler.signature).receive();
         };

@@ -13,6 +13,8 @@ use crate::errors::refuse;
 pub(crate) struct RecoverOptions {
     /// Whether `#[enable_retry]` has seen the function inside an `impl`. It says so with a leading `@`.
     pub(crate) is_associated: bool,
+    /// Whether that has paired it with a function. It then adds a `+`.
+    pub(crate) is_paired: bool,
     pub(crate) matchers: Vec<Matcher>,
     pub(crate) context: Option<Ident>,
     pub(crate) on_stop: bool,
@@ -21,7 +23,8 @@ pub(crate) struct RecoverOptions {
 
 impl Parse for RecoverOptions {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let mut options = Self { is_associated: input.parse::<Option<Token![@]>>()?.is_some(), ..Self::default() };
+        let (associated, paired) = (input.parse::<Option<Token![@]>>()?, input.parse::<Option<Token![+]>>()?);
+        let mut options = Self { is_associated: associated.is_some(), is_paired: paired.is_some(), ..Self::default() };
         while !input.is_empty() {
             if input.peek(Token![crate]) && input.peek2(Token![=]) {
                 let (key, _) = (input.parse::<Token![crate]>()?, input.parse::<Token![=]>()?);

@@ -58,8 +58,8 @@ pub use crate::{
         failed::{not_recoverable, not_recoverable_of_template, recoverable, with_type},
         fit::{DestructuredOrUsedUp, NoSelf, provide_receiver},
         handler::{
-            ByRef, ByValue, Described, Handler, IsAsync, IsSync, NoError, NoReceiver, TypedFilter, Unfiltered,
-            Unmarked, UnmarkedHandler, UntypedFilter, require_marked,
+            ByRef, ByValue, Described, Handler, IsAsync, IsSync, NoError, NoReceiver, Paired, TypedFilter, Unfiltered,
+            Unmarked, UnmarkedHandler, UntypedFilter, require_marked, require_unpaired,
         },
         wiring::{FitsNone, compare, one_more_fit, require_fit, require_single_fit, retried_fn_of},
     },

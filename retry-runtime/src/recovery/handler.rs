@@ -115,6 +115,25 @@ pub trait Marked {}
 #[diagnostic::do_not_recommend]
 impl<Wants: WantsContext> Marked for Wants {}
 
+#[diagnostic::do_not_recommend]
+impl<Wants> Marked for Paired<Wants> {}
+
+/// What `describe` returns if `#[enable_retry]` has given the function to one in its block, since nothing there names it.
+#[derive(Clone, Copy)]
+pub struct Paired<Wants>(pub Wants);
+
+#[diagnostic::on_unimplemented(
+    message = "`#[enable_retry]` cannot see that this recover function is named here, and has given it to another function",
+    label = "name it in that one's `recover` too, or move it out of that block if it is only for this one"
+)]
+pub trait Unpaired {}
+
+#[diagnostic::do_not_recommend]
+impl<Wants: WantsContext> Unpaired for Wants {}
+
+#[diagnostic::do_not_recommend]
+impl Unpaired for Unmarked {}
+
 /// What `describe` returns.
 pub trait Described: Copy {
     type Wants: WantsContext;
@@ -137,6 +156,15 @@ impl<Wants: WantsContext> Described for Wants {
     }
 }
 
+impl<Wants: WantsContext> Described for Paired<Wants> {
+    type Wants = Wants;
+
+    #[inline]
+    fn wants_context(self) -> Wants {
+        self.0
+    }
+}
+
 impl Described for Unmarked {
     type Wants = No;
 
@@ -146,3 +174,5 @@ impl Described for Unmarked {
 }
 
 pub fn require_marked(_: impl Marked) {}
+
+pub fn require_unpaired(_: impl Unpaired) {}

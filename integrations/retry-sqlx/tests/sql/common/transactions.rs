@@ -122,7 +122,7 @@ async fn a_call_that_fails_panics_or_is_cancelled_leaves_nothing_and_its_key_is_
 async fn a_result_that_cannot_be_stored_is_rolled_back_and_not_retried() {
     let (bank, attempts) = (Bank::open(1).await, AtomicU32::new(0));
     let huge = retrying!(
-        idempotent(key = "a", store = bank.store, name = "pay", transaction = tx),
+        idempotent(key = "a", fingerprint = None, store = bank.store, name = "pay", transaction = tx),
         async || -> Result<_, BankError> {
             attempts.fetch_add(1, SeqCst);
             book(tx, 1).await?;

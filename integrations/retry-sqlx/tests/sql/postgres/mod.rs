@@ -71,7 +71,14 @@ async fn a_record_lasts_its_ttl_from_the_end_of_its_body_and_at_most_a_hundredth
     // The first body is quicker than that hundredth, and the second slower.
     for (ttl, sleep, keeps_expiry_of_claim) in [(86_400_000_u64, 0.0, true), (5000, 0.1, false)] {
         let ends_of_claim_and_body = retrying!(
-            idempotent(key = ttl, ttl = ms(ttl), store = bank.store, name = "pay", transaction = tx),
+            idempotent(
+                key = ttl,
+                ttl = ms(ttl),
+                fingerprint = None,
+                store = bank.store,
+                name = "pay",
+                transaction = tx
+            ),
             async || -> Result<(i64, i64), BankError> {
                 sqlx::query("select pg_sleep($1)").bind(sleep).execute(&mut *tx).await?;
                 let times = "select (extract(epoch from expires_at) * 1000)::bigint, \
@@ -122,7 +129,7 @@ async fn another_process_learns_at_once_that_the_key_is_held() {
     let bank = Bank::open(2).await;
     let other = bank.other_store().await;
     let outer = retrying!(
-        idempotent(key = "a", store = bank.store, name = "pay", transaction = tx),
+        idempotent(key = "a", fingerprint = None, store = bank.store, name = "pay", transaction = tx),
         async || -> Result<_, BankError> {
             assert_eq!(pay(&other, "select 1").await.unwrap_err().refusal(), RetryError::InProgress);
             Ok(book(tx, 7).await?)

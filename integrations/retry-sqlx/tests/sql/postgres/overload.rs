@@ -62,14 +62,17 @@ async fn a_save_that_finds_its_row_locked_needs_no_connection_of_the_pool() {
     let (bank, has_ended) = (Bank::open(1).await, Notify::new());
     let (other, others_pool) = (bank.other_store().await, connect(&bank.database.url(), 1).await);
     let (locker, mut taken) = (tokio::sync::Mutex::new(None), None);
-    let paying =
-        retrying!(idempotent(key = 1, store = bank.store, name = "pay", lease = "2s"), in_doubt = [], async || {
+    let paying = retrying!(
+        idempotent(key = 1, fingerprint = None, store = bank.store, name = "pay", lease = "2s"),
+        in_doubt = [],
+        async || {
             let mut locking = others_pool.begin().await.unwrap();
             sqlx::query("select from retry_records for update").execute(&mut *locking).await.unwrap();
             (*locker.lock().await, taken) = (Some(locking), Some(bank.pool.acquire().await.unwrap()));
             has_ended.notify_one();
             Ok::<_, RetryError>(true)
-        });
+        }
+    );
     let after_the_lease = async {
         has_ended.notified().await;
         sleep(ms(200)).await;
