@@ -266,6 +266,16 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
             r#"{"of":"R&D","is":"a=5"} SET a=?,b=? flags&MASK==0"#,
             r#"{"of":"R&D","is":"a=5"} SET a=?,b=? flags&MASK==0"#,
         ),
+        ("postgres://ann:my own words@db/shop is down", "postgres://db is down"),
+        ("redis://db:6379 has refused a@b.test", "redis://db:6379 has refused a@b.test"),
+        ("cannot open ann:hunter2@tcp(db:3306)/shop?tls=on", "cannot open ann@tcp(db:3306)/shop"),
+        ("host=db password=hunter2 user=ann: refused", "host=db password= user=ann: refused"),
+        (r"host=db password = 'it\'s ''my'' own' user=ann", "host=db password = user=ann"),
+        ("Server=db; Pwd=my own words;User=ann", "Server=db; Pwd=;User=ann"),
+        ("PGPASSWORD=\"cut sho", "PGPASSWORD="),
+        ("postgres://app:p@SECRET?x=1@db/shop postgres://app:2024#a=b@db/shop", "postgres:// postgres://"),
+        ("postgres://app:p@SECRET/x?y=1@db https://SECRET?a=b@git.test/r", "postgres:// https://"),
+        ("words&user[password]=SECRET api.test?auth%5Btoken%5D=SECRET api.test?$key=SECRET", "words api.test api.test"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

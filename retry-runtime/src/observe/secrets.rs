@@ -8,19 +8,73 @@ pub(super) fn first_word(text: &str) -> &str {
     text.split(|next: char| !next.is_alphanumeric() && next != '_').find(|word| !word.is_empty()).unwrap_or_default()
 }
 
-/// The text, in which each URL has only its scheme, host and port. A webhook's secret is often its path. A URL ends at whitespace.
+/// The text, in which each URL has only its scheme, host and port. A webhook's secret is often its path.
 pub(super) fn without_url_secrets(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for word in text.split_inclusive(char::is_whitespace) {
+    let (mut safe, text) = (String::with_capacity(text.len()), without_named_passwords(text));
+    let mut rest = &*text;
+    while !rest.is_empty() {
+        let word;
+        (word, rest) = rest.split_at(end_of_word(rest));
         // The sentence's own punctuation stays.
         let (word, after) = word.split_at(word.trim_end().trim_end_matches(PUNCTUATION).len());
-        // JSON may escape the slashes.
-        let url = ["://", r":\/\/"].into_iter().filter_map(|mark| Some(word.find(mark)? + mark.len())).min();
-        let (before, url) = word.split_at(url.unwrap_or(word.len()));
+        let (before, url) = word.split_at(after_scheme(word).unwrap_or(word.len()));
+        let (user, before) = around_password(before);
         let kept = without_query(before);
-        safe.extend([kept, if kept == before { host(url) } else { "" }, after]);
+        safe.extend([without_query(user), kept, if kept == before { host(url) } else { "" }, after]);
     }
     safe
+}
+
+/// JSON may escape the slashes.
+fn after_scheme(word: &str) -> Option<usize> {
+    ["://", r":\/\/"].into_iter().filter_map(|mark| Some(word.find(mark)? + mark.len())).min()
+}
+
+/// A word ends after whitespace, unless that is inside a URL's password.
+fn end_of_word(text: &str) -> usize {
+    let length = |text: &str| text.split_inclusive(char::is_whitespace).next().map_or(0, str::len);
+    let word = text[..length(text)].trim_end().trim_end_matches(PUNCTUATION);
+    let is_in_password =
+        after_scheme(word).is_some_and(|url| !word.contains('@') && !is_host(authority_in(&word[url..])));
+    let at = text.lines().next().filter(|_| is_in_password).and_then(|line| line.find('@')).unwrap_or(0);
+    at + length(&text[at..])
+}
+
+/// The two sides of the `:password` in `user:password@host`, which a connection string may have with no scheme.
+fn around_password(word: &str) -> (&str, &str) {
+    let password = word.rfind('@').and_then(|at| Some((word[..at].find(':')?, at)));
+    password.map_or(("", word), |(colon, at)| (&word[..colon], &word[at..]))
+}
+
+/// The text, less the value of each `password=` and `pwd=`, as the other form of a connection string has them.
+fn without_named_passwords(mut text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    while let Some((name, value)) = text.split_once('=') {
+        let lowercase = name.trim_end().to_ascii_lowercase();
+        let before = ["password", "passwd", "pwd"].into_iter().find_map(|word| lowercase.strip_suffix(word));
+        safe.extend([name, "="]);
+        text =
+            before.map_or(value, |before| after_value(value.trim_start_matches(' '), before.trim_end().ends_with(';')));
+    }
+    safe + text
+}
+
+/// In a list with semicolons, a value may have spaces without quotes.
+fn after_value(text: &str, is_in_list: bool) -> &str {
+    let mut letters = text.chars();
+    let Some(quote) = letters.next().filter(|first| "'\"".contains(*first)) else {
+        let is_end = |next: char| if is_in_list { next == ';' } else { next.is_whitespace() };
+        return text.trim_start_matches(|next| !is_end(next));
+    };
+    // A quote inside is doubled, or follows a backslash.
+    while let Some(letter) = letters.next() {
+        if letter == '\\' || (letter == quote && letters.as_str().starts_with(quote)) {
+            letters.next();
+        } else if letter == quote {
+            break;
+        }
+    }
+    letters.as_str()
 }
 
 /// A query also follows a bare path, or goes on after a space.
@@ -32,7 +86,7 @@ fn without_query(word: &str) -> &str {
 /// `text` up to the first `name=` that follows one of the `marks`.
 fn before_parameters<'a>(text: &'a str, marks: &[char]) -> &'a str {
     let is_parameter = |rest: &str| {
-        let after_name = rest.trim_start_matches(|next: char| next.is_alphanumeric() || "_-.".contains(next));
+        let after_name = rest.trim_start_matches(|next: char| next.is_alphanumeric() || "_-.[]%$".contains(next));
         after_name.len() < rest.len() && after_name.starts_with('=') && !after_name.starts_with("==")
     };
     text.match_indices(marks).find(|(at, _)| is_parameter(&text[at + 1..])).map_or(text, |(at, _)| &text[..at])
@@ -41,7 +95,10 @@ fn before_parameters<'a>(text: &'a str, marks: &[char]) -> &'a str {
 /// `url` has no scheme. A password may have any character in it unescaped, and the text may have been cut inside it. So this
 /// is empty where it cannot tell the host from a part of that.
 fn host(url: &str) -> &str {
-    let url = before_parameters(url, &['?', '#', ';']);
+    let (url, parameters) = url.split_at(before_parameters(url, &['?', '#', ';']).len());
+    if parameters.contains('@') && (url.contains('@') || !url.contains('/')) {
+        return "";
+    }
     let authority = authority_in(url);
     let host = match url.rfind('@') {
         Some(at) if at < authority.len() => &authority[at + 1..],
