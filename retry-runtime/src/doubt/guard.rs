@@ -4,13 +4,13 @@ use std::fmt;
 
 use super::{
     Unknown,
-    reports::{UnderWay, report},
+    reports::{Inbox, report},
 };
 
 /// Work whose outcome nobody knows unless it is seen to its end, such as reading the reply to a POST.
 ///
-/// Unless it is [dismissed](Self::dismiss), the attempts around it are in doubt when it is dropped, as they are around a call
-/// with `in_doubt` that is cut off.
+/// Until it is [dismissed](Self::dismiss), the attempts in which it began are in doubt if they fail. So are those in which it is
+/// dropped, as they are around a call with `in_doubt` that is cut off.
 ///
 /// ```
 /// use retry_runtime::{DoubtGuard, retrying};
@@ -25,17 +25,20 @@ use super::{
 /// assert_eq!((placed, orders), (Err("connection reset"), 1));
 /// ```
 #[must_use = "to drop it is to report a doubt"]
-pub struct DoubtGuard(Option<UnderWay>);
+pub struct DoubtGuard(Option<Inbox>);
 
 impl DoubtGuard {
     /// Begins the work.
     pub fn begin() -> Self {
-        Self(Some(UnderWay::begin()))
+        // The guard may go to another task, or outlive the attempt that is running now.
+        let inbox = Inbox::open();
+        inbox.begin_work();
+        Self(Some(inbox))
     }
 
     /// Says that the outcome is known.
     pub fn dismiss(mut self) {
-        self.0 = None;
+        self.0.take().inspect(Inbox::end_work);
     }
 }
 

@@ -68,6 +68,15 @@ impl Inbox {
         Self { mailbox, _sender: sender }
     }
 
+    /// Until [`Self::end_work`], its attempts are in doubt if they fail.
+    pub(super) fn begin_work(&self) {
+        lock(&self.mailbox.reports).under_way += 1;
+    }
+
+    pub(super) fn end_work(&self) {
+        lock(&self.mailbox.reports).under_way -= 1;
+    }
+
     /// Until [`Self::leave`], it gets what is reported on this thread.
     pub(crate) fn enter(&self) {
         with_current(|current| current.scopes.push(self.clone()));
@@ -86,14 +95,14 @@ impl UnderWay {
     pub(crate) fn begin() -> Self {
         let mut scopes = Box::default();
         with_current(|current| scopes = Box::<[Inbox]>::from(&*current.scopes));
-        scopes.iter().for_each(|inbox| lock(&inbox.mailbox.reports).under_way += 1);
+        scopes.iter().for_each(Inbox::begin_work);
         Self(scopes)
     }
 }
 
 impl Drop for UnderWay {
     fn drop(&mut self) {
-        self.0.iter().for_each(|inbox| lock(&inbox.mailbox.reports).under_way -= 1);
+        self.0.iter().for_each(Inbox::end_work);
     }
 }
 
