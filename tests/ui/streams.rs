@@ -106,4 +106,13 @@ fn moved_by_a_closure(mut request: Request) -> impl Stream<Item = io::Result<u64
     futures_util::StreamExt::inspect(open(), move |_| request.after += 1)
 }
 
+#[retryable(resume = |_| ())]
+fn moved_after_a_pattern(mut pages: Pages) -> impl Stream<Item = io::Result<u64>> {
+    async_stream::try_stream! {
+        while let Next::Page { id } | Next::Last { id } = pages.next() {
+            yield id;
+        }
+    }
+}
+
 fn main() {}

@@ -90,14 +90,20 @@ fn seems_assigned(name: &Ident, body: &Block) -> bool {
 fn is_used_for_each_item(name: &Ident, code: TokenStream) -> bool {
     let tokens: Vec<_> = code.into_iter().collect();
     let is_mark = |token: &TokenTree, mark| matches!(token, TokenTree::Punct(found) if found.as_char() == mark);
-    let is_block =
+    let is_braces =
         |token: &TokenTree| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+    // A loop's head goes on after the braces of a pattern, a `match` or an `if`.
+    let goes_on = |next: &TokenTree| match next {
+        TokenTree::Ident(word) => is_one_of(word, &["in", "else"]),
+        _ => is_braces(next) || "=|.?".chars().any(|mark| is_mark(next, mark)),
+    };
+    let is_body = |at: &usize| is_braces(&tokens[*at]) && !tokens.get(at + 1).is_some_and(goes_on);
     let has_it =
         |part: Option<&[TokenTree]>| part.unwrap_or_default().iter().flat_map(idents).any(|word| word == *name);
     tokens.iter().enumerate().any(|(at, token)| match token {
         TokenTree::Group(group) => is_used_for_each_item(name, group.stream()),
         TokenTree::Ident(word) if is_one_of(word, &["loop", "while", "for"]) => {
-            has_it(tokens[at..].split_inclusive(is_block).next())
+            has_it((at..tokens.len()).find(is_body).and_then(|end| tokens.get(at..=end)))
         }
         TokenTree::Ident(word) if word == "move" && tokens.get(at + 1).is_some_and(|next| is_mark(next, '|')) => {
             has_it(tokens[at..].split(|token| is_mark(token, ';')).next())
