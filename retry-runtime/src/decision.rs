@@ -59,18 +59,18 @@ pub(crate) struct Retry {
 /// The wait when the backoff has `chosen` one and the server has given a `hint`, which it is never shorter than.
 ///
 /// A random backoff's range moves up from its `shortest` wait to the hint, so that callers who were given the same
-/// hint do not return together. Where the hint fits in the `time_left`, so does the wait.
+/// hint do not return together. Where the hint fits in the call's `patience`, so does the wait.
 pub(crate) fn wait_after_hint(
     hint: Duration,
     chosen: Duration,
     shortest: Option<Duration>,
-    time_left: Option<Duration>,
+    patience: Patience,
 ) -> Duration {
     let shortest = shortest.unwrap_or(chosen);
     if hint <= shortest {
         return chosen.max(hint);
     }
-    let room = time_left.unwrap_or(Duration::MAX).saturating_sub(hint);
+    let room = patience.at_most(patience.time_left.unwrap_or(Duration::MAX)).saturating_sub(hint);
     let spread = chosen.saturating_sub(shortest).as_nanos().checked_rem(room.as_nanos()).unwrap_or(0);
     hint.saturating_add(Duration::from_nanos(spread.try_into().unwrap_or(u64::MAX)))
 }
@@ -83,18 +83,31 @@ pub(crate) struct Conditions {
     /// The answer of the template's retry policy, or true if it was not asked.
     pub(crate) policy_allows: bool,
     pub(crate) max_retry_after: Duration,
-    /// What is left of `timeout`.
-    pub(crate) time_left: Option<Duration>,
-    /// For how much longer the attempt around the call lets it wait.
-    pub(crate) time_to_wait: Option<Duration>,
+    pub(crate) patience: Patience,
     /// What has ended the call from outside: its stop signal, or the loss of its lease.
     pub(crate) interruption: Option<StopReason>,
 }
 
-impl Conditions {
-    /// For how long a call with a `timeout` can wait.
-    pub(crate) fn patience(self) -> Option<Duration> {
-        self.time_left.map(|left| left.min(self.time_to_wait.unwrap_or(left)))
+/// For how long a call can still wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// What is left of `timeout`.
+    pub(crate) time_left: Option<Duration>,
+    /// For how much longer the attempt around the call lets it wait.
+    pub(crate) time_to_wait: Option<Duration>,
+}
+
+impl Patience {
+    #[cfg(feature = "std")]
+    pub(crate) const NONE: Self = Self { time_left: Some(Duration::ZERO), time_to_wait: None };
+
+    /// `longest`, or less if the attempt around the call has less to give.
+    pub(crate) fn at_most(self, longest: Duration) -> Duration {
+        self.time_to_wait.map_or(longest, |left| left.min(longest))
+    }
+
+    pub(crate) fn allows(self, wait: Duration) -> bool {
+        self.time_left.is_none_or(|left| wait < left) && self.at_most(wait) == wait
     }
 }
 
@@ -132,8 +145,7 @@ pub(crate) fn check_conditions(
     if failed.retry_after.is_some_and(|hint| hint > conditions.max_retry_after) {
         return Err(StopReason::RetryAfterTooLong);
     }
-    if conditions.time_left.is_some_and(|left| wait >= left) || conditions.time_to_wait.is_some_and(|left| wait > left)
-    {
+    if !conditions.patience.allows(wait) {
         return Err(StopReason::TimedOut);
     }
     conditions.interruption.map_or(Ok(()), Err)

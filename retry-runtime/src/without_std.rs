@@ -103,7 +103,7 @@ pub(crate) mod budget {
 
         pub(crate) fn end_call(&self) {}
 
-        pub(crate) fn take_retry(&self, _: Duration, _: Option<Duration>) -> Option<Booking> {
+        pub(crate) fn take_retry(&self, _: Duration, _: crate::decision::Patience) -> Option<Booking> {
             match *self {}
         }
     }
@@ -159,7 +159,13 @@ pub(crate) mod throttle {
 
     pub(crate) struct SharedPause {
         pub(crate) length: Duration,
-        pub(crate) keeps_turn: bool,
+        pub(crate) standing: Standing,
+    }
+
+    #[derive(PartialEq)]
+    pub(crate) enum Standing {
+        First,
+        Last,
     }
 
     impl Place {

@@ -3,8 +3,8 @@
 use std::future::pending;
 
 use retry_runtime::{
-    CircuitBreaker, CircuitState, RetryError, RetryTemplate, Throttle, matcher, recover, retryable, retrying,
-    test_util::VirtualClock,
+    CircuitBreaker, CircuitState, RetryBudget, RetryError, RetryTemplate, Throttle, matcher, recover, retryable,
+    retrying, test_util::VirtualClock,
 };
 
 use crate::support::{Fault, Flaky, Journal, instantly, secs, sent};
@@ -165,6 +165,38 @@ async fn a_call_inside_does_not_wait_for_the_attempt_to_be_cut_off() {
     assert_eq!((pay(2).await, began.elapsed()), (Err(Fault::SlowDown { hint: Some(secs(2)) }), secs(4)));
     assert_eq!((pay(6).await, began.elapsed()), (Err(Fault::SlowDown { hint: Some(secs(6)) }), secs(6)));
     assert_eq!((pay(1).await, began.elapsed()), (Err(RetryError::Throttled.into()), secs(6)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nor_does_it_wait_for_that_at_a_budget_or_after_a_slow_hook() {
+    let budget = RetryBudget::builder().share(0.0).floor_per_second(1).waits_for_turn(true).build().unwrap();
+    let busy = async || Err::<(), _>(Fault::Busy);
+    let in_line =
+        async || retrying!(budget = budget, max_attempts = 2, backoff(delay = 0), async || busy().await).await;
+    let send = async || retrying!(in_doubt = [], budget = budget, backoff(delay = 10), async || busy().await).await;
+    let pay = retrying!(in_doubt = [], attempt_timeout = "1500ms", max_attempts = 1, async || send().await);
+    assert_eq!(tokio::join!(biased; in_line(), in_line(), pay).2, Err(Fault::Busy));
+
+    let log_in = async || tokio::time::sleep(secs(7)).await;
+    let send = async || {
+        retrying!(in_doubt = [], backoff(delay = "4s"), before_retry = |_| log_in().await, async || busy().await).await
+    };
+    let paid = retrying!(in_doubt = [], attempt_timeout = "10s", max_attempts = 1, async || send().await).await;
+    assert_eq!(paid, Err(Fault::Busy));
+}
+
+#[tokio::test(start_paused = true)]
+async fn jitter_does_not_push_a_hint_out_of_the_time_to_wait() {
+    #[retryable(in_doubt = [], retry_after = Fault::hint, backoff(delay = "1s", max_delay = "3s"), context = ctx)]
+    async fn send() -> Result<(), Fault> {
+        if ctx.attempt() == 1 { Err(Fault::SlowDown { hint: Some(secs(4)) }) } else { Ok(()) }
+    }
+    for _ in 0..100 {
+        assert_eq!(
+            retrying!(in_doubt = [], attempt_timeout = "10s", max_attempts = 1, async || send().await).await,
+            Ok(())
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

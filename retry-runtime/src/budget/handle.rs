@@ -11,6 +11,7 @@ use std::{
 
 use super::floor::{Booking, Floor};
 use crate::{
+    decision::Patience,
     digest::Digester,
     error::ConfigError,
     keyed::{Member, Table},
@@ -104,13 +105,14 @@ impl RetryBudget {
     }
 
     /// Pays for one retry, from the floor if it can. It is `None` if the budget is spent.
-    pub(crate) fn take_retry(&self, now: Duration, time_left: Option<Duration>) -> Option<Booking> {
+    pub(crate) fn take_retry(&self, now: Duration, patience: Patience) -> Option<Booking> {
+        let longest = self.waits_for_turn.then(|| patience.at_most(patience.time_left.unwrap_or(PATIENCE)));
         self.balance.with(|balance| {
-            let from_floor = |patience| lock(&balance.floor).take(self.floor_per_second, now, patience);
+            let from_floor = |longest| lock(&balance.floor).take(self.floor_per_second, now, longest);
             from_floor(Duration::ZERO)
                 .or_else(|| self.spend_earned(balance).then(Booking::default))
-                .or_else(|| from_floor(self.waits_for_turn.then(|| time_left.unwrap_or(PATIENCE))?))
-                .or_else(|| self.take_advance(balance, now, time_left.filter(|_| self.waits_for_turn)?))
+                .or_else(|| from_floor(longest?))
+                .or_else(|| self.take_advance(balance, now, patience.time_left.and(longest)?))
         })
     }
 

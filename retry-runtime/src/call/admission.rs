@@ -1,8 +1,6 @@
 //! Before an attempt: what can refuse it.
 
 use alloc::{borrow::ToOwned, boxed::Box};
-#[cfg(feature = "std")]
-use core::time::Duration;
 
 use super::{
     attempt::{Attempt, AttemptState, Deadline},
@@ -89,7 +87,7 @@ impl<'a> State<'a> {
         // These two are asked last, so that they pay only for a hedge which will start.
         let now = self.now();
         if !hedger.take_hedge(now, || {
-            options.budget.is_none_or(|budget| budget.take_retry(now, Some(Duration::ZERO)).is_some())
+            options.budget.is_none_or(|budget| budget.take_retry(now, crate::decision::Patience::NONE).is_some())
         }) {
             return None;
         }

@@ -76,9 +76,7 @@ impl<E> DecidedRetry<E> {
         let (Self { delay, error, formatter }, state) = (self, call.state());
         let (reason, error) = match hook {
             HookOutcome::Failed(own) => (StopReason::BeforeRetryFailed, own),
-            HookOutcome::Done if state.time_left().is_some_and(|left| delay.duration() >= left) => {
-                (StopReason::TimedOut, error)
-            }
+            HookOutcome::Done if !state.patience().allows(delay.duration()) => (StopReason::TimedOut, error),
             HookOutcome::Done => return Ok((delay, error)),
             HookOutcome::CannotRun => (StopReason::Refused, error),
         };

@@ -286,7 +286,7 @@ impl<'a> State<'a> {
         let wait = failed.retry_after.map_or(chosen, |hint| {
             // A call that is to be first after a pause cannot be spread.
             let shortest = options.backoff.shortest_wait(step).filter(|_| self.rounds.pause_in_line.is_none());
-            wait_after_hint(hint, chosen, shortest, self.time_left())
+            wait_after_hint(hint, chosen, shortest, self.patience())
         });
 
         // The clock and the stop signal are read last, since the user's policies may take time or give the signal.
@@ -299,8 +299,7 @@ impl<'a> State<'a> {
             circuit_open,
             policy_allows: policy.is_none_or(|policy| policy.can_retry(self.question(wait))),
             max_retry_after: options.max_retry_after(chosen),
-            time_left: self.time_left(),
-            time_to_wait: self.time_to_wait(),
+            patience: self.patience(),
             interruption: self.interruption(),
         };
         check_conditions(failed, wait, conditions)?;
@@ -308,7 +307,7 @@ impl<'a> State<'a> {
         // The budget is asked last, so that it pays only for a retry which will be made.
         let wait = match options.budget.filter(|_| failed.needs_budget()) {
             Some(budget) => {
-                let booking = budget.take_retry(self.now(), conditions.patience()).ok_or(StopReason::BudgetSpent)?;
+                let booking = budget.take_retry(self.now(), conditions.patience).ok_or(StopReason::BudgetSpent)?;
                 self.budget_turn = Turn::after(wait, booking);
                 wait.max(booking.wait)
             }

@@ -7,7 +7,7 @@ use super::options::Options;
 use crate::{
     backoff::WaitHistory,
     budget::Turn,
-    decision::StopReason,
+    decision::{Patience, StopReason},
     doubt::{self, UnderWay, Unknown},
     error::RetryError,
     guard,
@@ -141,6 +141,10 @@ impl<'a> State<'a> {
     pub(super) fn time_to_wait(&self) -> Option<Duration> {
         let has_had_no_effect = self.options.could_end_in_doubt() && self.unknown != Some(Unknown::InDoubt);
         has_had_no_effect.then(guard::time_to_wait).flatten()
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        Patience { time_left: self.time_left(), time_to_wait: self.time_to_wait() }
     }
 
     /// How many rounds have begun.

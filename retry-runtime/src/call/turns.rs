@@ -6,7 +6,7 @@ use super::{attempt::AttemptState, job, state::State, verdict::Verdict};
 use crate::{
     error::RetryError,
     platform,
-    throttle::{Answer, Place, Ticket},
+    throttle::{Answer, Place, Standing, Ticket},
     time::Pause,
 };
 
@@ -78,7 +78,10 @@ impl State<'_> {
                 self.rounds.retry_after = self.rounds.retry_after.max(Some(pause.length));
                 // These wait elsewhere than in the line, or not at once.
                 let can_join = self.options.stateful.is_none() && self.options.job.is_none() && self.hedger.is_none();
-                self.rounds.pause_in_line = (pause.keeps_turn && can_join).then_some(pause.length);
+                self.rounds.pause_in_line = (pause.standing == Standing::First && can_join).then_some(pause.length);
+                if pause.standing == Standing::Last {
+                    self.ticket = self.options.throttle.map(Ticket::new);
+                }
             }
             (None, Answer::Refused(Some(hint))) => ticket.pause(self.now(), hint),
             (None, _) => {}

@@ -9,5 +9,6 @@ mod ticket;
 pub use self::handle::{Throttle, ThrottleBuilder};
 pub(crate) use self::{
     line::{Answer, Place},
+    pace::Standing,
     ticket::Ticket,
 };

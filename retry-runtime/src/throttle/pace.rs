@@ -38,9 +38,17 @@ pub(super) struct Pace {
 #[derive(Clone, Copy)]
 pub(crate) struct SharedPause {
     pub(crate) length: Duration,
-    /// Whether the attempt has only come too soon after others, so that its call should be the first after the pause. One that
-    /// the service may refuse whenever it comes must not be, or nobody else would ever start.
-    pub(crate) keeps_turn: bool,
+    pub(crate) standing: Standing,
+}
+
+/// Where the call that was refused stands after the pause.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    /// It has only come too soon after others.
+    First,
+    ByAge,
+    /// It was refused straight after a pause, and may always be. Two such calls would take turns, and nobody else would start.
+    Last,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,7 +123,12 @@ impl Pace {
                 if admitted != Admitted::BeforeLatestPause {
                     self.begin_pause(now, pause);
                 }
-                return Some(SharedPause { length: pause, keeps_turn: matches!(admitted, Admitted::Paced(1..)) });
+                let standing = match admitted {
+                    Admitted::Paced(0) => Standing::Last,
+                    Admitted::Paced(_) => Standing::First,
+                    Admitted::Freely | Admitted::BeforeLatestPause => Standing::ByAge,
+                };
+                return Some(SharedPause { length: pause, standing });
             }
             Meaning::WrongGuess => self.enter(Phase::Free { since: now }),
             // A trial lasts for as long as the refusals go on.

@@ -7,7 +7,7 @@ use http::Response;
 use http_body_util::BodyExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use retry_http::HttpRetry;
-use retry_runtime::{CircuitBreaker, RetryError, RetryScope, Throttle};
+use retry_runtime::{Backoff, CircuitBreaker, RetryError, RetryScope, Throttle};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 
@@ -199,6 +199,19 @@ async fn a_request_that_is_always_refused_does_not_always_go_first() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_do_two_take_turns_at_the_head_of_the_line() {
+    let often = HttpRetry::template_builder().backoff(Backoff::fixed().delay(ms(200))).unlimited_attempts();
+    let policy = policy(often.timeout(ms(60_000)));
+    let [busy, also_busy, fine] = ["429|retry-after: 1", "429|retry-after: 1", "200"].map(|it| Scripted::new(&[it]));
+    let later = async {
+        sleep(ms(100)).await;
+        fine.send(&policy, "GET").await
+    };
+    let (.., served) = tokio::join!(biased; busy.send(&policy, "GET"), also_busy.send(&policy, "GET"), later);
+    assert!(served.is_ok() && fine.times()[0] <= 4000, "{:?}", fine.times());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_host_gets_no_storm() {
     let (served, requests) = load(&HttpRetry::default(), (0..3000).map(|call| ms(call * 10 / 3)), || 503).await;
     assert!(served == 0 && requests <= 3900, "{requests}");
@@ -214,8 +227,8 @@ async fn calls_with_time_outlive_an_outage() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn fifty_calls_for_each_second_of_the_timeout_outlive_an_outage_or_more_with_a_higher_floor() {
-    for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 500..1500), (100, 20, 3000..3001)] {
+async fn a_longer_timeout_or_a_higher_floor_lets_more_of_a_batch_outlive_an_outage() {
+    for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 680..820), (100, 20, 3000..3001)] {
         let budget = HttpRetry::budget_builder().floor_per_second(floor).build().unwrap();
         let batch = policy(HttpRetry::template_builder().max_attempts(9).timeout(ms(seconds * 1000)).budget(budget));
         let began = Instant::now();
