@@ -2,7 +2,7 @@
 
 use std::{error::Error, fmt};
 
-use crate::job::JobId;
+use crate::id::JobId;
 
 /// An error of [`Jobs`](crate::Jobs) or of a [`Worker`](crate::Worker). Its text never has an argument.
 #[derive(Debug)]
@@ -12,7 +12,7 @@ pub enum JobError {
     KeyReused(JobId),
     /// The key or an argument cannot be stored, for this reason.
     InvalidJob(String),
-    /// No job that is dead or in doubt has this id.
+    /// No job that is dead or in doubt has this id, or its doubt has come since it was listed.
     NotParked(JobId),
     /// The tables, the handlers or the transaction do not fit, for this reason.
     Misconfigured(String),
@@ -25,7 +25,9 @@ impl fmt::Display for JobError {
         match self {
             Self::KeyReused(id) => write!(f, "job {id} has this key, and other arguments"),
             Self::InvalidJob(cause) | Self::Misconfigured(cause) => f.write_str(cause),
-            Self::NotParked(id) => write!(f, "job {id} is neither dead nor in doubt"),
+            Self::NotParked(id) => {
+                write!(f, "job {id} is neither dead nor in doubt, or its doubt has come since it was listed")
+            }
             Self::Database(error) => write!(f, "the database of jobs has failed: {error}"),
         }
     }

@@ -1,12 +1,12 @@
 //! What a durable function gives in place of running.
 
-use std::{collections::BTreeMap, fmt, num::ParseIntError, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use retry_runtime::{
     __private::jobs::{fingerprint_of, key_text, whole_json},
     idempotency::IdempotencyKey,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::stored::{Request, VERSION, millis};
 
@@ -22,25 +22,6 @@ pub struct Job(pub(crate) Result<Request, String>);
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job").field("name", &self.0.as_ref().map(|request| &request.name)).finish_non_exhaustive()
-    }
-}
-
-/// The number of a job in its database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct JobId(pub i64);
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for JobId {
-    type Err = ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, ParseIntError> {
-        text.parse().map(Self)
     }
 }
 

@@ -9,7 +9,8 @@ use sqlx::Transaction;
 use crate::{
     database::{Database, Pool},
     error::JobError,
-    job::{Job, JobId},
+    id::JobId,
+    job::Job,
     listing::{self, Counts, JobState, ListedJob},
     schedule::FETCH_COOLDOWN,
     schema,
@@ -95,7 +96,7 @@ impl Jobs {
 
     /// Has a job that is dead or in doubt start again, with all its attempts and its whole `timeout`.
     pub async fn retry(&self, id: JobId) -> Result<(), JobError> {
-        let row = match self.client.jobs().get(id.0).await {
+        let row = match self.client.jobs().get(id.number).await {
             Err(riverqueue::Error::NotFound(_)) => return Err(JobError::NotParked(id)),
             row => row.map_err(JobError::of_queue)?,
         };
@@ -103,25 +104,35 @@ impl Jobs {
         (fresh.began_ms, fresh.rescues) = (Some(stored::now()), stored::rescues(&row));
         let retry = self.pool.pick(
             "update river_job set state = 'available', finalized_at = null, scheduled_at = datetime('now', 'subsec'), \
-                metadata = jsonb_set(metadata, '$.retry', jsonb($2 -> 'retry')) \
-                where id = $1 and kind = 'retry_durable' and state in ('discarded', 'cancelled')",
-            "update river_job set state = 'available', finalized_at = null, scheduled_at = now(), metadata = metadata || $2::jsonb \
-                where id = $1 and kind = 'retry_durable' and state in ('discarded', 'cancelled')",
+                metadata = jsonb_set(metadata, '$.retry', jsonb($3 -> 'retry')) \
+                where id = $1 and kind = 'retry_durable' and (state = 'discarded' or (state = 'cancelled' and attempt <= $2))",
+            "update river_job set state = 'available', finalized_at = null, scheduled_at = now(), metadata = metadata || $3::jsonb \
+                where id = $1 and kind = 'retry_durable' and (state = 'discarded' or (state = 'cancelled' and attempt <= $2))",
         );
-        self.pool.change(retry, &[id.0], Some(&fresh.as_metadata())).await?.then_some(()).ok_or(JobError::NotParked(id))
+        let is_retried = self.pool.change(retry, &[id.number, id.latest_run], Some(&fresh.as_metadata())).await?;
+        is_retried.then_some(()).ok_or(JobError::NotParked(id))
     }
 
-    /// Deletes a job that is dead or in doubt. Its key is then free.
+    /// Ends a job that is dead or in doubt, with no further run. A dead one is deleted, which frees its key. One in doubt may have
+    /// had its effect, so if it has a key it counts as done, and an enqueue with that key runs nothing for 24 hours.
     pub async fn discard(&self, id: JobId) -> Result<(), JobError> {
-        let delete =
-            "delete from river_job where id = $1 and kind = 'retry_durable' and state in ('discarded', 'cancelled')";
-        self.pool.change(delete, &[id.0], None).await?.then_some(()).ok_or(JobError::NotParked(id))
+        let complete = self.pool.pick(
+            "update river_job set state = 'completed', finalized_at = datetime('now', 'subsec') \
+                where id = $1 and attempt <= $2 and kind = 'retry_durable' and state = 'cancelled' and unique_key is not null",
+            "update river_job set state = 'completed', finalized_at = now() \
+                where id = $1 and attempt <= $2 and kind = 'retry_durable' and state = 'cancelled' and unique_key is not null",
+        );
+        let delete = "delete from river_job where id = $1 and kind = 'retry_durable' \
+            and (state = 'discarded' or (state = 'cancelled' and attempt <= $2 and unique_key is null))";
+        let job = [id.number, id.latest_run];
+        let is_ended = self.pool.change(complete, &job, None).await? || self.pool.change(delete, &job, None).await?;
+        is_ended.then_some(()).ok_or(JobError::NotParked(id))
     }
 }
 
 fn id_of(request: &Request, inserted: Result<InsertResult<Stored>, riverqueue::Error>) -> Result<JobId, JobError> {
     let job = inserted.map_err(JobError::of_queue)?.job;
-    let id = JobId(job.row.id);
+    let id = JobId::from(job.row.id);
     if job.args.0["fingerprint"].as_str() == request.fingerprint.as_deref() {
         Ok(id)
     } else {

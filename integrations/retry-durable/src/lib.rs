@@ -32,6 +32,7 @@ mod database;
 mod error;
 #[allow(missing_docs, clippy::missing_errors_doc, clippy::must_use_candidate, reason = "most of it is for expansions")]
 mod handler;
+mod id;
 #[allow(
     missing_docs,
     clippy::must_use_candidate,
@@ -78,7 +79,8 @@ pub use crate::{
     database::Database,
     error::JobError,
     handler::Handler,
-    job::{Job, JobId},
+    id::JobId,
+    job::Job,
     jobs::Jobs,
     listing::{Counts, JobState, ListedJob},
     worker::Worker,

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     database::{Pool, on_pool},
     error::JobError,
-    job::JobId,
+    id::JobId,
     stored::{Progress, Request, Stored},
 };
 
@@ -26,7 +26,7 @@ pub enum JobState {
     Waiting,
     /// A worker has it, or has died with it and has yet to be missed.
     Running,
-    /// Its body or its fallback has succeeded. It is kept for 24 hours.
+    /// Its body or its fallback has succeeded, or it was in doubt under a key and has been discarded. It is kept for 24 hours.
     Done,
     /// It has failed for good, and no fallback has mended that.
     Dead,
@@ -62,7 +62,7 @@ pub struct Counts {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ListedJob {
-    /// What `retry` and `discard` take.
+    /// What `retry` and `discard` take. They refuse it for a doubt that has come since.
     pub id: JobId,
     /// The `name` of its function.
     pub name: String,
@@ -74,6 +74,8 @@ pub struct ListedJob {
     pub errors: Vec<String>,
     /// When it was enqueued.
     pub enqueued: SystemTime,
+    /// For how long it has been done, dead or in doubt. It is zero for any other job.
+    pub age: Duration,
     /// The JSON of each argument that is not `None`, by name.
     pub arguments: BTreeMap<String, String>,
 }
@@ -88,13 +90,14 @@ impl ListedJob {
     fn of(row: &JobRow) -> Self {
         let (request, progress) = (Request::of(row).unwrap_or_default(), Progress::of(row).unwrap_or_default());
         Self {
-            id: JobId(row.id),
+            id: JobId::as_listed(row),
             key: request.key_text(),
             name: request.name,
             // A job that succeeds at once stores no progress.
             attempts: progress.attempts.max((row.state == RowState::Completed).into()),
             errors: progress.errors,
             enqueued: row.created_at.into(),
+            age: row.finalized_at.and_then(|ended| SystemTime::from(ended).elapsed().ok()).unwrap_or_default(),
             arguments: request.arguments,
         }
     }
@@ -114,7 +117,7 @@ impl fmt::Debug for ListedJob {
 
 pub(crate) async fn page(client: &Client, state: JobState, after: Option<JobId>) -> Result<Vec<ListedJob>, JobError> {
     let first = JobListParams::default().kinds([Stored::KIND]).states(state.of_rows().iter().copied()).limit(PAGE);
-    let page = client.jobs().list(after.into_iter().fold(first, |first, id| first.after_id(id.0))).await;
+    let page = client.jobs().list(after.into_iter().fold(first, |first, id| first.after_id(id.number))).await;
     Ok(page.map_err(JobError::of_queue)?.jobs.iter().map(ListedJob::of).collect())
 }
 

@@ -86,7 +86,7 @@ impl Expansion<'_> {
             None => match self.options.label.as_ref().map(|written| &written.value) {
                 Some(Value::Literal(text)) => quote!(#text),
                 Some(Value::Expression(_)) => quote!(#label.as_str()),
-                None => self.path(),
+                None => self.options.job_name().map_or_else(|| self.path(), |name| quote!(#name)),
             },
         };
         let builder = self.breaker_settings(quote!(#public::CircuitBreaker::builder().name(#name)), settings);

@@ -6,8 +6,8 @@ use std::{
 };
 
 use retry_durable::{
-    CircuitBreaker, JobError, JobState, RetryBudget, RetryContext, RetryListener, RetryTemplate, Throttle,
-    enable_retry, matcher, recover, retryable,
+    CircuitBreaker, CircuitChange, JobError, JobState, RetryBudget, RetryContext, RetryListener, RetryTemplate,
+    Throttle, enable_retry, matcher, recover, retryable,
 };
 
 use super::{Connection, Notes, Site};
@@ -16,6 +16,10 @@ use crate::{Fault, ms};
 impl RetryListener for Notes {
     fn on_wait(&self, _: &RetryContext, wait: Duration) {
         self.add(format!("{wait:?}"));
+    }
+
+    fn on_circuit_change(&self, change: &CircuitChange<'_>) {
+        self.add(change.breaker());
     }
 }
 
@@ -157,6 +161,26 @@ async fn an_open_breaker_and_a_throttle_postpone_a_job_and_use_no_attempt() {
         (site.counts().await, sqlx::query_scalar(postponed).fetch_one(&site.pool).await.unwrap()),
         ([0, 0, 3, 0, 0], 2_i64)
     );
+}
+
+impl Notes {
+    #[retryable(
+        durable(name = "guarded"),
+        repeatable = true,
+        max_attempts = 1,
+        circuit_breaker(failures = 1, per = ()),
+        listeners = [*self],
+    )]
+    async fn deliver(&self) -> Result<(), Fault> {
+        Err(Fault::Busy)
+    }
+}
+
+#[tokio::test]
+async fn a_jobs_own_breaker_has_the_jobs_name() {
+    let (site, notes) = (Site::open().await, Notes::new());
+    site.run([Notes::deliver()], Notes::deliver_handler(Arc::clone(&notes))).await;
+    assert_eq!(notes.take(), ["guarded"]);
 }
 
 struct Configured(RetryTemplate<Fault>);

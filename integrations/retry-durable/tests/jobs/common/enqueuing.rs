@@ -30,6 +30,45 @@ async fn a_key_gives_one_job_for_as_long_as_that_is_kept() {
     assert_ne!(site.jobs.enqueue(job(0, 8)).await.unwrap(), dead);
 }
 
+#[retryable(durable(name = "charge", key = order), in_doubt = Fault::NoAnswer)]
+async fn charge(order: u64) -> Result<(), Fault> {
+    Err(Fault::NoAnswer)
+}
+
+#[tokio::test]
+async fn a_second_click_runs_nothing_after_a_doubt_has_been_discarded() {
+    #[retryable(durable(name = "notify"), in_doubt = Fault::NoAnswer)]
+    async fn notify() -> Result<(), Fault> {
+        Err(Fault::NoAnswer)
+    }
+    let site = Site::open().await;
+    site.run([charge(7)], charge_handler()).await;
+    site.run([notify()], notify_handler()).await;
+    let doubts = site.listed(JobState::InDoubt).await;
+    for doubt in &doubts {
+        assert!(!doubt.age.is_zero());
+        site.jobs.discard(doubt.id).await.unwrap();
+        assert!(matches!(site.jobs.discard(doubt.id).await, Err(JobError::NotParked(_))));
+    }
+    assert_eq!((site.jobs.enqueue(charge(7)).await.unwrap(), site.counts().await), (doubts[0].id, [0, 0, 1, 0, 0]));
+}
+
+#[tokio::test]
+async fn a_listed_id_settles_only_the_doubt_that_was_listed() {
+    let site = Site::open().await;
+    site.run([charge(7)], charge_handler()).await;
+    let stale = site.listed(JobState::InDoubt).await[0].id;
+    site.jobs.retry(stale).await.unwrap();
+    site.run([], charge_handler()).await;
+    assert!(matches!(site.jobs.retry(stale).await, Err(JobError::NotParked(_))));
+    assert!(matches!(site.jobs.discard(stale).await, Err(JobError::NotParked(_))));
+    assert_eq!((site.listed(JobState::InDoubt).await[0].id, site.counts().await), (stale, [0, 0, 0, 0, 1]));
+
+    let typed_in = stale.to_string().parse().unwrap();
+    site.jobs.retry(typed_in).await.unwrap();
+    assert_eq!(serde_json::to_value(stale).unwrap(), i64::from(typed_in));
+}
+
 #[tokio::test]
 async fn a_job_exists_only_if_its_transaction_commits_and_a_listing_pages_through_all() {
     let site = Site::open().await;
