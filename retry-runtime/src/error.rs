@@ -159,7 +159,7 @@ type Source = AssertUnwindSafe<Box<dyn Error + Send + Sync>>;
 pub enum StoreErrorKind {
     /// The store cannot be reached, or takes no writes at present.
     Unavailable,
-    /// The store did not answer in time, and may have made the swap all the same.
+    /// The store did not answer in time, or its answer was lost. It may have made the swap all the same.
     TimedOut,
     /// This process has more work for the store than it can take, or cannot start a thread for it.
     Overloaded,

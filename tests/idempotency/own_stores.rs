@@ -222,6 +222,24 @@ async fn a_store_that_never_answers_has_a_deadline() {
 }
 
 #[test]
+fn a_claim_is_withdrawn_after_an_error_that_does_not_say_whether_it_was_made() {
+    struct LosesReplies(MemoryStore, Charges);
+
+    impl IdempotencyStore for LosesReplies {
+        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+            let answer = self.0.swap(swap);
+            if self.1.make() <= 3 { Err(StoreError::new("connection reset")) } else { answer }
+        }
+    }
+    #[retryable(idempotent(key = 7, store = store, name = "pay", wait = "20s"), in_doubt = [])]
+    fn pay(store: &idempotency::Store) -> Result<u32, PayError> {
+        Ok(1)
+    }
+    let store = idempotency::Store::new(LosesReplies(MemoryStore::new(), Charges::default()));
+    assert_eq!((store_error(pay(&store)).as_str(), pay(&store)), ("connection reset", Ok(1)));
+}
+
+#[test]
 fn a_lock_that_the_store_option_takes_is_free_for_the_key() {
     #[retryable(idempotent(store = shop.try_lock().unwrap().0, key = shop.try_lock().unwrap().1, name = "pay", fingerprint = None), repeatable = true)]
     fn pay(shop: &Mutex<(MemoryStore, u32)>) -> Result<(), PayError> {

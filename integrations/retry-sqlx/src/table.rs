@@ -9,7 +9,7 @@ use std::{
 };
 
 use retry_runtime::{
-    StoreError,
+    StoreError, StoreErrorKind,
     idempotency::{AsyncIdempotencyStore, Page, Swap, Swapped},
 };
 use sqlx::{Pool, pool::PoolConnection};
@@ -20,7 +20,7 @@ use tokio::{
 
 use crate::{
     dialect::{Dialect, OwnedSwap, Value},
-    errors::{READ_ONLY, has_code, is_serialization_failure, store_error},
+    errors::{READ_ONLY, has_code, is_refusal, is_serialization_failure, store_error},
     lane::Lane,
     swap::on_one_session,
 };
@@ -133,17 +133,20 @@ impl<DB: Dialect> Table<DB> {
     }
 
     /// After a failover, each of the pool's connections may be one that is read-only, and is dropped for that.
-    async fn swap_in_pool(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
-        for _ in 0..self.pool.size() {
-            match self.swap_on_any_connection(swap).await {
-                Err(error) if has_code(&error, READ_ONLY) => {}
-                answer => return answer,
+    async fn swap_in_pool(&self, swap: &OwnedSwap) -> Result<Swapped, StoreError> {
+        let mut stale_sessions = self.pool.size();
+        loop {
+            let (_turn, mut connection) = self.admit().await.map_err(store_error)?;
+            match swap_on::<DB>(&mut connection, swap).await {
+                Err(error) if has_code(&error, READ_ONLY) && stale_sessions > 0 => stale_sessions -= 1,
+                // The swap may have been made, and a claim that nobody withdraws would become a doubt.
+                Err(error) if !is_refusal(&error) => return Err(store_error(error).with_kind(StoreErrorKind::TimedOut)),
+                answer => return answer.map_err(store_error),
             }
         }
-        self.swap_on_any_connection(swap).await
     }
 
-    async fn swap_on_any_connection(&self, swap: &OwnedSwap) -> sqlx::Result<Swapped> {
+    async fn admit(&self) -> sqlx::Result<(Turn, PoolConnection<DB>)> {
         let admitted = async {
             if let Some(lanes) = self.lanes() {
                 lanes.renewals.ensure_open(&self.pool).await?;
@@ -151,9 +154,7 @@ impl<DB: Dialect> Table<DB> {
             }
             Ok((self.turn().await?, self.pool.acquire().await?))
         };
-        let (_turn, mut connection) =
-            timeout(LONGEST_WAIT, admitted).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))?;
-        swap_on::<DB>(&mut connection, swap).await
+        timeout(LONGEST_WAIT, admitted).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
     }
 }
 
@@ -180,7 +181,7 @@ impl<DB: Dialect> AsyncIdempotencyStore for Table<DB> {
         let owned = Arc::new(OwnedSwap::from(swap));
         let swapped = match self.swap_in_lane(swap, &owned).await? {
             Some(swapped) => swapped,
-            None => self.swap_in_pool(&owned).await.map_err(store_error)?,
+            None => self.swap_in_pool(&owned).await?,
         };
         if owned.accepts_absent && matches!(swapped, Swapped::Done) {
             self.count_new_key();

@@ -76,7 +76,8 @@ impl<D: Driver> Link for UsersLink<D> {
             let pass = self.dispatcher().queue(&self.queue.gate, operation, 1, start_by).await?;
             operation.note_asked();
             let answer = self.within_timeout(D::call(self, operation, pass)).await;
-            if !answer.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::TimedOut) {
+            let says_nothing = |kind| matches!(kind, StoreErrorKind::TimedOut | StoreErrorKind::Other);
+            if !answer.as_ref().is_err_and(|error| says_nothing(error.kind())) {
                 operation.note_answered();
             }
             answer

@@ -15,7 +15,7 @@ use crate::error::StoreError;
 /// driver, implement [`AsyncIdempotencyStore`] in place of this.
 /// `test_util::check_store` tests either kind.
 ///
-/// It runs on its `Store`'s threads. Give its errors a kind, with `StoreError::with_kind`: after `TimedOut` the runtime assumes that
+/// It runs on its `Store`'s threads. Give its errors a kind, with `StoreError::with_kind`: after `TimedOut` or `Other` the runtime assumes that
 /// the swap may have been made. Only `keys_in_doubt` needs [`scan`](Self::scan).
 ///
 /// ```

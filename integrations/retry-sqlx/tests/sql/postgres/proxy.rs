@@ -1,4 +1,4 @@
-//! A proxy that delays all that it carries, and decides the fate of each `COMMIT`.
+//! A proxy that delays all that it carries, and decides the fate of each `COMMIT`, and of each statement on the key `fated`.
 
 use std::{
     io,
@@ -49,7 +49,8 @@ async fn relay(mut client: TcpStream, socket: PathBuf, delay: Duration, fate: im
             length = client.read(&mut request) => {
                 let request @ [_, ..] = &request[..length?] else { return Ok(()) };
                 tokio::time::sleep(delay).await;
-                match if request.ends_with(b"COMMIT\0") { fate() } else { Fate::Pass } {
+                let is_fated = request.ends_with(b"COMMIT\0") || request.windows(6).any(|part| part == b":fated");
+                match if is_fated { fate() } else { Fate::Pass } {
                     Fate::Pass => server.write_all(request).await?,
                     Fate::LoseReply => {
                         server.write_all(request).await?;
