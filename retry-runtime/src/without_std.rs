@@ -103,7 +103,7 @@ pub(crate) mod budget {
 
         pub(crate) fn end_call(&self) {}
 
-        pub(crate) fn take_retry(&self, _: Duration, _: crate::decision::Patience) -> Option<Booking> {
+        pub(crate) fn take_retry(&self, _: Duration, _: crate::decision::Patience, _: u32) -> Option<Booking> {
             match *self {}
         }
     }

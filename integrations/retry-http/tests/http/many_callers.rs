@@ -227,6 +227,20 @@ async fn calls_with_time_outlive_an_outage() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn fifty_workers_with_eight_attempts_and_no_timeout_outlive_an_outage() {
+    let (policy, began) = (policy(HttpRetry::template_builder().max_attempts(8)), Instant::now());
+    let status = move || if began.elapsed() < ms(15_000) { 503 } else { 200 };
+    let worker = async |_| {
+        let mut served = 0;
+        for _ in 0..60 {
+            served += load(&policy, [ms(0)].into_iter(), status).await.0;
+        }
+        served
+    };
+    assert_eq!(join_all((0..50).map(worker)).await, [60; 50]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_longer_timeout_or_a_higher_floor_lets_more_of_a_batch_outlive_an_outage() {
     for (floor, seconds, expected) in [(10, 120, 3000..3001), (10, 20, 680..820), (100, 20, 3000..3001)] {
         let budget = HttpRetry::budget_builder().floor_per_second(floor).build().unwrap();
