@@ -22,8 +22,8 @@ use crate::{
 
 /// What one retry costs. Balances count millionths of a retry, so that shares add up exactly.
 const RETRY_COST: u32 = 1_000_000;
-/// A call with no `timeout` waits for its turn this long, or this long for each retry that it could make after this one.
-const PATIENCE_PER_RETRY: Duration = Duration::from_secs(3);
+/// A call with no `timeout` waits for its turn this long, and this much longer for each attempt that it has past the third.
+const PATIENCE: Duration = Duration::from_secs(3);
 const MOST_PATIENCE: Duration = Duration::from_secs(60);
 /// The line is never counted on to move faster than this many times its floor.
 const HIGHEST_SPEED: u32 = 10;
@@ -106,8 +106,8 @@ impl RetryBudget {
     }
 
     /// Pays for one retry, from the floor if it can. It is `None` if the budget is spent.
-    pub(crate) fn take_retry(&self, now: Duration, patience: Patience, later_retries: u32) -> Option<Booking> {
-        let without_timeout = PATIENCE_PER_RETRY.saturating_mul(later_retries.max(1)).min(MOST_PATIENCE);
+    pub(crate) fn take_retry(&self, now: Duration, patience: Patience, max_attempts: u32) -> Option<Booking> {
+        let without_timeout = PATIENCE.saturating_mul(max_attempts.max(3) - 2).min(MOST_PATIENCE);
         let longest = self.waits_for_turn.then(|| patience.at_most(patience.time_left.unwrap_or(without_timeout)));
         self.balance.with(|balance| {
             let from_floor = |longest| lock(&balance.floor).take(self.floor_per_second, now, longest);
@@ -217,9 +217,9 @@ impl RetryBudgetBuilder {
     }
 
     /// Whether a retry that finds the budget empty waits for the floor to pay for it, if that comes within the call's
-    /// `timeout`, or with none within 3 to 60 s: 3 s for each retry that could follow it. What calls earn meanwhile moves
-    /// the line up. A call with a `timeout` counts on the `success_share` of those ahead of it, and has its turn then even if
-    /// they have failed.
+    /// `timeout`, or with none within 3 s, and 3 s more for each attempt past the third, up to 60 s. What calls earn
+    /// meanwhile moves the line up. A call with a `timeout` counts on the `success_share` of those ahead of it, and has its turn
+    /// then even if they have failed.
     pub fn waits_for_turn(mut self, waits: bool) -> Self {
         self.waits_for_turn = waits;
         self

@@ -87,7 +87,9 @@ impl<'a> State<'a> {
         // These two are asked last, so that they pay only for a hedge which will start.
         let now = self.now();
         if !hedger.take_hedge(now, || {
-            options.budget.is_none_or(|budget| budget.take_retry(now, crate::decision::Patience::NONE, 0).is_some())
+            options.budget.is_none_or(|budget| {
+                budget.take_retry(now, crate::decision::Patience::NONE, options.max_attempts()).is_some()
+            })
         }) {
             return None;
         }

@@ -307,9 +307,7 @@ impl<'a> State<'a> {
         // The budget is asked last, so that it pays only for a retry which will be made.
         let wait = match options.budget.filter(|_| failed.needs_budget()) {
             Some(budget) => {
-                let later_retries =
-                    options.max_attempts().saturating_sub(self.context.counted_attempts()).saturating_sub(1);
-                let booking = budget.take_retry(self.now(), conditions.patience, later_retries);
+                let booking = budget.take_retry(self.now(), conditions.patience, options.max_attempts());
                 let booking = booking.ok_or(StopReason::BudgetSpent)?;
                 self.budget_turn = Turn::after(wait, booking);
                 wait.max(booking.wait)

@@ -229,7 +229,7 @@ async fn calls_with_time_outlive_an_outage() {
 #[tokio::test(start_paused = true)]
 async fn fifty_workers_with_eight_attempts_and_no_timeout_outlive_an_outage() {
     let (policy, began) = (policy(HttpRetry::template_builder().max_attempts(8)), Instant::now());
-    let status = move || if began.elapsed() < ms(15_000) { 503 } else { 200 };
+    let status = move || if began.elapsed() < ms(24_000) { 503 } else { 200 };
     let worker = async |_| {
         let mut served = 0;
         for _ in 0..60 {
