@@ -8,7 +8,7 @@ use std::{
     str::FromStr,
 };
 
-use riverqueue::JobRow;
+use riverqueue::{JobRow, JobState};
 use serde::{Deserialize, Serialize};
 
 /// The number of a job in its database.
@@ -25,7 +25,8 @@ pub struct JobId {
 
 impl JobId {
     pub(crate) fn as_listed(row: &JobRow) -> Self {
-        Self { number: row.id, latest_run: row.attempt.into() }
+        // The doubt that a running job may end in has not been seen.
+        Self { number: row.id, latest_run: i64::from(row.attempt) - i64::from(row.state == JobState::Running) }
     }
 }
 

@@ -1,8 +1,11 @@
 //! Keys, transactions and arguments at the enqueue.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, OnceLock},
+};
 
-use retry_durable::{JobError, JobState, Jobs, retryable};
+use retry_durable::{JobError, JobId, JobState, Jobs, retryable};
 use sqlx::Pool;
 use tokio::task::JoinSet;
 
@@ -67,6 +70,24 @@ async fn a_listed_id_settles_only_the_doubt_that_was_listed() {
     let typed_in = stale.to_string().parse().unwrap();
     site.jobs.retry(typed_in).await.unwrap();
     assert_eq!(serde_json::to_value(stale).unwrap(), i64::from(typed_in));
+}
+
+#[tokio::test]
+async fn an_id_that_was_listed_as_running_does_not_settle_that_runs_doubt() {
+    struct Watcher(Jobs, OnceLock<JobId>);
+
+    impl Watcher {
+        #[retryable(durable(name = "watched"), in_doubt = Fault::NoAnswer)]
+        async fn charge(&self) -> Result<(), Fault> {
+            self.1.set(self.0.list(JobState::Running, None).await.unwrap()[0].id).unwrap();
+            Err(Fault::NoAnswer)
+        }
+    }
+    let site = Site::open().await;
+    let watcher = Arc::new(Watcher(site.jobs.clone(), OnceLock::new()));
+    site.run([Watcher::charge()], Watcher::charge_handler(Arc::clone(&watcher))).await;
+    assert!(matches!(site.jobs.retry(*watcher.1.get().unwrap()).await, Err(JobError::NotParked(_))));
+    assert_eq!(site.counts().await, [0, 0, 0, 0, 1]);
 }
 
 #[tokio::test]
