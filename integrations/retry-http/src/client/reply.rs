@@ -7,19 +7,21 @@ use std::{
 
 use bytes::Bytes;
 use http_body::SizeHint;
-use retry_runtime::DoubtGuard;
+use retry_runtime::{DoubtGuard, RetryScope};
 
 use crate::body::{Body, BoxError, PolledFrame};
 
-/// If its reading begins and does not end, the attempts around that reader are in doubt. They would send the request again.
+/// If its reading begins and does not end, the attempts around its reader and its sender are in doubt. They would send the request again.
 pub(super) struct Reply {
     body: Body,
+    /// The reader may be a task that the sender has spawned.
+    sender: RetryScope,
     reading: Option<DoubtGuard>,
 }
 
 impl Reply {
     pub(super) fn watching(body: Body) -> Body {
-        Body::new(Self { body, reading: None })
+        Body::new(Self { body, sender: RetryScope::current(), reading: None })
     }
 }
 
@@ -28,7 +30,7 @@ impl http_body::Body for Reply {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PolledFrame {
-        let reading = self.reading.take().unwrap_or_else(DoubtGuard::begin);
+        let reading = self.reading.take().unwrap_or_else(|| self.sender.run(DoubtGuard::begin));
         let polled = self.body.poll_next(cx);
         match &polled {
             Poll::Ready(Some(Err(_))) => drop(reading),

@@ -64,13 +64,15 @@ async fn nor_is_one_repeated_whose_reply_stalls_in_another_task() {
 }
 
 #[tokio::test]
-async fn nor_one_whose_reply_has_left_the_attempt_that_began_to_read_it() {
-    for is_spawned in [false, true] {
+async fn nor_one_whose_reply_has_left_the_attempt_that_sent_it() {
+    for (is_begun, is_spawned) in [(true, false), (true, true), (false, true)] {
         let server = RawServer::start([Reply::raw("200|content-length: 9", "pai").then(End::Stall)]).await;
         let mut kept = None;
         let paid = retrying!(backoff(delay = 0), attempt_timeout = "500ms", async || -> anyhow::Result<()> {
             let mut reply = reqwest_client().build()?.post(&server.url).send_retrying(&HttpRetry::default()).await?;
-            reply.chunk().await?;
+            if is_begun {
+                reply.chunk().await?;
+            }
             if is_spawned {
                 tokio::spawn(reply.text()).await??;
             } else {
