@@ -276,6 +276,16 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         ("postgres://app:p@SECRET?x=1@db/shop postgres://app:2024#a=b@db/shop", "postgres:// postgres://"),
         ("postgres://app:p@SECRET/x?y=1@db https://SECRET?a=b@git.test/r", "postgres:// https://"),
         ("words&user[password]=SECRET api.test?auth%5Btoken%5D=SECRET api.test?$key=SECRET", "words api.test api.test"),
+        ("GET /login?at=12:30&pass=P@SECRET", "GET /login"),
+        (
+            r#"422: {"error":"quota","limit":100,"user":"ann@b.test"}"#,
+            r#"422: {"error":"quota","limit":100,"user":"ann@b.test"}"#,
+        ),
+        (r#"{"dsn":"ann:SECRET@db"}"#, r#"{"dsn":"ann@db"}"#),
+        ("[http://api:8080] has refused ann@b.test", "[http:// has refused ann@b.test"),
+        ("Server=db;Password=my SECRET: connection refused", "Server=db;Password=: connection refused"),
+        ("Password=my SECRET;Server=db;Pwd={ab;SECRET}", "Password=;Server=db;Pwd="),
+        (r#"password=\"my SECRET\""#, "password="),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

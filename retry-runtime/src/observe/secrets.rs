@@ -19,8 +19,14 @@ pub(super) fn without_url_secrets(text: &str) -> String {
         let (word, after) = word.split_at(word.trim_end().trim_end_matches(PUNCTUATION).len());
         let (before, url) = word.split_at(after_scheme(word).unwrap_or(word.len()));
         let (user, before) = around_password(before);
-        let kept = without_query(before);
-        safe.extend([without_query(user), kept, if kept == before { host(url) } else { "" }, after]);
+        // Nothing that follows a query is kept.
+        for (part, kept) in [(user, without_query(user)), (before, without_query(before)), (url, host(url))] {
+            safe.push_str(kept);
+            if kept != part {
+                break;
+            }
+        }
+        safe.push_str(after);
     }
     safe
 }
@@ -33,17 +39,25 @@ fn after_scheme(word: &str) -> Option<usize> {
 /// A word ends after whitespace, unless that is inside a URL's password.
 fn end_of_word(text: &str) -> usize {
     let length = |text: &str| text.split_inclusive(char::is_whitespace).next().map_or(0, str::len);
-    let word = text[..length(text)].trim_end().trim_end_matches(PUNCTUATION);
-    let is_in_password =
-        after_scheme(word).is_some_and(|url| !word.contains('@') && !is_host(authority_in(&word[url..])));
+    let word = &text[..length(text)];
+    let is_in_password = after_scheme(word).is_some_and(|url| {
+        let authority = authority_in(&word[url..]).split('"').next().unwrap_or_default();
+        !word.contains('@') && !authority.starts_with('[') && !is_host(authority.trim_end_matches(is_no_letter))
+    });
     let at = text.lines().next().filter(|_| is_in_password).and_then(|line| line.find('@')).unwrap_or(0);
     at + length(&text[at..])
 }
 
+fn is_no_letter(next: char) -> bool {
+    !next.is_alphanumeric()
+}
+
 /// The two sides of the `:password` in `user:password@host`, which a connection string may have with no scheme.
 fn around_password(word: &str) -> (&str, &str) {
-    let password = word.rfind('@').and_then(|at| Some((word[..at].find(':')?, at)));
-    password.map_or(("", word), |(colon, at)| (&word[..colon], &word[at..]))
+    let Some(at) = word.rfind('@') else { return ("", word) };
+    // In JSON, the colons before the string that has the `@` are no part of it.
+    let start = word[..at].rfind("\":\"").map_or(0, |key_ends| key_ends + 3);
+    word[start..at].find(':').map_or(("", word), |colon| (&word[..start + colon], &word[at..]))
 }
 
 /// The text, less the value of each `password=` and `pwd=`, as the other form of a connection string has them.
@@ -52,19 +66,21 @@ fn without_named_passwords(mut text: &str) -> String {
     while let Some((name, value)) = text.split_once('=') {
         let lowercase = name.trim_end().to_ascii_lowercase();
         let before = ["password", "passwd", "pwd"].into_iter().find_map(|word| lowercase.strip_suffix(word));
+        let is_in_list = |before: &str| before.trim_end().ends_with(';') || value.contains(';');
         safe.extend([name, "="]);
-        text =
-            before.map_or(value, |before| after_value(value.trim_start_matches(' '), before.trim_end().ends_with(';')));
+        text = before.map_or(value, |before| after_value(value.trim_start_matches([' ', '\\']), is_in_list(before)));
     }
     safe + text
 }
 
-/// In a list with semicolons, a value may have spaces without quotes.
+/// In a list with semicolons, a value may have spaces without quotes. An error's cause follows a colon and a space.
 fn after_value(text: &str, is_in_list: bool) -> &str {
     let mut letters = text.chars();
-    let Some(quote) = letters.next().filter(|first| "'\"".contains(*first)) else {
-        let is_end = |next: char| if is_in_list { next == ';' } else { next.is_whitespace() };
-        return text.trim_start_matches(|next| !is_end(next));
+    let quote = match letters.next() {
+        Some(quote @ ('\'' | '"')) => quote,
+        Some('{') => '}',
+        _ if is_in_list => return &text[text.find(';').or_else(|| text.find(": ")).unwrap_or(text.len())..],
+        _ => return text.trim_start_matches(|next: char| !next.is_whitespace()),
     };
     // A quote inside is doubled, or follows a backslash.
     while let Some(letter) = letters.next() {
