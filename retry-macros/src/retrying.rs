@@ -38,8 +38,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
     options.check(is_async, &quote!(), false, &mut errors);
     options.check_shared_state(mentions(&body, "self"), &mut errors);
     check_for_block(&options, &body, &mut errors);
-    let usage = Usage::of(&mut body);
-    options.check_fingerprint(usage.captures(), &mut errors);
+    options.check_request_of_block(&mut errors);
     let runtime = Runtime::new(options.runtime.as_ref().map(|written| &written.value));
     let asyncness = is_async.then(|| quote!(async #capture));
     let named = result.as_ref().map(types::without_impl_trait);
@@ -56,7 +55,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
         runtime: &runtime,
         handlers: &handlers,
         scope: &scope,
-        usage,
+        usage: Usage::of(&mut body),
         result: &result_type,
         stream: None,
         ownership: types::error_ownership(&result_type, &Generics::default()),

@@ -60,7 +60,7 @@ pub async fn an_attempt_that_is_cut_off_panics_or_is_dropped_leaves_its_key_in_d
 
     let cut_off = retrying!(
         attempt_timeout = "50ms",
-        idempotent(key = "cut off", store = store, name = "pay"),
+        idempotent(key = "cut off", store = store, fingerprint = None, name = "pay"),
         in_doubt = [],
         async || hang().await
     );
@@ -108,15 +108,18 @@ pub async fn a_call_that_ends_between_attempts_frees_its_key_at_once(store: Stor
     );
     let hooked = retrying!(
         before_retry = |_| Err(PayError::Timeout),
-        idempotent(key = "hooked", store = store, name = "pay"),
+        idempotent(key = "hooked", store = store, fingerprint = None, name = "pay"),
         in_doubt = PayError::Timeout,
         || declined()
     );
     let breaker = CircuitBreaker::builder().failures(1).build().unwrap();
     let behind_breaker = |key: &str| {
-        retrying!(circuit_breaker = breaker, idempotent(key = key, store = store, name = "pay"), in_doubt = [], || {
-            declined()
-        })
+        retrying!(
+            circuit_breaker = breaker,
+            idempotent(key = key, store = store, fingerprint = None, name = "pay"),
+            in_doubt = [],
+            || { declined() }
+        )
     };
     assert_eq!([stopped, hooked, behind_breaker("opened")], [declined(), Err(PayError::Timeout), declined()]);
     assert_eq!(behind_breaker("refused"), Err(RetryError::CircuitOpen.into()));
@@ -126,7 +129,7 @@ pub async fn a_call_that_ends_between_attempts_frees_its_key_at_once(store: Stor
             throttle = throttle,
             retry_after = |_| Some(std::time::Duration::from_secs(50)),
             timeout = "30s",
-            idempotent(key = key, store = store, name = "pay"),
+            idempotent(key = key, store = store, fingerprint = None, name = "pay"),
             in_doubt = [],
             || declined()
         )
@@ -335,7 +338,7 @@ async fn no_body_starts_on_a_lease_that_has_ended_in_the_line_of_a_throttle() {
     });
     let behind = retrying!(
         throttle = throttle,
-        idempotent(key = 1, store = plugged, name = "pay", lease = LEASE),
+        idempotent(key = 1, store = plugged, fingerprint = None, name = "pay", lease = LEASE),
         in_doubt = [],
         async || -> Result<u32, PayError> { Ok(1) }
     );

@@ -41,7 +41,9 @@ fn a_key_needs_exactly_one_way_to_treat_an_unknown_outcome() {
         config_error(silent.call().idempotent(settings.request(1), PayError::from).execute(|_| lost())),
         explained
     );
-    let taken_back = retrying!(template = careful, idempotent(key = 1, name = "pay"), in_doubt = None, || lost());
+    let taken_back =
+        retrying!(template = careful, idempotent(key = 1, fingerprint = None, name = "pay"), in_doubt = None, || lost(
+        ));
     assert_eq!(config_error(taken_back), explained);
 
     let both = "`repeatable` cannot be combined with `in_doubt`";

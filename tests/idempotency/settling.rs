@@ -30,7 +30,7 @@ pub async fn a_listing_has_only_the_doubts_under_its_name(store: Store) {
     let names = ["p*y", "p?y", "[p]", r"p\y", "pa", "pay:", "{p}"];
     for name in names {
         let lost = retrying!(
-            idempotent(key = (name, 1), store = store, name = name),
+            idempotent(key = (name, 1), store = store, fingerprint = None, name = name),
             in_doubt = PayError::Timeout,
             async || { Err::<(), _>(PayError::Timeout) }
         );

@@ -142,7 +142,7 @@ pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key
     let hung = retrying!(
         attempt_timeout = "50ms",
         in_doubt = PayError::Timeout,
-        idempotent(key = "hung", store = store, name = "pay"),
+        idempotent(key = "hung", store = store, fingerprint = None, name = "pay"),
         async || -> Result<u32, PayError> { pending().await }
     );
     assert_eq!(hung.await, Err(RetryError::AttemptTimedOut.into()));
@@ -150,7 +150,7 @@ pub async fn the_outer_in_doubt_covers_a_timeout_and_a_failed_hook_frees_the_key
 
     let hooked = retrying!(
         before_retry = |_| Err(PayError::Timeout),
-        idempotent(key = "hooked", store = store, name = "pay"),
+        idempotent(key = "hooked", store = store, fingerprint = None, name = "pay"),
         repeatable = true,
         async || Err::<u32, _>(PayError::Declined)
     );

@@ -52,7 +52,7 @@ impl Shop {
     }
 
     fn has_a_block_with_no_store(&self, order: u64) -> Result<u32, RetryError> {
-        retrying!(idempotent(key = order, name = "pay"), repeatable = true, || Ok(self.0))
+        retrying!(idempotent(key = order, name = "pay", fingerprint = None), repeatable = true, || Ok(self.0))
     }
 
     #[retryable(repeatable = true)]
@@ -67,13 +67,6 @@ fn charge(_order: u64, _cents: u32) -> Result<(), RetryError> {
 
 fn has_a_block_with_no_fingerprint(order: u64, cents: u32) -> Result<(), RetryError> {
     retrying!(idempotent(key = order, name = "pay"), in_doubt = [], |ctx| charge(order, cents + ctx.attempt()))
-}
-
-fn has_a_block_that_uses_only_its_key(order: u64) -> Result<(), RetryError> {
-    retrying!(idempotent(key = order, name = "pay"), in_doubt = [], || {
-        let cents = u32::MAX;
-        charge(order, cents).and(Ok(()))
-    })
 }
 
 fn main() {}

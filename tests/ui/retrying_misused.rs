@@ -9,7 +9,7 @@ async fn blocks() -> Result<u8, ()> {
     retrying!(|| -> Option<u8> { None })?;
     retrying!(keep = [buffer], async || work()).await?;
     retrying!(attempt_timeout = "5ms", || work())?;
-    retrying!(idempotent(key = 1), repeatable = true, || work())
+    retrying!(idempotent(key = 1, fingerprint = None), repeatable = true, || work())
 }
 
 fn main() {

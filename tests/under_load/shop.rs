@@ -156,12 +156,11 @@ pub fn store_error<T: std::fmt::Debug>(result: Result<T, RetryError>) -> StoreEr
 /// Leaves 300 keys in doubt, and checks that `store` lists each once.
 pub fn assert_doubts_are_listed(store: &RedisStore) {
     let lose = |key| {
-        retry_runtime::retrying!(idempotent(key = key, store = store, name = "lost"), in_doubt = RetryError, || Err::<
-            (),
-            _,
-        >(
-            RetryError::CircuitOpen
-        ))
+        retry_runtime::retrying!(
+            idempotent(key = key, store = store, fingerprint = None, name = "lost"),
+            in_doubt = RetryError,
+            || Err::<(), _>(RetryError::CircuitOpen)
+        )
     };
     assert!((0..300).all(|key| lose(key) == Err(RetryError::CircuitOpen)));
     let mut keys: Vec<u32> =

@@ -11,7 +11,6 @@ use super::{
 #[derive(Default)]
 pub(crate) struct Usage {
     mentioned: Vec<Ident>,
-    called: Vec<Ident>,
     borrowed: Vec<Ident>,
     in_format_strings: Vec<Ident>,
     moved: Vec<Ident>,
@@ -30,19 +29,6 @@ impl Usage {
 
     pub(crate) fn mentions(&self, name: &Ident) -> bool {
         self.mentioned.contains(&name.unraw())
-    }
-
-    /// The names from outside that look like variables. They are to a block what its arguments are to a function.
-    pub(crate) fn captures(&self) -> Vec<Ident> {
-        let mut names = Vec::new();
-        for name in self.mentioned.iter().filter(|name| !self.called.contains(name)) {
-            // A macro's input may have keywords, which do not parse.
-            let text = name.to_string();
-            if !text.contains(char::is_uppercase) && syn::parse_str::<Ident>(&text).is_ok() && !names.contains(name) {
-                names.push(name.clone());
-            }
-        }
-        names
     }
 
     pub(crate) fn borrows(&self, name: &Ident) -> bool {
@@ -83,10 +69,6 @@ impl Observer for Usage {
                 self.moved_out_of_reach.push(name.clone());
             }
         }
-    }
-
-    fn callee(&mut self, name: &Ident) {
-        self.called.push(name.clone());
     }
 
     fn replace(&mut self, moved: &Move<'_>) -> Option<Expr> {

@@ -29,9 +29,6 @@ const ONLY_OF_OPTION: &[&str] = &[
 pub(crate) trait Observer {
     fn variable(&mut self, _name: &Ident, _used: Use) {}
 
-    /// Hears of a name that is called. It may be a function, and is passed to `variable` all the same.
-    fn callee(&mut self, _name: &Ident) {}
-
     /// Gives the expression to put in the place of a move, or `None` to leave it.
     fn replace(&mut self, moved: &Move<'_>) -> Option<Expr>;
 }
@@ -305,7 +302,6 @@ impl VisitMut for Walker<'_> {
             }
             Expr::Binary(binary) => self.binary(binary),
             Expr::Call(call) => {
-                root(&call.func).inspect(|name| self.observer.callee(name));
                 self.operand(&mut call.func, None);
                 self.arguments(&mut call.args);
             }

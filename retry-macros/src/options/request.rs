@@ -3,32 +3,30 @@
 use proc_macro2::Ident;
 use syn::{Expr, Signature};
 
-use super::{entries::Written, nested::Idempotent, retryable::Options};
+use super::{entries::Written, retryable::Options};
 use crate::{errors::Errors, function::scope::Scope, tokens::ungroup};
 
 impl Options {
-    /// Refuses an `idempotent` under which two different calls of a function could share a result.
+    /// Refuses an `idempotent` under which two different requests could share a result.
     pub(crate) fn check_request(&self, sig: &Signature, errors: &mut Errors) {
-        let Some(Written { key: word, value: option, .. }) = self.readable_idempotent() else { return };
+        let Some(Written { key: word, value: option, .. }) = &self.idempotent else { return };
+        let Some(key) = option.key.as_ref().filter(|_| option.unreadable.is_empty() && self.unreadable.is_empty())
+        else {
+            return;
+        };
         if sig.receiver().is_some() && option.store.is_none() && option.transaction.is_none() {
             errors.at(word, "all instances would share this method's keys, so it must name its store; add `store = self.store, name = \"payment\"`");
         }
-        self.check_fingerprint(Scope::of(sig).variables.into_iter().map(|variable| variable.name), errors);
-    }
-
-    /// Asks for a `fingerprint` if one of the `inputs`, which are arguments or a block's variables, is not in the key.
-    pub(crate) fn check_fingerprint(&self, inputs: impl IntoIterator<Item = Ident>, errors: &mut Errors) {
-        let Some(Written { key: word, value: option, .. }) = self.readable_idempotent() else { return };
         if option.fingerprint.is_some() || option.has_no_fingerprint {
             return;
         }
-        let mut covered: Vec<_> =
-            self.context.iter().chain(&option.transaction).map(|name| name.value.clone()).collect();
-        for written in [&option.key, &option.store, &self.template].into_iter().flatten() {
+        let mut covered = Vec::new();
+        for written in [Some(key), option.store.as_ref(), self.template.as_ref()].into_iter().flatten() {
             add_whole_names(&written.value, &mut covered);
         }
-        let others = inputs.into_iter().filter(|name| name != "self" && !covered.contains(name));
-        let others: Vec<_> = others.map(|name| name.to_string()).collect();
+        let arguments = Scope::of(sig).variables.into_iter().map(|variable| variable.name);
+        let others: Vec<_> =
+            arguments.filter(|name| name != "self" && !covered.contains(name)).map(|name| name.to_string()).collect();
         let (which, example) = match &others[..] {
             [] => return,
             [one] => (format!("`{one}`"), one.clone()),
@@ -37,9 +35,13 @@ impl Options {
         errors.at(word, format!("a call with the same key and another {which} would get the first call's result; add `fingerprint = {example}`, or `fingerprint = None` if only the key matters"));
     }
 
-    fn readable_idempotent(&self) -> Option<&Written<Idempotent>> {
-        let is_readable = |option: &Idempotent| option.key.is_some() && option.unreadable.is_empty();
-        self.idempotent.as_ref().filter(|written| is_readable(&written.value) && self.unreadable.is_empty())
+    /// A block has no list of arguments, and can reach any variable through a closure or a macro. So it is always asked.
+    pub(crate) fn check_request_of_block(&self, errors: &mut Errors) {
+        let Some(Written { key: word, value: option, .. }) = &self.idempotent else { return };
+        let is_readable = option.unreadable.is_empty() && self.unreadable.is_empty();
+        if is_readable && option.fingerprint.is_none() && !option.has_no_fingerprint {
+            errors.at(word, "a call with the same key and other values would get the first call's result; add what the block is asked to do, as in `fingerprint = cents`, or `fingerprint = None` if only the key matters");
+        }
     }
 }
 

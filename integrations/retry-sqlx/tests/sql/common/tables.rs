@@ -48,7 +48,14 @@ async fn a_purge_deletes_all_that_has_expired_and_nothing_else() {
     pay(&bank.store, "kept", 1, 0).await.unwrap();
     for key in 0..2100 {
         let brief = retrying!(
-            idempotent(key = key, ttl = "1ms", store = bank.store, name = "brief", transaction = _tx),
+            idempotent(
+                key = key,
+                ttl = "1ms",
+                store = bank.store,
+                fingerprint = None,
+                name = "brief",
+                transaction = _tx
+            ),
             async || -> Result<_, BankError> { Ok(()) }
         );
         brief.await.unwrap();
@@ -70,7 +77,7 @@ async fn new_keys_purge_what_expired_long_ago() {
     // These expire at once, and stay for the hour.
     for key in 251..=500 {
         let with_lease = retrying!(
-            idempotent(key = key, ttl = "1ms", store = bank.store, name = "pay"),
+            idempotent(key = key, ttl = "1ms", store = bank.store, fingerprint = None, name = "pay"),
             repeatable = true,
             async || { Ok::<_, BankError>(()) }
         );

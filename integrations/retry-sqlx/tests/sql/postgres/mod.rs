@@ -143,7 +143,7 @@ async fn an_error_that_the_body_ignores_commits_nothing() {
     let bank = Bank::open(1).await;
     let careless = retrying!(
         max_attempts = 1,
-        idempotent(key = "a", store = bank.store, name = "pay", transaction = tx),
+        idempotent(key = "a", store = bank.store, fingerprint = None, name = "pay", transaction = tx),
         async || -> Result<_, BankError> {
             sqlx::query("select 1 / 0").execute(tx).await.unwrap_err();
             Ok(7_i64)
@@ -166,7 +166,7 @@ async fn the_store_sets_the_isolation_level() {
     for (key, (level, expected)) in levels.into_iter().enumerate() {
         let store = level.into_iter().fold(bank.store.clone(), SqlStore::with_isolation);
         let shown = retrying!(
-            idempotent(key = key, store = store, name = "show", transaction = tx),
+            idempotent(key = key, store = store, fingerprint = None, name = "show", transaction = tx),
             async || -> anyhow::Result<String> {
                 Ok(sqlx::query_scalar("show transaction_isolation").fetch_one(tx).await?)
             }

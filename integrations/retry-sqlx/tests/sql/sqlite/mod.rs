@@ -56,7 +56,7 @@ async fn a_body_that_ignores_the_end_of_its_transaction_gets_no_record() {
     let careless = async || {
         retrying!(
             max_attempts = 1,
-            idempotent(key = "a", store = bank.store, name = "pay", transaction = tx),
+            idempotent(key = "a", store = bank.store, fingerprint = None, name = "pay", transaction = tx),
             async || -> Result<_, BankError> {
                 let receipt = book(&mut *tx, 1).await?;
                 sqlx::query("insert or rollback into accounts values (0, 0)").execute(tx).await.unwrap_err();
