@@ -61,7 +61,12 @@ pub(crate) mod breaker {
 
         pub(crate) fn record_success(self, _: Caller<'_>) {}
 
-        pub(crate) fn record_failure(self, _: Caller<'_>, _: Option<core::time::Duration>) -> core::time::Duration {
+        pub(crate) fn record_failure(
+            self,
+            _: Caller<'_>,
+            _: Option<core::time::Duration>,
+            _: Option<core::time::Duration>,
+        ) -> core::time::Duration {
             match *self.0 {}
         }
 

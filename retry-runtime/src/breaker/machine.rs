@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use super::{settings::Settings, window::Window};
+use super::{
+    settings::Settings,
+    window::{Since, Window},
+};
 use crate::{held::Thing, observe::CircuitState, sync::lock, time::Moment};
 
 /// The state that was left, and the state that was entered.
@@ -173,7 +176,7 @@ impl StateMachine {
         settings: &Settings,
         admitted_in: Snapshot,
         failed: bool,
-        since: Option<Duration>,
+        since: Since,
         now: &Moment,
     ) -> Option<Transition> {
         // A failure inside the probe shows that the service is still down. Only the whole probe can show that it is back.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{circuit_breaker::CircuitBreaker, machine::Snapshot};
+use super::{circuit_breaker::CircuitBreaker, machine::Snapshot, window::Since};
 use crate::{
     held::Hold,
     observe::Listeners,
@@ -74,18 +74,24 @@ impl<'a> Permit<'a> {
 
     pub(crate) fn record_success(self, caller: Caller<'_>) {
         if self.admitted_in.acts_on_success() {
-            self.record(false, None, caller);
+            self.record(false, Since::default(), caller);
         }
     }
 
     /// Gives the time of the failure. `earlier` is that of the call's attempt before, if this one has followed it.
-    pub(crate) fn record_failure(self, caller: Caller<'_>, earlier: Option<Duration>) -> Duration {
-        let since = earlier.or(self.began);
+    /// A job says when it was `enqueued`.
+    pub(crate) fn record_failure(
+        self,
+        caller: Caller<'_>,
+        earlier: Option<Duration>,
+        enqueued: Option<Duration>,
+    ) -> Duration {
+        let since = Since { failing: earlier.or(self.began), enqueued };
         self.record(true, since, caller)
     }
 
     /// If the user's clock panics, dropping `self` frees the probe's place. Once the result is in, there is none to free.
-    fn record(self, failed: bool, since: Option<Duration>, caller: Caller<'_>) -> Duration {
+    fn record(self, failed: bool, since: Since, caller: Caller<'_>) -> Duration {
         let (Self { breaker, admitted_in, .. }, now) = (&self, caller.now());
         // A virtual clock has a state of its own, which a reload outside its scope has not reached.
         breaker.follow_mode();

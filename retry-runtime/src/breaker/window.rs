@@ -17,8 +17,19 @@ pub(super) struct Window {
     stood_still: Duration,
     /// No time before the last failure is left to be taken off.
     last_failure: Duration,
+    /// The latest that it has been told of, which it is for as long as it has a failure.
+    last_success: Duration,
     /// When it was last found with no failure left to age.
     calm_since: Duration,
+}
+
+/// How long a call that has just failed has been at it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Since {
+    /// When it began to fail. It is not known of one that began while the window had no failure to age.
+    pub(super) failing: Option<Duration>,
+    /// When it was enqueued, if it is a job.
+    pub(super) enqueued: Option<Duration>,
 }
 
 /// The attempts in one stretch of time.
@@ -31,13 +42,15 @@ struct Slice {
 
 impl Window {
     /// Counts an attempt, and says whether it opens the breaker.
-    ///
-    /// `since` is when its call began to fail. It is not known of one that began while the window had no failure to age.
-    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, since: Option<Duration>, now: Duration) -> bool {
+    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, since: Since, now: Duration) -> bool {
         if failed {
-            let from = since.unwrap_or(self.calm_since).max(self.last_failure);
+            // A job's wait in its queue is no sign of health either, unless another call has succeeded meanwhile.
+            let queued = since.enqueued.map_or(Duration::MAX, |enqueued| enqueued.max(self.last_success));
+            let from = since.failing.unwrap_or(self.calm_since).min(queued).max(self.last_failure);
             self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
             self.last_failure = self.last_failure.max(now);
+        } else {
+            self.last_success = now;
         }
         let now = now.saturating_sub(self.stood_still);
         let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;

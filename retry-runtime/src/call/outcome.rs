@@ -195,8 +195,9 @@ impl<'a> State<'a> {
         let (mut freed_probe, failing_since) = (false, self.last_counted_failure.take());
         match attempt.permit.take() {
             Some(permit) if failure.trips.unwrap_or(retryable) => {
+                let enqueued = self.options.job.map(|job| self.context.started.saturating_sub(job.age));
                 self.last_counted_failure =
-                    Some(permit.record_failure(self.options.as_breaker_caller(), failing_since));
+                    Some(permit.record_failure(self.options.as_breaker_caller(), failing_since, enqueued));
             }
             // This error says nothing of the service's health, so its permit is only dropped.
             Some(permit) => freed_probe = permit.is_probe(),
