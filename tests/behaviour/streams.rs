@@ -417,3 +417,19 @@ mod shapes {
         assert_eq!(local(0, Rc::new(0)).map(|number| *number.unwrap()).collect::<Vec<_>>().await, [0, 1, 2]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_never_gives_up_obeys_a_long_hint() {
+    #[retryable(resume = |id| after = *id, max_attempts = attempts, retry_after = |_| Some(secs(120)))]
+    fn events(feed: &Feed, mut after: u64, attempts: u32) -> impl Stream<Item = Result<u64, Fault>> {
+        feed.open(after).unwrap()
+    }
+    for (attempts, expected) in [(u32::MAX, Ok(1)), (3, Err(Fault::Cut))] {
+        let feed = Feed::of(&[&[CUT], &[Event]]);
+        assert_eq!(events(&feed, 0, attempts).collect::<Vec<_>>().await, [expected]);
+    }
+    let template = RetryTemplate::for_errors::<Fault>().unlimited_attempts().retry_after(|_| Some(secs(120)));
+    let feed = Feed::of(&[&[CUT], &[Event]]);
+    let events = template.build().unwrap().stream(0, |after| std::future::ready(feed.open(after)), |_, _| ());
+    assert_eq!((events.collect::<Vec<_>>().await, feed.began.elapsed()), (vec![Ok(1)], secs(120)));
+}

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use retry_runtime::__private::jobs::{HAS_METRICS, job_parked, oldest_due_job};
+use retry_runtime::__private::jobs::{job_parked, oldest_due_job};
 use riverqueue::{JobRow, QueueConfig, WorkContext, WorkError, WorkOutcome, WorkerTimeout, Workers, jiff::Timestamp};
 use tokio::{sync::Semaphore, time::sleep};
 
@@ -164,7 +164,7 @@ impl Drop for StopsRuns<'_> {
 
 async fn report_oldest_due(pool: &Pool) -> Infallible {
     loop {
-        if HAS_METRICS && let Ok(age) = listing::oldest_due(pool).await {
+        if let Ok(age) = listing::oldest_due(pool).await {
             oldest_due_job(age);
         }
         sleep(Duration::from_secs(15)).await;

@@ -138,6 +138,7 @@ impl Expansion<'_> {
         let flags = [
             ("is_blocking", !self.is_async),
             ("has_until", options.until.is_some()),
+            ("is_stream", self.stream.is_some()),
             ("runs_rounds", options.hedge.is_some()),
             ("shows_context", options.context.is_some() || self.hooks_take_context() || self.stream.is_some()),
         ];

@@ -15,8 +15,6 @@ pub use crate::{
     observe::{ErrorText, Formatter},
 };
 
-pub const HAS_METRICS: bool = telemetry::HAS_METRICS;
-
 /// The value's JSON, if that has at most 1 MiB and is read back as the same value.
 pub fn whole_json<T: Serialize + DeserializeOwned>(value: &T) -> Option<String> {
     String::from_utf8(idempotency::json_of(value)?).ok()

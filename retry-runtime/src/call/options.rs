@@ -19,6 +19,7 @@ use crate::{
 };
 
 const DEFAULT_MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+const LONG_LIVED_MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 const DEFAULT_STATEFUL_CAPACITY: u32 = 10_000;
 
 /// The options that do not look at the user's types. If an attribute has only literals, they are a constant.
@@ -53,6 +54,7 @@ pub struct Options<'a> {
     /// Whether a recover function may yet turn the call's error into a value.
     pub has_recovery: bool,
     pub has_until: bool,
+    pub is_stream: bool,
     /// Whether its `before_retry` is a template's async one, and it has a way to refuse that in sync code.
     pub has_async_hook: bool,
     pub has_in_doubt: bool,
@@ -85,6 +87,7 @@ impl<'a> Options<'a> {
         shows_context: false,
         has_recovery: false,
         has_until: false,
+        is_stream: false,
         has_async_hook: false,
         has_in_doubt: false,
         has_own_key: false,
@@ -198,7 +201,10 @@ impl<'a> Options<'a> {
 
     /// The default only keeps a call with no limit of its own from waiting far longer than it has `chosen` to.
     pub(super) fn max_retry_after(&self, chosen: Duration) -> Duration {
-        let default = if self.limits.timeout.is_some() { Duration::MAX } else { DEFAULT_MAX_RETRY_AFTER.max(chosen) };
+        // Nobody is waiting for a job, or for the end of a stream that never gives up.
+        let is_long_lived = self.job.is_some() || (self.is_stream && self.max_attempts() == UNLIMITED);
+        let longest = if is_long_lived { LONG_LIVED_MAX_RETRY_AFTER } else { DEFAULT_MAX_RETRY_AFTER };
+        let default = if self.limits.timeout.is_some() { Duration::MAX } else { longest.max(chosen) };
         self.limits.max_retry_after.unwrap_or(default)
     }
 

@@ -199,9 +199,11 @@ pub(crate) fn job_parked(name: &str, id: i64, in_doubt: bool, error: &str) {
 }
 
 #[cfg(feature = "idempotency")]
-pub(crate) const HAS_METRICS: bool = metrics::ENABLED;
-
-#[cfg(feature = "idempotency")]
 pub(crate) fn oldest_due_job(age: Duration) {
+    #[cfg(feature = "tracing")]
+    if age >= Duration::from_secs(30) {
+        let advice = "raise the workers' `concurrency`, or add a worker that has its handler";
+        tracing::warn!(target: "retry", seconds = age.as_secs(), advice, "a job is overdue");
+    }
     metrics::set_oldest_due_job(age.as_secs_f64());
 }

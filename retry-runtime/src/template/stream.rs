@@ -49,7 +49,12 @@ impl<Kind> RetryTemplate<Kind> {
         resumed(|outlet: Outlet<Result<T, E>>| async move {
             let template = live.current();
             let listeners = template.listeners(&[]);
-            let options = Options { caller: type_name::<Open>, shows_context: true, ..template.options(&listeners) };
+            let options = Options {
+                caller: type_name::<Open>,
+                shows_context: true,
+                is_stream: true,
+                ..template.options(&listeners)
+            };
             let mut call = Call::new(&options);
             let mut hooks = CallHooks::default();
             let reconnects = outlet.handover().reconnects;

@@ -3,6 +3,8 @@
 #![allow(clippy::duplicate_mod, reason = "one suite runs against both databases")]
 #![allow(clippy::unused_async, reason = "a durable function is async whether or not it awaits")]
 
+#[path = "../../../../tests/support/listening.rs"]
+mod listening;
 #[cfg(feature = "test-server")]
 mod postgres;
 mod sqlite;

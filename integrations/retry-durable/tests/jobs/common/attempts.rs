@@ -6,8 +6,8 @@ use std::{
 };
 
 use retry_durable::{
-    CircuitBreaker, CircuitChange, JobError, JobState, RetryBudget, RetryContext, RetryListener, RetryTemplate,
-    Throttle, enable_retry, matcher, recover, retryable,
+    CircuitBreaker, CircuitChange, CircuitState, JobError, JobState, RetryBudget, RetryContext, RetryListener,
+    RetryTemplate, Throttle, enable_retry, matcher, recover, retryable,
 };
 
 use super::{Connection, Notes, Site};
@@ -181,6 +181,48 @@ async fn a_jobs_own_breaker_has_the_jobs_name() {
     let (site, notes) = (Site::open().await, Notes::new());
     site.run([Notes::deliver()], Notes::deliver_handler(Arc::clone(&notes))).await;
     assert_eq!(notes.take(), ["guarded"]);
+}
+
+#[tokio::test]
+async fn a_wait_in_the_queue_ages_a_breakers_window_only_up_to_a_success() {
+    struct Receiver(CircuitBreaker);
+
+    impl Receiver {
+        #[retryable(durable(name = "queued"), repeatable = true, max_attempts = 1, circuit_breaker = self.0)]
+        async fn send(&self, script: String) -> Result<(), Fault> {
+            play(&script, 1)
+        }
+    }
+    for (between, expected) in [(None, CircuitState::Open), (Some("ok"), CircuitState::Closed)] {
+        let (site, breaker) = (Site::open().await, CircuitBreaker::builder().failures(2).open_timeout(ms(200)));
+        let receiver = Arc::new(Receiver(breaker.build().unwrap()));
+        site.run([Receiver::send("busy".to_owned())], Receiver::send_handler(Arc::clone(&receiver))).await;
+        for script in between.into_iter().chain(["busy"]) {
+            site.jobs.enqueue(Receiver::send(script.to_owned())).await.unwrap();
+        }
+        let queue_since_the_first = "update river_job set created_at = (select min(created_at) from river_job)";
+        sqlx::query(queue_since_the_first).execute(&site.pool).await.unwrap();
+        tokio::time::sleep(ms(500)).await;
+        site.jobs
+            .worker()
+            .concurrency(1)
+            .add(Receiver::send_handler(Arc::clone(&receiver)))
+            .run_to_end()
+            .await
+            .unwrap();
+        assert_eq!(receiver.0.state(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_job_obeys_a_hint_of_up_to_a_day() {
+    #[retryable(durable(name = "told"), repeatable = true, retry_after = |_| Some(ms(hours * 3_600_000)), context = ctx)]
+    async fn told(hours: u64) -> Result<(), Fault> {
+        play("slow ok", ctx.attempt())
+    }
+    let site = Site::open().await;
+    site.run([told(1), told(25)], told_handler()).await;
+    assert_eq!(site.counts().await, [0, 0, 1, 1, 0]);
 }
 
 struct Configured(RetryTemplate<Fault>);

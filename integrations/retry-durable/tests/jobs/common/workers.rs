@@ -187,3 +187,18 @@ async fn a_job_with_no_handler_is_left_for_another_worker_and_its_age_is_reporte
     site.run([], first::mail_handler()).await;
     assert_eq!(site.counts().await, [0, 0, 1, 0, 0]);
 }
+
+#[tokio::test]
+async fn a_job_that_is_long_overdue_is_logged() {
+    #[retryable(durable(name = "other"), repeatable = true)]
+    async fn other() -> Result<(), Fault> {
+        Ok(())
+    }
+    let (site, log) = (Site::open().await, tempfile::NamedTempFile::new().unwrap());
+    let _listening = crate::listening::listen(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
+    site.jobs.enqueue(first::mail("ann".to_owned(), None)).await.unwrap();
+    sqlx::query("update river_job set scheduled_at = '2020-01-01 00:00:00.000'").execute(&site.pool).await.unwrap();
+    let is_logged = async || std::fs::read_to_string(&log).unwrap().contains("a job is overdue");
+    site.jobs.worker().add(other_handler()).run(eventually("it is logged", is_logged)).await.unwrap();
+    assert_eq!(site.counts().await, [1, 0, 0, 0, 0]);
+}
