@@ -1,8 +1,8 @@
 //! Each thing that can be wrong with a server says what it is.
 
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
-use retry_runtime::{RetryError, StoreError, StoreErrorKind, idempotency::RedisStore, retryable};
+use retry_runtime::{RetryError, StoreError, StoreErrorKind, idempotency::RedisStore, redis, retryable};
 
 use super::{Server, server::store_at};
 
@@ -86,6 +86,34 @@ fn a_server_that_a_crash_empties_gets_no_key_that_must_never_run_twice() {
     logging.restart();
     super::server::wait_until("it has loaded its log", || charge(&store, 0, 2).is_ok());
     assert!((0..200).all(|order| charge(&store, order, 2) == Ok(1)));
+}
+
+#[test]
+fn a_server_that_is_reading_its_log_is_not_misconfigured() {
+    #[retryable(idempotent(key = 1, store = store, name = "charge"), in_doubt = [])]
+    fn charge(store: &RedisStore) -> Result<(), RetryError> {
+        Ok(())
+    }
+    // Each command takes this many microseconds to load, and the server answers after each 1,024.
+    let mut server = Server::with("key-load-delay 50");
+    let client = redis::Client::open(server.url()).unwrap();
+    let mut filling = redis::pipe();
+    for key in 0..60_000 {
+        filling.set(key, 1);
+    }
+    filling.exec(&mut client.get_connection().unwrap()).unwrap();
+    let store = server.store().with_timeout(Duration::from_secs(10));
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.restart());
+        super::server::wait_until("it is loading", || {
+            let info = client.get_connection().and_then(|mut open| redis::cmd("INFO").query::<String>(&mut open));
+            info.is_ok_and(|info| info.contains("\nloading:1"))
+        });
+        // A busy machine may let it finish first.
+        let kind = charge(&store)
+            .map_err(|error| if let RetryError::Store(error) = error { Some(error.kind()) } else { None });
+        assert!(matches!(kind, Ok(()) | Err(Some(StoreErrorKind::Unavailable))), "{kind:?}");
+    });
 }
 
 #[test]

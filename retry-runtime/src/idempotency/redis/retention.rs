@@ -45,6 +45,10 @@ impl Report {
     pub(super) fn read(replies: &[Value]) -> Result<Self, StoreError> {
         let sections = replies.iter().map(section_in).collect::<Result<Vec<_>, _>>()?;
         let setting = |name| sections.iter().flatten().find_map(|section| section.get::<String>(name));
+        // Until it has read its log, a server says that it has none.
+        if setting("loading").as_deref() == Some("1") {
+            return Err(redis_error(StoreErrorKind::Unavailable, "the server is loading its data"));
+        }
         let evicts = setting("maxmemory_policy")
             .map(|policy| policy != "noeviction" && setting("maxmemory").as_deref() != Some("0"));
         let (retention, shortfall) = match (evicts, setting("aof_enabled").as_deref()) {
