@@ -240,6 +240,33 @@ fn a_claim_is_withdrawn_after_an_error_that_does_not_say_whether_it_was_made() {
 }
 
 #[test]
+fn so_is_one_that_a_later_try_has_found_and_could_not_rewrite() {
+    struct Scripted(MemoryStore, Charges);
+
+    impl IdempotencyStore for Scripted {
+        fn swap(&self, swap: &Swap<'_>) -> Result<Swapped, StoreError> {
+            match self.1.make() {
+                // Another's claim makes the call wait, so that its next has another end than the one that it expects.
+                1 => {
+                    let mut anothers = swap.replacement().unwrap().to_vec();
+                    anothers[2] ^= 1;
+                    Ok(Swapped::Refused(Some(anothers)))
+                }
+                2 => self.0.swap(swap).and(Err(StoreError::new("connection reset"))),
+                4..=6 => Err(StoreError::new("cannot connect").with_kind(StoreErrorKind::Unavailable)),
+                _ => self.0.swap(swap),
+            }
+        }
+    }
+    #[retryable(idempotent(key = 7, store = store, name = "pay", wait = "20s"), in_doubt = [])]
+    fn pay(store: &idempotency::Store) -> Result<u32, PayError> {
+        Ok(1)
+    }
+    let store = idempotency::Store::new(Scripted(MemoryStore::new(), Charges::default()));
+    assert_eq!((store_error(pay(&store)).as_str(), pay(&store)), ("cannot connect", Ok(1)));
+}
+
+#[test]
 fn a_lock_that_the_store_option_takes_is_free_for_the_key() {
     #[retryable(idempotent(store = shop.try_lock().unwrap().0, key = shop.try_lock().unwrap().1, name = "pay", fingerprint = None), repeatable = true)]
     fn pay(shop: &Mutex<(MemoryStore, u32)>) -> Result<(), PayError> {

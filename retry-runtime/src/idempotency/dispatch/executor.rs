@@ -240,6 +240,6 @@ pub(super) fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> 
 pub(super) fn overloaded() -> StoreError {
     StoreError::of(
         StoreErrorKind::Overloaded,
-        "too many operations are waiting for the store, or it is too slow for them",
+        "too many operations are waiting for the store, which is down or too slow for them",
     )
 }

@@ -22,11 +22,11 @@ pub(in crate::idempotency) async fn take(
     now: Duration,
     start_by: Instant,
 ) -> Result<Result<Renewals, Vec<u8>>, StoreError> {
-    let (mut operation, requested) = (lease.claiming(Write::Claim, now), Instant::now());
+    let (first, requested) = (lease.claiming(Write::Claim, now), Instant::now());
+    let mut operation = Arc::clone(&first);
     let mut answer = try_quickly(&**link, lease, &mut operation, start_by).await;
-    let was_claimed = answer == Ok(Swapped::Done);
     // After a slow answer the body could start with too little of the lease left.
-    if was_claimed && requested.elapsed() >= lease.renewal_period() {
+    if answer == Ok(Swapped::Done) && requested.elapsed() >= lease.renewal_period() {
         lease.confirm(&operation);
         operation = lease.claiming(Write::Claim, now.saturating_add(requested.elapsed()));
         answer = try_quickly(&**link, lease, &mut operation, Instant::now() + START_WITHIN).await;
@@ -39,7 +39,8 @@ pub(in crate::idempotency) async fn take(
         }
         Ok(Swapped::Refused(record)) => Ok(Err(record.unwrap_or_default())),
         Err(error) => {
-            if was_claimed || operation.may_have_landed() {
+            // An operation that follows another may be rewriting a claim of ours that is there already.
+            if operation.may_have_landed() || !Arc::ptr_eq(&first, &operation) {
                 let withdrawing = withdraw(Arc::clone(link), Arc::clone(lease), now);
                 let _too_many_newcomers = link.dispatcher().spawn(Urgency::Newcomer, withdrawing);
             }
