@@ -70,7 +70,7 @@ pub(crate) fn wait_after_hint(
     if hint <= shortest {
         return chosen.max(hint);
     }
-    let room = patience.at_most(patience.time_left.unwrap_or(Duration::MAX)).saturating_sub(hint);
+    let room = patience.longest(Duration::MAX).saturating_sub(hint);
     let spread = chosen.saturating_sub(shortest).as_nanos().checked_rem(room.as_nanos()).unwrap_or(0);
     hint.saturating_add(Duration::from_nanos(spread.try_into().unwrap_or(u64::MAX)))
 }
@@ -101,13 +101,13 @@ impl Patience {
     #[cfg(feature = "std")]
     pub(crate) const NONE: Self = Self { time_left: Some(Duration::ZERO), time_to_wait: None };
 
-    /// `longest`, or less if the attempt around the call has less to give.
-    pub(crate) fn at_most(self, longest: Duration) -> Duration {
-        self.time_to_wait.map_or(longest, |left| left.min(longest))
+    /// The longest wait. `without_timeout` stands for the time that is left of a call which has no `timeout`.
+    pub(crate) fn longest(self, without_timeout: Duration) -> Duration {
+        self.time_left.unwrap_or(without_timeout).min(self.time_to_wait.unwrap_or(Duration::MAX))
     }
 
     pub(crate) fn allows(self, wait: Duration) -> bool {
-        self.time_left.is_none_or(|left| wait < left) && self.at_most(wait) == wait
+        self.time_left.is_none_or(|left| wait < left) && self.time_to_wait.is_none_or(|left| wait <= left)
     }
 }
 

@@ -221,6 +221,11 @@ async fn a_store_that_never_answers_has_a_deadline() {
     assert_eq!(hung.arrivals.lock().unwrap()[..2], [true, false], "the claim may have landed, so it is released");
 }
 
+#[retryable(idempotent(key = 7, store = store, name = "pay", wait = "20s"), in_doubt = [])]
+fn pay_patiently(store: &idempotency::Store) -> Result<u32, PayError> {
+    Ok(1)
+}
+
 #[test]
 fn a_claim_is_withdrawn_after_an_error_that_does_not_say_whether_it_was_made() {
     struct LosesReplies(MemoryStore, Charges);
@@ -231,12 +236,8 @@ fn a_claim_is_withdrawn_after_an_error_that_does_not_say_whether_it_was_made() {
             if self.1.make() <= 3 { Err(StoreError::new("connection reset")) } else { answer }
         }
     }
-    #[retryable(idempotent(key = 7, store = store, name = "pay", wait = "20s"), in_doubt = [])]
-    fn pay(store: &idempotency::Store) -> Result<u32, PayError> {
-        Ok(1)
-    }
     let store = idempotency::Store::new(LosesReplies(MemoryStore::new(), Charges::default()));
-    assert_eq!((store_error(pay(&store)).as_str(), pay(&store)), ("connection reset", Ok(1)));
+    assert_eq!((store_error(pay_patiently(&store)).as_str(), pay_patiently(&store)), ("connection reset", Ok(1)));
 }
 
 #[test]
@@ -258,12 +259,8 @@ fn so_is_one_that_a_later_try_has_found_and_could_not_rewrite() {
             }
         }
     }
-    #[retryable(idempotent(key = 7, store = store, name = "pay", wait = "20s"), in_doubt = [])]
-    fn pay(store: &idempotency::Store) -> Result<u32, PayError> {
-        Ok(1)
-    }
     let store = idempotency::Store::new(Scripted(MemoryStore::new(), Charges::default()));
-    assert_eq!((store_error(pay(&store)).as_str(), pay(&store)), ("cannot connect", Ok(1)));
+    assert_eq!((store_error(pay_patiently(&store)).as_str(), pay_patiently(&store)), ("cannot connect", Ok(1)));
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) struct Window {
     stood_still: Duration,
     /// No time before the last failure is left to be taken off.
     last_failure: Duration,
-    /// The latest that it has been told of, which it is for as long as it has a failure.
+    /// When an attempt last succeeded. It is told of successes only while it has a failure, or counts a rate.
     last_success: Duration,
     /// When it was last found with no failure left to age.
     calm_since: Duration,

@@ -108,7 +108,7 @@ impl RetryBudget {
     /// Pays for one retry, from the floor if it can. It is `None` if the budget is spent.
     pub(crate) fn take_retry(&self, now: Duration, patience: Patience, max_attempts: u32) -> Option<Booking> {
         let without_timeout = PATIENCE.saturating_mul(max_attempts.max(3) - 2).min(MOST_PATIENCE);
-        let longest = self.waits_for_turn.then(|| patience.at_most(patience.time_left.unwrap_or(without_timeout)));
+        let longest = self.waits_for_turn.then(|| patience.longest(without_timeout));
         self.balance.with(|balance| {
             let from_floor = |longest| lock(&balance.floor).take(self.floor_per_second, now, longest);
             from_floor(Duration::ZERO)
