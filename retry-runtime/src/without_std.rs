@@ -16,7 +16,7 @@ pub(crate) mod breaker {
             match *self {}
         }
 
-        pub(crate) fn retry_in(&self) -> Option<core::time::Duration> {
+        pub(crate) fn ask_again_in(&self) -> Option<core::time::Duration> {
             match *self {}
         }
 
@@ -29,6 +29,12 @@ pub(crate) mod breaker {
         pub(crate) sleeper: Option<&'a dyn SleeperSource>,
         pub(crate) blocking: bool,
         pub(crate) listeners: Listeners<'a>,
+    }
+
+    pub(crate) struct FailedJob {
+        pub(crate) enqueued: core::time::Duration,
+        pub(crate) first_failed: Option<core::time::Duration>,
+        pub(crate) can_be_excused: bool,
     }
 
     #[derive(Clone, Copy, Default)]
@@ -59,13 +65,13 @@ pub(crate) mod breaker {
             match *self.0 {}
         }
 
-        pub(crate) fn record_success(self, _: Caller<'_>) {}
+        pub(crate) fn record_success(self, _: Caller<'_>, _: bool) {}
 
         pub(crate) fn record_failure(
             self,
             _: Caller<'_>,
             _: Option<core::time::Duration>,
-            _: Option<core::time::Duration>,
+            _: Option<FailedJob>,
         ) -> core::time::Duration {
             match *self.0 {}
         }

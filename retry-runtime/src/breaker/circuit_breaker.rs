@@ -175,6 +175,11 @@ impl CircuitBreaker {
         self.snapshot().is_closed() || self.machine(StateMachine::is_inside_probe)
     }
 
+    /// When a job that has been refused should come back.
+    pub(crate) fn ask_again_in(&self) -> Option<Duration> {
+        self.machine(StateMachine::ask_again_in)
+    }
+
     /// Whether the two are clones of one breaker.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.inner, &other.inner)

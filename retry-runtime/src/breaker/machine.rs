@@ -11,7 +11,7 @@ use std::{
 
 use super::{
     settings::Settings,
-    window::{Since, Window},
+    window::{Outcome, Window},
 };
 use crate::{held::Thing, observe::CircuitState, sync::lock, time::Moment};
 
@@ -175,10 +175,10 @@ impl StateMachine {
         &self,
         settings: &Settings,
         admitted_in: Snapshot,
-        failed: bool,
-        since: Since,
+        outcome: Outcome,
         now: &Moment,
     ) -> Option<Transition> {
+        let failed = matches!(outcome, Outcome::Failed { .. });
         // A failure inside the probe shows that the service is still down. Only the whole probe can show that it is back.
         if admitted_in.0 & INSIDE_PROBE != 0 && !failed {
             return None;
@@ -191,9 +191,11 @@ impl StateMachine {
             return None;
         }
         if admitted_in.is_half_open() && !failed {
-            return self.enter(CLOSED, &mut generation, Block::None);
+            let transition = self.enter(CLOSED, &mut generation, Block::None);
+            generation.window = Window::after_probe(settings, now.time);
+            return transition;
         }
-        if admitted_in.is_half_open() || generation.window.trips(settings, failed, since, now.time) {
+        if admitted_in.is_half_open() || generation.window.trips(settings, outcome, now.time) {
             return self.enter(OPEN, &mut generation, Block::starting(now, settings));
         }
         if failed {
@@ -231,15 +233,28 @@ impl StateMachine {
     }
 
     pub(super) fn retry_in(&self) -> Option<Duration> {
-        let generation = lock(&self.generation);
-        let (is_closed, block) = (self.snapshot().is_closed(), generation.block.clone());
-        // The clock may be the user's.
-        drop(generation);
-        match block {
-            Block::None => (!is_closed).then_some(Duration::ZERO),
-            Block::Timed { since, length } => Some(length.saturating_sub(since.age())),
-            Block::Forced => None,
+        match self.block() {
+            (snapshot, Block::None) => (!snapshot.is_closed()).then_some(Duration::ZERO),
+            (_, Block::Timed { since, length }) => Some(length.saturating_sub(since.age())),
+            (_, Block::Forced) => None,
         }
+    }
+
+    /// When to ask again. A probe that is running may close the breaker at any moment, so that wait grows with its age.
+    pub(super) fn ask_again_in(&self) -> Option<Duration> {
+        match self.block() {
+            (snapshot, Block::Timed { since, length }) if snapshot.is_half_open() => {
+                let age = since.age();
+                Some(age.min(length.saturating_sub(age)))
+            }
+            _ => self.retry_in(),
+        }
+    }
+
+    /// It is a copy, since its clock may be the user's, which is not read under the lock.
+    fn block(&self) -> (Snapshot, Block) {
+        let generation = lock(&self.generation);
+        (self.snapshot(), generation.block.clone())
     }
 
     /// Lets the next call probe at once, because `probe` has ended without a result.

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{circuit_breaker::CircuitBreaker, machine::Snapshot, window::Since};
+use super::{
+    circuit_breaker::CircuitBreaker,
+    machine::Snapshot,
+    window::{FailedJob, Outcome},
+};
 use crate::{
     held::Hold,
     observe::Listeners,
@@ -72,31 +76,29 @@ impl<'a> Permit<'a> {
         self.admitted_in.is_probe()
     }
 
-    pub(crate) fn record_success(self, caller: Caller<'_>) {
-        if self.admitted_in.acts_on_success() {
-            self.record(false, Since::default(), caller);
+    pub(crate) fn record_success(self, caller: Caller<'_>, is_job: bool) {
+        if is_job || self.admitted_in.acts_on_success() {
+            self.record(Outcome::Succeeded { is_job }, caller);
         }
     }
 
     /// Gives the time of the failure. `earlier` is that of the call's attempt before, if this one has followed it.
-    /// A job says when it was `enqueued`.
     pub(crate) fn record_failure(
         self,
         caller: Caller<'_>,
         earlier: Option<Duration>,
-        enqueued: Option<Duration>,
+        job: Option<FailedJob>,
     ) -> Duration {
-        let since = Since { failing: earlier.or(self.began), enqueued };
-        self.record(true, since, caller)
+        let since = earlier.or(self.began);
+        self.record(Outcome::Failed { since, job }, caller)
     }
 
     /// If the user's clock panics, dropping `self` frees the probe's place. Once the result is in, there is none to free.
-    fn record(self, failed: bool, since: Since, caller: Caller<'_>) -> Duration {
+    fn record(self, outcome: Outcome, caller: Caller<'_>) -> Duration {
         let (Self { breaker, admitted_in, .. }, now) = (&self, caller.now());
         // A virtual clock has a state of its own, which a reload outside its scope has not reached.
         breaker.follow_mode();
-        let transition =
-            breaker.machine(|machine| machine.record(breaker.settings(), *admitted_in, failed, since, &now));
+        let transition = breaker.machine(|machine| machine.record(breaker.settings(), *admitted_in, outcome, &now));
         breaker.announce(transition, caller.listeners);
         now.time
     }

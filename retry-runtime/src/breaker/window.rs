@@ -2,7 +2,10 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::settings::{Settings, Threshold};
+use super::{
+    settings::{Settings, Threshold},
+    tolerance::Tolerance,
+};
 
 /// In rate mode the window slides a tenth at a time.
 const SLICES: u32 = 10;
@@ -17,19 +20,34 @@ pub(super) struct Window {
     stood_still: Duration,
     /// No time before the last failure is left to be taken off.
     last_failure: Duration,
-    /// When an attempt last succeeded. It is told of successes only while it has a failure, or counts a rate.
+    /// When an attempt last succeeded. Only a job is sure to tell it: a call does while it has a failure, or counts a rate.
     last_success: Duration,
     /// When it was last found with no failure left to age.
     calm_since: Duration,
+    tolerance: Tolerance,
 }
 
-/// How long a call that has just failed has been at it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Since {
-    /// When it began to fail. It is not known of one that began while the window had no failure to age.
-    pub(super) failing: Option<Duration>,
-    /// When it was enqueued, if it is a job.
-    pub(super) enqueued: Option<Duration>,
+/// How an attempt has ended.
+#[derive(Clone, Copy)]
+pub(super) enum Outcome {
+    Succeeded {
+        is_job: bool,
+    },
+    /// `since` is when its call began to fail. It is not known of one that began while the window had no failure to age.
+    Failed {
+        since: Option<Duration>,
+        job: Option<FailedJob>,
+    },
+}
+
+/// A job whose attempt has just failed.
+#[derive(Clone, Copy)]
+pub(crate) struct FailedJob {
+    pub(crate) enqueued: Duration,
+    /// When it first failed, unless that is now.
+    pub(crate) first_failed: Option<Duration>,
+    /// False if a wrong guess that the service is up would cost jobs, and not only attempts.
+    pub(crate) can_be_excused: bool,
 }
 
 /// The attempts in one stretch of time.
@@ -41,17 +59,44 @@ struct Slice {
 }
 
 impl Window {
-    /// Counts an attempt, and says whether it opens the breaker.
-    pub(super) fn trips(&mut self, settings: &Settings, failed: bool, since: Since, now: Duration) -> bool {
-        if failed {
-            // A job's wait in its queue is no sign of health either, unless another call has succeeded meanwhile.
-            let queued = since.enqueued.map_or(Duration::MAX, |enqueued| enqueued.max(self.last_success));
-            let from = since.failing.unwrap_or(self.calm_since).min(queued).max(self.last_failure);
-            self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
-            self.last_failure = self.last_failure.max(now);
-        } else {
-            self.last_success = now;
-        }
+    /// The window of a breaker that a probe has just closed.
+    pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
+        let mut window = Self { last_success: now, ..Self::default() };
+        window.tolerance.note_failure();
+        window.tolerance.note_success(settings, now);
+        window
+    }
+
+    /// Takes note of an attempt, and says whether it opens the breaker.
+    pub(super) fn trips(&mut self, settings: &Settings, outcome: Outcome, now: Duration) -> bool {
+        let (since, job) = match outcome {
+            Outcome::Failed { since, job } => (since, job),
+            Outcome::Succeeded { is_job } => {
+                self.last_success = now;
+                self.tolerance.note_success(settings, now);
+                if is_job {
+                    self.failures.clear();
+                }
+                return self.count(settings, false, now);
+            }
+        };
+        self.tolerance.note_failure();
+        let is_tolerated = match job.filter(|job| job.can_be_excused).map(|job| job.first_failed) {
+            // The service has taken others since it refused this one, so this one says nothing of its health.
+            Some(Some(first_failed)) if first_failed < self.last_success => return false,
+            Some(None) => self.tolerance.take(now),
+            _ => false,
+        };
+        // A job's wait in its queue is no sign of health either, unless another call has succeeded meanwhile.
+        let queued = job.map_or(Duration::MAX, |job| job.enqueued.max(self.last_success));
+        let from = since.unwrap_or(self.calm_since).min(queued).max(self.last_failure);
+        self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
+        self.last_failure = self.last_failure.max(now);
+        self.count(settings, true, now) && !is_tolerated
+    }
+
+    /// Counts an attempt, and says whether the threshold is reached.
+    fn count(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
         let now = now.saturating_sub(self.stood_still);
         let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;
         match settings.threshold {

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     backoff::WaitHistory,
-    decision::StopReason,
+    breaker::{CircuitBreaker, FailedJob},
+    decision::{StopReason, is_last_attempt},
     doubt::Unknown,
     error::RetryError,
     job::{JobRun, JobStep},
@@ -65,9 +66,22 @@ impl<'a> State<'a> {
         if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
             return Ok(self.start_attempt(permit, place, false));
         }
-        let for_probe = self.options.circuit_breaker.and_then(crate::breaker::CircuitBreaker::retry_in);
+        // A job that has failed may be one that always will, so it leaves the probe to those that have not.
+        let head_start = if self.attempts > 0 { PATIENCE } else { Duration::ZERO };
+        let for_probe = self.options.circuit_breaker.and_then(CircuitBreaker::ask_again_in);
+        let for_probe = for_probe.map(|wait| wait.max(PATIENCE).saturating_add(head_start));
         let for_turn = self.ticket.as_ref().map(|ticket| ticket.time_until_next_start(self.now()));
         Err(self.postpone(job, for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)))
+    }
+
+    /// What a breaker is told of the job. `can_be_retried` is about the failure, and not about the attempts that are left.
+    pub(super) fn as_failed_job(&self, job: &JobRun, can_be_retried: bool) -> FailedJob {
+        let at_age = |age| self.context.started.saturating_sub(job.age.saturating_sub(age));
+        FailedJob {
+            enqueued: at_age(Duration::ZERO),
+            first_failed: job.note_counted_failure(self.context.elapsed()).map(at_age),
+            can_be_excused: can_be_retried && !is_last_attempt(1, self.options.max_attempts()),
+        }
     }
 
     /// Nobody sees the error, since the job goes back to its queue.

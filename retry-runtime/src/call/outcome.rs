@@ -195,9 +195,9 @@ impl<'a> State<'a> {
         let (mut freed_probe, failing_since) = (false, self.last_counted_failure.take());
         match attempt.permit.take() {
             Some(permit) if failure.trips.unwrap_or(retryable) => {
-                let enqueued = self.options.job.map(|job| self.context.started.saturating_sub(job.age));
+                let job = self.options.job.map(|job| self.as_failed_job(job, retryable && unknown.is_none()));
                 self.last_counted_failure =
-                    Some(permit.record_failure(self.options.as_breaker_caller(), failing_since, enqueued));
+                    Some(permit.record_failure(self.options.as_breaker_caller(), failing_since, job));
             }
             // This error says nothing of the service's health, so its permit is only dropped.
             Some(permit) => freed_probe = permit.is_probe(),
@@ -235,7 +235,7 @@ impl<'a> State<'a> {
     pub(super) fn tell_breaker_of_success(&mut self, attempt: &mut AttemptState<'a>) {
         self.last_counted_failure = None;
         if let Some(permit) = attempt.permit.take() {
-            permit.record_success(self.options.as_breaker_caller());
+            permit.record_success(self.options.as_breaker_caller(), self.options.job.is_some());
         }
     }
 

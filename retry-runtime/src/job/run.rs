@@ -86,6 +86,12 @@ impl JobRun {
         errors.push(text);
     }
 
+    /// Gives the job's age at an earlier failure, the first that a breaker was told of.
+    pub(crate) fn note_counted_failure(&self, age: Duration) -> Option<Duration> {
+        let first = &mut lock(&self.progress).history.age_at_first_failure;
+        first.replace(first.unwrap_or(age))
+    }
+
     pub(crate) fn note_attempts(&self, attempts: u32, attempts_before_progress: u32, waits: WaitHistory) {
         let history = &mut lock(&self.progress).history;
         (history.attempts, history.attempts_before_progress) = (attempts, attempts_before_progress);

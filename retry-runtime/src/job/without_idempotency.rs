@@ -31,6 +31,10 @@ impl JobRun {
         match self.never {}
     }
 
+    pub(crate) fn note_counted_failure(&self, _: Duration) -> Option<Duration> {
+        match self.never {}
+    }
+
     pub(crate) fn set_step(&self, _: JobStep) {}
 
     pub(crate) fn note_recovery(&self) {}

@@ -1,5 +1,8 @@
 //! SQLite, through a plain `SqlitePool::connect`.
 
+// The database makes no difference to these.
+#[path = "breakers.rs"]
+mod breakers;
 #[path = "common/mod.rs"]
 mod common;
 

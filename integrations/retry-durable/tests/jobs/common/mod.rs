@@ -20,7 +20,7 @@ type Connection = <Db as sqlx::Database>::Connection;
 
 /// A database of jobs, with a ledger that has no constraint which would stop a repeat.
 pub struct Site {
-    jobs: Jobs,
+    pub jobs: Jobs,
     pub pool: Pool<Db>,
     database: Database,
 }

@@ -1,0 +1,181 @@
+//! A breaker holds jobs back from a service that is down, and not from one that refuses only some of them.
+
+use std::{
+    sync::{Arc, LazyLock, Mutex},
+    time::Duration,
+};
+
+use retry_durable::{CircuitBreaker, CircuitBreakerBuilder, CircuitState, Job, retryable};
+
+use super::Site;
+use crate::{Fault, eventually, ms};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// It takes the events that are `good` or `slow`, and refuses the others at once.
+struct Receiver {
+    breaker: CircuitBreaker,
+    seen: Mutex<Vec<String>>,
+}
+
+impl Receiver {
+    fn behind(breaker: CircuitBreakerBuilder) -> Arc<Self> {
+        Arc::new(Self { breaker: breaker.build().unwrap(), seen: Mutex::default() })
+    }
+
+    #[retryable(
+        durable(name = "event"),
+        include = Fault::Busy,
+        in_doubt = Fault::NoAnswer,
+        max_attempts = 3,
+        backoff(delay = "1h"),
+        circuit_breaker = self.breaker,
+    )]
+    async fn send(&self, event: String) -> Result<(), Fault> {
+        self.seen.lock().unwrap().push(event.clone());
+        match &*event {
+            "good" => tokio::time::sleep(ms(20)).await,
+            "slow" => tokio::time::sleep(ms(1000)).await,
+            "lost" => return Err(Fault::NoAnswer),
+            _ => return Err(Fault::Busy),
+        }
+        Ok(())
+    }
+
+    fn count(&self, event: &str) -> usize {
+        self.seen.lock().unwrap().iter().filter(|seen| *seen == event).count()
+    }
+
+    fn is_open(&self) -> bool {
+        self.breaker.state() == CircuitState::Open
+    }
+}
+
+fn events(script: &str, times: usize) -> Vec<Job> {
+    script.repeat(times).split_whitespace().map(|event| Receiver::send(event.to_owned())).collect()
+}
+
+/// Once it has opened, the test sees that.
+fn one_that_stays_open() -> CircuitBreakerBuilder {
+    CircuitBreaker::builder().open_timeout(HOUR).reset_timeout(HOUR)
+}
+
+impl Site {
+    async fn deliver(&self, to: &Arc<Receiver>, at_once: usize, all: Vec<Job>, is_over: impl Fn() -> bool) {
+        for job in all {
+            self.jobs.enqueue(job).await.unwrap();
+        }
+        let worker = self.jobs.worker().concurrency(at_once).add(Receiver::send_handler(Arc::clone(to)));
+        worker.run(eventually("the events have been sent", async || is_over())).await.unwrap();
+    }
+
+    /// Has the delays of the jobs that have failed end now.
+    async fn end_delays(&self) {
+        let end = "update river_job set state = 'available', scheduled_at = created_at, \
+            metadata = jsonb_remove(metadata, '$.retry.due_ms', '$.retry.is_early') where finalized_at is null";
+        sqlx::query(end).execute(&self.pool).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn events_that_are_always_refused_do_not_open_it_for_the_rest() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    let all = events(&("good bad good good bad bad bad bad good good ".repeat(22) + "slow"), 1);
+    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("slow") == 1).await;
+    assert_eq!((receiver.count("good"), receiver.is_open()), (110, false));
+
+    // Only the refused ones are left, so no success comes between their retries.
+    site.run([], Receiver::send_handler(Arc::clone(&receiver))).await;
+    assert_eq!((site.counts().await, receiver.is_open()), ([0, 0, 111, 110, 0], false));
+}
+
+#[tokio::test]
+async fn an_outage_opens_it() {
+    let cases = [
+        ("after successes alone", "good good good ", "bad ", 3),
+        ("after a refusal that a success has followed", "bad good ", "bad ", 1 + 101),
+        ("at once if the jobs end in doubt", "bad good ", "lost ", 1 + 3),
+    ];
+    for (when, before, during, failures) in cases {
+        let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+        let all = events(before, 1).into_iter().chain(events(during, 120)).collect();
+        let failed = || receiver.count("bad") + receiver.count("lost");
+        site.deliver(&receiver, 1, all, || receiver.is_open() || failed() >= 120).await;
+        assert_eq!(failed(), failures, "{when}");
+    }
+}
+
+#[tokio::test]
+async fn so_does_a_service_that_takes_only_a_few() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    let all = events(&format!("bad good {}", "bad ".repeat(18)), 8);
+    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("bad") == 8 * 19).await;
+    assert_eq!((receiver.is_open(), receiver.count("good")), (true, 6));
+}
+
+#[tokio::test]
+async fn retries_open_it_if_nothing_has_succeeded_since_their_first_attempts() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    site.deliver(&receiver, 1, events("bad slow ", 1), || receiver.count("slow") == 1).await;
+    // A job's age is read a moment before its attempt, so the success is kept well apart from both failures.
+    tokio::time::sleep(ms(1000)).await;
+    site.deliver(&receiver, 1, events("other ", 10), || receiver.is_open() || receiver.count("other") == 10).await;
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("other") == 20).await;
+    assert_eq!((receiver.count("bad"), receiver.count("other")), (2, 11));
+}
+
+#[tokio::test]
+async fn a_job_that_has_not_failed_is_the_first_to_probe() {
+    let site = Site::open().await;
+    let earlier = Receiver::behind(one_that_stays_open().failures(100));
+    site.deliver(&earlier, 1, events("bad ", 13), || earlier.count("bad") == 13).await;
+    site.end_delays().await;
+
+    // A process that has just started has seen no success.
+    let receiver = Receiver::behind(CircuitBreaker::builder().reset_timeout(ms(4000)));
+    let is_over = || receiver.count("good") == 1 || receiver.count("bad") > 3;
+    site.deliver(&receiver, 1, events("good ", 1), is_over).await;
+    assert_eq!(receiver.seen.lock().unwrap()[..4], ["bad", "bad", "bad", "good"]);
+}
+
+#[tokio::test]
+async fn the_jobs_that_have_waited_all_run_once_the_probe_has_closed_it() {
+    for breaker in [CircuitBreaker::builder(), CircuitBreaker::builder().failure_rate(0.7).min_calls(3)] {
+        let (site, receiver) =
+            (Site::open().await, Receiver::behind(breaker.open_timeout(HOUR).reset_timeout(ms(3000))));
+        site.deliver(&receiver, 1, events("bad ", 3), || receiver.is_open()).await;
+        site.deliver(&receiver, 1, events("good ", 1), || receiver.count("good") == 1).await;
+        // The refusals all come back before the first success does.
+        let is_over = || receiver.is_open() || receiver.count("good") == 61;
+        site.deliver(&receiver, 50, events("bad good good ", 30), is_over).await;
+        assert_eq!((receiver.count("good"), receiver.is_open()), (61, false));
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_meets_a_running_probe_is_not_put_off_until_the_next() {
+    #[retryable(durable(name = "behind_probe"), repeatable = true, circuit_breaker = BREAKER)]
+    async fn waiting() -> Result<(), Fault> {
+        Ok(())
+    }
+    #[retryable(circuit_breaker = breaker, max_attempts = 1)]
+    async fn call(breaker: &CircuitBreaker, body: impl AsyncFn() -> Result<(), Fault>) -> Result<(), Fault> {
+        body().await
+    }
+    static BREAKER: LazyLock<CircuitBreaker> =
+        LazyLock::new(|| CircuitBreaker::builder().failures(1).reset_timeout(ms(6000)).build().unwrap());
+    let site = Site::open().await;
+    assert!(call(&BREAKER, async || Err(Fault::Busy)).await.is_err());
+    eventually("it is time to probe", async || BREAKER.retry_in() == Some(Duration::ZERO)).await;
+    site.jobs.enqueue(waiting()).await.unwrap();
+    let read = "select metadata ->> '$.retry.due_ms' - cast(unixepoch(attempted_at, 'subsec') * 1000 as integer) from river_job";
+    let put_off_by = async || sqlx::query_scalar::<_, Option<i64>>(read).fetch_one(&site.pool).await.unwrap();
+    let probe = call(&BREAKER, async || {
+        let is_put_off = eventually("the job is put off", async || put_off_by().await.is_some());
+        site.jobs.worker().add(waiting_handler()).run(is_put_off).await.unwrap();
+        Ok(())
+    });
+    probe.await.unwrap();
+    assert!(put_off_by().await.unwrap() < 4000);
+}
