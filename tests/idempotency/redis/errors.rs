@@ -98,7 +98,7 @@ fn a_server_that_is_reading_its_log_is_not_misconfigured() {
     let mut server = Server::with("key-load-delay 50");
     let client = redis::Client::open(server.url()).unwrap();
     let mut filling = redis::pipe();
-    for key in 0..60_000 {
+    for key in 0..300_000 {
         filling.set(key, 1);
     }
     filling.exec(&mut client.get_connection().unwrap()).unwrap();
@@ -109,11 +109,13 @@ fn a_server_that_is_reading_its_log_is_not_misconfigured() {
             let info = client.get_connection().and_then(|mut open| redis::cmd("INFO").query::<String>(&mut open));
             info.is_ok_and(|info| info.contains("\nloading:1"))
         });
-        // A busy machine may let it finish first.
         let kind = charge(&store)
             .map_err(|error| if let RetryError::Store(error) = error { Some(error.kind()) } else { None });
-        assert!(matches!(kind, Ok(()) | Err(Some(StoreErrorKind::Unavailable))), "{kind:?}");
+        let mut hasten = redis::cmd("CONFIG");
+        hasten.arg(&["SET", "key-load-delay", "0"]).exec(&mut client.get_connection().unwrap()).unwrap();
+        assert_eq!(kind, Err(Some(StoreErrorKind::Unavailable)));
     });
+    assert_eq!(charge(&store), Ok(()));
 }
 
 #[test]

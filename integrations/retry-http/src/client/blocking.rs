@@ -37,7 +37,8 @@ use crate::body::{BoxError, PolledFrame};
 pub trait SendRetrying: Sealed {
     /// As `send`, with the retries of `policy`. As in all sync code, the template's `timeout` interrupts no attempt: the client's
     /// does, which is 30 s by default. A body from a reader is sent once, and a response that breaks off is not resumed.
-    /// For the reply to a request that is not safe to repeat, that limit is for each read.
+    /// For the reply to a request that is not safe to repeat, that limit is for each read, and the request's own `timeout`
+    /// is for the whole.
     ///
     /// # Errors
     ///

@@ -1,6 +1,9 @@
 //! Clients that block: `reqwest::blocking`, and ureq.
 
-use std::io;
+use std::{
+    io::{self, Read, Write},
+    net::TcpListener,
+};
 
 use reqwest::blocking::{Body, Client, RequestBuilder};
 use retry_http::{Attempts, Error, HttpRetry, blocking::SendRetrying};
@@ -81,6 +84,20 @@ async fn a_caller_repeats_no_post_whose_reply_breaks_off() {
         assert_eq!((error.downcast_ref().map(reqwest::Error::is_timeout), server.count()), (is_timeout, sent));
         assert_eq!(error.to_string() == "out of stock after paid", is_timeout.is_none());
     }
+}
+
+#[test]
+fn a_requests_own_timeout_limits_a_whole_reply_that_trickles() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept()?;
+        assert!(socket.read(&mut [0; 1024])? > 0);
+        socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 200\r\n\r\n")?;
+        (0..200).try_for_each(|_| socket.write_all(b"a").inspect(|()| std::thread::sleep(ms(50))))
+    });
+    let request = Client::builder().no_proxy().build().unwrap().post(url).timeout(ms(1000));
+    assert!(request.send_retrying(&HttpRetry::default()).unwrap().text().unwrap_err().is_timeout());
 }
 
 #[retryable(when = retry_http::is_transient, backoff(delay = 0))]
