@@ -38,6 +38,7 @@ macro_rules! plain_options {
 
             /// The longest wait that [`retry_after`](Self::retry_after) may ask for. A longer one stops the retries. By default
             /// there is no limit under a `timeout`, and otherwise it is 60 s, or the backoff's own wait if that is longer.
+            /// For a job, or a stream with unlimited attempts, it is a day.
             max_retry_after: Duration, check any, example "\"60s\"", unset no_max_retry_after;
 
             /// How many keys [`stateful`](crate::RetryCall::stateful) calls may have counts for: 10,000 by default. Beyond

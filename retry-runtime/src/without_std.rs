@@ -29,11 +29,12 @@ pub(crate) mod breaker {
         pub(crate) sleeper: Option<&'a dyn SleeperSource>,
         pub(crate) blocking: bool,
         pub(crate) listeners: Listeners<'a>,
+        pub(crate) is_job: bool,
     }
 
     pub(crate) struct FailedJob {
         pub(crate) enqueued: core::time::Duration,
-        pub(crate) first_failed: Option<core::time::Duration>,
+        pub(crate) failed_before: Option<core::time::Duration>,
         pub(crate) can_be_excused: bool,
     }
 
@@ -65,7 +66,7 @@ pub(crate) mod breaker {
             match *self.0 {}
         }
 
-        pub(crate) fn record_success(self, _: Caller<'_>, _: bool) {}
+        pub(crate) fn record_success(self, _: Caller<'_>) {}
 
         pub(crate) fn record_failure(
             self,

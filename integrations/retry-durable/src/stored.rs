@@ -55,10 +55,11 @@ pub(crate) struct Progress {
     attempts_before_progress: u32,
     attempts_before_reset: u32,
     previous_wait_ms: Option<u64>,
-    age_at_first_failure_ms: Option<u64>,
     pub(crate) errors: Vec<String>,
     /// When `timeout` began to count, if that is not when the job was enqueued.
     pub(crate) began_ms: Option<u64>,
+    /// When its latest attempt failed.
+    pub(crate) failed_ms: Option<u64>,
     pub(crate) due_ms: u64,
     /// Set if the next run only moves the job nearer to `due_ms`, and starts no attempt.
     pub(crate) is_early: bool,
@@ -106,7 +107,6 @@ impl Progress {
             attempts_before_progress: self.attempts_before_progress,
             attempts_before_reset: self.attempts_before_reset,
             previous_wait: self.previous_wait_ms.map(Duration::from_millis),
-            age_at_first_failure: self.age_at_first_failure_ms.map(Duration::from_millis),
             errors: self.errors.clone(),
         }
     }
@@ -116,7 +116,6 @@ impl Progress {
         self.attempts_before_progress = history.attempts_before_progress;
         self.attempts_before_reset = history.attempts_before_reset;
         self.previous_wait_ms = history.previous_wait.map(millis);
-        self.age_at_first_failure_ms = history.age_at_first_failure.map(millis);
         self.errors = history.errors.into_iter().map(|text| text.replace('\0', "\\0")).collect();
     }
 

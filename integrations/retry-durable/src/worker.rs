@@ -232,7 +232,10 @@ impl Dispatcher {
         };
         match fate {
             Fate::Done => WorkOutcome::Complete,
-            Fate::Retried(wait) => snooze(row, progress, wait, self.skips_delays),
+            Fate::Retried(wait) => {
+                progress.failed_ms = Some(stored::now());
+                snooze(row, progress, wait, self.skips_delays)
+            }
             // A breaker and a throttle go by the real clock.
             Fate::Postponed(wait) => snooze(row, progress, wait, false),
             Fate::Parked { in_doubt } => {

@@ -19,6 +19,8 @@ pub(crate) struct Caller<'a> {
     pub(crate) sleeper: Option<&'a dyn SleeperSource>,
     pub(crate) blocking: bool,
     pub(crate) listeners: Listeners<'a>,
+    /// A job's success always matters, since other jobs may have failed in another process.
+    pub(crate) is_job: bool,
 }
 
 impl Caller<'_> {
@@ -62,7 +64,7 @@ impl<'a> Permit<'a> {
     /// A permit for an attempt that is not worth a probe.
     pub(crate) fn if_closed(breaker: &'a CircuitBreaker, caller: Caller<'_>) -> Option<Self> {
         let admitted_in = breaker.snapshot();
-        let began = || admitted_in.acts_on_success().then(|| caller.now().time);
+        let began = || (caller.is_job || admitted_in.acts_on_success()).then(|| caller.now().time);
         admitted_in.is_closed().then(|| Self { breaker, admitted_in, began: began(), hold: None })
     }
 
@@ -76,9 +78,10 @@ impl<'a> Permit<'a> {
         self.admitted_in.is_probe()
     }
 
-    pub(crate) fn record_success(self, caller: Caller<'_>, is_job: bool) {
-        if is_job || self.admitted_in.acts_on_success() {
-            self.record(Outcome::Succeeded { is_job }, caller);
+    pub(crate) fn record_success(self, caller: Caller<'_>) {
+        if caller.is_job || self.admitted_in.acts_on_success() {
+            let began = self.began;
+            self.record(Outcome::Succeeded { began }, caller);
         }
     }
 

@@ -12,30 +12,48 @@ const MOST_FAILURES: u32 = 100;
 /// With this, a service that takes a third of its jobs is not taken to be down.
 const EARNED_BY_SUCCESS: u32 = 2;
 
-/// How many first attempts of jobs may yet fail and leave the breaker closed.
+/// What successes have shown of the failures before them.
+///
+/// A success is dated by when it began, since a service that is shutting down still finishes what it has taken.
 #[derive(Debug, Default)]
 pub(super) struct Tolerance {
+    last_taken: Duration,
+    /// The first failure that no success has followed.
+    failing_since: Option<Duration>,
+    /// How many first attempts of jobs may yet fail and leave the breaker closed.
     failures_left: u32,
-    /// It lapses one window after a success has last followed a failure.
+    /// They lapse one window after a success has last followed a failure.
     until: Duration,
-    is_failing: bool,
 }
 
 impl Tolerance {
-    pub(super) fn note_failure(&mut self) {
-        self.is_failing = true;
+    pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
+        let until = now.saturating_add(settings.open_timeout);
+        Self { last_taken: now, failing_since: None, failures_left: MOST_FAILURES, until }
     }
 
-    pub(super) fn note_success(&mut self, settings: &Settings, now: Duration) {
+    pub(super) fn note_failure(&mut self, now: Duration) {
+        self.failing_since.get_or_insert(now);
+    }
+
+    /// Says whether this success has followed a failure.
+    pub(super) fn note_success(&mut self, settings: &Settings, began: Duration, now: Duration) -> bool {
+        self.last_taken = self.last_taken.max(began);
         self.failures_left = match settings.threshold {
             _ if now >= self.until => MOST_FAILURES,
             Threshold::Count(_) => (self.failures_left + EARNED_BY_SUCCESS).min(MOST_FAILURES),
             // The user has said what share may fail.
             Threshold::Rate { .. } => self.failures_left,
         };
-        if std::mem::take(&mut self.is_failing) {
+        let follows_failure = self.failing_since.take_if(|since| *since <= began).is_some();
+        if follows_failure {
             self.until = now.saturating_add(settings.open_timeout);
         }
+        follows_failure
+    }
+
+    pub(super) fn has_taken_any_since(&self, moment: Duration) -> bool {
+        moment < self.last_taken
     }
 
     /// Uses up one failure, and says whether there was one left.

@@ -12,8 +12,8 @@ const SLICES: u32 = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Window {
-    /// When each failure came, oldest first, for calls that go by `failures`.
-    failures: VecDeque<Duration>,
+    /// Oldest first, for calls that go by `failures`.
+    failures: VecDeque<Failure>,
     /// Oldest first, for calls that go by `failure_rate`.
     slices: VecDeque<Slice>,
     /// The window's own time stands still during failing attempts, and the delays between them. This much has not counted.
@@ -27,13 +27,13 @@ pub(super) struct Window {
     tolerance: Tolerance,
 }
 
-/// How an attempt has ended.
+/// How an attempt has ended. When it began is not known of a plain call, if the window then had no failure to age.
 #[derive(Clone, Copy)]
 pub(super) enum Outcome {
     Succeeded {
-        is_job: bool,
+        began: Option<Duration>,
     },
-    /// `since` is when its call began to fail. It is not known of one that began while the window had no failure to age.
+    /// `since` is when its call began to fail.
     Failed {
         since: Option<Duration>,
         job: Option<FailedJob>,
@@ -44,10 +44,17 @@ pub(super) enum Outcome {
 #[derive(Clone, Copy)]
 pub(crate) struct FailedJob {
     pub(crate) enqueued: Duration,
-    /// When it first failed, unless that is now.
-    pub(crate) first_failed: Option<Duration>,
+    /// When its attempt before this one failed.
+    pub(crate) failed_before: Option<Duration>,
     /// False if a wrong guess that the service is up would cost jobs, and not only attempts.
     pub(crate) can_be_excused: bool,
+}
+
+#[derive(Debug)]
+struct Failure {
+    time: Duration,
+    /// Whether a success takes it out of the count.
+    can_be_excused: bool,
 }
 
 /// The attempts in one stretch of time.
@@ -61,29 +68,25 @@ struct Slice {
 impl Window {
     /// The window of a breaker that a probe has just closed.
     pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
-        let mut window = Self { last_success: now, ..Self::default() };
-        window.tolerance.note_failure();
-        window.tolerance.note_success(settings, now);
-        window
+        Self { last_success: now, tolerance: Tolerance::after_probe(settings, now), ..Self::default() }
     }
 
     /// Takes note of an attempt, and says whether it opens the breaker.
     pub(super) fn trips(&mut self, settings: &Settings, outcome: Outcome, now: Duration) -> bool {
         let (since, job) = match outcome {
             Outcome::Failed { since, job } => (since, job),
-            Outcome::Succeeded { is_job } => {
+            Outcome::Succeeded { began } => {
                 self.last_success = now;
-                self.tolerance.note_success(settings, now);
-                if is_job {
-                    self.failures.clear();
+                if began.is_some_and(|began| self.tolerance.note_success(settings, began, now)) {
+                    self.failures.retain(|failure| !failure.can_be_excused);
                 }
-                return self.count(settings, false, now);
+                return self.count(settings, outcome, now);
             }
         };
-        self.tolerance.note_failure();
-        let is_tolerated = match job.filter(|job| job.can_be_excused).map(|job| job.first_failed) {
+        self.tolerance.note_failure(now);
+        let is_tolerated = match job.filter(|job| job.can_be_excused).map(|job| job.failed_before) {
             // The service has taken others since it refused this one, so this one says nothing of its health.
-            Some(Some(first_failed)) if first_failed < self.last_success => return false,
+            Some(Some(before)) if self.tolerance.has_taken_any_since(before) => return false,
             Some(None) => self.tolerance.take(now),
             _ => false,
         };
@@ -92,20 +95,22 @@ impl Window {
         let from = since.unwrap_or(self.calm_since).min(queued).max(self.last_failure);
         self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
         self.last_failure = self.last_failure.max(now);
-        self.count(settings, true, now) && !is_tolerated
+        self.count(settings, outcome, now) && !is_tolerated
     }
 
     /// Counts an attempt, and says whether the threshold is reached.
-    fn count(&mut self, settings: &Settings, failed: bool, now: Duration) -> bool {
+    fn count(&mut self, settings: &Settings, outcome: Outcome, now: Duration) -> bool {
+        let failed = matches!(outcome, Outcome::Failed { .. });
         let now = now.saturating_sub(self.stood_still);
         let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;
         match settings.threshold {
             Threshold::Count(_) if !failed => false,
             Threshold::Count(failures) => {
-                while self.failures.front().is_some_and(|&oldest| has_expired(oldest)) {
+                while self.failures.front().is_some_and(|oldest| has_expired(oldest.time)) {
                     self.failures.pop_front();
                 }
-                self.failures.push_back(now);
+                let can_be_excused = matches!(outcome, Outcome::Failed { job: Some(job), .. } if job.can_be_excused);
+                self.failures.push_back(Failure { time: now, can_be_excused });
                 self.failures.len() >= failures as usize
             }
             Threshold::Rate { share, min_calls } => {
@@ -131,7 +136,7 @@ impl Window {
 
     /// Whether a failure has yet to expire. If none has, attempts need not note when they begin, and this notes that.
     pub(super) fn has_recent_failure(&mut self, settings: &Settings, now: Duration) -> bool {
-        let age = |time: &Duration| now.saturating_sub(self.stood_still).saturating_sub(*time);
+        let age = |failure: &Failure| now.saturating_sub(self.stood_still).saturating_sub(failure.time);
         let has_recent = self.failures.back().is_some_and(|newest| age(newest) <= settings.open_timeout);
         if !has_recent {
             self.calm_since = now;

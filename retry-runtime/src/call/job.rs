@@ -76,10 +76,10 @@ impl<'a> State<'a> {
 
     /// What a breaker is told of the job. `can_be_retried` is about the failure, and not about the attempts that are left.
     pub(super) fn as_failed_job(&self, job: &JobRun, can_be_retried: bool) -> FailedJob {
-        let at_age = |age| self.context.started.saturating_sub(job.age.saturating_sub(age));
+        let before_run = |time| self.context.started.saturating_sub(time);
         FailedJob {
-            enqueued: at_age(Duration::ZERO),
-            first_failed: job.note_counted_failure(self.context.elapsed()).map(at_age),
+            enqueued: before_run(job.age),
+            failed_before: job.since_failure.map(before_run),
             can_be_excused: can_be_retried && !is_last_attempt(1, self.options.max_attempts()),
         }
     }

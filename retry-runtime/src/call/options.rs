@@ -219,6 +219,6 @@ impl<'a> Options<'a> {
 
     pub(super) fn as_breaker_caller(&self) -> Caller<'a> {
         let listeners = self.listeners.copied().unwrap_or(Listeners::NONE);
-        Caller { sleeper: self.sleeper, blocking: self.is_blocking, listeners }
+        Caller { sleeper: self.sleeper, blocking: self.is_blocking, listeners, is_job: self.job.is_some() }
     }
 }

@@ -235,7 +235,7 @@ impl<'a> State<'a> {
     pub(super) fn tell_breaker_of_success(&mut self, attempt: &mut AttemptState<'a>) {
         self.last_counted_failure = None;
         if let Some(permit) = attempt.permit.take() {
-            permit.record_success(self.options.as_breaker_caller(), self.options.job.is_some());
+            permit.record_success(self.options.as_breaker_caller());
         }
     }
 

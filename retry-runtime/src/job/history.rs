@@ -12,8 +12,6 @@ pub struct JobHistory {
     pub attempts_before_progress: u32,
     pub attempts_before_reset: u32,
     pub previous_wait: Option<Duration>,
-    /// How old the job was when a breaker was first told of its failure.
-    pub age_at_first_failure: Option<Duration>,
     /// As a log may have them.
     pub errors: Vec<String>,
 }

@@ -15,6 +15,8 @@ pub struct JobRun {
     pub(crate) key: Arc<str>,
     /// The time since the job was enqueued.
     pub(crate) age: Duration,
+    /// The time since its latest attempt failed.
+    pub(crate) since_failure: Option<Duration>,
     /// Whether an earlier run began an attempt that never ended.
     pub(crate) was_cut_off: bool,
     pub(crate) has_transaction: bool,
@@ -33,12 +35,13 @@ impl JobRun {
     pub fn new(
         key: &str,
         age: Duration,
+        since_failure: Option<Duration>,
         (history, step): (JobHistory, Option<JobStep>),
         was_cut_off: bool,
         has_transaction: bool,
     ) -> Self {
         let progress = Mutex::new(Progress { history, step, has_failed_commit: false, has_run_fallback: false });
-        Self { key: key.into(), age, was_cut_off, has_transaction, progress }
+        Self { key: key.into(), age, since_failure, was_cut_off, has_transaction, progress }
     }
 
     pub fn history(&self) -> JobHistory {
@@ -84,12 +87,6 @@ impl JobRun {
             errors.remove(1);
         }
         errors.push(text);
-    }
-
-    /// Gives the job's age at an earlier failure, the first that a breaker was told of.
-    pub(crate) fn note_counted_failure(&self, age: Duration) -> Option<Duration> {
-        let first = &mut lock(&self.progress).history.age_at_first_failure;
-        first.replace(first.unwrap_or(age))
     }
 
     pub(crate) fn note_attempts(&self, attempts: u32, attempts_before_progress: u32, waits: WaitHistory) {

@@ -10,6 +10,7 @@ pub struct JobRun {
     never: Infallible,
     pub(crate) key: Arc<str>,
     pub(crate) age: Duration,
+    pub(crate) since_failure: Option<Duration>,
     pub(crate) was_cut_off: bool,
     pub(crate) has_transaction: bool,
 }
@@ -28,10 +29,6 @@ impl JobRun {
     }
 
     pub(crate) fn has_failed_commit(&self) -> bool {
-        match self.never {}
-    }
-
-    pub(crate) fn note_counted_failure(&self, _: Duration) -> Option<Duration> {
         match self.never {}
     }
 

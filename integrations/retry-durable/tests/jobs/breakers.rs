@@ -12,7 +12,7 @@ use crate::{Fault, eventually, ms};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// It takes the events that are `good` or `slow`, and refuses the others at once.
+/// It takes a `good` event, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {
     breaker: CircuitBreaker,
     seen: Mutex<Vec<String>>,
@@ -35,7 +35,11 @@ impl Receiver {
         self.seen.lock().unwrap().push(event.clone());
         match &*event {
             "good" => tokio::time::sleep(ms(20)).await,
-            "slow" => tokio::time::sleep(ms(1000)).await,
+            "slow" => {
+                while self.count("bad") == 0 {
+                    tokio::time::sleep(ms(20)).await;
+                }
+            }
             "lost" => return Err(Fault::NoAnswer),
             _ => return Err(Fault::Busy),
         }
@@ -49,6 +53,11 @@ impl Receiver {
     fn is_open(&self) -> bool {
         self.breaker.state() == CircuitState::Open
     }
+}
+
+#[retryable(circuit_breaker = breaker, max_attempts = 1)]
+async fn call(breaker: &CircuitBreaker, body: impl AsyncFn() -> Result<(), Fault>) -> Result<(), Fault> {
+    body().await
 }
 
 fn events(script: &str, times: usize) -> Vec<Job> {
@@ -69,6 +78,13 @@ impl Site {
         worker.run(eventually("the events have been sent", async || is_over())).await.unwrap();
     }
 
+    /// Delivers a good event well apart from any failure, since a job's times are read a moment before its attempt.
+    async fn deliver_one_apart(&self, to: &Arc<Receiver>) {
+        let before = to.count("good");
+        tokio::time::sleep(ms(500)).await;
+        self.deliver(to, 1, events("good ", 1), || to.is_open() || to.count("good") > before).await;
+    }
+
     /// Has the delays of the jobs that have failed end now.
     async fn end_delays(&self) {
         let end = "update river_job set state = 'available', scheduled_at = created_at, \
@@ -80,13 +96,47 @@ impl Site {
 #[tokio::test]
 async fn events_that_are_always_refused_do_not_open_it_for_the_rest() {
     let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
-    let all = events(&("good bad good good bad bad bad bad good good ".repeat(22) + "slow"), 1);
-    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("slow") == 1).await;
+    let all = events("good bad good good bad bad bad bad good good ", 22);
+    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("good") == 110).await;
     assert_eq!((receiver.count("good"), receiver.is_open()), (110, false));
+    site.deliver_one_apart(&receiver).await;
 
     // Only the refused ones are left, so no success comes between their retries.
-    site.run([], Receiver::send_handler(Arc::clone(&receiver))).await;
-    assert_eq!((site.counts().await, receiver.is_open()), ([0, 0, 111, 110, 0], false));
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("bad") == 220).await;
+    assert_eq!((receiver.count("bad"), receiver.is_open()), (220, false));
+
+    // A success excuses one retry of each, since the service may have gone down after it.
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("bad") == 330).await;
+    assert_eq!(receiver.count("bad"), 223);
+}
+
+#[tokio::test]
+async fn a_success_that_began_before_the_failures_excuses_none() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    let has_begun = eventually("the slow one has begun", async || receiver.count("slow") == 1);
+    let refusal = async {
+        has_begun.await;
+        site.jobs.enqueue(Receiver::send("bad".to_owned())).await.unwrap();
+    };
+    tokio::join!(refusal, site.deliver(&receiver, 2, events("slow ", 1), || receiver.count("bad") == 1));
+    site.deliver(&receiver, 1, events("bad ", 9), || receiver.is_open() || receiver.count("bad") == 10).await;
+    assert_eq!(receiver.count("bad"), 3);
+}
+
+#[tokio::test]
+async fn plain_calls_that_share_it_are_not_excused_but_their_successes_excuse_jobs() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    for round in 1..=4 {
+        site.deliver(&receiver, 1, events("bad ", 1), || receiver.count("bad") == round).await;
+        call(&receiver.breaker, async || Ok(())).await.unwrap();
+    }
+    for round in 1..=3 {
+        site.deliver(&receiver, 1, events("good ", 1), || receiver.is_open() || receiver.count("good") == round).await;
+        assert!(matches!(call(&receiver.breaker, async || Err(Fault::Busy)).await, Err(Fault::Busy)));
+    }
+    assert!(receiver.is_open());
 }
 
 #[tokio::test]
@@ -95,6 +145,7 @@ async fn an_outage_opens_it() {
         ("after successes alone", "good good good ", "bad ", 3),
         ("after a refusal that a success has followed", "bad good ", "bad ", 1 + 101),
         ("at once if the jobs end in doubt", "bad good ", "lost ", 1 + 3),
+        ("even with successes among those", "", "lost good ", 3),
     ];
     for (when, before, during, failures) in cases {
         let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
@@ -116,9 +167,8 @@ async fn so_does_a_service_that_takes_only_a_few() {
 #[tokio::test]
 async fn retries_open_it_if_nothing_has_succeeded_since_their_first_attempts() {
     let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
-    site.deliver(&receiver, 1, events("bad slow ", 1), || receiver.count("slow") == 1).await;
-    // A job's age is read a moment before its attempt, so the success is kept well apart from both failures.
-    tokio::time::sleep(ms(1000)).await;
+    site.deliver(&receiver, 1, events("bad ", 1), || receiver.count("bad") == 1).await;
+    site.deliver_one_apart(&receiver).await;
     site.deliver(&receiver, 1, events("other ", 10), || receiver.is_open() || receiver.count("other") == 10).await;
     site.end_delays().await;
     site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("other") == 20).await;
@@ -158,10 +208,6 @@ async fn a_job_that_meets_a_running_probe_is_not_put_off_until_the_next() {
     #[retryable(durable(name = "behind_probe"), repeatable = true, circuit_breaker = BREAKER)]
     async fn waiting() -> Result<(), Fault> {
         Ok(())
-    }
-    #[retryable(circuit_breaker = breaker, max_attempts = 1)]
-    async fn call(breaker: &CircuitBreaker, body: impl AsyncFn() -> Result<(), Fault>) -> Result<(), Fault> {
-        body().await
     }
     static BREAKER: LazyLock<CircuitBreaker> =
         LazyLock::new(|| CircuitBreaker::builder().failures(1).reset_timeout(ms(6000)).build().unwrap());
