@@ -1,6 +1,6 @@
 //! When the next attempt may start, learned from what the service has taken. It has no clock or lock.
 //!
-//! One refusal may be an outage and no rate limit, so after it the rate rises fast. A second one shows the limit. The rate
+//! One refusal may be an outage and no rate limit, so after it the rate rises fast. Later ones show the limit. The rate
 //! then stays near that for a while, and rises fast again if the service does not object.
 
 use std::time::Duration;

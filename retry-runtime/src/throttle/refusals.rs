@@ -4,6 +4,8 @@
 //! it would starve all callers. Only going faster tells the two apart, since a share then stays the same. So when pauses keep
 //! coming there is a *trial*: nobody is paused, until more are refused than were at the slow pace.
 //!
+//! Two stray refusals look like a low limit too. So a strict trial comes early, before the callers are first held to one.
+//!
 //! A trial costs refusals where there is a limit, most of all one that several processes share. The numbers here are a balance
 //! of the two, which `many_callers.rs` in retry-http's tests holds.
 
@@ -22,6 +24,10 @@ const REST: Duration = Duration::from_secs(60);
 /// The pauses before a trial. Each trial that gains little doubles them, up to this many times.
 const PAUSES_BEFORE_TRIAL: u32 = 5;
 const MOST_DOUBLINGS: u32 = 3;
+/// Strays come alone. If more than this are refused around the first pause, there is no early trial.
+const MOST_STRAYS: u32 = 2;
+/// A service that has taken no more than this each second gets none either, since its refusals would cost its callers most.
+const TOO_SLOW_FOR_EARLY_TRIAL: f64 = 1.0;
 /// A trial has gained much if the service has taken this many times the rate that it took before.
 const MUCH: f64 = 3.0;
 /// A trial ends once it would take this many attempts to make up for its refusals.
@@ -30,8 +36,10 @@ const DEFICIT_OF_A_LIMIT: f64 = 16.0;
 #[derive(Debug, Default)]
 pub(super) struct Refusals {
     in_a_row: u32,
+    since_resuming: u32,
     paced: Paced,
     trial: Option<Trial>,
+    is_early_trial_due: bool,
     doublings: u32,
     /// The rate at which the service took attempts before the last pause.
     last_rate: f64,
@@ -39,7 +47,7 @@ pub(super) struct Refusals {
     last_ignored: Option<Duration>,
 }
 
-/// The answers at a pace, since the last trial.
+/// The answers at a pace, since the last trial that was not early.
 #[derive(Debug, Default)]
 struct Paced {
     taken: u32,
@@ -66,12 +74,20 @@ struct Trial {
     /// How many refusals an attempt that is taken makes up for.
     allowance: f64,
     deficit: f64,
+    /// It has had no share to go by, so its end does not put off the next.
+    is_early: bool,
 }
 
 impl Trial {
+    const EARLY: Self = Self { allowance: 0.3, deficit: 0.0, is_early: true };
+
     /// It allows one refusal in five, or more than the earlier share, up to two in three.
     fn after(Paced { taken, refused, .. }: &Paced) -> Self {
-        Self { allowance: (0.25 + 1.5 * f64::from(*refused) / f64::from(*taken)).min(2.0), deficit: 0.0 }
+        Self {
+            allowance: (0.25 + 1.5 * f64::from(*refused) / f64::from(*taken)).min(2.0),
+            deficit: 0.0,
+            is_early: false,
+        }
     }
 }
 
@@ -114,6 +130,7 @@ impl Refusals {
             self.last_ignored = None;
         }
         self.in_a_row = self.in_a_row.saturating_add(1);
+        self.since_resuming = self.since_resuming.saturating_add(1);
         if self.trial.is_none() && matches!(admitted, Admitted::Paced(_)) {
             self.paced.refused = self.paced.refused.saturating_add(1);
             self.paced.excess = self.paced.excess.saturating_add(1);
@@ -138,16 +155,21 @@ impl Refusals {
     /// Notes that a pause is over, which may begin or end a trial. Before it, the service took attempts at this `rate`.
     pub(super) fn resume(&mut self, was_paced: bool, rate: f64) {
         let has_gained_much = rate > MUCH * mem::replace(&mut self.last_rate, rate);
+        let may_be_strays = mem::take(&mut self.since_resuming) <= MOST_STRAYS;
         self.in_a_row = 0;
-        if self.trial.take().is_some() {
+        if self.trial.take().is_some_and(|trial| !trial.is_early) {
             self.paced = Paced::default();
             self.doublings = if has_gained_much { 0 } else { (self.doublings + 1).min(MOST_DOUBLINGS) };
             return;
         }
         self.paced.pauses = self.paced.pauses.saturating_add(was_paced.into());
         self.paced.has_had_vain_pause |= was_paced && rate == 0.0;
-        if self.paced.may_show_share() && self.paced.pauses >= PAUSES_BEFORE_TRIAL << self.doublings {
-            self.trial = Some(Trial::after(&self.paced));
+        if !was_paced {
+            self.is_early_trial_due = may_be_strays && rate > TOO_SLOW_FOR_EARLY_TRIAL;
+        } else if self.paced.may_show_share() && self.paced.pauses >= PAUSES_BEFORE_TRIAL << self.doublings {
+            (self.trial, self.is_early_trial_due) = (Some(Trial::after(&self.paced)), false);
+        } else if rate > 0.0 && mem::take(&mut self.is_early_trial_due) && !self.paced.has_had_no_hint {
+            self.trial = Some(Trial::EARLY);
         }
     }
 }

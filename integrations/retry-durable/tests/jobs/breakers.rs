@@ -10,7 +10,7 @@ use retry_durable::{CircuitBreaker, CircuitBreakerBuilder, CircuitState, Job, re
 use super::Site;
 use crate::{Fault, eventually, ms};
 
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 
 /// It takes a `good` event, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {

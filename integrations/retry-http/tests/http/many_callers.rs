@@ -104,6 +104,16 @@ async fn a_host_that_tells_a_share_to_wait_starves_nobody_and_its_limit_is_still
 }
 
 #[tokio::test(start_paused = true)]
+async fn stray_refusals_that_come_close_together_show_no_limit() {
+    for strays in [&[100, 103][..], &[100, 102], &[100, 101, 110], &[5, 8], &[9, 22, 57, 79, 107, 131, 135, 153]] {
+        let (began, mut requests) = (Instant::now(), 0..);
+        let status = move || if strays.contains(&requests.next().unwrap()) { 429 } else { 200 };
+        let (served, _) = load(&HttpRetry::default(), (0..250).map(|call| ms(call * 40)), status).await;
+        assert!(served == 250 && began.elapsed() < ms(11_500), "{strays:?}: {served} in {:?}", began.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_host_that_tells_a_large_share_to_wait_serves_what_three_attempts_can() {
     for (share, at_least) in [(0.2, 980), (0.4, 900)] {
         let mut rng = StdRng::seed_from_u64(1);
