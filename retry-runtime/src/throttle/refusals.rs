@@ -26,8 +26,10 @@ const PAUSES_BEFORE_TRIAL: u32 = 5;
 const MOST_DOUBLINGS: u32 = 3;
 /// Strays come alone. If more than this are refused around the first pause, there is no early trial.
 const MOST_STRAYS: u32 = 2;
-/// A service that has taken no more than this each second gets none either, since its refusals would cost its callers most.
-const TOO_SLOW_FOR_EARLY_TRIAL: f64 = 1.0;
+/// A service that has taken no more than this each second gets none either, since a trial would overshoot so low a limit by far.
+const TOO_SLOW_FOR_EARLY_TRIAL: f64 = 3.5;
+/// A refusal that names a longer wait is no stray. It rules an early trial out, or ends it.
+const LONGEST_HINT_OF_A_STRAY: Duration = Duration::from_secs(2);
 /// A trial has gained much if the service has taken this many times the rate that it took before.
 const MUCH: f64 = 3.0;
 /// A trial ends once it would take this many attempts to make up for its refusals.
@@ -40,6 +42,7 @@ pub(super) struct Refusals {
     paced: Paced,
     trial: Option<Trial>,
     is_early_trial_due: bool,
+    has_had_long_hint: bool,
     doublings: u32,
     /// The rate at which the service took attempts before the last pause.
     last_rate: f64,
@@ -140,8 +143,11 @@ impl Refusals {
             *self = Self { last_ignored: Some(now), ..Self::default() };
             return Meaning::WrongGuess;
         }
+        let is_long = hint > Some(LONGEST_HINT_OF_A_STRAY);
+        self.has_had_long_hint |= is_long;
         let shows_limit = match (&mut self.trial, hint, admitted) {
             (_, _, Admitted::BeforeLatestPause) | (None, Some(_), _) => true,
+            (Some(Trial { is_early: true, .. }), ..) if is_long => true,
             (Some(trial), ..) => {
                 trial.deficit += trial.allowance.recip();
                 trial.deficit >= DEFICIT_OF_A_LIMIT
@@ -168,7 +174,11 @@ impl Refusals {
             self.is_early_trial_due = may_be_strays && rate > TOO_SLOW_FOR_EARLY_TRIAL;
         } else if self.paced.may_show_share() && self.paced.pauses >= PAUSES_BEFORE_TRIAL << self.doublings {
             (self.trial, self.is_early_trial_due) = (Some(Trial::after(&self.paced)), false);
-        } else if rate > 0.0 && mem::take(&mut self.is_early_trial_due) && !self.paced.has_had_no_hint {
+        } else if rate > 0.0
+            && mem::take(&mut self.is_early_trial_due)
+            && !self.paced.has_had_no_hint
+            && !self.has_had_long_hint
+        {
             self.trial = Some(Trial::EARLY);
         }
     }

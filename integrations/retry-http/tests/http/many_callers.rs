@@ -114,6 +114,21 @@ async fn stray_refusals_that_come_close_together_show_no_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_wait_is_no_stray_and_pauses_the_others_each_time() {
+    for hints in [[5, 5, 5], [1, 5, 1], [1, 1, 5]] {
+        let refusals = hints.map(|hint| format!("429|retry-after: {hint}"));
+        let script = refusals.iter().flat_map(|refusal| ["200"; 40].into_iter().chain([&**refusal]));
+        let script: Vec<_> = script.chain(["200"]).collect();
+        let (policy, service) = (policy(at_once().max_attempts(1)), Scripted::new(&script));
+        for _ in &script {
+            service.send(&policy, "GET").await.unwrap();
+        }
+        let times = service.times();
+        assert!(times[123] - times[122] >= hints[2] * 1000, "{hints:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_host_that_tells_a_large_share_to_wait_serves_what_three_attempts_can() {
     for (share, at_least) in [(0.2, 980), (0.4, 900)] {
         let mut rng = StdRng::seed_from_u64(1);
