@@ -30,6 +30,7 @@ pub(crate) mod breaker {
         pub(crate) blocking: bool,
         pub(crate) listeners: Listeners<'a>,
         pub(crate) is_job: bool,
+        pub(crate) is_jobs_retry: bool,
     }
 
     pub(crate) struct FailedJob {

@@ -21,6 +21,7 @@ pub(crate) struct Caller<'a> {
     pub(crate) listeners: Listeners<'a>,
     /// A job's success always matters, since other jobs may have failed in another process.
     pub(crate) is_job: bool,
+    pub(crate) is_jobs_retry: bool,
 }
 
 impl Caller<'_> {
@@ -81,7 +82,7 @@ impl<'a> Permit<'a> {
     pub(crate) fn record_success(self, caller: Caller<'_>) {
         if caller.is_job || self.admitted_in.acts_on_success() {
             let began = self.began;
-            self.record(Outcome::Succeeded { began }, caller);
+            self.record(Outcome::Succeeded { began, is_jobs_retry: caller.is_jobs_retry }, caller);
         }
     }
 

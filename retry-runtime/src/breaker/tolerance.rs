@@ -24,12 +24,22 @@ pub(super) struct Tolerance {
     failures_left: u32,
     /// They lapse one window after a success has last followed a failure.
     until: Duration,
+    /// Nothing is excused for one window after a retry has succeeded, since that job was not refused for good.
+    suspended_until: Duration,
 }
 
 impl Tolerance {
+    /// A probe may have been lucky, so it excuses no retry. A job then loses one attempt at most, however many were.
     pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
-        let until = now.saturating_add(settings.open_timeout);
-        Self { last_taken: now, failing_since: None, failures_left: MOST_FAILURES, until }
+        Self { failures_left: MOST_FAILURES, until: now.saturating_add(settings.open_timeout), ..Self::default() }
+    }
+
+    pub(super) fn suspend(&mut self, settings: &Settings, now: Duration) {
+        self.suspended_until = now.saturating_add(settings.open_timeout);
+    }
+
+    pub(super) fn is_suspended(&self, now: Duration) -> bool {
+        now < self.suspended_until
     }
 
     pub(super) fn note_failure(&mut self, now: Duration) {

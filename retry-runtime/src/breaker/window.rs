@@ -32,6 +32,7 @@ pub(super) struct Window {
 pub(super) enum Outcome {
     Succeeded {
         began: Option<Duration>,
+        is_jobs_retry: bool,
     },
     /// `since` is when its call began to fail.
     Failed {
@@ -75,16 +76,21 @@ impl Window {
     pub(super) fn trips(&mut self, settings: &Settings, outcome: Outcome, now: Duration) -> bool {
         let (since, job) = match outcome {
             Outcome::Failed { since, job } => (since, job),
-            Outcome::Succeeded { began } => {
+            Outcome::Succeeded { began, is_jobs_retry } => {
                 self.last_success = now;
-                if began.is_some_and(|began| self.tolerance.note_success(settings, began, now)) {
+                if is_jobs_retry {
+                    self.tolerance.suspend(settings, now);
+                }
+                let follows_failure = began.is_some_and(|began| self.tolerance.note_success(settings, began, now));
+                if follows_failure && !self.tolerance.is_suspended(now) {
                     self.failures.retain(|failure| !failure.can_be_excused);
                 }
                 return self.count(settings, outcome, now);
             }
         };
         self.tolerance.note_failure(now);
-        let is_tolerated = match job.filter(|job| job.can_be_excused).map(|job| job.failed_before) {
+        let excusable = job.filter(|job| job.can_be_excused && !self.tolerance.is_suspended(now));
+        let is_tolerated = match excusable.map(|job| job.failed_before) {
             // The service has taken others since it refused this one, so this one says nothing of its health.
             Some(Some(before)) if self.tolerance.has_taken_any_since(before) => return false,
             Some(None) => self.tolerance.take(now),

@@ -219,6 +219,13 @@ impl<'a> Options<'a> {
 
     pub(super) fn as_breaker_caller(&self) -> Caller<'a> {
         let listeners = self.listeners.copied().unwrap_or(Listeners::NONE);
-        Caller { sleeper: self.sleeper, blocking: self.is_blocking, listeners, is_job: self.job.is_some() }
+        let is_jobs_retry = self.job.is_some_and(|job| job.since_failure.is_some());
+        Caller {
+            sleeper: self.sleeper,
+            blocking: self.is_blocking,
+            listeners,
+            is_job: self.job.is_some(),
+            is_jobs_retry,
+        }
     }
 }

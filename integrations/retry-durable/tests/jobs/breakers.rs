@@ -12,7 +12,7 @@ use crate::{Fault, eventually, ms};
 
 const HOUR: Duration = Duration::from_hours(1);
 
-/// It takes a `good` event, and a `slow` one once it has refused another. It refuses the rest at once.
+/// It takes a `good` event, a `flaky` one the second time, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {
     breaker: CircuitBreaker,
     seen: Mutex<Vec<String>>,
@@ -40,6 +40,7 @@ impl Receiver {
                     tokio::time::sleep(ms(20)).await;
                 }
             }
+            "flaky" if self.count("flaky") > 1 => {}
             "lost" => return Err(Fault::NoAnswer),
             _ => return Err(Fault::Busy),
         }
@@ -176,6 +177,39 @@ async fn retries_open_it_if_nothing_has_succeeded_since_their_first_attempts() {
 }
 
 #[tokio::test]
+async fn nothing_is_excused_once_a_retry_has_succeeded() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+    site.deliver(&receiver, 1, events("flaky good ", 1), || receiver.count("good") == 1).await;
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.count("flaky") == 2).await;
+    site.deliver(&receiver, 1, events("bad good ", 5), || receiver.is_open() || receiver.count("good") == 6).await;
+    assert_eq!((receiver.count("bad"), receiver.is_open()), (3, true));
+}
+
+#[tokio::test]
+async fn nor_is_anything_once_the_window_after_the_success_is_over() {
+    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open().open_timeout(ms(300))));
+    site.deliver(&receiver, 1, events("other good ", 1), || receiver.count("good") == 1).await;
+    tokio::time::sleep(ms(400)).await;
+    site.deliver(&receiver, 1, events("bad ", 5), || receiver.is_open() || receiver.count("bad") == 5).await;
+    assert_eq!(receiver.count("bad"), 3);
+}
+
+#[tokio::test]
+async fn a_lucky_probe_excuses_no_retry() {
+    let site = Site::open().await;
+    let earlier = Receiver::behind(one_that_stays_open().failures(100));
+    site.deliver(&earlier, 1, events("bad ", 10), || earlier.count("bad") == 10).await;
+
+    let receiver = Receiver::behind(one_that_stays_open().failures(1).reset_timeout(ms(2000)));
+    assert!(call(&receiver.breaker, async || Err(Fault::Busy)).await.is_err());
+    site.deliver(&receiver, 1, events("good ", 1), || receiver.count("good") == 1).await;
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("bad") == 10).await;
+    assert!(receiver.is_open() && receiver.count("bad") < 10);
+}
+
+#[tokio::test]
 async fn a_job_that_has_not_failed_is_the_first_to_probe() {
     let site = Site::open().await;
     let earlier = Receiver::behind(one_that_stays_open().failures(100));
@@ -212,16 +246,21 @@ async fn a_job_that_meets_a_running_probe_is_not_put_off_until_the_next() {
     static BREAKER: LazyLock<CircuitBreaker> =
         LazyLock::new(|| CircuitBreaker::builder().failures(1).reset_timeout(ms(6000)).build().unwrap());
     let site = Site::open().await;
-    assert!(call(&BREAKER, async || Err(Fault::Busy)).await.is_err());
-    eventually("it is time to probe", async || BREAKER.retry_in() == Some(Duration::ZERO)).await;
     site.jobs.enqueue(waiting()).await.unwrap();
-    let read = "select metadata ->> '$.retry.due_ms' - cast(unixepoch(attempted_at, 'subsec') * 1000 as integer) from river_job";
+    let read = "select max(metadata ->> '$.retry.due_ms' - cast(unixepoch(attempted_at, 'subsec') * 1000 as integer)) from river_job";
     let put_off_by = async || sqlx::query_scalar::<_, Option<i64>>(read).fetch_one(&site.pool).await.unwrap();
-    let probe = call(&BREAKER, async || {
-        let is_put_off = eventually("the job is put off", async || put_off_by().await.is_some());
-        site.jobs.worker().add(waiting_handler()).run(is_put_off).await.unwrap();
-        Ok(())
-    });
-    probe.await.unwrap();
+    // The probe begins once the worker is running, so that it is still young when the job meets it.
+    let probe = async {
+        eventually("the worker is running", async || site.counts().await[2] == 1).await;
+        assert!(call(&BREAKER, async || Err(Fault::Busy)).await.is_err());
+        eventually("it is time to probe", async || BREAKER.retry_in() == Some(Duration::ZERO)).await;
+        let until_put_off = async || {
+            site.jobs.enqueue(waiting()).await.unwrap();
+            eventually("the job is put off", async || put_off_by().await.is_some()).await;
+            Ok(())
+        };
+        call(&BREAKER, until_put_off).await.unwrap();
+    };
+    site.jobs.worker().add(waiting_handler()).run(probe).await.unwrap();
     assert!(put_off_by().await.unwrap() < 4000);
 }
