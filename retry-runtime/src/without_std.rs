@@ -37,6 +37,7 @@ pub(crate) mod breaker {
         pub(crate) enqueued: core::time::Duration,
         pub(crate) failed_before: Option<core::time::Duration>,
         pub(crate) can_be_excused: bool,
+        pub(crate) has_attempts_to_spare: bool,
     }
 
     #[derive(Clone, Copy, Default)]

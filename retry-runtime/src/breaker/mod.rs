@@ -11,4 +11,4 @@ mod window;
 #[cfg(feature = "serde")]
 pub(crate) use self::settings::BreakerNumbers;
 pub use self::{builder::CircuitBreakerBuilder, circuit_breaker::CircuitBreaker, permit::Permit};
-pub(crate) use self::{machine::Snapshot, permit::Caller, window::FailedJob};
+pub(crate) use self::{machine::Snapshot, permit::Caller, tolerance::FailedJob};

@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use super::{
-    circuit_breaker::CircuitBreaker,
-    machine::Snapshot,
-    window::{FailedJob, Outcome},
-};
+use super::{circuit_breaker::CircuitBreaker, machine::Snapshot, tolerance::FailedJob, window::Outcome};
 use crate::{
     held::Hold,
     observe::Listeners,

@@ -12,6 +12,17 @@ const MOST_FAILURES: u32 = 100;
 /// With this, a service that takes a third of its jobs is not taken to be down.
 const EARNED_BY_SUCCESS: u32 = 2;
 
+/// A job whose attempt has just failed.
+#[derive(Clone, Copy)]
+pub(crate) struct FailedJob {
+    pub(crate) enqueued: Duration,
+    /// When its attempt before this one failed.
+    pub(crate) failed_before: Option<Duration>,
+    /// False if a wrong guess that the service is up would cost jobs, and not only attempts.
+    pub(crate) can_be_excused: bool,
+    pub(crate) has_attempts_to_spare: bool,
+}
+
 /// What successes have shown of the failures before them.
 ///
 /// A success is dated by when it began, since a service that is shutting down still finishes what it has taken.
@@ -24,8 +35,8 @@ pub(super) struct Tolerance {
     failures_left: u32,
     /// They lapse one window after a success has last followed a failure.
     until: Duration,
-    /// Nothing is excused for one window after a retry has succeeded, since that job was not refused for good.
-    suspended_until: Duration,
+    /// For one window after a retry has succeeded, failures are taken to come by chance.
+    by_chance_until: Duration,
 }
 
 impl Tolerance {
@@ -34,12 +45,14 @@ impl Tolerance {
         Self { failures_left: MOST_FAILURES, until: now.saturating_add(settings.open_timeout), ..Self::default() }
     }
 
-    pub(super) fn suspend(&mut self, settings: &Settings, now: Duration) {
-        self.suspended_until = now.saturating_add(settings.open_timeout);
+    pub(super) fn note_successful_retry(&mut self, settings: &Settings, now: Duration) {
+        self.by_chance_until = now.saturating_add(settings.open_timeout);
     }
 
-    pub(super) fn is_suspended(&self, now: Duration) -> bool {
-        now < self.suspended_until
+    /// A breaker that stays closed for failures by chance costs attempts, which only some jobs can spare. A rate needs them all.
+    pub(super) fn can_excuse(&self, settings: &Settings, job: FailedJob, now: Duration) -> bool {
+        let can_ignore_chance = job.has_attempts_to_spare && matches!(settings.threshold, Threshold::Count(_));
+        job.can_be_excused && (can_ignore_chance || now >= self.by_chance_until)
     }
 
     pub(super) fn note_failure(&mut self, now: Duration) {

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use super::{
     settings::{Settings, Threshold},
-    tolerance::Tolerance,
+    tolerance::{FailedJob, Tolerance},
 };
 
 /// In rate mode the window slides a tenth at a time.
@@ -41,16 +41,6 @@ pub(super) enum Outcome {
     },
 }
 
-/// A job whose attempt has just failed.
-#[derive(Clone, Copy)]
-pub(crate) struct FailedJob {
-    pub(crate) enqueued: Duration,
-    /// When its attempt before this one failed.
-    pub(crate) failed_before: Option<Duration>,
-    /// False if a wrong guess that the service is up would cost jobs, and not only attempts.
-    pub(crate) can_be_excused: bool,
-}
-
 #[derive(Debug)]
 struct Failure {
     time: Duration,
@@ -79,17 +69,16 @@ impl Window {
             Outcome::Succeeded { began, is_jobs_retry } => {
                 self.last_success = now;
                 if is_jobs_retry {
-                    self.tolerance.suspend(settings, now);
+                    self.tolerance.note_successful_retry(settings, now);
                 }
-                let follows_failure = began.is_some_and(|began| self.tolerance.note_success(settings, began, now));
-                if follows_failure && !self.tolerance.is_suspended(now) {
+                if began.is_some_and(|began| self.tolerance.note_success(settings, began, now)) {
                     self.failures.retain(|failure| !failure.can_be_excused);
                 }
-                return self.count(settings, outcome, now);
+                return self.count(settings, false, false, now);
             }
         };
         self.tolerance.note_failure(now);
-        let excusable = job.filter(|job| job.can_be_excused && !self.tolerance.is_suspended(now));
+        let excusable = job.filter(|job| self.tolerance.can_excuse(settings, *job, now));
         let is_tolerated = match excusable.map(|job| job.failed_before) {
             // The service has taken others since it refused this one, so this one says nothing of its health.
             Some(Some(before)) if self.tolerance.has_taken_any_since(before) => return false,
@@ -101,12 +90,11 @@ impl Window {
         let from = since.unwrap_or(self.calm_since).min(queued).max(self.last_failure);
         self.stood_still = self.stood_still.saturating_add(now.saturating_sub(from));
         self.last_failure = self.last_failure.max(now);
-        self.count(settings, outcome, now) && !is_tolerated
+        self.count(settings, true, excusable.is_some(), now) && !is_tolerated
     }
 
     /// Counts an attempt, and says whether the threshold is reached.
-    fn count(&mut self, settings: &Settings, outcome: Outcome, now: Duration) -> bool {
-        let failed = matches!(outcome, Outcome::Failed { .. });
+    fn count(&mut self, settings: &Settings, failed: bool, can_be_excused: bool, now: Duration) -> bool {
         let now = now.saturating_sub(self.stood_still);
         let has_expired = |time: Duration| now.saturating_sub(time) > settings.open_timeout;
         match settings.threshold {
@@ -115,7 +103,6 @@ impl Window {
                 while self.failures.front().is_some_and(|oldest| has_expired(oldest.time)) {
                     self.failures.pop_front();
                 }
-                let can_be_excused = matches!(outcome, Outcome::Failed { job: Some(job), .. } if job.can_be_excused);
                 self.failures.push_back(Failure { time: now, can_be_excused });
                 self.failures.len() >= failures as usize
             }

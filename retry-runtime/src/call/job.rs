@@ -18,6 +18,8 @@ use crate::{
 
 /// How long a run waits at its throttle, and the shortest time by which it is postponed.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// A job with no more than this left after a failure has none to spare. That is all that one has by default.
+const FEW_ATTEMPTS_LEFT: u32 = 2;
 
 impl<'a> State<'a> {
     pub(super) fn take_up_job(&mut self, job: &JobRun) {
@@ -77,10 +79,12 @@ impl<'a> State<'a> {
     /// What a breaker is told of the job. `can_be_retried` is about the failure, and not about the attempts that are left.
     pub(super) fn as_failed_job(&self, job: &JobRun, can_be_retried: bool) -> FailedJob {
         let before_run = |time| self.context.started.saturating_sub(time);
+        let (made, limit) = (self.context.counted_attempts(), self.options.max_attempts());
         FailedJob {
             enqueued: before_run(job.age),
             failed_before: job.since_failure.map(before_run),
-            can_be_excused: can_be_retried && !is_last_attempt(1, self.options.max_attempts()),
+            can_be_excused: can_be_retried && !is_last_attempt(1, limit),
+            has_attempts_to_spare: !is_last_attempt(made.saturating_add(FEW_ATTEMPTS_LEFT), limit),
         }
     }
 

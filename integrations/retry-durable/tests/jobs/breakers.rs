@@ -15,19 +15,24 @@ const HOUR: Duration = Duration::from_hours(1);
 /// It takes a `good` event, a `flaky` one the second time, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {
     breaker: CircuitBreaker,
+    attempts: u32,
     seen: Mutex<Vec<String>>,
 }
 
 impl Receiver {
     fn behind(breaker: CircuitBreakerBuilder) -> Arc<Self> {
-        Arc::new(Self { breaker: breaker.build().unwrap(), seen: Mutex::default() })
+        Self::with_attempts(3, breaker)
+    }
+
+    fn with_attempts(attempts: u32, breaker: CircuitBreakerBuilder) -> Arc<Self> {
+        Arc::new(Self { breaker: breaker.build().unwrap(), attempts, seen: Mutex::default() })
     }
 
     #[retryable(
         durable(name = "event"),
         include = Fault::Busy,
         in_doubt = Fault::NoAnswer,
-        max_attempts = 3,
+        max_attempts = self.attempts,
         backoff(delay = "1h"),
         circuit_breaker = self.breaker,
     )]
@@ -177,17 +182,26 @@ async fn retries_open_it_if_nothing_has_succeeded_since_their_first_attempts() {
 }
 
 #[tokio::test]
-async fn nothing_is_excused_once_a_retry_has_succeeded() {
-    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
-    site.deliver(&receiver, 1, events("flaky good ", 1), || receiver.count("good") == 1).await;
-    site.end_delays().await;
-    site.deliver(&receiver, 1, Vec::new(), || receiver.count("flaky") == 2).await;
-    site.deliver(&receiver, 1, events("bad good ", 5), || receiver.is_open() || receiver.count("good") == 6).await;
-    assert_eq!((receiver.count("bad"), receiver.is_open()), (3, true));
+async fn once_a_retry_has_succeeded_only_a_job_with_attempts_to_spare_is_excused() {
+    for (attempts, expected) in [(3, (3, true)), (4, (5, false))] {
+        let (site, receiver) = (Site::open().await, Receiver::with_attempts(attempts, one_that_stays_open()));
+        site.deliver(&receiver, 1, events("flaky good ", 1), || receiver.count("good") == 1).await;
+        site.end_delays().await;
+        site.deliver(&receiver, 1, Vec::new(), || receiver.count("flaky") == 2).await;
+        site.deliver(&receiver, 1, events("bad good ", 5), || receiver.is_open() || receiver.count("good") == 6).await;
+        assert_eq!((receiver.count("bad"), receiver.is_open()), expected);
+    }
 }
 
 #[tokio::test]
-async fn nor_is_anything_once_the_window_after_the_success_is_over() {
+async fn a_job_with_one_attempt_is_never_excused() {
+    let (site, receiver) = (Site::open().await, Receiver::with_attempts(1, one_that_stays_open()));
+    site.deliver(&receiver, 1, events("bad good ", 5), || receiver.is_open() || receiver.count("good") == 5).await;
+    assert_eq!(receiver.count("bad"), 3);
+}
+
+#[tokio::test]
+async fn nothing_is_excused_once_the_window_after_the_success_is_over() {
     let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open().open_timeout(ms(300))));
     site.deliver(&receiver, 1, events("other good ", 1), || receiver.count("good") == 1).await;
     tokio::time::sleep(ms(400)).await;
