@@ -77,12 +77,11 @@ impl Handler {
             Some(key) => format!("{}:{key}", self.name),
             None => format!("{}-{}-{}", self.name, row.id, stored::moment(row.created_at)),
         };
-        let since = |moment| Duration::from_millis(stored::now().saturating_sub(moment));
         let state = Arc::new(RunState {
             engine: JobRun::new(
                 &key,
-                since(began),
-                progress.failed_ms.map(since),
+                stored::since(began),
+                progress.failed_ms.map(stored::since),
                 (progress.history(), ending.map(|Ending { in_doubt, .. }| JobStep::GiveUp { in_doubt })),
                 was_cut_off,
                 self.database.is_some(),

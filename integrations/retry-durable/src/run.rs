@@ -99,7 +99,7 @@ impl RunState {
 
 /// It reads the wall clock, which goes on while a process or its machine is frozen.
 fn is_fresh(moment: u64) -> bool {
-    Duration::from_millis(stored::now().saturating_sub(moment)) < FRESH
+    stored::since(moment) < FRESH
 }
 
 impl<C: Supplied> Run<C> {

@@ -159,3 +159,7 @@ pub(crate) fn moment(time: impl Into<SystemTime>) -> u64 {
 pub(crate) fn now() -> u64 {
     moment(SystemTime::now())
 }
+
+pub(crate) fn since(moment: u64) -> Duration {
+    Duration::from_millis(now().saturating_sub(moment))
+}
