@@ -129,6 +129,20 @@ async fn a_long_wait_is_no_stray_and_pauses_the_others_each_time() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_are_many_refusals_at_once_or_those_of_a_slow_service() {
+    for (taken, refused_at_once) in [(40, 3), (3, 1)] {
+        let (policy, began) = (policy(at_once().max_attempts(1)), Instant::now());
+        let starts = |calls| std::iter::repeat_n(ms(0), calls);
+        for (calls, status) in [(taken, 200), (refused_at_once, 429), (5, 200), (1, 429), (5, 200), (1, 429)] {
+            load(&policy, starts(calls), move || status).await;
+        }
+        let refused = began.elapsed();
+        load(&policy, starts(1), || 200).await;
+        assert!(began.elapsed() >= refused + ms(1000), "{taken} taken, and {refused_at_once} refused at once");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_host_that_tells_a_large_share_to_wait_serves_what_three_attempts_can() {
     for (share, at_least) in [(0.2, 980), (0.4, 900)] {
         let mut rng = StdRng::seed_from_u64(1);
