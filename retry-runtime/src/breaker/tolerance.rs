@@ -40,7 +40,7 @@ pub(super) struct Tolerance {
 }
 
 impl Tolerance {
-    /// A probe may have been lucky, so it excuses no retry. A job then loses one attempt at most, however many were.
+    /// A probe may have been lucky, so it excuses first attempts and no retry.
     pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
         Self { failures_left: MOST_FAILURES, until: now.saturating_add(settings.open_timeout), ..Self::default() }
     }
