@@ -286,6 +286,8 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         ("Server=db;Password=my SECRET: connection refused", "Server=db;Password=: connection refused"),
         ("Password=my SECRET;Server=db;Pwd={ab;SECRET}", "Password=;Server=db;Pwd="),
         (r#"password=\"my SECRET\""#, "password="),
+        ("cannot log in as scott/SECRET@db:1521 or 'ann/SE:CRET@db'", "cannot log in as scott@db:1521 or 'ann@db'"),
+        ("no such file: /mail/ann@b.test", "no such file: /mail/ann@b.test"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

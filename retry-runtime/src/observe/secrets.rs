@@ -52,12 +52,15 @@ fn is_no_letter(next: char) -> bool {
     !next.is_alphanumeric()
 }
 
-/// The two sides of the `:password` in `user:password@host`, which a connection string may have with no scheme.
+/// The two sides of the `:password` in `user:password@host`, which a connection string may have with no scheme. Oracle's has a `/` there.
 fn around_password(word: &str) -> (&str, &str) {
     let Some(at) = word.rfind('@') else { return ("", word) };
     // In JSON, the colons before the string that has the `@` are no part of it.
     let start = word[..at].rfind("\":\"").map_or(0, |key_ends| key_ends + 3);
-    word[start..at].find(':').map_or(("", word), |colon| (&word[..start + colon], &word[at..]))
+    let login = &word[start..at];
+    // A slash that follows no name begins a path.
+    let slash = login.find('/').filter(|slash| login[..*slash].ends_with(char::is_alphanumeric));
+    login.find(':').into_iter().chain(slash).min().map_or(("", word), |mark| (&word[..start + mark], &word[at..]))
 }
 
 /// The text, less the value of each `password=` and `pwd=`, as the other form of a connection string has them.
