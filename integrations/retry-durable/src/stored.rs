@@ -55,6 +55,7 @@ pub(crate) struct Progress {
     attempts_before_progress: u32,
     attempts_before_reset: u32,
     previous_wait_ms: Option<u64>,
+    postponements: u32,
     pub(crate) errors: Vec<String>,
     /// When `timeout` began to count, if that is not when the job was enqueued.
     pub(crate) began_ms: Option<u64>,
@@ -107,6 +108,7 @@ impl Progress {
             attempts_before_progress: self.attempts_before_progress,
             attempts_before_reset: self.attempts_before_reset,
             previous_wait: self.previous_wait_ms.map(Duration::from_millis),
+            postponements: self.postponements,
             errors: self.errors.clone(),
         }
     }
@@ -116,6 +118,7 @@ impl Progress {
         self.attempts_before_progress = history.attempts_before_progress;
         self.attempts_before_reset = history.attempts_before_reset;
         self.previous_wait_ms = history.previous_wait.map(millis);
+        self.postponements = history.postponements;
         self.errors = history.errors.into_iter().map(|text| text.replace('\0', "\\0")).collect();
     }
 

@@ -236,8 +236,8 @@ impl Dispatcher {
                 progress.failed_ms = Some(stored::now());
                 snooze(row, progress, wait, self.skips_delays)
             }
-            // A breaker and a throttle go by the real clock.
-            Fate::Postponed(wait) => snooze(row, progress, wait, false),
+            // This is never skipped, since a breaker and a throttle go by the real clock. It may end late, so it takes one step.
+            Fate::Postponed(wait) => WorkOutcome::Snooze(wait),
             Fate::Parked { in_doubt } => {
                 job_parked(handler.name, row.id, in_doubt, progress.errors.last().map_or("", String::as_str));
                 if in_doubt { WorkOutcome::Cancel } else { WorkOutcome::Discard }

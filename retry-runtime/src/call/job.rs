@@ -14,10 +14,13 @@ use crate::{
     error::RetryError,
     job::{JobRun, JobStep},
     observe::ErrorText,
+    random,
 };
 
 /// How long a run waits at its throttle, and the shortest time by which it is postponed.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// After this many postponements in a row, their length stops growing, at under 9 minutes.
+const MOST_GROWTH: u32 = 28;
 /// A job with no more than this left after a failure has none to spare. That is all that one has by default.
 const FEW_ATTEMPTS_LEFT: u32 = 2;
 
@@ -68,12 +71,27 @@ impl<'a> State<'a> {
         if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
             return Ok(self.start_attempt(permit, place, false));
         }
+        let wait = self.time_until_admitted().max(self.back_off(job.note_postponement()));
+        Err(self.postpone(job, wait))
+    }
+
+    /// How long it is at the least until the breaker and the throttle let the job in.
+    fn time_until_admitted(&self) -> Duration {
         // A job that has failed may be one that always will, so it leaves the probe to those that have not.
         let head_start = if self.attempts > 0 { PATIENCE } else { Duration::ZERO };
         let for_probe = self.options.circuit_breaker.and_then(CircuitBreaker::ask_again_in);
         let for_probe = for_probe.map(|wait| wait.max(PATIENCE).saturating_add(head_start));
         let for_turn = self.ticket.as_ref().map(|ticket| ticket.time_until_next_start(self.now()));
-        Err(self.postpone(job, for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)))
+        for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)
+    }
+
+    /// Each time that a job asks, its queue is written to. So one that is turned away again and again asks less often.
+    fn back_off(&self, postponements: u32) -> Duration {
+        let grown = (0..postponements.min(MOST_GROWTH)).fold(PATIENCE, |wait, _| wait + wait / 4);
+        // Only a first attempt runs after `timeout`, so any other job must get to ask before then.
+        let longest = self.time_left().filter(|_| self.attempts > 0).map_or(grown, |left| grown.min(left / 2));
+        // Jobs that were turned away together would come back together, and leave the throttle idle in between.
+        random::between(longest / 2, longest)
     }
 
     /// What a breaker is told of the job. `can_be_retried` is about the failure, and not about the attempts that are left.

@@ -12,6 +12,8 @@ pub struct JobHistory {
     pub attempts_before_progress: u32,
     pub attempts_before_reset: u32,
     pub previous_wait: Option<Duration>,
+    /// How many times a breaker or a throttle has turned it away since its latest attempt.
+    pub postponements: u32,
     /// As a log may have them.
     pub errors: Vec<String>,
 }

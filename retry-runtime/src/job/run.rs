@@ -1,6 +1,7 @@
 //! What a worker and the engine tell each other of one run.
 
 use std::{
+    mem,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -89,9 +90,16 @@ impl JobRun {
         errors.push(text);
     }
 
+    /// Gives how many have come before this one.
+    pub(crate) fn note_postponement(&self) -> u32 {
+        let count = &mut lock(&self.progress).history.postponements;
+        mem::replace(count, count.saturating_add(1))
+    }
+
     pub(crate) fn note_attempts(&self, attempts: u32, attempts_before_progress: u32, waits: WaitHistory) {
         let history = &mut lock(&self.progress).history;
         (history.attempts, history.attempts_before_progress) = (attempts, attempts_before_progress);
         (history.attempts_before_reset, history.previous_wait) = (waits.attempts_before_reset, waits.previous);
+        history.postponements = 0;
     }
 }

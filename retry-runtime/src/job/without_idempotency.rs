@@ -32,6 +32,10 @@ impl JobRun {
         match self.never {}
     }
 
+    pub(crate) fn note_postponement(&self) -> u32 {
+        match self.never {}
+    }
+
     pub(crate) fn set_step(&self, _: JobStep) {}
 
     pub(crate) fn note_recovery(&self) {}

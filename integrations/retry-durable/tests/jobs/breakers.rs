@@ -261,8 +261,9 @@ async fn a_job_that_meets_a_running_probe_is_not_put_off_until_the_next() {
         LazyLock::new(|| CircuitBreaker::builder().failures(1).reset_timeout(ms(6000)).build().unwrap());
     let site = Site::open().await;
     site.jobs.enqueue(waiting()).await.unwrap();
-    let read = "select max(metadata ->> '$.retry.due_ms' - cast(unixepoch(attempted_at, 'subsec') * 1000 as integer)) from river_job";
-    let put_off_by = async || sqlx::query_scalar::<_, Option<i64>>(read).fetch_one(&site.pool).await.unwrap();
+    let read = "select max(unixepoch(scheduled_at, 'subsec') - unixepoch(attempted_at, 'subsec')) from river_job \
+        where metadata ->> 'snoozes' > 0 and state <> 'running' and finalized_at is null";
+    let put_off_by = async || sqlx::query_scalar::<_, Option<f64>>(read).fetch_one(&site.pool).await.unwrap();
     // The probe begins once the worker is running, so that it is still young when the job meets it.
     let probe = async {
         eventually("the worker is running", async || site.counts().await[2] == 1).await;
@@ -270,11 +271,12 @@ async fn a_job_that_meets_a_running_probe_is_not_put_off_until_the_next() {
         eventually("it is time to probe", async || BREAKER.retry_in() == Some(Duration::ZERO)).await;
         let until_put_off = async || {
             site.jobs.enqueue(waiting()).await.unwrap();
-            eventually("the job is put off", async || put_off_by().await.is_some()).await;
+            let is_put_off =
+                async || put_off_by().await.inspect(|seconds| assert!(*seconds < 4.0, "{seconds}")).is_some();
+            eventually("the job is put off", is_put_off).await;
             Ok(())
         };
         call(&BREAKER, until_put_off).await.unwrap();
     };
     site.jobs.worker().add(waiting_handler()).run(probe).await.unwrap();
-    assert!(put_off_by().await.unwrap() < 4000);
 }

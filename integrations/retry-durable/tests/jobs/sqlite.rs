@@ -1,10 +1,12 @@
 //! SQLite, through a plain `SqlitePool::connect`.
 
-// The database makes no difference to these.
+// The database makes no difference to those that are not in `common`.
 #[path = "breakers.rs"]
 mod breakers;
 #[path = "common/mod.rs"]
 mod common;
+#[path = "postponing.rs"]
+mod postponing;
 
 use retry_durable::{JobError, Jobs, retryable};
 use sqlx::{PgConnection, Row, SqliteConnection, SqlitePool};
