@@ -98,7 +98,7 @@ pub(super) struct StateMachine {
 struct Generation {
     window: Window,
     block: Block,
-    /// How many probes have outlasted `reset_timeout` and been replaced, since the breaker turned half open.
+    /// How many probes have ended undecided or outlasted `reset_timeout`, and been replaced, since the breaker turned half open.
     replaced_probes: u32,
 }
 
@@ -194,6 +194,12 @@ impl StateMachine {
             let transition = self.enter(CLOSED, &mut generation, Block::None);
             generation.window = Window::after_probe(settings, now.time);
             return transition;
+        }
+        // The permit then frees the probe's place for another job.
+        if let Outcome::Failed { job: Some(job), .. } = outcome {
+            if admitted_in.is_half_open() && job.leaves_probe_undecided(settings, generation.replaced_probes) {
+                return None;
+            }
         }
         if admitted_in.is_half_open() || generation.window.trips(settings, outcome, now.time) {
             return self.enter(OPEN, &mut generation, Block::starting(now, settings));

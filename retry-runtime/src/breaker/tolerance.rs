@@ -9,7 +9,9 @@ use super::settings::{Settings, Threshold};
 
 /// Refusals come back sooner than successes, so this is room for those of a worker's first wave of jobs.
 const MOST_FAILURES: u32 = 100;
-/// With this, a service that takes a third of its jobs is not taken to be down.
+/// With this many in a row, a service that takes a tenth of its jobs is found to be up two times in three.
+const MOST_PROBES: u32 = 10;
+/// With this, a service that takes a third of its jobs is not taken to be down, even for those with few attempts.
 const EARNED_BY_SUCCESS: u32 = 2;
 
 /// A job whose attempt has just failed.
@@ -23,6 +25,21 @@ pub(crate) struct FailedJob {
     pub(crate) has_attempts_to_spare: bool,
 }
 
+impl FailedJob {
+    /// One refusal may be about the job alone. Only first attempts are spent on finding out, so each job pays once at most.
+    pub(super) fn leaves_probe_undecided(self, settings: &Settings, probes_before: u32) -> bool {
+        self.can_be_excused
+            && self.can_be_risked(settings)
+            && self.failed_before.is_none()
+            && probes_before < MOST_PROBES - 1
+    }
+
+    /// A breaker that stays closed for failures by chance costs attempts, which only some jobs can spare. A rate needs them all.
+    fn can_be_risked(self, settings: &Settings) -> bool {
+        self.has_attempts_to_spare && matches!(settings.threshold, Threshold::Count(_))
+    }
+}
+
 /// What successes have shown of the failures before them.
 ///
 /// A success is dated by when it began, since a service that is shutting down still finishes what it has taken.
@@ -33,26 +50,27 @@ pub(super) struct Tolerance {
     failing_since: Option<Duration>,
     /// How many first attempts of jobs may yet fail and leave the breaker closed.
     failures_left: u32,
-    /// They lapse one window after a success has last followed a failure.
+    /// The same for any attempts of jobs that have some to spare. Each success restores all of these.
+    spare_failures_left: u32,
+    /// Both lapse one window after a success has last followed a failure.
     until: Duration,
     /// For one window after a retry has succeeded, failures are taken to come by chance.
     by_chance_until: Duration,
 }
 
 impl Tolerance {
-    /// A probe may have been lucky, so it excuses first attempts and no retry.
+    /// A probe may have been lucky, so it does not count as a success that excuses all earlier jobs' retries.
     pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
-        Self { failures_left: MOST_FAILURES, until: now.saturating_add(settings.open_timeout), ..Self::default() }
+        let until = now.saturating_add(settings.open_timeout);
+        Self { failures_left: MOST_FAILURES, spare_failures_left: MOST_FAILURES, until, ..Self::default() }
     }
 
     pub(super) fn note_successful_retry(&mut self, settings: &Settings, now: Duration) {
         self.by_chance_until = now.saturating_add(settings.open_timeout);
     }
 
-    /// A breaker that stays closed for failures by chance costs attempts, which only some jobs can spare. A rate needs them all.
     pub(super) fn can_excuse(&self, settings: &Settings, job: FailedJob, now: Duration) -> bool {
-        let can_ignore_chance = job.has_attempts_to_spare && matches!(settings.threshold, Threshold::Count(_));
-        job.can_be_excused && (can_ignore_chance || now >= self.by_chance_until)
+        job.can_be_excused && (job.can_be_risked(settings) || now >= self.by_chance_until)
     }
 
     pub(super) fn note_failure(&mut self, now: Duration) {
@@ -68,6 +86,7 @@ impl Tolerance {
             // The user has said what share may fail.
             Threshold::Rate { .. } => self.failures_left,
         };
+        self.spare_failures_left = MOST_FAILURES;
         let follows_failure = self.failing_since.take_if(|since| *since <= began).is_some();
         if follows_failure {
             self.until = now.saturating_add(settings.open_timeout);
@@ -80,9 +99,14 @@ impl Tolerance {
     }
 
     /// Uses up one failure, and says whether there was one left.
-    pub(super) fn take(&mut self, now: Duration) -> bool {
-        let is_left = now < self.until && self.failures_left > 0;
-        self.failures_left -= u32::from(is_left);
+    pub(super) fn take(&mut self, settings: &Settings, job: FailedJob, now: Duration) -> bool {
+        let left = match job.failed_before {
+            _ if job.can_be_risked(settings) => &mut self.spare_failures_left,
+            None => &mut self.failures_left,
+            Some(_) => return false,
+        };
+        let is_left = now < self.until && *left > 0;
+        *left -= u32::from(is_left);
         is_left
     }
 }

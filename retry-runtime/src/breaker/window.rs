@@ -79,12 +79,12 @@ impl Window {
         };
         self.tolerance.note_failure(now);
         let excusable = job.filter(|job| self.tolerance.can_excuse(settings, *job, now));
-        let is_tolerated = match excusable.map(|job| job.failed_before) {
-            // The service has taken others since it refused this one, so this one says nothing of its health.
-            Some(Some(before)) if self.tolerance.has_taken_any_since(before) => return false,
-            Some(None) => self.tolerance.take(now),
-            _ => false,
-        };
+        // The service has taken others since it refused this one, so this one says nothing of its health.
+        if excusable.and_then(|job| job.failed_before).is_some_and(|before| self.tolerance.has_taken_any_since(before))
+        {
+            return false;
+        }
+        let is_tolerated = excusable.is_some_and(|job| self.tolerance.take(settings, job, now));
         // A job's wait in its queue is no sign of health either, unless another call has succeeded meanwhile.
         let queued = job.map_or(Duration::MAX, |job| job.enqueued.max(self.last_success));
         let from = since.unwrap_or(self.calm_since).min(queued).max(self.last_failure);

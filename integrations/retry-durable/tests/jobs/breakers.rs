@@ -28,6 +28,16 @@ impl Receiver {
         Arc::new(Self { breaker: breaker.build().unwrap(), attempts, seen: Mutex::default() })
     }
 
+    /// Plain calls have opened its breaker, and its `reset_timeout` has just passed.
+    async fn due_to_probe(attempts: u32, breaker: CircuitBreakerBuilder) -> Arc<Self> {
+        let receiver = Self::with_attempts(attempts, breaker.reset_timeout(ms(3000)));
+        while !receiver.is_open() {
+            assert!(call(&receiver.breaker, async || Err(Fault::Busy)).await.is_err());
+        }
+        eventually("it is time to probe", async || receiver.breaker.retry_in() == Some(Duration::ZERO)).await;
+        receiver
+    }
+
     #[retryable(
         durable(name = "event"),
         include = Fault::Busy,
@@ -163,11 +173,56 @@ async fn an_outage_opens_it() {
 }
 
 #[tokio::test]
-async fn so_does_a_service_that_takes_only_a_few() {
+async fn so_does_a_service_that_takes_only_a_few_if_its_jobs_have_few_attempts() {
     let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
     let all = events(&format!("bad good {}", "bad ".repeat(18)), 8);
     site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("bad") == 8 * 19).await;
     assert_eq!((receiver.is_open(), receiver.count("good")), (true, 6));
+}
+
+#[tokio::test]
+async fn with_attempts_to_spare_it_takes_a_hundred_failures_since_the_last_success() {
+    let (site, receiver) = (Site::open().await, Receiver::with_attempts(9, one_that_stays_open()));
+    let all = events(&format!("bad good {}", "bad ".repeat(18)), 8).into_iter().chain(events("other ", 42)).collect();
+    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("other") == 42).await;
+    assert_eq!((receiver.is_open(), receiver.count("good")), (false, 8));
+
+    // 60 have failed since the last success. Their retries count too, and those of earlier jobs do not.
+    site.end_delays().await;
+    site.deliver(&receiver, 1, Vec::new(), || receiver.is_open() || receiver.count("other") == 2 * 42).await;
+    assert!(receiver.is_open());
+    assert!((42 + 23..=42 + 41).contains(&receiver.count("other")), "{}", receiver.count("other"));
+}
+
+#[tokio::test]
+async fn up_to_ten_first_attempts_probe_in_a_row_if_their_jobs_can_spare_them() {
+    let plain = CircuitBreaker::builder;
+    let cases = [
+        (9, plain(), "bad ", 10),
+        (3, plain(), "bad ", 1),
+        (9, plain(), "lost ", 1),
+        (9, plain().failure_rate(0.5).min_calls(3), "bad ", 1),
+    ];
+    for (attempts, breaker, event, probes) in cases {
+        let (site, receiver) = (Site::open().await, Receiver::due_to_probe(attempts, breaker).await);
+        let sent = || receiver.seen.lock().unwrap().len();
+        let is_over = || sent() == 12 || (sent() > 0 && receiver.is_open());
+        site.deliver(&receiver, 1, events(event, 12), is_over).await;
+        assert_eq!((sent(), receiver.is_open()), (probes, true), "{attempts} attempts at {event}");
+    }
+}
+
+#[tokio::test]
+async fn one_of_those_probes_closes_it_but_a_retry_that_fails_ends_them() {
+    let (site, receiver) = (Site::open().await, Receiver::due_to_probe(9, CircuitBreaker::builder()).await);
+    site.deliver(&receiver, 1, events("bad bad bad good ", 1), || receiver.count("good") == 1).await;
+    assert_eq!((receiver.count("bad"), receiver.breaker.state()), (3, CircuitState::Closed));
+
+    site.end_delays().await;
+    let receiver = Receiver::due_to_probe(9, CircuitBreaker::builder()).await;
+    let is_over = || receiver.count("bad") == 3 || (receiver.count("bad") > 0 && receiver.is_open());
+    site.deliver(&receiver, 1, Vec::new(), is_over).await;
+    assert_eq!((receiver.count("bad"), receiver.is_open()), (1, true));
 }
 
 #[tokio::test]
@@ -190,6 +245,19 @@ async fn once_a_retry_has_succeeded_only_a_job_with_attempts_to_spare_is_excused
         site.deliver(&receiver, 1, Vec::new(), || receiver.count("flaky") == 2).await;
         site.deliver(&receiver, 1, events("bad good ", 5), || receiver.is_open() || receiver.count("good") == 6).await;
         assert_eq!((receiver.count("bad"), receiver.is_open()), expected);
+    }
+}
+
+#[tokio::test]
+async fn under_a_failure_rate_no_job_is_excused_once_a_retry_has_succeeded() {
+    for (first, is_open) in [("bad good ", false), ("flaky good ", true)] {
+        let breaker = one_that_stays_open().failure_rate(0.7).min_calls(5);
+        let (site, receiver) = (Site::open().await, Receiver::with_attempts(9, breaker));
+        site.deliver(&receiver, 1, events(first, 1), || receiver.count("good") == 1).await;
+        site.end_delays().await;
+        site.deliver(&receiver, 1, Vec::new(), || receiver.seen.lock().unwrap().len() == 3).await;
+        site.deliver(&receiver, 1, events("other ", 10), || receiver.is_open() || receiver.count("other") == 10).await;
+        assert_eq!(receiver.is_open(), is_open, "after {first}");
     }
 }
 
