@@ -287,7 +287,9 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         ("Password=my SECRET;Server=db;Pwd={ab;SECRET}", "Password=;Server=db;Pwd="),
         (r#"password=\"my SECRET\""#, "password="),
         ("cannot log in as scott/SECRET@db:1521 or 'ann/SE:CRET@db'", "cannot log in as scott@db:1521 or 'ann@db'"),
-        ("no such file: /mail/ann@b.test", "no such file: /mail/ann@b.test"),
+        (r#"app[ann]/SECRET@db "Scott"/SECRET@db"#, r#"app[ann]@db "Scott"@db"#),
+        ("no /ann@b.test or img/big/logo@2x.png", "no /ann@b.test or img/big/logo@2x.png"),
+        ("api.test/in?pass=p@SECRET api.test:443/in?pass=p@SECRET v1/cb#ab@SECRET", "api.test api.test v1"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

@@ -18,7 +18,9 @@ pub(super) fn without_url_secrets(text: &str) -> String {
         // The sentence's own punctuation stays.
         let (word, after) = word.split_at(word.trim_end().trim_end_matches(PUNCTUATION).len());
         let (before, url) = word.split_at(after_scheme(word).unwrap_or(word.len()));
-        let (user, before) = around_password(before);
+        let (user, password, before) = around_password(before);
+        // What looks like a password may be a query with an `@` in it.
+        let (before, url) = if without_query(password) == password { (before, url) } else { ("", "") };
         // Nothing that follows a query is kept.
         for (part, kept) in [(user, without_query(user)), (before, without_query(before)), (url, host(url))] {
             safe.push_str(kept);
@@ -52,15 +54,16 @@ fn is_no_letter(next: char) -> bool {
     !next.is_alphanumeric()
 }
 
-/// The two sides of the `:password` in `user:password@host`, which a connection string may have with no scheme. Oracle's has a `/` there.
-fn around_password(word: &str) -> (&str, &str) {
-    let Some(at) = word.rfind('@') else { return ("", word) };
+/// The three parts of `user:password@host`, which a connection string may have with no scheme. Oracle's has a `/` for the `:`.
+fn around_password(word: &str) -> (&str, &str, &str) {
+    let Some(at) = word.rfind('@') else { return ("", "", word) };
     // In JSON, the colons before the string that has the `@` are no part of it.
     let start = word[..at].rfind("\":\"").map_or(0, |key_ends| key_ends + 3);
     let login = &word[start..at];
-    // A slash that follows no name begins a path.
-    let slash = login.find('/').filter(|slash| login[..*slash].ends_with(char::is_alphanumeric));
-    login.find(':').into_iter().chain(slash).min().map_or(("", word), |mark| (&word[..start + mark], &word[at..]))
+    // A path begins with its slash, or has several.
+    let slash = login.find('/').filter(|slash| *slash > 0 && login.rfind('/') == Some(*slash));
+    let mark = login.find(':').into_iter().chain(slash).min().map(|mark| start + mark);
+    mark.map_or(("", "", word), |mark| (&word[..mark], &word[mark..at], &word[at..]))
 }
 
 /// The text, less the value of each `password=` and `pwd=`, as the other form of a connection string has them.
