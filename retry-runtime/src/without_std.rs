@@ -38,6 +38,7 @@ pub(crate) mod breaker {
         pub(crate) failed_before: Option<core::time::Duration>,
         pub(crate) can_be_excused: bool,
         pub(crate) has_attempts_to_spare: bool,
+        pub(crate) is_patient: bool,
     }
 
     #[derive(Clone, Copy, Default)]
@@ -134,6 +135,10 @@ pub(crate) mod throttle {
 
     impl Ticket {
         pub(crate) fn new(throttle: &Throttle) -> alloc::sync::Arc<Self> {
+            match *throttle {}
+        }
+
+        pub(crate) fn behind_others(throttle: &Throttle) -> alloc::sync::Arc<Self> {
             match *throttle {}
         }
 

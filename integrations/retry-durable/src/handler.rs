@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use retry_runtime::__private::jobs::{ErrorText, JobRun, JobStep, with_doubt};
+use retry_runtime::__private::jobs::{ErrorText, JobRun, JobStep, Postponement, with_doubt};
 use riverqueue::JobRow;
 use tokio::sync::Notify;
 
@@ -53,7 +53,7 @@ pub fn handler<C: Supplied, F: Future<Output = Result<bool, String>> + Send + 's
 pub(crate) enum Fate {
     Done,
     Retried(Duration),
-    Postponed(Duration),
+    Postponed(Postponement),
     Parked { in_doubt: bool },
 }
 
@@ -111,7 +111,7 @@ impl Handler {
             (None, Err(Stop::Panic)) if !was_cut_off => {
                 progress.was_cut_off = true;
                 state.engine.note_error(ErrorText::Plain("the attempt panicked"));
-                Fate::Postponed(Duration::ZERO)
+                Fate::Postponed(Postponement::by(Duration::ZERO))
             }
             (step, ended) => {
                 if let Err(stop) = ended {

@@ -51,6 +51,7 @@ mod listing;
 mod run;
 mod schedule;
 mod schema;
+mod spacing;
 mod stored;
 #[allow(missing_docs, clippy::missing_panics_doc, reason = "reached only through `__private`")]
 mod transaction;

@@ -5,13 +5,13 @@ use std::{
     marker::PhantomData,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
     time::Duration,
 };
 
 use retry_runtime::{
-    __private::jobs::{DEFAULT_ATTEMPT_TIMEOUT, ErrorText, Formatter, JobRun, JobStep, report_doubt},
+    __private::jobs::{DEFAULT_ATTEMPT_TIMEOUT, ErrorText, Formatter, JobRun, JobStep, Postponement, report_doubt},
     RetryError, StoreError, StoreErrorKind,
 };
 use retry_sqlx::__private::shows_early_end;
@@ -38,6 +38,8 @@ pub(crate) struct Shared {
     /// River needs connections too, and SQLite has one writer.
     pub(crate) transactions: Arc<Semaphore>,
     pub(crate) is_stopping: AtomicBool,
+    /// Of the jobs that have been postponed since this was last reported, how long the oldest had been due.
+    pub(crate) oldest_postponed_ms: AtomicU64,
 }
 
 pub(crate) struct RunState {
@@ -134,7 +136,7 @@ impl<C: Supplied> Run<C> {
         };
         let ready = timeout(FRESH, getting_ready).await.ok().flatten();
         if ready.is_none() {
-            state.engine.set_step(JobStep::Postpone(SETBACK));
+            state.engine.set_step(JobStep::Postpone(Postponement::by(SETBACK)));
         }
         Lent(ready)
     }
@@ -200,7 +202,7 @@ impl<C: Supplied> Run<C> {
         if is_saved {
             state.fallback_limit.1.notify_one();
         } else {
-            state.engine.set_step(JobStep::Postpone(SETBACK));
+            state.engine.set_step(JobStep::Postpone(Postponement::by(SETBACK)));
         }
         is_saved
     }

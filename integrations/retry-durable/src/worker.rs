@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use retry_runtime::__private::jobs::{job_parked, oldest_due_job};
+use retry_runtime::__private::jobs::{job_parked, oldest_due_job, oldest_postponed_job};
 use riverqueue::{JobRow, QueueConfig, WorkContext, WorkError, WorkOutcome, WorkerTimeout, Workers, jiff::Timestamp};
 use tokio::{sync::Semaphore, time::sleep};
 
@@ -20,6 +20,7 @@ use crate::{
     run::Shared,
     schedule::{self, FETCH_COOLDOWN, GRACE, POLL},
     schema,
+    spacing::Spacing,
     stored::{self, ENDED_RUN, PROGRESS, Progress, Request, Stored},
 };
 
@@ -106,6 +107,7 @@ impl Worker {
             pool: self.pool.clone(),
             transactions: Semaphore::new(transactions).into(),
             is_stopping: false.into(),
+            oldest_postponed_ms: 0.into(),
         });
         let (mut builder, mut handlers) = (self.pool.client(), HashMap::new());
         for handler in self.handlers {
@@ -116,7 +118,8 @@ impl Worker {
             handlers.insert(queue, handler);
         }
         let mut workers = Workers::new();
-        workers.add(Dispatcher { shared: Arc::clone(&shared), handlers, skips_delays }).map_err(JobError::of_queue)?;
+        let dispatcher = Dispatcher { shared: Arc::clone(&shared), handlers, skips_delays, spacing: Spacing::new() };
+        workers.add(dispatcher).map_err(JobError::of_queue)?;
         // The runtime cuts attempts off, so River must abort none.
         let builder = builder.without_job_timeout().job_stuck_threshold(Duration::from_hours(24 * 365));
         let client =
@@ -126,7 +129,7 @@ impl Worker {
         let ended = tokio::select! {
             ended = until => ended,
             failed = running.wait() => return failed.map_err(JobError::of_queue),
-            never = report_oldest_due(&shared.pool) => match never {},
+            never = report_overdue(&shared) => match never {},
         };
         drop(stops_runs);
         ended.and(running.stop().await.map_err(JobError::of_queue))
@@ -162,11 +165,12 @@ impl Drop for StopsRuns<'_> {
     }
 }
 
-async fn report_oldest_due(pool: &Pool) -> Infallible {
+async fn report_overdue(shared: &Shared) -> Infallible {
     loop {
-        if let Ok(age) = listing::oldest_due(pool).await {
+        if let Ok(age) = listing::oldest_due(&shared.pool).await {
             oldest_due_job(age);
         }
+        oldest_postponed_job(Duration::from_millis(shared.oldest_postponed_ms.swap(0, SeqCst)));
         sleep(Duration::from_secs(15)).await;
     }
 }
@@ -176,6 +180,7 @@ struct Dispatcher {
     shared: Arc<Shared>,
     handlers: HashMap<String, Handler>,
     skips_delays: bool,
+    spacing: Spacing,
 }
 
 impl riverqueue::Worker<Stored> for Dispatcher {
@@ -236,8 +241,12 @@ impl Dispatcher {
                 progress.failed_ms = Some(stored::now());
                 snooze(row, progress, wait, self.skips_delays)
             }
-            // This is never skipped, since a breaker and a throttle go by the real clock. It may end late, so it takes one step.
-            Fate::Postponed(wait) => WorkOutcome::Snooze(wait),
+            Fate::Postponed(wait) => {
+                let due = progress.due_ms.max(stored::moment(row.created_at));
+                self.shared.oldest_postponed_ms.fetch_max(stored::millis(stored::since(due)), SeqCst);
+                // This is never skipped, since a breaker and a throttle go by the real clock. It may end late, so it takes one step.
+                WorkOutcome::Snooze(self.spacing.stretch(wait))
+            }
             Fate::Parked { in_doubt } => {
                 job_parked(handler.name, row.id, in_doubt, progress.errors.last().map_or("", String::as_str));
                 if in_doubt { WorkOutcome::Cancel } else { WorkOutcome::Discard }

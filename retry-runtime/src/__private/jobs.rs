@@ -11,7 +11,7 @@ use crate::{
     observe::telemetry,
 };
 pub use crate::{
-    job::{DEFAULT_ATTEMPT_TIMEOUT, JobHistory, JobRun, JobStep},
+    job::{DEFAULT_ATTEMPT_TIMEOUT, JobHistory, JobRun, JobStep, Postponement},
     observe::{ErrorText, Formatter},
 };
 
@@ -34,6 +34,10 @@ pub fn job_parked(name: &str, id: i64, in_doubt: bool, error: &str) {
 
 pub fn oldest_due_job(age: Duration) {
     telemetry::oldest_due_job(age);
+}
+
+pub fn oldest_postponed_job(age: Duration) {
+    telemetry::oldest_postponed_job(age);
 }
 
 /// The output of `work`, and whether a call inside it has ended in doubt.

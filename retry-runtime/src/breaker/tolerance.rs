@@ -11,7 +11,7 @@ use super::settings::{Settings, Threshold};
 const MOST_FAILURES: u32 = 100;
 /// With this many in a row, a service that takes a tenth of its jobs is found to be up two times in three.
 const MOST_PROBES: u32 = 10;
-/// With this, a service that takes a third of its jobs is not taken to be down, even for those with few attempts.
+/// With this, a service that takes a third of its jobs is not taken to be down.
 const EARNED_BY_SUCCESS: u32 = 2;
 
 /// A job whose attempt has just failed.
@@ -23,20 +23,22 @@ pub(crate) struct FailedJob {
     /// False if a wrong guess that the service is up would cost jobs, and not only attempts.
     pub(crate) can_be_excused: bool,
     pub(crate) has_attempts_to_spare: bool,
+    /// Whether it has no limit on its attempts, and no `timeout` that is near.
+    pub(crate) is_patient: bool,
 }
 
 impl FailedJob {
-    /// One refusal may be about the job alone. Only first attempts are spent on finding out, so each job pays once at most.
+    /// One refusal may be about the job alone. Only first attempts are spent on finding out, so an outage costs one for each job.
     pub(super) fn leaves_probe_undecided(self, settings: &Settings, probes_before: u32) -> bool {
         self.can_be_excused
-            && self.can_be_risked(settings)
+            && self.risks_nothing(settings)
             && self.failed_before.is_none()
             && probes_before < MOST_PROBES - 1
     }
 
-    /// A breaker that stays closed for failures by chance costs attempts, which only some jobs can spare. A rate needs them all.
-    fn can_be_risked(self, settings: &Settings) -> bool {
-        self.has_attempts_to_spare && matches!(settings.threshold, Threshold::Count(_))
+    /// A job with a limit would use up its attempts on a service that is ailing. With a rate, the user has said what share may fail.
+    fn risks_nothing(self, settings: &Settings) -> bool {
+        self.is_patient && matches!(settings.threshold, Threshold::Count(_))
     }
 }
 
@@ -50,8 +52,8 @@ pub(super) struct Tolerance {
     failing_since: Option<Duration>,
     /// How many first attempts of jobs may yet fail and leave the breaker closed.
     failures_left: u32,
-    /// The same for any attempts of jobs that have some to spare. Each success restores all of these.
-    spare_failures_left: u32,
+    /// The same for any attempts of patient jobs. Each success restores all of these.
+    patient_failures_left: u32,
     /// Both lapse one window after a success has last followed a failure.
     until: Duration,
     /// For one window after a retry has succeeded, failures are taken to come by chance.
@@ -62,15 +64,17 @@ impl Tolerance {
     /// A probe may have been lucky, so it does not count as a success that excuses all earlier jobs' retries.
     pub(super) fn after_probe(settings: &Settings, now: Duration) -> Self {
         let until = now.saturating_add(settings.open_timeout);
-        Self { failures_left: MOST_FAILURES, spare_failures_left: MOST_FAILURES, until, ..Self::default() }
+        Self { failures_left: MOST_FAILURES, patient_failures_left: MOST_FAILURES, until, ..Self::default() }
     }
 
     pub(super) fn note_successful_retry(&mut self, settings: &Settings, now: Duration) {
         self.by_chance_until = now.saturating_add(settings.open_timeout);
     }
 
+    /// A breaker that stays closed for failures by chance costs attempts, which only some jobs can spare. A rate needs them all.
     pub(super) fn can_excuse(&self, settings: &Settings, job: FailedJob, now: Duration) -> bool {
-        job.can_be_excused && (job.can_be_risked(settings) || now >= self.by_chance_until)
+        let can_ignore_chance = job.has_attempts_to_spare && matches!(settings.threshold, Threshold::Count(_));
+        job.can_be_excused && (can_ignore_chance || now >= self.by_chance_until)
     }
 
     pub(super) fn note_failure(&mut self, now: Duration) {
@@ -86,7 +90,7 @@ impl Tolerance {
             // The user has said what share may fail.
             Threshold::Rate { .. } => self.failures_left,
         };
-        self.spare_failures_left = MOST_FAILURES;
+        self.patient_failures_left = MOST_FAILURES;
         let follows_failure = self.failing_since.take_if(|since| *since <= began).is_some();
         if follows_failure {
             self.until = now.saturating_add(settings.open_timeout);
@@ -101,7 +105,7 @@ impl Tolerance {
     /// Uses up one failure, and says whether there was one left.
     pub(super) fn take(&mut self, settings: &Settings, job: FailedJob, now: Duration) -> bool {
         let left = match job.failed_before {
-            _ if job.can_be_risked(settings) => &mut self.spare_failures_left,
+            _ if job.risks_nothing(settings) => &mut self.patient_failures_left,
             None => &mut self.failures_left,
             Some(_) => return false,
         };

@@ -2,6 +2,8 @@
 
 use core::time::Duration;
 
+use retry_options::UNLIMITED;
+
 use super::{
     attempt::{Attempt, Deadline},
     state::State,
@@ -12,17 +14,22 @@ use crate::{
     decision::{StopReason, is_last_attempt},
     doubt::Unknown,
     error::RetryError,
-    job::{JobRun, JobStep},
+    job::{JobRun, JobStep, Postponement},
     observe::ErrorText,
     random,
 };
 
 /// How long a run waits at its throttle, and the shortest time by which it is postponed.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
-/// After this many postponements in a row, their length stops growing, at under 9 minutes.
+/// A worker starts the jobs of one poll in any order. Those that are due this far apart keep theirs.
+const TURN: Duration = Duration::from_millis(300);
+const MOST_TURNS: u32 = 9;
+/// After this many postponements, their length stops growing, at under 9 minutes.
 const MOST_GROWTH: u32 = 28;
 /// A job with no more than this left after a failure has none to spare. That is all that one has by default.
 const FEW_ATTEMPTS_LEFT: u32 = 2;
+/// A job with more than this left of its `timeout` outlasts most outages.
+const AMPLE_TIME: Duration = Duration::from_secs(3600);
 
 impl<'a> State<'a> {
     pub(super) fn take_up_job(&mut self, job: &JobRun) {
@@ -71,25 +78,27 @@ impl<'a> State<'a> {
         if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
             return Ok(self.start_attempt(permit, place, false));
         }
-        let wait = self.time_until_admitted().max(self.back_off(job.note_postponement()));
-        Err(self.postpone(job, wait))
+        let (needed, allowed) = (self.time_until_admitted(), self.longest_postponement(job.note_postponement()));
+        Err(self.postpone(job, Postponement { needed, allowed }))
     }
 
     /// How long it is at the least until the breaker and the throttle let the job in.
     fn time_until_admitted(&self) -> Duration {
         // A job that has failed may be one that always will, so it leaves the probe to those that have not.
-        let head_start = if self.attempts > 0 { PATIENCE } else { Duration::ZERO };
+        // The rest go by their attempts, or the same few would probe until they had none left.
+        let turns = self.attempts.checked_sub(1).map(|retries| retries.min(MOST_TURNS));
+        let head_start = turns.map_or(Duration::ZERO, |turns| PATIENCE + TURN * turns);
         let for_probe = self.options.circuit_breaker.and_then(CircuitBreaker::ask_again_in);
         let for_probe = for_probe.map(|wait| wait.max(PATIENCE).saturating_add(head_start));
         let for_turn = self.ticket.as_ref().map(|ticket| ticket.time_until_next_start(self.now()));
         for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)
     }
 
-    /// Each time that a job asks, its queue is written to. So one that is turned away again and again asks less often.
-    fn back_off(&self, postponements: u32) -> Duration {
+    /// How long a crowded queue may put the job off. It grows with each time, so a short hold-up delays no job by much.
+    fn longest_postponement(&self, postponements: u32) -> Duration {
         let grown = (0..postponements.min(MOST_GROWTH)).fold(PATIENCE, |wait, _| wait + wait / 4);
-        // Only a first attempt runs after `timeout`, so any other job must get to ask before then.
-        let longest = self.time_left().filter(|_| self.attempts > 0).map_or(grown, |left| grown.min(left / 2));
+        // It must get to ask while its retries can still run.
+        let longest = self.time_left().filter(|left| !left.is_zero()).map_or(grown, |left| grown.min(left / 2));
         // Jobs that were turned away together would come back together, and leave the throttle idle in between.
         random::between(longest / 2, longest)
     }
@@ -103,11 +112,21 @@ impl<'a> State<'a> {
             failed_before: job.since_failure.map(before_run),
             can_be_excused: can_be_retried && !is_last_attempt(1, limit),
             has_attempts_to_spare: !is_last_attempt(made.saturating_add(FEW_ATTEMPTS_LEFT), limit),
+            is_patient: limit == UNLIMITED && self.has_ample_time(),
         }
     }
 
+    /// A job that has failed may be one that always hangs, and a few of those would keep all of a throttle's places.
+    pub(super) fn is_job_that_gives_way(&self) -> bool {
+        self.options.job.is_some() && self.attempts > 0 && self.has_ample_time()
+    }
+
+    fn has_ample_time(&self) -> bool {
+        self.time_left().is_none_or(|left| left > AMPLE_TIME)
+    }
+
     /// Nobody sees the error, since the job goes back to its queue.
-    fn postpone(&mut self, job: &JobRun, wait: Duration) -> RetryError {
+    fn postpone(&mut self, job: &JobRun, wait: Postponement) -> RetryError {
         job.set_step(JobStep::Postpone(wait));
         self.context.stop_reason = Some(StopReason::Deferred);
         RetryError::Throttled

@@ -34,7 +34,8 @@ impl State<'_> {
         // The call's own delay has been allowed already.
         let patience = self.time_to_wait().map_or(patience, |left| patience.min(left.max(duration)));
         let ends = self.now().saturating_add(patience);
-        let ticket = self.ticket.get_or_insert_with(|| Ticket::new(throttle));
+        let new_ticket = if self.is_job_that_gives_way() { Ticket::behind_others } else { Ticket::new };
+        let ticket = self.ticket.get_or_insert_with(|| new_ticket(throttle));
         ticket.wait_after(pause, &self.context.clock, ends, options.stop)
     }
 

@@ -10,6 +10,6 @@ mod run;
 #[cfg(feature = "idempotency")]
 pub use self::history::JobHistory;
 pub use self::{
-    history::{DEFAULT_ATTEMPT_TIMEOUT, JobStep},
+    history::{DEFAULT_ATTEMPT_TIMEOUT, JobStep, Postponement},
     run::JobRun,
 };

@@ -100,6 +100,5 @@ impl JobRun {
         let history = &mut lock(&self.progress).history;
         (history.attempts, history.attempts_before_progress) = (attempts, attempts_before_progress);
         (history.attempts_before_reset, history.previous_wait) = (waits.attempts_before_reset, waits.previous);
-        history.postponements = 0;
     }
 }

@@ -198,12 +198,24 @@ pub(crate) fn job_parked(name: &str, id: i64, in_doubt: bool, error: &str) {
     }
 }
 
+#[cfg(all(feature = "idempotency", feature = "tracing"))]
+const OVERDUE: Duration = Duration::from_secs(30);
+
 #[cfg(feature = "idempotency")]
 pub(crate) fn oldest_due_job(age: Duration) {
     #[cfg(feature = "tracing")]
-    if age >= Duration::from_secs(30) {
+    if age >= OVERDUE {
         let advice = "raise the workers' `concurrency`, or add a worker that has its handler";
         tracing::warn!(target: "retry", seconds = age.as_secs(), advice, "a job is overdue");
     }
     metrics::set_oldest_due_job(age.as_secs_f64());
+}
+
+#[cfg(feature = "idempotency")]
+pub(crate) fn oldest_postponed_job(age: Duration) {
+    #[cfg(feature = "tracing")]
+    if age >= OVERDUE {
+        let cause = "its breaker is open, or its throttle has no room";
+        tracing::warn!(target: "retry", seconds = age.as_secs(), cause, "a job is held up");
+    }
 }

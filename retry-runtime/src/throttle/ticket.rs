@@ -29,9 +29,18 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// The call shares it with its waits.
     pub(crate) fn new(throttle: &Throttle) -> Arc<Self> {
+        Self::numbered_from(0, throttle)
+    }
+
+    /// A ticket whose turn comes only when no call with a plain one is waiting.
+    pub(crate) fn behind_others(throttle: &Throttle) -> Arc<Self> {
+        Self::numbered_from(u64::MAX / 2, throttle)
+    }
+
+    fn numbered_from(first: u64, throttle: &Throttle) -> Arc<Self> {
         let line = throttle.line();
         Arc::new(Self {
-            number: line.next_number(),
+            number: first + line.next_number(),
             line,
             max_concurrent: throttle.max_concurrent,
             place: Mutex::default(),

@@ -11,11 +11,14 @@ use super::Site;
 use crate::{Fault, eventually, ms};
 
 const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
+const PATIENT: (u32, Duration) = (u32::MAX, DAY);
 
 /// It takes a `good` event, a `flaky` one the second time, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {
     breaker: CircuitBreaker,
     attempts: u32,
+    timeout: Duration,
     seen: Mutex<Vec<String>>,
 }
 
@@ -25,12 +28,16 @@ impl Receiver {
     }
 
     fn with_attempts(attempts: u32, breaker: CircuitBreakerBuilder) -> Arc<Self> {
-        Arc::new(Self { breaker: breaker.build().unwrap(), attempts, seen: Mutex::default() })
+        Self::with_limits((attempts, DAY), breaker)
+    }
+
+    fn with_limits((attempts, timeout): (u32, Duration), breaker: CircuitBreakerBuilder) -> Arc<Self> {
+        Arc::new(Self { breaker: breaker.build().unwrap(), attempts, timeout, seen: Mutex::default() })
     }
 
     /// Plain calls have opened its breaker, and its `reset_timeout` has just passed.
-    async fn due_to_probe(attempts: u32, breaker: CircuitBreakerBuilder) -> Arc<Self> {
-        let receiver = Self::with_attempts(attempts, breaker.reset_timeout(ms(3000)));
+    async fn due_to_probe(limits: (u32, Duration), breaker: CircuitBreakerBuilder) -> Arc<Self> {
+        let receiver = Self::with_limits(limits, breaker.reset_timeout(ms(3000)));
         while !receiver.is_open() {
             assert!(call(&receiver.breaker, async || Err(Fault::Busy)).await.is_err());
         }
@@ -43,6 +50,7 @@ impl Receiver {
         include = Fault::Busy,
         in_doubt = Fault::NoAnswer,
         max_attempts = self.attempts,
+        timeout = self.timeout,
         backoff(delay = "1h"),
         circuit_breaker = self.breaker,
     )]
@@ -173,16 +181,16 @@ async fn an_outage_opens_it() {
 }
 
 #[tokio::test]
-async fn so_does_a_service_that_takes_only_a_few_if_its_jobs_have_few_attempts() {
-    let (site, receiver) = (Site::open().await, Receiver::behind(one_that_stays_open()));
+async fn so_does_a_service_that_takes_only_a_few_if_its_jobs_can_run_out_of_attempts() {
+    let (site, receiver) = (Site::open().await, Receiver::with_attempts(9, one_that_stays_open()));
     let all = events(&format!("bad good {}", "bad ".repeat(18)), 8);
     site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("bad") == 8 * 19).await;
     assert_eq!((receiver.is_open(), receiver.count("good")), (true, 6));
 }
 
 #[tokio::test]
-async fn with_attempts_to_spare_it_takes_a_hundred_failures_since_the_last_success() {
-    let (site, receiver) = (Site::open().await, Receiver::with_attempts(9, one_that_stays_open()));
+async fn for_patient_jobs_it_takes_a_hundred_failures_since_the_last_success() {
+    let (site, receiver) = (Site::open().await, Receiver::with_limits(PATIENT, one_that_stays_open()));
     let all = events(&format!("bad good {}", "bad ".repeat(18)), 8).into_iter().chain(events("other ", 42)).collect();
     site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("other") == 42).await;
     assert_eq!((receiver.is_open(), receiver.count("good")), (false, 8));
@@ -195,31 +203,32 @@ async fn with_attempts_to_spare_it_takes_a_hundred_failures_since_the_last_succe
 }
 
 #[tokio::test]
-async fn up_to_ten_first_attempts_probe_in_a_row_if_their_jobs_can_spare_them() {
+async fn up_to_ten_first_attempts_probe_in_a_row_if_their_jobs_are_patient() {
     let plain = CircuitBreaker::builder;
     let cases = [
-        (9, plain(), "bad ", 10),
-        (3, plain(), "bad ", 1),
-        (9, plain(), "lost ", 1),
-        (9, plain().failure_rate(0.5).min_calls(3), "bad ", 1),
+        (PATIENT, plain(), "bad ", 10),
+        ((9, DAY), plain(), "bad ", 1),
+        ((u32::MAX, HOUR), plain(), "bad ", 1),
+        (PATIENT, plain(), "lost ", 1),
+        (PATIENT, plain().failure_rate(0.5).min_calls(3), "bad ", 1),
     ];
-    for (attempts, breaker, event, probes) in cases {
-        let (site, receiver) = (Site::open().await, Receiver::due_to_probe(attempts, breaker).await);
+    for (limits, breaker, event, probes) in cases {
+        let (site, receiver) = (Site::open().await, Receiver::due_to_probe(limits, breaker).await);
         let sent = || receiver.seen.lock().unwrap().len();
         let is_over = || sent() == 12 || (sent() > 0 && receiver.is_open());
         site.deliver(&receiver, 1, events(event, 12), is_over).await;
-        assert_eq!((sent(), receiver.is_open()), (probes, true), "{attempts} attempts at {event}");
+        assert_eq!((sent(), receiver.is_open()), (probes, true), "{event}with {limits:?}");
     }
 }
 
 #[tokio::test]
 async fn one_of_those_probes_closes_it_but_a_retry_that_fails_ends_them() {
-    let (site, receiver) = (Site::open().await, Receiver::due_to_probe(9, CircuitBreaker::builder()).await);
+    let (site, receiver) = (Site::open().await, Receiver::due_to_probe(PATIENT, CircuitBreaker::builder()).await);
     site.deliver(&receiver, 1, events("bad bad bad good ", 1), || receiver.count("good") == 1).await;
     assert_eq!((receiver.count("bad"), receiver.breaker.state()), (3, CircuitState::Closed));
 
     site.end_delays().await;
-    let receiver = Receiver::due_to_probe(9, CircuitBreaker::builder()).await;
+    let receiver = Receiver::due_to_probe(PATIENT, CircuitBreaker::builder()).await;
     let is_over = || receiver.count("bad") == 3 || (receiver.count("bad") > 0 && receiver.is_open());
     site.deliver(&receiver, 1, Vec::new(), is_over).await;
     assert_eq!((receiver.count("bad"), receiver.is_open()), (1, true));
@@ -303,6 +312,22 @@ async fn a_job_that_has_not_failed_is_the_first_to_probe() {
     let is_over = || receiver.count("good") == 1 || receiver.count("bad") > 3;
     site.deliver(&receiver, 1, events("good ", 1), is_over).await;
     assert_eq!(receiver.seen.lock().unwrap()[..4], ["bad", "bad", "bad", "good"]);
+}
+
+#[tokio::test]
+async fn of_the_others_the_one_with_the_fewest_attempts_is() {
+    let (site, receiver) = (Site::open().await, Receiver::with_attempts(30, one_that_stays_open().failures(1)));
+    assert!(call(&receiver.breaker, async || Err(Fault::Busy)).await.is_err());
+    for job in events("bad ", 3) {
+        site.jobs.enqueue(job).await.unwrap();
+    }
+    let fail = "update river_job set metadata = jsonb_object('retry', jsonb_object('attempts', 13 - 4 * id))";
+    sqlx::query(fail).execute(&site.pool).await.unwrap();
+    let in_order = "select id from river_job where state = 'scheduled' order by scheduled_at";
+    let in_order = async || sqlx::query_scalar::<_, i64>(in_order).fetch_all(&site.pool).await.unwrap();
+    let worker = site.jobs.worker().add(Receiver::send_handler(receiver));
+    worker.run(eventually("all are put off", async || in_order().await.len() == 3)).await.unwrap();
+    assert_eq!(in_order().await, [3, 2, 1]);
 }
 
 #[tokio::test]

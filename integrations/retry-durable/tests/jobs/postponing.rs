@@ -1,25 +1,34 @@
-//! A job that is turned away again and again asks less and less often, since each time writes to the database.
+//! Jobs that are turned away: when they ask again, which goes first, and what is logged.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use retry_durable::{CircuitBreaker, JobState, retryable};
+use retry_durable::{CircuitBreaker, Throttle, retryable};
 
 use super::Site;
-use crate::{Fault, eventually};
+use crate::{Fault, eventually, ms};
 
-/// It fails, and then turns all jobs away.
+const DAY: Duration = Duration::from_hours(24);
+
 struct Service {
     breaker: CircuitBreaker,
+    throttle: Throttle,
     timeout: Duration,
+    attempts_seen: Mutex<Vec<u32>>,
 }
 
 impl Service {
+    /// Its breaker is open.
     fn with_timeout(timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { breaker: CircuitBreaker::default(), timeout })
+        let (breaker, throttle) = (CircuitBreaker::default(), Throttle::builder().max_concurrent(1).build().unwrap());
+        breaker.force_open();
+        Arc::new(Self { breaker, throttle, timeout, attempts_seen: Mutex::default() })
     }
 
     #[retryable(
-        durable(name = "event"),
+        durable(name = "send"),
         repeatable = true,
         max_attempts = unlimited,
         timeout = self.timeout,
@@ -27,60 +36,117 @@ impl Service {
         circuit_breaker = self.breaker,
     )]
     async fn send(&self) -> Result<(), Fault> {
+        self.attempts_seen.lock().unwrap().push(0);
         self.breaker.force_open();
         Err(Fault::Busy)
+    }
+
+    #[retryable(durable(name = "queue"), repeatable = true, timeout = self.timeout, throttle = self.throttle, context = ctx)]
+    async fn queue_up(&self) -> Result<(), Fault> {
+        self.attempts_seen.lock().unwrap().push(ctx.attempt());
+        tokio::time::sleep(ms(10)).await;
+        Ok(())
+    }
+
+    fn attempts_seen(&self) -> Vec<u32> {
+        self.attempts_seen.lock().unwrap().clone()
     }
 }
 
 impl Site {
-    /// Has each job run at least this many more times, without its waits. Gives the shortest and the longest of the last, in seconds.
-    async fn ask(&self, service: &Arc<Service>, times: i64) -> (f64, f64) {
+    async fn with_one_job() -> Self {
+        let site = Self::open().await;
+        site.jobs.enqueue(Service::send()).await.unwrap();
+        site
+    }
+
+    /// Makes 2,000 of the one job. At 20 a second, they take 100 s to come back.
+    async fn make_crowd(&self) {
+        let copy = "with recursive copies (n) as (select 2 union all select n + 1 from copies where n < 2000) \
+            insert into river_job (kind, max_attempts, queue, args, metadata) \
+            select kind, max_attempts, queue, args, metadata from river_job, copies";
+        sqlx::query(copy).execute(&self.pool).await.unwrap();
+    }
+
+    /// Has each job run at least this many more times, without its waits. Gives the longest of their last waits, in seconds.
+    async fn ask(&self, service: &Arc<Service>, times: i64) -> f64 {
         const RUNS: &str = "select min(coalesce(metadata ->> 'snoozes', 0)) from river_job";
-        const END_WAITS: &str = "update river_job set state = 'available', scheduled_at = created_at \
-            where state <> 'running' and coalesce(metadata ->> 'snoozes', 0) < $1";
-        const WAITS: &str = "select min(wait), max(wait) from \
-            (select unixepoch(scheduled_at, 'subsec') - unixepoch(attempted_at, 'subsec') as wait from river_job)";
+        const END_WAITS: &str = "update river_job set state = 'available', scheduled_at = '2020-01-01 00:00:00.000' \
+            where state <> 'running' and scheduled_at > '2021' and coalesce(metadata ->> 'snoozes', 0) < $1";
+        const LONGEST: &str =
+            "select max(unixepoch(scheduled_at, 'subsec') - unixepoch(attempted_at, 'subsec')) from river_job";
         let runs = async || sqlx::query_scalar::<_, i64>(RUNS).fetch_one(&self.pool).await.unwrap();
         let goal = runs().await + times;
         let have_asked = async || {
             sqlx::query(END_WAITS).bind(goal).execute(&self.pool).await.unwrap();
             runs().await >= goal
         };
-        let worker = self.jobs.worker().add(Service::send_handler(Arc::clone(service)));
+        let worker = self.jobs.worker().concurrency(500).add(Service::send_handler(Arc::clone(service)));
         worker.run(eventually("the jobs have asked", have_asked)).await.unwrap();
-        sqlx::query_as(WAITS).fetch_one(&self.pool).await.unwrap()
+        sqlx::query_scalar(LONGEST).fetch_one(&self.pool).await.unwrap()
     }
 }
 
 #[tokio::test]
-async fn the_waits_grow_up_to_a_limit_and_spread_the_jobs_out() {
-    // A first attempt runs however late it is, so `timeout` shortens none of these.
-    let (site, service) = (Site::open().await, Service::with_timeout(Duration::from_millis(1)));
-    service.breaker.force_open();
-    for _ in 0..20 {
-        site.jobs.enqueue(Service::send()).await.unwrap();
-    }
-    let (shortest, longest) = site.ask(&service, 1).await;
-    assert!(shortest > 0.99 && longest < 60.0, "{shortest} to {longest}");
-    let (shortest, longest) = site.ask(&service, 35).await;
-    assert!(shortest > 240.0 && longest < 600.0 && longest - shortest > 60.0, "{shortest} to {longest}");
-}
+async fn only_a_crowd_that_has_been_turned_away_often_is_spaced_out() {
+    let service = Service::with_timeout(DAY);
+    let site = Site::with_one_job().await;
+    site.make_crowd().await;
+    let for_new_crowd = site.ask(&service, 1).await;
 
-#[tokio::test]
-async fn an_attempt_starts_them_afresh() {
-    let (site, service) = (Site::open().await, Service::with_timeout(Duration::from_hours(24)));
-    service.breaker.force_open();
-    site.jobs.enqueue(Service::send()).await.unwrap();
-    assert!(site.ask(&service, 30).await.0 > 240.0);
+    let site = Site::with_one_job().await;
+    let for_one_job = site.ask(&service, 30).await;
+    // If an attempt were to shorten its waits, the job that has probed would be the first to probe again.
     service.breaker.reset();
-    let (wait, _) = site.ask(&service, 2).await;
-    assert_eq!((site.listed(JobState::Waiting).await[0].attempts, wait < 60.0), (1, true), "{wait}");
+    site.ask(&service, 2).await;
+    assert_eq!(service.attempts_seen().len(), 1);
+    site.make_crowd().await;
+    let for_old_crowd = site.ask(&service, 1).await;
+    assert!(for_new_crowd < 30.0 && for_one_job < 30.0, "{for_new_crowd} and {for_one_job}");
+    assert!((60.0..130.0).contains(&for_old_crowd), "{for_old_crowd}");
 }
 
 #[tokio::test]
-async fn a_job_that_has_failed_asks_again_before_its_timeout() {
-    let (site, service) = (Site::open().await, Service::with_timeout(Duration::from_mins(5)));
-    site.jobs.enqueue(Service::send()).await.unwrap();
-    let (wait, _) = site.ask(&service, 31).await;
-    assert!((20.0..200.0).contains(&wait), "{wait}");
+async fn that_takes_no_more_than_half_of_what_is_left_of_a_timeout() {
+    // A first attempt runs however late it is, so a `timeout` that has passed shortens no wait.
+    for (timeout, expected) in [(100_000, 10.0..60.0), (1, 60.0..130.0)] {
+        let (site, service) = (Site::with_one_job().await, Service::with_timeout(ms(timeout)));
+        let postpone_often = r#"update river_job set metadata = jsonb('{"retry":{"postponements":4294967295}}')"#;
+        sqlx::query(postpone_often).execute(&site.pool).await.unwrap();
+        site.make_crowd().await;
+        let longest = site.ask(&service, 1).await;
+        assert!(expected.contains(&longest), "{longest} with {timeout} ms");
+    }
+}
+
+#[tokio::test]
+async fn at_a_throttle_a_retry_gives_way_to_first_attempts_unless_its_timeout_is_near() {
+    for (timeout, gives_way) in [(DAY, true), (Duration::from_mins(30), false)] {
+        let (site, service) = (Site::open().await, Service::with_timeout(timeout));
+        for _ in 0..40 {
+            site.jobs.enqueue(Service::queue_up()).await.unwrap();
+        }
+        let fail_once = r#"update river_job set metadata = jsonb('{"retry":{"attempts":1}}') where id <= 20"#;
+        sqlx::query(fail_once).execute(&site.pool).await.unwrap();
+        site.run([], Service::queue_up_handler(Arc::clone(&service))).await;
+        let seen = service.attempts_seen();
+        let early_retries = seen[..20].iter().filter(|attempt| **attempt == 2).count();
+        assert_eq!((seen.len(), early_retries < 10), (40, gives_way), "{seen:?}");
+    }
+}
+
+#[tokio::test]
+async fn one_that_has_long_been_due_is_logged() {
+    let (site, log) = (Site::with_one_job().await, tempfile::NamedTempFile::new().unwrap());
+    let _listening = crate::listening::listen(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
+    sqlx::query("update river_job set created_at = '2020-01-01 00:00:00.000'").execute(&site.pool).await.unwrap();
+    let is_logged = async || std::fs::read_to_string(&log).unwrap().contains("a job is held up");
+    let service = Service::with_timeout(DAY);
+    site.jobs
+        .worker()
+        .add(Service::send_handler(Arc::clone(&service)))
+        .run(eventually("it is logged", is_logged))
+        .await
+        .unwrap();
+    assert_eq!(service.attempts_seen(), [0; 0]);
 }
