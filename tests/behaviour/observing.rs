@@ -290,6 +290,7 @@ fn a_log_has_only_the_first_word_of_a_debug_and_no_secret_of_a_url() {
         (r#"app[ann]/SECRET@db "Scott"/SECRET@db"#, r#"app[ann]@db "Scott"@db"#),
         ("no /ann@b.test or img/big/logo@2x.png", "no /ann@b.test or img/big/logo@2x.png"),
         ("api.test/in?pass=p@SECRET api.test:443/in?pass=p@SECRET v1/cb#ab@SECRET", "api.test api.test v1"),
+        ("app.test/a@b.test#token=SECRET cdn.test:80/a@2x.png?SECRET", "app.test@b.test cdn.test@2x.png"),
         ("is it down? a@b.test", "is it down? a@b.test"),
     ] {
         assert_eq!(logged(&|| _ = retry_runtime::retrying!(max_attempts = 1, || Err::<(), _>(text))), [safe]);

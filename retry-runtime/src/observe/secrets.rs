@@ -21,8 +21,10 @@ pub(super) fn without_url_secrets(text: &str) -> String {
         let (user, password, before) = around_password(before);
         // What looks like a password may be a query with an `@` in it.
         let (before, url) = if without_query(password) == password { (before, url) } else { ("", "") };
+        // It may also have the slash that shows the rest to be a path.
+        let path = if password.contains('/') { before.split(['?', '#']).next().unwrap_or_default() } else { before };
         // Nothing that follows a query is kept.
-        for (part, kept) in [(user, without_query(user)), (before, without_query(before)), (url, host(url))] {
+        for (part, kept) in [(user, without_query(user)), (before, without_query(path)), (url, host(url))] {
             safe.push_str(kept);
             if kept != part {
                 break;
