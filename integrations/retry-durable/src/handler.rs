@@ -70,7 +70,7 @@ impl Handler {
         if let Some(ending) = &mut progress.ending {
             ending.cut_off += u32::from(was_cut_off);
         }
-        let (ending, began) = (progress.ending, progress.began_ms.unwrap_or_else(|| stored::moment(row.created_at)));
+        let (ending, began) = (progress.ending, progress.began(row));
         let was_cut_off = was_cut_off && ending.is_none();
         // One service may get the same `key` from two functions, and the same id from two databases.
         let key = match request.key_text() {

@@ -38,7 +38,7 @@ pub(crate) struct Shared {
     /// River needs connections too, and SQLite has one writer.
     pub(crate) transactions: Arc<Semaphore>,
     pub(crate) is_stopping: AtomicBool,
-    /// Of the jobs that have been postponed since this was last reported, how long the oldest had been due.
+    /// Of the jobs that were turned away since this was last reported, how late the latest will be when it asks again.
     pub(crate) oldest_postponed_ms: AtomicU64,
 }
 

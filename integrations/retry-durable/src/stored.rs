@@ -55,7 +55,7 @@ pub(crate) struct Progress {
     attempts_before_progress: u32,
     attempts_before_reset: u32,
     previous_wait_ms: Option<u64>,
-    postponements: u32,
+    pub(crate) postponements: u32,
     pub(crate) errors: Vec<String>,
     /// When `timeout` began to count, if that is not when the job was enqueued.
     pub(crate) began_ms: Option<u64>,
@@ -100,6 +100,11 @@ impl Progress {
     /// `None` if the row has progress that cannot be read.
     pub(crate) fn of(row: &JobRow) -> Option<Self> {
         row.metadata.get(PROGRESS).ok().map(Option::unwrap_or_default)
+    }
+
+    /// When `timeout` began to count.
+    pub(crate) fn began(&self, row: &JobRow) -> u64 {
+        self.began_ms.unwrap_or_else(|| moment(row.created_at))
     }
 
     pub(crate) fn history(&self) -> JobHistory {

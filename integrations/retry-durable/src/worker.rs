@@ -228,6 +228,7 @@ impl Dispatcher {
             return snooze(row, progress, left, self.skips_delays);
         }
         let (handler, was_cut_off) = (&self.handlers[&row.queue], mem::take(&mut progress.was_cut_off));
+        let postponements = progress.postponements;
         let fate = match request {
             Ok(request) => handler.run(&self.shared, row, request, progress, was_cut_off).await,
             Err(cause) => {
@@ -242,10 +243,13 @@ impl Dispatcher {
                 snooze(row, progress, wait, self.skips_delays)
             }
             Fate::Postponed(wait) => {
-                let due = progress.due_ms.max(stored::moment(row.created_at));
-                self.shared.oldest_postponed_ms.fetch_max(stored::millis(stored::since(due)), SeqCst);
                 // This is never skipped, since a breaker and a throttle go by the real clock. It may end late, so it takes one step.
-                WorkOutcome::Snooze(self.spacing.stretch(wait))
+                let wait = self.spacing.stretch(wait);
+                if progress.postponements > postponements {
+                    let held_up = stored::since(progress.due_ms.max(progress.began(row))).saturating_add(wait);
+                    self.shared.oldest_postponed_ms.fetch_max(stored::millis(held_up), SeqCst);
+                }
+                WorkOutcome::Snooze(wait)
             }
             Fate::Parked { in_doubt } => {
                 job_parked(handler.name, row.id, in_doubt, progress.errors.last().map_or("", String::as_str));
@@ -258,8 +262,7 @@ impl Dispatcher {
 /// A snooze uses none of River's attempts.
 fn snooze(row: &JobRow, progress: &mut Progress, mut wait: Duration, skips: bool) -> WorkOutcome {
     if skips {
-        let began = progress.began_ms.unwrap_or_else(|| stored::moment(row.created_at));
-        progress.began_ms = Some(began.saturating_sub(stored::millis(mem::take(&mut wait))));
+        progress.began_ms = Some(progress.began(row).saturating_sub(stored::millis(mem::take(&mut wait))));
     }
     let step = schedule::next_step(wait);
     (progress.due_ms, progress.is_early) = (stored::now().saturating_add(stored::millis(wait)), step < wait);

@@ -24,6 +24,8 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// A worker starts the jobs of one poll in any order. Those that are due this far apart keep theirs.
 const TURN: Duration = Duration::from_millis(300);
 const MOST_TURNS: u32 = 9;
+/// A job that gives way does not, one time in this many.
+const ASKS_FOR_A_TURN: u32 = 8;
 /// After this many postponements, their length stops growing, at under 9 minutes.
 const MOST_GROWTH: u32 = 28;
 /// A job with no more than this left after a failure has none to spare. That is all that one has by default.
@@ -78,27 +80,31 @@ impl<'a> State<'a> {
         if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
             return Ok(self.start_attempt(permit, place, false));
         }
-        let (needed, allowed) = (self.time_until_admitted(), self.longest_postponement(job.note_postponement()));
+        let (needed, allowed) = (self.time_until_admitted(), self.longest_postponement(job.postponements()));
+        job.note_postponement();
         Err(self.postpone(job, Postponement { needed, allowed }))
     }
 
     /// How long it is at the least until the breaker and the throttle let the job in.
     fn time_until_admitted(&self) -> Duration {
-        // A job that has failed may be one that always will, so it leaves the probe to those that have not.
-        // The rest go by their attempts, or the same few would probe until they had none left.
-        let turns = self.attempts.checked_sub(1).map(|retries| retries.min(MOST_TURNS));
-        let head_start = turns.map_or(Duration::ZERO, |turns| PATIENCE + TURN * turns);
         let for_probe = self.options.circuit_breaker.and_then(CircuitBreaker::ask_again_in);
-        let for_probe = for_probe.map(|wait| wait.max(PATIENCE).saturating_add(head_start));
+        let for_probe = for_probe.map(|wait| wait.max(PATIENCE).saturating_add(self.head_start_for_others(wait)));
         let for_turn = self.ticket.as_ref().map(|ticket| ticket.time_until_next_start(self.now()));
         for_probe.max(for_turn).unwrap_or_default().max(PATIENCE)
+    }
+
+    /// A job that has failed may be one that always will, so it leaves the probe to those that have not. The rest go by their
+    /// attempts, or the same few would probe until they had none left. In a short wait there is no room to order them.
+    fn head_start_for_others(&self, wait_for_probe: Duration) -> Duration {
+        let turns = self.attempts.checked_sub(1).map(|retries| TURN * retries.min(MOST_TURNS));
+        turns.map_or(Duration::ZERO, |turns| PATIENCE + turns.min(wait_for_probe / 4))
     }
 
     /// How long a crowded queue may put the job off. It grows with each time, so a short hold-up delays no job by much.
     fn longest_postponement(&self, postponements: u32) -> Duration {
         let grown = (0..postponements.min(MOST_GROWTH)).fold(PATIENCE, |wait, _| wait + wait / 4);
-        // It must get to ask while its retries can still run.
-        let longest = self.time_left().filter(|left| !left.is_zero()).map_or(grown, |left| grown.min(left / 2));
+        // Most of its time is for its retries.
+        let longest = self.time_left().filter(|left| !left.is_zero()).map_or(grown, |left| grown.min(left / 10));
         // Jobs that were turned away together would come back together, and leave the throttle idle in between.
         random::between(longest / 2, longest)
     }
@@ -117,8 +123,10 @@ impl<'a> State<'a> {
     }
 
     /// A job that has failed may be one that always hangs, and a few of those would keep all of a throttle's places.
+    /// It still takes its turn now and then, or it would never run while the throttle is busy.
     pub(super) fn is_job_that_gives_way(&self) -> bool {
-        self.options.job.is_some() && self.attempts > 0 && self.has_ample_time()
+        let is_its_turn = |job: &JobRun| job.postponements() % ASKS_FOR_A_TURN == ASKS_FOR_A_TURN - 1;
+        self.options.job.is_some_and(|job| self.attempts > 0 && self.has_ample_time() && !is_its_turn(job))
     }
 
     fn has_ample_time(&self) -> bool {

@@ -1,7 +1,6 @@
 //! What a worker and the engine tell each other of one run.
 
 use std::{
-    mem,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -90,10 +89,13 @@ impl JobRun {
         errors.push(text);
     }
 
-    /// Gives how many have come before this one.
-    pub(crate) fn note_postponement(&self) -> u32 {
+    pub(crate) fn postponements(&self) -> u32 {
+        lock(&self.progress).history.postponements
+    }
+
+    pub(crate) fn note_postponement(&self) {
         let count = &mut lock(&self.progress).history.postponements;
-        mem::replace(count, count.saturating_add(1))
+        *count = count.saturating_add(1);
     }
 
     pub(crate) fn note_attempts(&self, attempts: u32, attempts_before_progress: u32, waits: WaitHistory) {

@@ -32,11 +32,13 @@ impl JobRun {
         match self.never {}
     }
 
-    pub(crate) fn note_postponement(&self) -> u32 {
+    pub(crate) fn postponements(&self) -> u32 {
         match self.never {}
     }
 
     pub(crate) fn set_step(&self, _: JobStep) {}
+
+    pub(crate) fn note_postponement(&self) {}
 
     pub(crate) fn note_recovery(&self) {}
 

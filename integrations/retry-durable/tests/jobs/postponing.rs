@@ -20,10 +20,15 @@ struct Service {
 }
 
 impl Service {
-    /// Its breaker is open.
+    /// Its breaker is held open, and once reset it opens again at the first failure.
     fn with_timeout(timeout: Duration) -> Arc<Self> {
-        let (breaker, throttle) = (CircuitBreaker::default(), Throttle::builder().max_concurrent(1).build().unwrap());
+        let breaker = CircuitBreaker::builder().failures(1).reset_timeout(ms(10_000)).build().unwrap();
         breaker.force_open();
+        Self::behind(breaker, timeout)
+    }
+
+    fn behind(breaker: CircuitBreaker, timeout: Duration) -> Arc<Self> {
+        let throttle = Throttle::builder().max_concurrent(1).build().unwrap();
         Arc::new(Self { breaker, throttle, timeout, attempts_seen: Mutex::default() })
     }
 
@@ -37,7 +42,6 @@ impl Service {
     )]
     async fn send(&self) -> Result<(), Fault> {
         self.attempts_seen.lock().unwrap().push(0);
-        self.breaker.force_open();
         Err(Fault::Busy)
     }
 
@@ -100,6 +104,7 @@ async fn only_a_crowd_that_has_been_turned_away_often_is_spaced_out() {
     service.breaker.reset();
     site.ask(&service, 2).await;
     assert_eq!(service.attempts_seen().len(), 1);
+    service.breaker.force_open();
     site.make_crowd().await;
     let for_old_crowd = site.ask(&service, 1).await;
     assert!(for_new_crowd < 30.0 && for_one_job < 30.0, "{for_new_crowd} and {for_one_job}");
@@ -107,11 +112,11 @@ async fn only_a_crowd_that_has_been_turned_away_often_is_spaced_out() {
 }
 
 #[tokio::test]
-async fn that_takes_no_more_than_half_of_what_is_left_of_a_timeout() {
+async fn that_takes_no_more_than_a_tenth_of_what_is_left_of_a_timeout() {
     // A first attempt runs however late it is, so a `timeout` that has passed shortens no wait.
-    for (timeout, expected) in [(100_000, 10.0..60.0), (1, 60.0..130.0)] {
+    for (timeout, expected) in [(300_000, 15.0..45.0), (1, 60.0..130.0)] {
         let (site, service) = (Site::with_one_job().await, Service::with_timeout(ms(timeout)));
-        let postpone_often = r#"update river_job set metadata = jsonb('{"retry":{"postponements":4294967295}}')"#;
+        let postpone_often = r#"update river_job set metadata = jsonb('{"retry":{"postponements":4000000000}}')"#;
         sqlx::query(postpone_often).execute(&site.pool).await.unwrap();
         site.make_crowd().await;
         let longest = site.ask(&service, 1).await;
@@ -136,17 +141,35 @@ async fn at_a_throttle_a_retry_gives_way_to_first_attempts_unless_its_timeout_is
 }
 
 #[tokio::test]
-async fn one_that_has_long_been_due_is_logged() {
+async fn it_still_runs_while_the_throttle_is_never_idle() {
+    #[retryable(throttle = throttle)]
+    async fn call(throttle: &Throttle) -> Result<(), Fault> {
+        tokio::time::sleep(ms(20)).await;
+        Ok(())
+    }
+    let (site, service) = (Site::open().await, Service::with_timeout(DAY));
+    site.jobs.enqueue(Service::queue_up()).await.unwrap();
+    let fail_once = r#"update river_job set metadata = jsonb('{"retry":{"attempts":1,"postponements":5}}')"#;
+    sqlx::query(fail_once).execute(&site.pool).await.unwrap();
+    let keep_busy = async || while call(&service.throttle).await.is_ok() {};
+    tokio::select! {
+        _ = async { tokio::join!(keep_busy(), keep_busy(), keep_busy()) } => panic!("a call was turned away"),
+        () = site.run([], Service::queue_up_handler(Arc::clone(&service))) => assert_eq!(service.attempts_seen(), [2]),
+    }
+}
+
+#[tokio::test]
+async fn one_that_is_put_off_for_long_is_logged() {
     let (site, log) = (Site::with_one_job().await, tempfile::NamedTempFile::new().unwrap());
     let _listening = crate::listening::listen(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
-    sqlx::query("update river_job set created_at = '2020-01-01 00:00:00.000'").execute(&site.pool).await.unwrap();
     let is_logged = async || std::fs::read_to_string(&log).unwrap().contains("a job is held up");
-    let service = Service::with_timeout(DAY);
+    let breaker = CircuitBreaker::builder().failures(1).reset_timeout(DAY).build().unwrap();
+    let service = Service::behind(breaker, 2 * DAY);
     site.jobs
         .worker()
         .add(Service::send_handler(Arc::clone(&service)))
         .run(eventually("it is logged", is_logged))
         .await
         .unwrap();
-    assert_eq!(service.attempts_seen(), [0; 0]);
+    assert_eq!(service.attempts_seen().len(), 1);
 }
