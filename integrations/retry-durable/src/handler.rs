@@ -21,6 +21,8 @@ use crate::{
 
 /// A fallback that has taken its process with it this many times is not run again.
 const MAX_CUT_OFF_FALLBACKS: u32 = 3;
+/// Once it is due, a retry lets others go first at its throttle for this many times as long as its last attempt took.
+const GIVES_WAY_FOR: u32 = 10;
 
 /// What a [`Worker`](crate::Worker) needs to run one function's jobs. For a durable `sign`, it comes from `sign_handler`.
 #[must_use = "a handler runs jobs only once it is added to a worker"]
@@ -85,6 +87,9 @@ impl Handler {
                 (progress.history(), ending.map(|Ending { in_doubt, .. }| JobStep::GiveUp { in_doubt })),
                 was_cut_off,
                 self.database.is_some(),
+            )
+            .giving_way(
+                stored::since(progress.due_ms) < Duration::from_millis(progress.run_ms).saturating_mul(GIVES_WAY_FOR),
             ),
             shared: Arc::clone(shared),
             id: row.id,

@@ -61,6 +61,8 @@ pub(crate) struct Progress {
     pub(crate) began_ms: Option<u64>,
     /// When its latest attempt failed.
     pub(crate) failed_ms: Option<u64>,
+    /// How long the run of that attempt took.
+    pub(crate) run_ms: u64,
     pub(crate) due_ms: u64,
     /// Set if the next run only moves the job nearer to `due_ms`, and starts no attempt.
     pub(crate) is_early: bool,

@@ -228,7 +228,7 @@ impl Dispatcher {
             return snooze(row, progress, left, self.skips_delays);
         }
         let (handler, was_cut_off) = (&self.handlers[&row.queue], mem::take(&mut progress.was_cut_off));
-        let postponements = progress.postponements;
+        let (postponements, began) = (progress.postponements, stored::now());
         let fate = match request {
             Ok(request) => handler.run(&self.shared, row, request, progress, was_cut_off).await,
             Err(cause) => {
@@ -239,7 +239,7 @@ impl Dispatcher {
         match fate {
             Fate::Done => WorkOutcome::Complete,
             Fate::Retried(wait) => {
-                progress.failed_ms = Some(stored::now());
+                (progress.failed_ms, progress.run_ms) = (Some(stored::now()), stored::millis(stored::since(began)));
                 snooze(row, progress, wait, self.skips_delays)
             }
             Fate::Postponed(wait) => {

@@ -24,8 +24,6 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// A worker starts the jobs of one poll in any order. Those that are due this far apart keep theirs.
 const TURN: Duration = Duration::from_millis(300);
 const MOST_TURNS: u32 = 9;
-/// A job that gives way does not, one time in this many.
-const ASKS_FOR_A_TURN: u32 = 8;
 /// After this many postponements, their length stops growing, at under 9 minutes.
 const MOST_GROWTH: u32 = 28;
 /// A job with no more than this left after a failure has none to spare. That is all that one has by default.
@@ -80,8 +78,7 @@ impl<'a> State<'a> {
         if let Ok((place, permit)) = self.take_place().and_then(|place| Ok((place, self.acquire_permit()?))) {
             return Ok(self.start_attempt(permit, place, false));
         }
-        let (needed, allowed) = (self.time_until_admitted(), self.longest_postponement(job.postponements()));
-        job.note_postponement();
+        let (needed, allowed) = (self.time_until_admitted(), self.longest_postponement(job.note_postponement()));
         Err(self.postpone(job, Postponement { needed, allowed }))
     }
 
@@ -122,11 +119,9 @@ impl<'a> State<'a> {
         }
     }
 
-    /// A job that has failed may be one that always hangs, and a few of those would keep all of a throttle's places.
-    /// It still takes its turn now and then, or it would never run while the throttle is busy.
+    /// A job whose attempt was slow to fail may be one that always hangs, and a few of those would keep all of a throttle's places.
     pub(super) fn is_job_that_gives_way(&self) -> bool {
-        let is_its_turn = |job: &JobRun| job.postponements() % ASKS_FOR_A_TURN == ASKS_FOR_A_TURN - 1;
-        self.options.job.is_some_and(|job| self.attempts > 0 && self.has_ample_time() && !is_its_turn(job))
+        self.options.job.is_some_and(|job| job.gives_way) && self.has_ample_time()
     }
 
     fn has_ample_time(&self) -> bool {

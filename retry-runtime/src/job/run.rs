@@ -1,6 +1,7 @@
 //! What a worker and the engine tell each other of one run.
 
 use std::{
+    mem,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -20,6 +21,8 @@ pub struct JobRun {
     /// Whether an earlier run began an attempt that never ended.
     pub(crate) was_cut_off: bool,
     pub(crate) has_transaction: bool,
+    /// Whether others should go first at its throttle.
+    pub(crate) gives_way: bool,
     progress: Mutex<Progress>,
 }
 
@@ -41,7 +44,12 @@ impl JobRun {
         has_transaction: bool,
     ) -> Self {
         let progress = Mutex::new(Progress { history, step, has_failed_commit: false, has_run_fallback: false });
-        Self { key: key.into(), age, since_failure, was_cut_off, has_transaction, progress }
+        Self { key: key.into(), age, since_failure, was_cut_off, has_transaction, gives_way: false, progress }
+    }
+
+    #[must_use]
+    pub fn giving_way(self, gives_way: bool) -> Self {
+        Self { gives_way, ..self }
     }
 
     pub fn history(&self) -> JobHistory {
@@ -89,13 +97,10 @@ impl JobRun {
         errors.push(text);
     }
 
-    pub(crate) fn postponements(&self) -> u32 {
-        lock(&self.progress).history.postponements
-    }
-
-    pub(crate) fn note_postponement(&self) {
+    /// Gives how many have come before this one.
+    pub(crate) fn note_postponement(&self) -> u32 {
         let count = &mut lock(&self.progress).history.postponements;
-        *count = count.saturating_add(1);
+        mem::replace(count, count.saturating_add(1))
     }
 
     pub(crate) fn note_attempts(&self, attempts: u32, attempts_before_progress: u32, waits: WaitHistory) {

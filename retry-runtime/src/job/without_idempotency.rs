@@ -13,6 +13,7 @@ pub struct JobRun {
     pub(crate) since_failure: Option<Duration>,
     pub(crate) was_cut_off: bool,
     pub(crate) has_transaction: bool,
+    pub(crate) gives_way: bool,
 }
 
 impl JobRun {
@@ -32,13 +33,11 @@ impl JobRun {
         match self.never {}
     }
 
-    pub(crate) fn postponements(&self) -> u32 {
+    pub(crate) fn note_postponement(&self) -> u32 {
         match self.never {}
     }
 
     pub(crate) fn set_step(&self, _: JobStep) {}
-
-    pub(crate) fn note_postponement(&self) {}
 
     pub(crate) fn note_recovery(&self) {}
 

@@ -125,14 +125,16 @@ async fn that_takes_no_more_than_a_tenth_of_what_is_left_of_a_timeout() {
 }
 
 #[tokio::test]
-async fn at_a_throttle_a_retry_gives_way_to_first_attempts_unless_its_timeout_is_near() {
-    for (timeout, gives_way) in [(DAY, true), (Duration::from_mins(30), false)] {
+async fn at_a_throttle_a_retry_gives_way_for_ten_times_as_long_as_it_took_to_fail() {
+    let soon = Duration::from_mins(30);
+    for (timeout, minutes_due, gives_way) in [(DAY, 0, true), (DAY, 11, false), (soon, 0, false)] {
         let (site, service) = (Site::open().await, Service::with_timeout(timeout));
         for _ in 0..40 {
             site.jobs.enqueue(Service::queue_up()).await.unwrap();
         }
-        let fail_once = r#"update river_job set metadata = jsonb('{"retry":{"attempts":1}}') where id <= 20"#;
-        sqlx::query(fail_once).execute(&site.pool).await.unwrap();
+        let hang_once = "update river_job set metadata = jsonb_object('retry', \
+            jsonb_object('attempts', 1, 'run_ms', 60000, 'due_ms', (unixepoch() - 60 * $1) * 1000)) where id <= 20";
+        sqlx::query(hang_once).bind(minutes_due).execute(&site.pool).await.unwrap();
         site.run([], Service::queue_up_handler(Arc::clone(&service))).await;
         let seen = service.attempts_seen();
         let early_retries = seen[..20].iter().filter(|attempt| **attempt == 2).count();
@@ -141,21 +143,15 @@ async fn at_a_throttle_a_retry_gives_way_to_first_attempts_unless_its_timeout_is
 }
 
 #[tokio::test]
-async fn it_still_runs_while_the_throttle_is_never_idle() {
-    #[retryable(throttle = throttle)]
-    async fn call(throttle: &Throttle) -> Result<(), Fault> {
-        tokio::time::sleep(ms(20)).await;
-        Ok(())
+async fn how_long_it_took_is_stored() {
+    #[retryable(durable(name = "hang"), repeatable = true, attempt_timeout = "300ms", max_attempts = 2)]
+    async fn hang() -> Result<(), Fault> {
+        std::future::pending().await
     }
-    let (site, service) = (Site::open().await, Service::with_timeout(DAY));
-    site.jobs.enqueue(Service::queue_up()).await.unwrap();
-    let fail_once = r#"update river_job set metadata = jsonb('{"retry":{"attempts":1,"postponements":5}}')"#;
-    sqlx::query(fail_once).execute(&site.pool).await.unwrap();
-    let keep_busy = async || while call(&service.throttle).await.is_ok() {};
-    tokio::select! {
-        _ = async { tokio::join!(keep_busy(), keep_busy(), keep_busy()) } => panic!("a call was turned away"),
-        () = site.run([], Service::queue_up_handler(Arc::clone(&service))) => assert_eq!(service.attempts_seen(), [2]),
-    }
+    let site = Site::open().await;
+    site.run([hang()], hang_handler()).await;
+    let took = sqlx::query_scalar::<_, i64>("select metadata ->> '$.retry.run_ms' from river_job");
+    assert!((300..60_000).contains(&took.fetch_one(&site.pool).await.unwrap()));
 }
 
 #[tokio::test]
