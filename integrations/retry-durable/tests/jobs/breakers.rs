@@ -11,14 +11,13 @@ use super::Site;
 use crate::{Fault, eventually, ms};
 
 const HOUR: Duration = Duration::from_hours(1);
-const DAY: Duration = Duration::from_hours(24);
-const PATIENT: (u32, Duration) = (u32::MAX, DAY);
+const PATIENT: (u32, Option<Duration>) = (u32::MAX, None);
 
 /// It takes a `good` event, a `flaky` one the second time, and a `slow` one once it has refused another. It refuses the rest at once.
 struct Receiver {
     breaker: CircuitBreaker,
     attempts: u32,
-    timeout: Duration,
+    timeout: Option<Duration>,
     seen: Mutex<Vec<String>>,
 }
 
@@ -28,15 +27,15 @@ impl Receiver {
     }
 
     fn with_attempts(attempts: u32, breaker: CircuitBreakerBuilder) -> Arc<Self> {
-        Self::with_limits((attempts, DAY), breaker)
+        Self::with_limits((attempts, None), breaker)
     }
 
-    fn with_limits((attempts, timeout): (u32, Duration), breaker: CircuitBreakerBuilder) -> Arc<Self> {
+    fn with_limits((attempts, timeout): (u32, Option<Duration>), breaker: CircuitBreakerBuilder) -> Arc<Self> {
         Arc::new(Self { breaker: breaker.build().unwrap(), attempts, timeout, seen: Mutex::default() })
     }
 
     /// Plain calls have opened its breaker, and its `reset_timeout` has just passed.
-    async fn due_to_probe(limits: (u32, Duration), breaker: CircuitBreakerBuilder) -> Arc<Self> {
+    async fn due_to_probe(limits: (u32, Option<Duration>), breaker: CircuitBreakerBuilder) -> Arc<Self> {
         let receiver = Self::with_limits(limits, breaker.reset_timeout(ms(3000)));
         while !receiver.is_open() {
             assert!(call(&receiver.breaker, async || Err(Fault::Busy)).await.is_err());
@@ -182,10 +181,12 @@ async fn an_outage_opens_it() {
 
 #[tokio::test]
 async fn so_does_a_service_that_takes_only_a_few_if_its_jobs_can_run_out_of_attempts() {
-    let (site, receiver) = (Site::open().await, Receiver::with_attempts(9, one_that_stays_open()));
-    let all = events(&format!("bad good {}", "bad ".repeat(18)), 8);
-    site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("bad") == 8 * 19).await;
-    assert_eq!((receiver.is_open(), receiver.count("good")), (true, 6));
+    for attempts in [3, 9] {
+        let (site, receiver) = (Site::open().await, Receiver::with_attempts(attempts, one_that_stays_open()));
+        let all = events(&format!("bad good {}", "bad ".repeat(18)), 8);
+        site.deliver(&receiver, 1, all, || receiver.is_open() || receiver.count("bad") == 8 * 19).await;
+        assert_eq!((receiver.is_open(), receiver.count("good")), (true, 6), "{attempts} attempts");
+    }
 }
 
 #[tokio::test]
@@ -207,8 +208,9 @@ async fn up_to_ten_first_attempts_probe_in_a_row_if_their_jobs_are_patient() {
     let plain = CircuitBreaker::builder;
     let cases = [
         (PATIENT, plain(), "bad ", 10),
-        ((9, DAY), plain(), "bad ", 1),
-        ((u32::MAX, HOUR), plain(), "bad ", 1),
+        ((u32::MAX, Some(24 * HOUR)), plain(), "bad ", 10),
+        ((9, None), plain(), "bad ", 1),
+        ((u32::MAX, Some(HOUR)), plain(), "bad ", 1),
         (PATIENT, plain(), "lost ", 1),
         (PATIENT, plain().failure_rate(0.5).min_calls(3), "bad ", 1),
     ];
